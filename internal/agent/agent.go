@@ -22,6 +22,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/volume"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -121,7 +122,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	left := a.loop(ctx)
 	close(a.done)
-	nudge(a.jobsDue)
+	wake.Up(a.jobsDue)
 	select {
 	case <-logged:
 	case <-time.After(time.Second):
@@ -216,8 +217,8 @@ func (a *Agent) SetDesired(state desired.State) error {
 		}
 		a.state, a.revision = state, revision
 		a.refreshSpec()
-		nudge(a.jobsDue)
-		nudge(a.usersDue)
+		wake.Up(a.jobsDue)
+		wake.Up(a.usersDue)
 	})
 	return nil
 }
@@ -232,11 +233,4 @@ func (a *Agent) Changed() <-chan struct{} { return a.changed }
 func (a *Agent) Cluster() report.Cluster {
 	cluster, _ := ask(a, a.describeCluster)
 	return cluster
-}
-
-func nudge(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
 }

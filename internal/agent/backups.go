@@ -12,6 +12,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/job"
 	"github.com/howdah-pg/howdah/internal/layout"
 	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -124,7 +125,7 @@ func (a *Agent) followArchive(ctx context.Context, j job.Job) {
 		a.post(func() {
 			a.results.seed, a.results.drained = result, result.Failure == ""
 			a.refreshSpec()
-			nudge(a.jobsDue)
+			wake.Up(a.jobsDue)
 		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/clock"
 	"github.com/howdah-pg/howdah/internal/peer"
 	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -84,7 +85,7 @@ func (a *Agent) followStore(ctx context.Context) {
 				return
 			case <-changes:
 				a.post(a.machine.StoreChanged)
-				nudge(a.registrationDue)
+				wake.Up(a.registrationDue)
 			}
 		}
 	}()

@@ -14,6 +14,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/job"
 	"github.com/howdah-pg/howdah/internal/postgres"
 	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -24,8 +25,8 @@ func (a *Agent) publish() {
 		return
 	}
 	a.reported = next
-	nudge(a.changed)
-	nudge(a.jobsDue)
+	wake.Up(a.changed)
+	wake.Up(a.jobsDue)
 	if record := &a.machine.Status().Record; next.Role == report.Primary {
 		a.results.flush = job.Job{Site: a.server.Site(), Archive: job.ArchiveOf(record), Timeline: record.Timeline}
 	} else if last.Role == report.Primary {
@@ -33,8 +34,8 @@ func (a *Agent) publish() {
 		a.results.flush.Kind, a.results.flush.Asked = job.Flush, time.Now().UTC()
 	}
 	if next.Role != last.Role {
-		nudge(a.usersDue)
-		nudge(a.registrationDue)
+		wake.Up(a.usersDue)
+		wake.Up(a.registrationDue)
 	}
 	if next.Rejected != last.Rejected && next.Rejected != "" {
 		a.log(logrus.WarnLevel, "PostgreSQL refused the settings", logrus.Fields{logrus.ErrorKey: next.Rejected})

@@ -18,6 +18,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/clock"
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/postgres"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/internal/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -243,12 +244,5 @@ func (a *Arbiter) update(change func()) {
 	a.mutex.Lock()
 	change()
 	a.mutex.Unlock()
-	a.nudge()
-}
-
-func (a *Arbiter) nudge() {
-	select {
-	case a.changed <- struct{}{}:
-	default:
-	}
+	wake.Up(a.changed)
 }

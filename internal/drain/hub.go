@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"sync"
 	"time"
+
+	"github.com/howdah-pg/howdah/internal/wake"
 )
 
 // replyLimit is how long a pooler has to say that it has heard. One that is
@@ -42,10 +44,7 @@ func (h *Hub) Tell(token string, signal Signal) {
 	signal.Round++
 	h.signal, h.late = signal, false
 	for l := range h.lines {
-		select {
-		case l.due <- struct{}{}:
-		default:
-		}
+		wake.Up(l.due)
 	}
 	if signal.State == Draining {
 		go h.Changed()

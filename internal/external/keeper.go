@@ -15,6 +15,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/usersync"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/pkg/users"
 )
 
@@ -65,10 +66,7 @@ func (ks *Keepers) Keep(resource types.NamespacedName, job Job) {
 	if k != nil && k.job.Access == job.Access {
 		if !reflect.DeepEqual(k.job, job) {
 			k.job = job
-			select {
-			case k.wake <- struct{}{}:
-			default:
-			}
+			wake.Up(k.wake)
 		}
 		return
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/standalone"
+	"github.com/howdah-pg/howdah/internal/wake"
 )
 
 // member is an agent's process, which is started again if it dies.
@@ -31,10 +32,7 @@ type member struct {
 
 func (m *member) pause(paused bool) {
 	if m.paused.Swap(paused) != paused {
-		select {
-		case m.news <- struct{}{}:
-		default:
-		}
+		wake.Up(m.news)
 	}
 }
 

@@ -19,6 +19,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/kube"
 	"github.com/howdah-pg/howdah/internal/layout"
 	"github.com/howdah-pg/howdah/internal/store"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -99,10 +100,7 @@ func (p *pod) publish(ctx context.Context, member *agent.Agent) {
 		} else {
 			pause = 0
 		}
-		select {
-		case reportDue <- struct{}{}:
-		default:
-		}
+		wake.Up(reportDue)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/disk"
 	"github.com/howdah-pg/howdah/internal/drain"
 	"github.com/howdah-pg/howdah/internal/store"
+	"github.com/howdah-pg/howdah/internal/wake"
 )
 
 // reloadPause lets the pools fill again after new settings, since an older PgBouncer
@@ -66,10 +67,7 @@ func New(config Config, state desired.Pooler) (*Pooler, error) {
 // SetDesired replaces the settings, verifiers and certificates.
 func (p *Pooler) SetDesired(state desired.Pooler) {
 	p.state.Store(&state)
-	select {
-	case p.changed <- struct{}{}:
-	default:
-	}
+	wake.Up(p.changed)
 }
 
 // Run returns when ctx ends, and leaves no pause behind.

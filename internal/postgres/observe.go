@@ -15,6 +15,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/clock"
 	"github.com/howdah-pg/howdah/internal/supervisor"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/internal/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -201,7 +202,7 @@ func (s *Server) hurry() {
 	s.mutex.Lock()
 	s.seen.hurryUntil = clock.Now().Add(time.Second)
 	s.mutex.Unlock()
-	nudge(s.lookNow)
+	wake.Up(s.lookNow)
 }
 
 // observe keeps one connection open, which no flood of clients can take away.
@@ -276,7 +277,7 @@ func (s *Server) look(ctx context.Context, conn *pgx.Conn) error {
 		}
 		if seen.answer.at == 0 || seen.answer.primary != a.primary {
 			s.settings.failedStarts = 0
-			nudge(s.tendNow)
+			wake.Up(s.tendNow)
 		}
 		if a.streaming {
 			seen.soughtAt = a.at

@@ -15,6 +15,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/supervisor"
+	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/internal/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -106,7 +107,7 @@ func (s *Server) Changed() <-chan struct{} { return s.changed }
 func (s *Server) SetDesired(state desired.State) {
 	revision := state.Revision()
 	s.update(func() { s.state, s.revision = state, revision })
-	nudge(s.tendNow)
+	wake.Up(s.tendNow)
 }
 
 // SetPeers replaces the other members. The map is not changed afterwards.
@@ -119,7 +120,7 @@ func (s *Server) SetPeers(peers map[string]Peer) {
 		news = news || !known || old.Voter != peer.Voter
 	}
 	if s.peers = peers; news {
-		nudge(s.tendNow)
+		wake.Up(s.tendNow)
 	}
 }
 
@@ -238,18 +239,11 @@ func (s *Server) update(change func()) {
 	s.mutex.Lock()
 	change()
 	s.mutex.Unlock()
-	nudge(s.changed)
+	wake.Up(s.changed)
 }
 
 func (s *Server) runFile(name string) string  { return filepath.Join(s.RunDir, name) }
 func (s *Server) dataFile(name string) string { return filepath.Join(s.DataDir, name) }
-
-func nudge(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
-	}
-}
 
 // await polls until done, quickly at first.
 func await(ctx context.Context, done func() (bool, error)) error {

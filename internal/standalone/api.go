@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/howdah-pg/howdah/internal/patroni"
+	"github.com/howdah-pg/howdah/internal/wake"
 )
 
 // Profile implements patroni.Host.
@@ -36,7 +37,7 @@ func (m *member) Restart(ctx context.Context) error {
 // NoteRestart implements patroni.Host.
 func (m *member) NoteRestart(restart *patroni.Restart) {
 	m.restart.Store(restart)
-	nudge(m.notesDue)
+	wake.Up(m.notesDue)
 }
 
 // Settings implements patroni.Host.

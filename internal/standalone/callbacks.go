@@ -11,6 +11,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/patroni"
 	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/wake"
 )
 
 // callbackGrace is how long a callback may go on once the next one waits.
@@ -90,14 +91,14 @@ func (c *callbacks) see(self report.Member) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.queue = append(c.queue, c.career.advance(self)...)
-	nudge(c.due)
+	wake.Up(c.due)
 }
 
 func (c *callbacks) call(action, role string) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	c.queue = append(c.queue, callback{action, role})
-	nudge(c.due)
+	wake.Up(c.due)
 }
 
 // restarting makes a stop and a start during restart count as on_restart.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/patroni"
+	"github.com/howdah-pg/howdah/internal/wake"
 )
 
 // follow applies changes of the shared documents, and of the file on SIGHUP.
@@ -32,7 +33,7 @@ func (m *member) follow(ctx context.Context, source patroni.Source) {
 			m.reloadPostgres(ctx, next.state.Revision())
 		}
 		applied = next
-		nudge(m.choresDue)
+		wake.Up(m.choresDue)
 		if err == nil {
 			err = m.keepNotes(ctx)
 		}

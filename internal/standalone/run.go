@@ -22,6 +22,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/store/etcdstore"
+	"github.com/howdah-pg/howdah/internal/wake"
 )
 
 // refresh is how often things are looked at when nothing asks for it.
@@ -177,19 +178,12 @@ func (m *member) watch(ctx context.Context) {
 		self := m.agent.Cluster().Self
 		m.callbacks.see(self)
 		if self.Leads() != last.Leads() || self.Leader != last.Leader && last.Leader == self.Name {
-			nudge(m.leaderDue)
+			wake.Up(m.leaderDue)
 		}
 		if pending := len(self.PendingRestart) > 0; m.pendingRestart.Swap(pending) != pending {
-			nudge(m.notesDue)
+			wake.Up(m.notesDue)
 		}
-		nudge(m.choresDue)
+		wake.Up(m.choresDue)
 		last = self
-	}
-}
-
-func nudge(signal chan struct{}) {
-	select {
-	case signal <- struct{}{}:
-	default:
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
+
+	"github.com/howdah-pg/howdah/internal/wake"
 )
 
 // The bounds of the pause before a failed Source is opened again.
@@ -21,12 +23,7 @@ type Source func(ctx context.Context, signal func()) error
 // way that Store.Watch promises.
 func Follow(ctx context.Context, log *logrus.Entry, sources ...Source) <-chan struct{} {
 	signals := make(chan struct{}, 1)
-	signal := func() {
-		select {
-		case signals <- struct{}{}:
-		default:
-		}
-	}
+	signal := func() { wake.Up(signals) }
 	for _, source := range sources {
 		go func() {
 			for pause := firstPause; ; pause = min(2*pause, longestPause) {
