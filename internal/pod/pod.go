@@ -69,7 +69,13 @@ func Run(ctx context.Context) error {
 	}
 	ctx, restart := context.WithCancel(ctx)
 	defer restart()
-	store.Follow(ctx, p.log, p.followState(member, state.Etcd, restart))
+	p.followState(ctx, layout.Desired(p.cluster), state.Etcd, restart, func(encoded []byte) (*desired.Etcd, error) {
+		next, err := p.decode(encoded)
+		if err == nil {
+			err = member.SetDesired(next)
+		}
+		return next.Etcd, err
+	})
 	go p.publish(ctx, member)
 	return member.Run(ctx)
 }
@@ -195,28 +201,25 @@ func (p *pod) readState(ctx context.Context) ([]byte, error) {
 	return secret.Data[layout.StateKey], err
 }
 
-// followState passes each desired state on. One that is deleted or unreadable
-// changes nothing.
-func (p *pod) followState(member *agent.Agent, etcd *desired.Etcd, restart func()) store.Source {
-	return func(ctx context.Context, _ func()) error {
-		return p.client.Secret(layout.Desired(p.cluster)).Watch(ctx, func(secret *corev1.Secret) {
-			if secret == nil {
+// followState gives each state in a Secret to take, and restarts if that returns another
+// way to etcd. A state that is deleted or that take refuses changes nothing.
+func (p *pod) followState(ctx context.Context, secret string, etcd *desired.Etcd, restart func(), take func(encoded []byte) (*desired.Etcd, error)) {
+	store.Follow(ctx, p.log, func(ctx context.Context, _ func()) error {
+		return p.client.Secret(secret).Watch(ctx, func(holder *corev1.Secret) {
+			if holder == nil {
 				return
 			}
-			encoded := secret.Data[layout.StateKey]
-			state, err := p.decode(encoded)
-			if err == nil {
-				err = member.SetDesired(state)
-			}
+			encoded := holder.Data[layout.StateKey]
+			next, err := take(encoded)
 			if err == nil {
 				err = keep(layout.StateKey, encoded)
 			}
 			if err != nil {
 				p.log.WithError(err).Error("Keeping the old desired state")
-			} else if !reflect.DeepEqual(state.Etcd, etcd) {
+			} else if !reflect.DeepEqual(next, etcd) {
 				p.log.Info("Restarting the agent, to reach etcd in a new way")
 				restart()
 			}
 		})
-	}
+	})
 }

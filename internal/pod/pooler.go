@@ -8,15 +8,11 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
-	"reflect"
 	"time"
-
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/layout"
 	"github.com/howdah-pg/howdah/internal/pooler"
-	"github.com/howdah-pg/howdah/internal/store"
 )
 
 // RunPooler runs the sidecar of a PgBouncer, of the standbys' or of the leader's.
@@ -25,9 +21,8 @@ func RunPooler(ctx context.Context, replicas bool) error {
 	if err != nil {
 		return err
 	}
-	holder := p.client.Secret(layout.Pooler(p.cluster))
 	encoded, err := p.remember(ctx, layout.StateKey, func(ctx context.Context) ([]byte, error) {
-		secret, err := holder.Get(ctx)
+		secret, err := p.client.Secret(layout.Pooler(p.cluster)).Get(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -58,22 +53,12 @@ func RunPooler(ctx context.Context, replicas bool) error {
 
 	ctx, restart := context.WithCancel(ctx)
 	defer restart()
-	store.Follow(ctx, p.log, func(ctx context.Context, _ func()) error {
-		return holder.Watch(ctx, func(secret *corev1.Secret) {
-			if secret == nil {
-				return
-			}
-			next, err := desired.DecodePooler(secret.Data[layout.StateKey])
-			if err == nil {
-				sidecar.SetDesired(next)
-				err = keep(layout.StateKey, secret.Data[layout.StateKey])
-			}
-			if err != nil {
-				p.log.WithError(err).Error("Keeping the old settings")
-			} else if !reflect.DeepEqual(next.Etcd, state.Etcd) {
-				restart()
-			}
-		})
+	p.followState(ctx, layout.Pooler(p.cluster), state.Etcd, restart, func(encoded []byte) (*desired.Etcd, error) {
+		next, err := desired.DecodePooler(encoded)
+		if err == nil {
+			sidecar.SetDesired(next)
+		}
+		return next.Etcd, err
 	})
 	sidecar.Run(ctx)
 	return nil
