@@ -32,12 +32,14 @@ type agents struct {
 	login     string
 	// identified is set once the agents have confirmed the name.
 	identified bool
+	// noLogs is set unless the members run in a directory here.
+	noLogs bool
 }
 
 // OpenAgents gives the cluster of one or more agents, which name the others. If
 // name is not empty, the cluster must have it.
 func OpenAgents(name string, urls []string, loginFile string) (Target, error) {
-	a := &agents{name: name, urls: map[string]string{}, login: os.Getenv(LoginVariable)}
+	a := &agents{name: name, urls: map[string]string{}, login: os.Getenv(LoginVariable), noLogs: true}
 	for _, given := range urls {
 		if !strings.Contains(given, "://") {
 			given = "http://" + given
@@ -72,7 +74,7 @@ func OpenAgents(name string, urls []string, loginFile string) (Target, error) {
 }
 
 func (a *agents) observe(ctx context.Context) (*health.View, error) {
-	view := &health.View{Target: a.target, Time: time.Now(), Agents: map[string]*report.Cluster{}, Silent: map[string]string{}}
+	view := &health.View{Target: a.target, NoLogs: a.noLogs, Time: time.Now(), Agents: map[string]*report.Cluster{}, Silent: map[string]string{}}
 	failures := map[string]error{}
 	// The given agents name the others.
 	asked := map[string]bool{}

@@ -62,3 +62,19 @@ func TestAWrongAgentIsNamedAndNoLoginIsRepeated(t *testing.T) {
 		}
 	}
 }
+
+func TestExplainSendsToTheHostsForTheLogsOfAgents(t *testing.T) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, map[string]string{"/status": `{"self": {"format": 1, "name": "a"}}`, "/patroni": `{"patroni": {"scope": "shop"}}`}[r.URL.Path])
+	}))
+	defer server.Close()
+	target, err := OpenAgents("shop", []string{server.URL}, "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	var out strings.Builder
+	err = Explain(t.Context(), target, &Terminal{Out: &out, Err: &out})
+	if said := out.String(); !errors.Is(err, CodeUnavailable) || !strings.Contains(said, "standard error") || strings.Contains(said, "howdah logs") {
+		t.Errorf("got %v and %s", err, said)
+	}
+}

@@ -9,11 +9,11 @@ import (
 
 // advice is the cause of a reason and the next step. In that, {target} names the cluster,
 // {namespace} is its flags, {member} the first one concerned and {best} the one to promote.
+// {logs} is the way to all logs, and {log} to that member's.
 type advice struct{ cause, next string }
 
 const (
-	readLog  = "howdah logs {target} --member {member}"
-	ifLong   = "Wait. If it lasts, read: " + readLog
+	ifLong   = "Wait. If it lasts, read: {log}"
 	nothing  = "Nothing: it ends by itself."
 	orForce  = "If they are gone for good, accept the loss of commits: howdah failover {target} --force --to {best}"
 	describe = "kubectl describe pod {member} {namespace}"
@@ -28,23 +28,23 @@ var ofAgents = map[ha.ReasonCode]advice{
 	ha.ReasonForeignData:        {"The volume holds data of another cluster, or data that cannot be read. Such data is never erased automatically.", "Check that the right volume is attached to {member}. If its data is not wanted, move the data directory away, or: howdah reinit {target} --member {member}"},
 	ha.ReasonForeignRecord:      {"The store's record and this volume belong to two clusters of the same name.", "Decide which data you want. To keep the volume's, delete the record from the store; to keep the other, delete the volume of {member}."},
 	ha.ReasonStoreLost:          {"The store was emptied or restored. Only all members together know where the last commits are.", "Bring back the members that are named. " + orForce},
-	ha.ReasonWaitingForStore:    {"Elections and changes of voters need a write to the store, which is the Kubernetes API or etcd.", "Mend the store, or the member's way to it. The error is in: " + readLog},
+	ha.ReasonWaitingForStore:    {"Elections and changes of voters need a write to the store, which is the Kubernetes API or etcd.", "Mend the store, or the member's way to it. The error is in: {log}"},
 	ha.ReasonElecting:           {"The leader was lost or is handing over, and the members are comparing their WAL.", ifLong},
 	ha.ReasonWaitingForVoters:   {"Too few voters are here to prove that one of them has every acknowledged commit, so nobody is promoted.", "Bring back one of the members that are named. " + orForce},
 	ha.ReasonWaitingForLease:    {"The old leader cannot be reached and may still take writes until its lease ends.", "Wait for the lease, which is 10 s by default."},
 	ha.ReasonNoCandidate:        {"The members that have every commit are away or may not lead.", "Bring one back, or take neverLead (nofailover) off one that is here. " + orForce},
 	ha.ReasonFetching:           {"The preferred member lacks some WAL, and streams it from another before it leads.", ifLong},
-	ha.ReasonPromoting:          {"The member has won, and replays the WAL that it has received before it takes writes.", "Wait: this takes as long as its replay lag. Progress is in: " + readLog},
+	ha.ReasonPromoting:          {"The member has won, and replays the WAL that it has received before it takes writes.", "Wait: this takes as long as its replay lag. Progress is in: {log}"},
 	ha.ReasonSwitchingOver:      {"The leader makes a checkpoint and shuts down cleanly, so that a standby can take over.", ifLong},
 	ha.ReasonWaitingForStandbys: {"Each commit needs acknowledgements from standbys, and too few are connected.", "Bring a standby back. In quorum mode the leader goes on alone once the store takes a write; in strict mode only if you change the mode."},
 	ha.ReasonStalled:            {"Reads of the volume or questions to the postmaster hang.", "Check the storage and load of the host of {member}. If it leads: howdah switchover {target}"},
 	ha.ReasonLowDisk:            {"Data or retained WAL has nearly filled the volume. A full one stops PostgreSQL.", "Grow the volume. Look for a failing backup storage or an idle replication slot, and never delete WAL by hand."},
-	ha.ReasonConnecting:         {"The standby runs but receives no WAL yet.", "If it lasts, check the network to PostgreSQL's port and the certificates. The error is in: " + readLog},
+	ha.ReasonConnecting:         {"The standby runs but receives no WAL yet.", "If it lasts, check the network to PostgreSQL's port and the certificates. The error is in: {log}"},
 	ha.ReasonCutOff:             {"The network between this member and the leader is broken, while the leader is well.", "Check the network and firewall between {member} and the leader."},
 	ha.ReasonWaitingForLeader:   {"The member must be cloned or rewound, and its data is touched only once a healthy leader exists.", "Mend the leader first: see the other findings."},
-	ha.ReasonCloning:            {"The member is new, or its data could not be used, so it copies all of the leader's.", "Wait: this takes as long as the data is large. If it starts over, read: " + readLog},
+	ha.ReasonCloning:            {"The member is new, or its data could not be used, so it copies all of the leader's.", "Wait: this takes as long as the data is large. If it starts over, read: {log}"},
 	ha.ReasonRewinding:          {"The member has WAL past the point where the new leader took over, which is set aside.", ifLong},
-	ha.ReasonRecovering:         {"PostgreSQL has started and replays WAL before it takes connections.", "Wait. If it starts over, read: " + readLog + "\nA standby with damaged data is mended by: howdah reinit {target} --member {member}"},
+	ha.ReasonRecovering:         {"PostgreSQL has started and replays WAL before it takes connections.", "Wait. If it starts over, read: {log}\nA standby with damaged data is mended by: howdah reinit {target} --member {member}"},
 	ha.ReasonRestoring:          {"A restore in place was asked for. One member restores and takes over, and the others then copy it.", "Wait, and follow it with: howdah status {target} --watch"},
 	ha.ReasonPaused:             {"Someone has paused the cluster, so there are no failovers, repairs or rollouts.", "When the maintenance is over: howdah resume {target}"},
 	ha.ReasonStopping:           {"The member was told to stop, as in a drain or a rollout.", ifLong},
@@ -52,7 +52,7 @@ var ofAgents = map[ha.ReasonCode]advice{
 
 // ofOthers covers the reasons of the operator's conditions, and this package's own.
 var ofOthers = map[string]advice{
-	"NoLeader":            {"No member serves as the primary, and none has said why yet.", "Ask again in a few seconds. If it lasts, read: howdah logs {target}"},
+	"NoLeader":            {"No member serves as the primary, and none has said why yet.", "Ask again in a few seconds. If it lasts, read: {logs}"},
 	"NotHeard":            {"The member's host or agent is down, or cut off from the others. It cannot vote meanwhile.", "Check the host and agent of {member}. If its data is gone for good, and another member leads: howdah reinit {target} --member {member}"},
 	"NotReachable":        {"The other members hear this one, but this command does not.", "Check the way from here, or from the API server, to the agent's port of {member}."},
 	"StoreUnreachable":    {"The store, which is the Kubernetes API or etcd, is down or out of reach. A member cannot take over without it.", "Mend the store, or the way to it from {member}. Leave the leader running meanwhile."},
@@ -107,6 +107,12 @@ var ofOthers = map[string]advice{
 	"NotRunYet":      {"The first restore drill has not ended.", "Wait for the time in spec.backup.drill.cron."},
 }
 
+// withoutKubectl replaces the next steps that need a resource, where the agents alone are asked.
+var withoutKubectl = map[string]string{
+	"SourceFailed": "Mend the source or its credentials. The error is in: {log}",
+	"NoBackup":     "The operator takes one by itself. If it lasts, read: {logs}",
+}
+
 func lookUp(reason string) advice {
 	return cmp.Or(ofAgents[ha.ReasonCode(reason)], ofOthers[reason])
 }
@@ -116,7 +122,15 @@ func advise(v *View, s *Status, f Finding) (cause, next string) {
 	if len(f.Members) > 0 {
 		member = f.Members[0]
 	}
-	a := cmp.Or(lookUp(f.Reason), advice{"This version of howdah does not know the reason.", "Use the howdah of the cluster's version, or read: howdah logs {target}"})
+	a := cmp.Or(lookUp(f.Reason), advice{"This version of howdah does not know the reason.", "Use the howdah of the cluster's version, or read: {logs}"})
+	if v.Resource == nil {
+		a.next = cmp.Or(withoutKubectl[f.Reason], a.next)
+	}
+	logs := "howdah logs " + v.Target
+	log := logs + " --member " + member
+	if v.NoLogs {
+		logs, log = "the agents' standard error, on their hosts", "the agent's standard error, on the host of "+member
+	}
 	return a.cause, strings.NewReplacer("{target}", v.Target, "{member}", member, "{best}", cmp.Or(s.Successor().Name, "MEMBER"),
-		"{namespace}", strings.TrimPrefix(v.Target, v.Name+" ")).Replace(a.next)
+		"{namespace}", strings.TrimPrefix(v.Target, v.Name+" "), "{logs}", logs, "{log}", log).Replace(a.next)
 }

@@ -195,3 +195,22 @@ func TestEveryReasonHasACauseAndANextStep(t *testing.T) {
 		}
 	}
 }
+
+func TestAdviceNamesOnlyCommandsThatReachTheCluster(t *testing.T) {
+	// The agents alone give these, beside the reasons of the protocol.
+	reasons := strings.Fields(`NoLeader NotHeard NotReachable StoreUnreachable NotStreaming OldTerm PendingRestart CertificateExpiring
+		SettingsRejected SourceFailed UsersFailed StorageFailing VolumeFilling NoBackup ArbiterWaiting ArbiterFull OfALaterVersion`)
+	for code := range ofAgents {
+		reasons = append(reasons, string(code))
+	}
+	for barred, v := range map[string]*View{
+		`kubectl|[{}]`:             {Target: "--dir shop"},
+		`kubectl|[{}]|howdah logs`: {Target: "--agent db1:8008", NoLogs: true},
+	} {
+		for _, reason := range reasons {
+			if _, next := advise(v, &Status{}, Finding{Reason: reason}); regexp.MustCompile(barred).MatchString(next) {
+				t.Errorf("with %s, %s advises: %s", v.Target, reason, next)
+			}
+		}
+	}
+}

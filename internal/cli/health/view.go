@@ -20,6 +20,8 @@ type View struct {
 	Name, Namespace string
 	// Target is what a person types after a verb to name this cluster.
 	Target string
+	// NoLogs is set if the members' logs can be read only on their hosts.
+	NoLogs bool
 	Time   time.Time
 	// Agents holds the answers by member, and Silent why the others gave none.
 	Agents map[string]*report.Cluster
