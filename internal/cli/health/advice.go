@@ -107,8 +107,10 @@ var ofOthers = map[string]advice{
 	"NotRunYet":      {"The first restore drill has not ended.", "Wait for the time in spec.backup.drill.cron."},
 }
 
-// withoutKubectl replaces the next steps that need a resource, where the agents alone are asked.
-var withoutKubectl = map[string]string{
+// withoutResource replaces the next steps that need kubectl or the operator.
+var withoutResource = map[string]string{
+	"ForeignData":  "Check that {member} has the right data directory. If its data is not wanted, stop its agent, move the directory away and start the agent again.",
+	"NotHeard":     "Check the host and agent of {member}. If its data is gone for good, and another member leads, start its agent with an empty data directory.",
 	"SourceFailed": "Mend the source or its credentials. The error is in: {log}",
 	"NoBackup":     "The operator takes one by itself. If it lasts, read: {logs}",
 }
@@ -124,7 +126,11 @@ func advise(v *View, s *Status, f Finding) (cause, next string) {
 	}
 	a := cmp.Or(lookUp(f.Reason), advice{"This version of howdah does not know the reason.", "Use the howdah of the cluster's version, or read: {logs}"})
 	if v.Resource == nil {
-		a.next = cmp.Or(withoutKubectl[f.Reason], a.next)
+		a.next = cmp.Or(withoutResource[f.Reason], a.next)
+		// An agent refuses reinit in a standby cluster.
+		if s.Follows && f.Reason == string(ha.ReasonRecovering) {
+			a.next = ifLong
+		}
 	}
 	logs := "howdah logs " + v.Target
 	log := logs + " --member " + member

@@ -214,3 +214,19 @@ func TestAdviceNamesOnlyCommandsThatReachTheCluster(t *testing.T) {
 		}
 	}
 }
+
+func TestReinitIsAdvisedOnlyWhereItCanWork(t *testing.T) {
+	offered := func(v *View, follows bool, reason string) bool {
+		_, next := advise(v, &Status{Follows: follows}, Finding{Reason: reason})
+		return strings.Contains(next, "howdah reinit")
+	}
+	// The operator deletes the volume. Without it, the member's own agent must answer and agree.
+	for reason, follows := range map[string]bool{"ForeignData": false, "NotHeard": false, "Recovering": true} {
+		if !offered(whole(), follows, reason) || offered(&View{}, follows, reason) {
+			t.Errorf("%s must advise reinit with a resource, and only then", reason)
+		}
+	}
+	if !offered(&View{}, false, "Recovering") {
+		t.Error("an agent can mend a damaged standby, and that is not advised")
+	}
+}
