@@ -70,7 +70,10 @@ func voters(member report.Member) (names []string) {
 func roleOf(status *ha.Status, record *ha.Record) report.Role {
 	switch status.Role {
 	case ha.RolePrimary:
-		if status.Member == record.Leader && !status.Resigned {
+		// A new primary is reported together with the election that made it.
+		if status.Promoting {
+			return report.Starting
+		} else if status.Member == record.Leader && !status.Resigned {
 			return report.Primary
 		}
 	case ha.RoleStandby:
@@ -109,10 +112,6 @@ func (a *Agent) describeSelf() report.Member {
 		}
 	} else if self.Seed.Step != "" {
 		self.Message = fmt.Sprintf("%s (%d%%)", self.Seed.Step, self.Seed.Percent)
-	}
-	// A new primary is reported together with the election that made it.
-	if self.Role == report.Primary && reason.Code == ha.ReasonPromoting {
-		self.Role = report.Starting
 	}
 	if failure := cmp.Or(a.lanes.saveFailure, a.lanes.taskFailure, a.lanes.storeFailure); failure != "" && reason.Code != "" && self.Seed.Step == "" {
 		self.Message += ": " + failure

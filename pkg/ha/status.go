@@ -24,6 +24,10 @@ type Status struct {
 	// Restoring says that it holds the data of a restore in place, and is to lead.
 	Restoring bool `json:"restoring,omitempty"`
 
+	// Promoting says that PostgreSQL is a primary already, and the task that makes
+	// it one has not ended. That can still fail.
+	Promoting bool `json:"promoting,omitempty"`
+
 	// Resigned says that the leader is no primary and will not become one.
 	Resigned  bool `json:"resigned,omitempty"`
 	Clonable  bool `json:"clonable,omitempty"`
@@ -56,7 +60,7 @@ type gist struct {
 	role                 Role
 	report               *History
 	request              Request
-	flags                [9]bool
+	flags                [10]bool
 }
 
 // Status gives this member's status as of the last Step.
@@ -69,7 +73,8 @@ func (m *Machine) describe() {
 		Member: m.self(), Record: *m.record, Data: m.volume.Data, Role: pg.Role,
 		End: pg.End, Streaming: pg.Streaming && (m.record.Standby || pg.Upstream == Upstream{m.record.Term, m.record.Leader.Name}),
 		Suspects: t.suspects, FetchingFrom: t.fetchingFrom, Restoring: m.restoring(),
-		Resigned: t.resigned != "", Clonable: pg.Clonable, OldestWAL: pg.OldestWAL,
+		Promoting: pg.Role == RolePrimary && m.running(TaskPromote, TaskResume),
+		Resigned:  t.resigned != "", Clonable: pg.Clonable, OldestWAL: pg.OldestWAL,
 		Leaving: m.stopping(), Strained: pg.LowDisk || m.work.failures >= strainedAfter,
 		NeverLead: m.spec.NeverLead, Priority: m.spec.Priority, WantsPause: m.spec.Paused, Request: m.request,
 		Holds: m.holds(), NeverVote: m.spec.NeverVote, Arbiter: m.spec.Arbiter, Full: m.full(),
@@ -93,7 +98,7 @@ func (m *Machine) announce() {
 	m.describe()
 	s := &m.status
 	now := gist{s.Member.Volume, s.FetchingFrom, s.Record.edition(), s.Data, s.Role, s.Report, s.Request,
-		[9]bool{s.Streaming, s.Suspects, s.Resigned, s.Clonable, s.Leaving, s.Strained, s.WantsPause, s.Restoring, s.Full}}
+		[10]bool{s.Streaming, s.Suspects, s.Resigned, s.Clonable, s.Leaving, s.Strained, s.WantsPause, s.Restoring, s.Full, s.Promoting}}
 	if now != m.announced || m.now >= m.announcedAt.Add(m.spec.Heartbeat()) {
 		m.announced, m.announcedAt, m.plan.Announce = now, m.now, true
 	}

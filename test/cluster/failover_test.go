@@ -156,7 +156,7 @@ func TestAStaleStandbyWaitsUntilItIsForced(t *testing.T) {
 		}
 
 		stale.Must(http.MethodPost, "/failover", `{"candidate": "`+stale.Name+`", "force": true}`)
-		if election := stale.Report().Leading.Election; election.Cause != "Forced" || election.Epoch != 1 || election.MayHaveLost == "" {
+		if election := stale.Report().Leading.Election; election == nil || election.Cause != "Forced" || election.Epoch != 1 || election.MayHaveLost == "" {
 			t.Errorf("the act is recorded as %+v", election)
 		}
 		if load.CountLost() == 0 {

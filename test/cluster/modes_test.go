@@ -116,7 +116,7 @@ func TestInAsyncModeTheLeaseKillsAPrimaryWhoseAgentIsFrozen(t *testing.T) {
 		if len(leader.Processes("postgres:")) > 0 {
 			t.Error("the old primary outlived the election")
 		}
-		if election := next.Report().Leading.Election; election.MayHaveLost == "" {
+		if election := next.Report().Leading.Election; election == nil || election.MayHaveLost == "" {
 			t.Errorf("the loss is not reported: %+v", election)
 		}
 		if lost, split := load.CountLost(), load.SecondsWithTwoWriters(); lost == 0 || split > 0 {
