@@ -38,20 +38,22 @@ func TestAHistoryOfALaterFormatIsRefused(t *testing.T) {
 	}
 }
 
+// serveAgent gives the URL of an agent of the cluster scope, which answers /status with status.
+func serveAgent(t *testing.T, scope, status string) string {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprint(w, map[string]string{"/status": status, "/patroni": `{"patroni": {"scope": "` + scope + `"}}`}[r.URL.Path])
+	}))
+	t.Cleanup(server.Close)
+	return server.URL
+}
+
 func TestAWrongAgentIsNamedAndNoLoginIsRepeated(t *testing.T) {
-	serve := func(scope, status string) string {
-		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			fmt.Fprint(w, map[string]string{"/status": status, "/patroni": `{"patroni": {"scope": "` + scope + `"}}`}[r.URL.Path])
-		}))
-		t.Cleanup(server.Close)
-		return server.URL
-	}
 	for want, url := range map[string]string{
 		"does not belong on the command line": "http://admin:PLANTED@127.0.0.1:8008",
 		"is not like":                         "ftp://127.0.0.1",
-		"not that of a running Howdah agent":  serve("shop", "<html>"),
-		"has format 2":                        serve("shop", `{"self": {"format": 2, "name": "a"}}`),
-		"a is a member of other":              serve("other", `{"self": {"format": 1, "name": "a"}}`),
+		"not that of a running Howdah agent":  serveAgent(t, "shop", "<html>"),
+		"has format 2":                        serveAgent(t, "shop", `{"self": {"format": 2, "name": "a"}}`),
+		"a is a member of other":              serveAgent(t, "other", `{"self": {"format": 1, "name": "a"}}`),
 	} {
 		target, err := OpenAgents("shop", []string{url}, "")
 		if err == nil {
@@ -64,11 +66,7 @@ func TestAWrongAgentIsNamedAndNoLoginIsRepeated(t *testing.T) {
 }
 
 func TestExplainSendsToTheHostsForTheLogsOfAgents(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprint(w, map[string]string{"/status": `{"self": {"format": 1, "name": "a"}}`, "/patroni": `{"patroni": {"scope": "shop"}}`}[r.URL.Path])
-	}))
-	defer server.Close()
-	target, err := OpenAgents("shop", []string{server.URL}, "")
+	target, err := OpenAgents("shop", []string{serveAgent(t, "shop", `{"self": {"format": 1, "name": "a"}}`)}, "")
 	if err != nil {
 		t.Fatal(err)
 	}
