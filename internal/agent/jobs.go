@@ -18,6 +18,7 @@ import (
 type results struct {
 	archives              map[string]report.Archive
 	backup, restore, seed report.Work
+	notices               []report.Notice
 	// drained is set once a standby cluster that is to be promoted has all of its archive.
 	drained bool
 	// flush is the job for when this member, last a primary, has left.

@@ -2,14 +2,11 @@ package agent
 
 import (
 	"context"
-	"maps"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
 	"github.com/howdah-pg/howdah/internal/clock"
-	"github.com/howdah-pg/howdah/internal/peer"
-	"github.com/howdah-pg/howdah/internal/volume"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -68,13 +65,6 @@ func (a *Agent) carryOut(ctx context.Context, plan ha.Plan) {
 	}
 }
 
-func (a *Agent) announce(ctx context.Context) {
-	a.refreshSpec()
-	a.network.Send(ctx, a.peerAddresses(), func(to string) *peer.Envelope {
-		return &peer.Envelope{Message: a.machine.Message(to), Address: a.config.Address, Replayed: a.view.Replayed}
-	})
-}
-
 func (a *Agent) noteFailure(last *string, message string, err error) {
 	switch {
 	case err == nil:
@@ -83,17 +73,6 @@ func (a *Agent) noteFailure(last *string, message string, err error) {
 		*last = err.Error()
 		a.log(logrus.WarnLevel, message, logrus.Fields{logrus.ErrorKey: err})
 	}
-}
-
-func (a *Agent) save(held ha.Volume) {
-	state := volume.State{Name: a.config.Name, Claim: a.config.Claim, Volume: held, Addresses: maps.Clone(a.members.addresses)}
-	go func() {
-		err := a.volume.Save(state)
-		a.post(func() {
-			a.noteFailure(&a.lanes.saveFailure, "Could not write to the volume", err)
-			a.machine.SaveDone(clock.Now(), err == nil)
-		})
-	}()
 }
 
 func (a *Agent) startTask(ctx context.Context, task ha.Task) {

@@ -12,6 +12,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/clock"
 	"github.com/howdah-pg/howdah/internal/peer"
 	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/volume"
 	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -74,6 +75,24 @@ func (a *Agent) hear(envelope *peer.Envelope) {
 		d.addresses[name] = envelope.Address
 		a.refreshSpec()
 	}
+}
+
+func (a *Agent) announce(ctx context.Context) {
+	a.refreshSpec()
+	a.network.Send(ctx, a.peerAddresses(), func(to string) *peer.Envelope {
+		return &peer.Envelope{Message: a.machine.Message(to), Address: a.config.Address, Replayed: a.view.Replayed}
+	})
+}
+
+func (a *Agent) save(held ha.Volume) {
+	state := volume.State{Name: a.config.Name, Claim: a.config.Claim, Volume: held, Addresses: maps.Clone(a.members.addresses)}
+	go func() {
+		err := a.volume.Save(state)
+		a.post(func() {
+			a.noteFailure(&a.lanes.saveFailure, "Could not write to the volume", err)
+			a.machine.SaveDone(clock.Now(), err == nil)
+		})
+	}()
 }
 
 // followStore wakes the machine at every change, and keeps the registrations.

@@ -37,6 +37,7 @@ func (a *Agent) publish() {
 		wake.Up(a.usersDue)
 		wake.Up(a.registrationDue)
 	}
+	a.logNotices(last.Notices, next.Notices)
 	if next.Rejected != last.Rejected && next.Rejected != "" {
 		a.log(logrus.WarnLevel, "PostgreSQL refused the settings", logrus.Fields{logrus.ErrorKey: next.Rejected})
 	}
@@ -128,6 +129,7 @@ func (a *Agent) describeSelf() report.Member {
 	if status.Member == record.Leader {
 		self.Leading = a.describeLeading(record, self.Role == report.Primary)
 	}
+	self.Notices = a.describeNotices(&self)
 	return self
 }
 

@@ -19,6 +19,7 @@ type syncedUsers struct {
 	term     ha.Term
 	revision string
 	failures []users.Failure
+	notices  []report.Notice
 }
 
 // syncUsers keeps the declared roles and databases while this member leads.

@@ -14,6 +14,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/howdah-pg/howdah/internal/clock"
+	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/supervisor"
 	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/internal/wal"
@@ -39,6 +40,7 @@ type View struct {
 	Revision       string
 	PendingRestart []string
 	Rejected       string
+	Notices        []report.Notice
 }
 
 // sightings are the facts from which a View is made.

@@ -60,7 +60,8 @@ type Member struct {
 	PendingRestart []string `json:"pendingRestart,omitempty"`
 	// Rejected says why PostgreSQL refused the settings or rules. The last good
 	// ones stay in force.
-	Rejected string `json:"rejected,omitempty"`
+	Rejected string   `json:"rejected,omitempty"`
+	Notices  []Notice `json:"notices,omitempty"`
 
 	// Born is set once the cluster has data, and Follows while it is a standby
 	// cluster. Restores is the last restore in place that was carried out.

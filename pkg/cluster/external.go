@@ -132,7 +132,7 @@ func twinsToTry(credentials map[string]compile.Credentials) map[string]string {
 func describeExternal(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 	status := v1.PostgresqlStatus{
 		ObservedGeneration: p.Generation, Requests: f.requests, Conditions: slices.Clone(p.Status.Conditions),
-		UserFailures: failuresOf(v), Objects: describeObjects(v, f, cause{}),
+		UserFailures: failuresOf(v), Objects: describeObjects(v, f, cause{}), Notices: describeNotices(v, f),
 	}
 	outcome := v.external
 	var unready cause

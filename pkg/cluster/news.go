@@ -62,5 +62,5 @@ func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 			all = append(all, news{corev1.EventTypeNormal, cause{"RequestAccepted", said}})
 		}
 	}
-	return all
+	return append(all, newsOfNotices(old.Notices, status.Notices)...)
 }

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/howdah-pg/howdah/internal/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
@@ -39,6 +40,7 @@ type findings struct {
 	// obstacle keeps the spec from being met until a person acts.
 	obstacle cause
 	objects  []v1.ObjectStatus
+	notices  []report.Notice
 	// revision is that of the desired state, and inputs the pods' digest. Both
 	// are empty if the spec was not acted on.
 	revision, inputs, arbiterInputs string

@@ -27,7 +27,7 @@ func describe(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 	}
 	status := v1.PostgresqlStatus{
 		ObservedGeneration: p.Generation, Term: p.Status.Term, Requests: f.requests, UserFailures: failuresOf(v),
-		Storages: f.storages, Drill: f.drill, Restore: f.restore,
+		Storages: f.storages, Drill: f.drill, Restore: f.restore, Notices: describeNotices(v, f),
 		Selector: labels.Set(build.Selector(p.Name)).String(), Conditions: slices.Clone(p.Status.Conditions),
 	}
 	if v.newest != nil {

@@ -49,6 +49,13 @@ func (f *findings) add(severity Severity, reason, message string, members ...str
 	*f = append(*f, Finding{Severity: severity, Reason: reason, Members: members, Message: message})
 }
 
+func severityOf(warning bool) Severity {
+	if warning {
+		return Warning
+	}
+	return Notice
+}
+
 // examine gives the gravest first.
 func (s *Status) examine(v *View) []Finding {
 	f := findings{}
@@ -110,6 +117,9 @@ func (s *Status) examineMembers(v *View, f *findings) {
 		}
 		if self.Rejected != "" {
 			f.add(Warning, "SettingsRejected", self.Rejected, name)
+		}
+		for _, notice := range self.Notices {
+			f.add(severityOf(notice.Warning), string(notice.Reason), notice.Message, name)
 		}
 		if self.Seed.Failure != "" && !self.Born {
 			f.add(Critical, "SourceFailed", self.Seed.Failure, name)
@@ -192,6 +202,13 @@ func (s *Status) examineResource(v *View, f *findings) {
 			severity = Notice
 		}
 		f.add(severity, c.Reason, c.Message)
+	}
+	for _, notice := range p.Status.Notices {
+		// An agent that has answered has told its own, and is not late.
+		answered := slices.ContainsFunc(notice.Members, func(name string) bool { return v.Agents[name] != nil })
+		if !answered {
+			f.add(severityOf(notice.Warning), notice.Reason, notice.Message, notice.Members...)
+		}
 	}
 	// What keeps the operator from making the pods explains their absence.
 	if at := slices.IndexFunc(p.Status.Conditions, func(c metav1.Condition) bool { return c.Type == v1.ConditionStalled }); at >= 0 && len(v.Agents) == 0 {

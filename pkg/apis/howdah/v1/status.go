@@ -33,6 +33,9 @@ type PostgresqlStatus struct {
 	// UserFailures are the declared users and databases that are not in place.
 	// +listType=atomic
 	UserFailures []UserFailure `json:"userFailures,omitempty"`
+	// Notices are what a person should know of a cluster that goes on serving.
+	// +listType=atomic
+	Notices []Notice `json:"notices,omitempty"`
 	// Requests are the annotations that have been taken up.
 	// +listType=atomic
 	Requests []RequestStatus `json:"requests,omitempty"`
@@ -139,6 +142,22 @@ type UserFailure struct {
 	Kind    string `json:"kind"`
 	Name    string `json:"name"`
 	Message string `json:"message"`
+}
+
+// Notice lasts for as long as what it describes.
+type Notice struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	// Warning is true if one of Howdah's promises does not hold meanwhile.
+	Warning bool `json:"warning,omitempty"`
+	// Members are those that report it. There are none if it is the operator's own.
+	// +listType=atomic
+	Members []string `json:"members,omitempty"`
+}
+
+// SaysTheSame reports whether two notices differ at most in who reports them.
+func (n Notice) SaysTheSame(other Notice) bool {
+	return n.Reason == other.Reason && n.Message == other.Message
 }
 
 // RequestStatus ties an annotation to the state that it was made in, so that it

@@ -1,0 +1,32 @@
+package agent
+
+import (
+	"slices"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/howdah-pg/howdah/internal/report"
+)
+
+// describeNotices gathers what each part of the agent has to tell.
+func (a *Agent) describeNotices(self *report.Member) []report.Notice {
+	notices := slices.Concat(a.view.Notices, a.results.notices)
+	if self.Leading != nil && a.synced.term == self.Term {
+		notices = append(notices, a.synced.notices...)
+	}
+	return notices
+}
+
+// logNotices logs each notice once, when it begins.
+func (a *Agent) logNotices(last, next []report.Notice) {
+	for _, notice := range next {
+		if slices.Contains(last, notice) {
+			continue
+		}
+		level := logrus.InfoLevel
+		if notice.Warning {
+			level = logrus.WarnLevel
+		}
+		a.log(level, notice.Message, logrus.Fields{"reason": notice.Reason})
+	}
+}
