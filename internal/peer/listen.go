@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/callers"
 	"github.com/howdah-pg/howdah/internal/desired"
 )
 
@@ -33,9 +34,10 @@ type SecureListener struct {
 func (n *Network) Listen(ctx context.Context, listener net.Listener) net.Listener {
 	plain := &plainListener{Listener: listener, conns: make(chan net.Conn), done: ctx.Done()}
 	context.AfterFunc(ctx, func() { listener.Close() })
+	limited := callers.Limit(listener)
 	go func() {
 		for {
-			conn, err := listener.Accept()
+			conn, err := limited.Accept()
 			if errors.Is(err, net.ErrClosed) {
 				return
 			} else if err != nil {
@@ -80,8 +82,9 @@ func (n *Network) sort(ctx context.Context, raw net.Conn, plain *plainListener) 
 	conn.Close()
 }
 
+// receive lifts the limits on a caller with its first message, which a member
+// sends as soon as it has connected.
 func (n *Network) receive(conn *tls.Conn) {
-	_ = conn.SetDeadline(time.Time{})
 	name := ""
 	lines := bufio.NewScanner(conn)
 	lines.Buffer(nil, messageLimit)
@@ -92,6 +95,8 @@ func (n *Network) receive(conn *tls.Conn) {
 		}
 		if name == "" {
 			name = envelope.Member.Name
+			_ = conn.SetDeadline(time.Time{})
+			callers.Trust(conn)
 			if old, found := n.inbound.Swap(name, conn); found {
 				old.(*tls.Conn).NetConn().Close()
 			}
@@ -109,6 +114,9 @@ type peekedConn struct {
 }
 
 func (c peekedConn) Read(data []byte) (int, error) { return c.reader.Read(data) }
+
+// NetConn gives the connection below, as that of tls.Conn does.
+func (c peekedConn) NetConn() net.Conn { return c.Conn }
 
 type plainListener struct {
 	net.Listener

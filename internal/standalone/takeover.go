@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/callers"
 	"github.com/howdah-pg/howdah/internal/disk"
 	"github.com/howdah-pg/howdah/internal/patroni"
 	"github.com/howdah-pg/howdah/internal/report"
@@ -162,6 +163,7 @@ func (m *member) standIn(plan adoption, timeline ha.Timeline, message *atomic.Va
 	if err != nil {
 		return nil, err
 	}
+	listener = callers.Limit(listener)
 	if config := m.file.Access.TLS; config != nil {
 		listener = tls.NewListener(listener, config)
 	}
@@ -178,7 +180,7 @@ func (m *member) standIn(plan adoption, timeline ha.Timeline, message *atomic.Va
 		own := report.Peer{Name: self.Name, Address: m.config.Address, Heard: true, Role: self.Role, Timeline: timeline}
 		return report.Cluster{Self: self, SystemID: plan.SystemID, Members: []report.Peer{own}}
 	}
-	server := &http.Server{Handler: patroni.API{Scope: m.file.Scope, Host: m}.Viewer(view), ReadHeaderTimeout: 10 * time.Second}
+	server := callers.NewServer(patroni.API{Scope: m.file.Scope, Host: m}.Viewer(view))
 	// No connection may stay with this server when the agent's takes over.
 	server.SetKeepAlivesEnabled(false)
 	go func() { _ = server.Serve(listener) }()
