@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 )
@@ -28,10 +30,12 @@ func init() {
 			if err := cobra.MaximumNArgs(1)(command, args); err != nil {
 				return quit(cannotRead, err)
 			}
-			_, findings, err := source(args).Read()
+			_, findings, err := source(args).Load(command.Context())
 			if err != nil {
 				return quit(cannotRead, err)
 			}
+			// The output may block, as in a pager, and there is nothing to clean up.
+			signal.Reset(syscall.SIGTERM, syscall.SIGINT)
 			for _, finding := range findings {
 				fmt.Fprintln(command.OutOrStdout(), finding)
 			}

@@ -4,10 +4,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/howdah-pg/howdah/internal/input"
 	"github.com/howdah-pg/howdah/internal/zalando"
 )
 
@@ -54,21 +56,29 @@ If a manifest cannot be converted, it prints no resource, gives the line and the
 	return command
 }
 
-func convertManifests(command *cobra.Command, path string, options zalando.Options) error {
-	input := command.InOrStdin()
-	if path != "-" {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
+// readManifests waits for as long as the program that feeds it takes.
+func readManifests(command *cobra.Command, path string) ([]byte, error) {
+	return input.Interruptible(command.Context(), func() ([]byte, error) {
+		if path == "-" {
+			return io.ReadAll(io.LimitReader(command.InOrStdin(), int64(zalando.SizeLimit)+1))
 		}
-		defer file.Close()
-		input = file
-	}
-	data, err := io.ReadAll(io.LimitReader(input, zalando.SizeLimit+1))
+		return input.ReadFile(path, zalando.SizeLimit)
+	})
+}
+
+func convertManifests(command *cobra.Command, path string, options zalando.Options) error {
+	data, err := readManifests(command, path)
 	if err != nil {
 		return err
 	}
-	result := zalando.Import(data, options)
+	result, err := input.Within(command.Context(), input.Export.Time, func() (zalando.Result, error) {
+		return zalando.Import(data, options), nil
+	})
+	if err != nil {
+		return err
+	}
+	// The output may block, as in a pager, and there is nothing to clean up.
+	signal.Reset(syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 	for _, note := range result.Notes {
 		command.PrintErrln("note:", note)
 	}

@@ -30,6 +30,9 @@ type verb struct {
 	overrides      clientcmd.ConfigOverrides
 }
 
+// agentTLSFlags are kubectl's, and mean the same for agents that serve HTTPS.
+var agentTLSFlags = []string{clientcmd.FlagCAFile, clientcmd.FlagCertFile, clientcmd.FlagKeyFile}
+
 func newVerb(use, short string, run func(context.Context, cli.Target, *cli.Terminal) error) *verb {
 	v := &verb{rules: clientcmd.NewDefaultClientConfigLoadingRules(), kubectl: pflag.NewFlagSet("kubectl", pflag.ContinueOnError)}
 	v.Command = &cobra.Command{Use: use, Short: short, Args: cobra.MaximumNArgs(1), RunE: func(command *cobra.Command, args []string) error {
@@ -113,6 +116,7 @@ func (v *verb) open(args []string) (cli.Target, error) {
 	outside := v.Flags().Changed("dir") || v.Flags().Changed("agent")
 	v.Flags().Visit(func(flag *pflag.Flag) {
 		switch {
+		case v.Flags().Changed("agent") && slices.Contains(agentTLSFlags, flag.Name):
 		case outside && (v.kubectl.Lookup(flag.Name) != nil || flag.Name == "operator-timeout"):
 			err = fmt.Errorf("--%s is for Kubernetes, and does not go with --dir or --agent", flag.Name)
 		case flag.Name == "login-file" && !v.Flags().Changed("agent"):
@@ -131,7 +135,12 @@ func (v *verb) open(args []string) (cli.Target, error) {
 	case v.dir != "":
 		return cli.OpenDirectory(name, v.dir)
 	case len(v.agents) > 0:
-		return cli.OpenAgents(name, v.agents, v.loginFile)
+		return cli.OpenAgents(name, v.agents, cli.AgentAccess{
+			LoginFile:   v.loginFile,
+			Authority:   v.overrides.ClusterInfo.CertificateAuthority,
+			Certificate: v.overrides.AuthInfo.ClientCertificate,
+			Key:         v.overrides.AuthInfo.ClientKey,
+		})
 	}
 	return nil, errors.New("--dir or --agent is empty")
 }

@@ -10,10 +10,12 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/howdah-pg/howdah/internal/patroni"
 )
 
-// agentClient follows no redirect, which could take the login elsewhere.
-var agentClient = http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+// stayPut follows no redirect, which could take the login elsewhere.
+func stayPut(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 
 // answerError is an agent's answer other than success.
 type answerError struct {
@@ -31,9 +33,10 @@ func (a *agents) call(ctx context.Context, method, url string, body []byte) ([]b
 	if name, password, ok := strings.Cut(a.login, ":"); ok && method != http.MethodGet {
 		request.SetBasicAuth(name, password)
 	}
-	response, err := agentClient.Do(request)
+	client := http.Client{Transport: a.transport, CheckRedirect: stayPut}
+	response, err := client.Do(request)
 	if err != nil {
-		return nil, err
+		return nil, explainTLS(err)
 	}
 	defer response.Body.Close()
 	data, err := readAnswer(response.Body)
@@ -65,6 +68,8 @@ func send[Body any](ctx context.Context, a *agents, member, method, path string,
 	switch answer, _ := errors.AsType[answerError](err); {
 	case answer.code == http.StatusUnauthorized:
 		return refuse("%s wants the login of its restapi.authentication; put NAME:PASSWORD into %s or a --login-file", member, LoginVariable)
+	case answer.text == patroni.CertificateRequired:
+		return refuse("%s wants a client certificate; %s", member, giveCertificate)
 	case answer.code/100 == 4:
 		return refuse("%s refuses: %w", member, err)
 	case err != nil:

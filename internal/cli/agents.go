@@ -9,7 +9,6 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -17,9 +16,6 @@ import (
 	"github.com/howdah-pg/howdah/internal/cli/health"
 	"github.com/howdah-pg/howdah/internal/report"
 )
-
-// LoginVariable holds the REST API's login, as NAME:PASSWORD.
-const LoginVariable = "HOWDAH_AGENT_LOGIN"
 
 // agents is a cluster whose agents are asked directly.
 type agents struct {
@@ -30,6 +26,8 @@ type agents struct {
 	// answering is an agent that answered last time, the leader's if it did.
 	answering string
 	login     string
+	// transport is nil for the default one.
+	transport http.RoundTripper
 	// identified is set once the agents have confirmed the name.
 	identified bool
 	// noLogs is set unless the members run in a directory here.
@@ -38,8 +36,8 @@ type agents struct {
 
 // OpenAgents gives the cluster of one or more agents, which name the others. If
 // name is not empty, the cluster must have it.
-func OpenAgents(name string, urls []string, loginFile string) (Target, error) {
-	a := &agents{name: name, urls: map[string]string{}, login: os.Getenv(LoginVariable), noLogs: true}
+func OpenAgents(name string, urls []string, access AgentAccess) (Target, error) {
+	a := &agents{name: name, urls: map[string]string{}, noLogs: true}
 	for _, given := range urls {
 		if !strings.Contains(given, "://") {
 			given = "http://" + given
@@ -54,22 +52,14 @@ func OpenAgents(name string, urls []string, loginFile string) (Target, error) {
 		}
 	}
 	a.target = "--agent " + strings.Join(a.given, ",")
-	source := LoginVariable
-	if loginFile != "" {
-		file, err := os.Open(loginFile)
-		if err != nil {
-			return nil, fmt.Errorf("--login-file: %w", err)
-		}
-		defer file.Close()
-		data, err := readAnswer(file)
-		if err != nil {
-			return nil, fmt.Errorf("--login-file: %w", err)
-		}
-		a.login, source = strings.TrimRight(strings.TrimPrefix(string(data), "\ufeff"), "\r\n"), loginFile
+	var err error
+	if a.login, err = access.login(); err != nil {
+		return nil, err
 	}
-	if (a.login != "" || loginFile != "") && (!strings.Contains(a.login, ":") || strings.Contains(a.login, "\n")) {
-		return nil, fmt.Errorf("%s must hold one line, NAME:PASSWORD", source)
+	if a.transport, err = access.transport(a.given); err != nil {
+		return nil, err
 	}
+	a.target += access.flags()
 	return a, nil
 }
 

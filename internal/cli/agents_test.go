@@ -55,7 +55,7 @@ func TestAWrongAgentIsNamedAndNoLoginIsRepeated(t *testing.T) {
 		"has format 2":                        serveAgent(t, "shop", `{"self": {"format": 2, "name": "a"}}`),
 		"a is a member of other":              serveAgent(t, "other", `{"self": {"format": 1, "name": "a"}}`),
 	} {
-		target, err := OpenAgents("shop", []string{url}, "")
+		target, err := OpenAgents("shop", []string{url}, AgentAccess{})
 		if err == nil {
 			_, err = target.observe(t.Context())
 		}
@@ -66,7 +66,7 @@ func TestAWrongAgentIsNamedAndNoLoginIsRepeated(t *testing.T) {
 }
 
 func TestExplainSendsToTheHostsForTheLogsOfAgents(t *testing.T) {
-	target, err := OpenAgents("shop", []string{serveAgent(t, "shop", `{"self": {"format": 1, "name": "a"}}`)}, "")
+	target, err := OpenAgents("shop", []string{serveAgent(t, "shop", `{"self": {"format": 1, "name": "a"}}`)}, AgentAccess{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -30,7 +30,7 @@ func TestVerbsKnowWhoMayLeadAndWhoIsAnArbiter(t *testing.T) {
 		fmt.Fprint(w, map[string]string{"/status": string(encode(cluster)), "/patroni": `{"patroni": {"scope": "shop"}}`}[r.URL.Path])
 	}))
 	defer server.Close()
-	target, err := OpenAgents("shop", []string{server.URL}, "")
+	target, err := OpenAgents("shop", []string{server.URL}, AgentAccess{})
 	if err != nil {
 		t.Fatal(err)
 	}

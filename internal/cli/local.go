@@ -33,7 +33,8 @@ func OpenDirectory(name, dir string) (Target, error) {
 	} else if name != "" && name != running.Name {
 		return nil, refuse("%s holds the cluster %s, and not %s", dir, running.Name, name)
 	}
-	return &directory{agents{name: running.Name, identified: true, target: "--dir " + quote(dir)}, running}, nil
+	members := agents{name: running.Name, identified: true, target: "--dir " + quote(dir)}
+	return &directory{members, running}, nil
 }
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
@@ -46,7 +47,7 @@ func quote(word string) string {
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
-// observe reads the addresses each time, since the next run has others.
+// observe reads the addresses and the login each time, since the next run has others.
 func (d *directory) observe(ctx context.Context) (*health.View, error) {
 	running, err := local.Find(d.Dir)
 	if err != nil {
@@ -54,6 +55,9 @@ func (d *directory) observe(ctx context.Context) (*health.View, error) {
 	}
 	if err := running.Live(); err != nil {
 		return nil, errors.Join(err, CodeUnavailable)
+	}
+	if d.login, err = running.Login(); err != nil {
+		return nil, err
 	}
 	d.Running, d.given, d.urls = running, nil, map[string]string{}
 	for _, m := range running.Members {
@@ -71,8 +75,10 @@ func (d *directory) psql(_ context.Context, _ *Terminal, view *health.View, memb
 	}
 	// Some systems put the server's programs apart from the client's.
 	program, _ := exec.LookPath(filepath.Join(d.BinDir, "psql"))
+	// The server is verified, since another user can take the port of a member that is down.
 	return becomePsql(cmp.Or(program, "psql"), view.Peer(member).Address.Postgres, args,
-		"PGUSER="+desired.SuperuserName, "PGPASSWORD="+password, "PGSSLMODE=require")
+		"PGUSER="+desired.SuperuserName, "PGPASSWORD="+password,
+		"PGSSLMODE=verify-ca", "PGSSLROOTCERT="+d.Authority(desired.SuperuserName))
 }
 
 // members needs no agent, so that logs can be read after a run.

@@ -24,6 +24,7 @@ const (
 //
 //	cluster.json       the name, version, port and keys
 //	running.json       the last run's addresses, locked while it lasts
+//	login              that run's NAME:PASSWORD for writes through the REST API
 //	paused             what howdah pause or resume has asked of that run
 //	secrets/NAME/KEY   the Secrets, whose passwords are read back
 //	members/NAME/      each member's data and state
@@ -59,6 +60,9 @@ func openDirectory(path string, resource *v1.Postgresql) (*directory, error) {
 	}
 	if err := unix.Flock(int(d.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
 		return nil, fmt.Errorf("another howdah local is using %s: %w", path, err)
+	}
+	if err := d.keepOthersOut(); err != nil {
+		return nil, err
 	}
 	data, err := os.ReadFile(d.file("cluster.json"))
 	if err == nil {

@@ -1,6 +1,7 @@
 package local
 
 import (
+	"errors"
 	"io"
 	"net"
 	"time"
@@ -15,8 +16,13 @@ const leaderLimit = 5 * time.Second
 func forward(listener net.Listener, members []*member) {
 	for {
 		client, err := listener.Accept()
-		if err != nil {
+		if errors.Is(err, net.ErrClosed) {
 			return
+		}
+		if err != nil {
+			// Anybody can connect, and so use up the descriptors for a while.
+			time.Sleep(100 * time.Millisecond)
+			continue
 		}
 		go func() {
 			defer client.Close()

@@ -2,12 +2,10 @@
 package local
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -16,43 +14,42 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/howdah-pg/howdah/internal/input"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// sizeLimit is what the API server takes in one request.
-const sizeLimit = 3 << 20
+// faultLimit is how many faults of a resource are named.
+const faultLimit = 100
 
 // ReadResource finds the one Postgresql in a file, and judges it as the API
 // server and the operator would. It names what it passes over.
-func ReadResource(path string) (resource *v1.Postgresql, notes []string, err error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, nil, err
+func ReadResource(ctx context.Context, path string) (*v1.Postgresql, []string, error) {
+	type found struct {
+		resource *v1.Postgresql
+		notes    []string
 	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, sizeLimit+1))
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(data) > sizeLimit {
-		return nil, nil, fmt.Errorf("%s is larger than 3 MiB", path)
-	}
-	if resource, notes, err = findResource(data); err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", path, err)
-	}
-	return resource, append(notes, kubernetesOnly(&resource.Spec)...), nil
+	result, err := input.Within(ctx, input.Resource.Time, func() (found, error) {
+		data, err := input.ReadFile(path, input.Resource.Size)
+		if err != nil {
+			return found{}, err
+		}
+		resource, notes, err := findResource(data)
+		if err != nil {
+			return found{}, fmt.Errorf("%s: %w", path, err)
+		}
+		return found{resource, append(notes, kubernetesOnly(&resource.Spec)...)}, nil
+	})
+	return result.resource, result.notes, err
 }
 
 func findResource(data []byte) (resource *v1.Postgresql, notes []string, err error) {
-	for decoder := yamlv3.NewDecoder(bytes.NewReader(data)); ; {
-		var node yamlv3.Node
-		if err := decoder.Decode(&node); errors.Is(err, io.EOF) {
-			break
-		} else if err != nil {
-			return nil, nil, err
-		}
+	nodes, err := input.NewReader(input.Resource).YAML(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, node := range nodes {
 		// The conversion is kubectl's, with its reading of yes, off and 010.
-		document, err := yamlv3.Marshal(&node)
+		document, err := yamlv3.Marshal(node)
 		if err == nil {
 			document, err = yaml.YAMLToJSONStrict(document)
 		}
@@ -88,7 +85,8 @@ func findResource(data []byte) (resource *v1.Postgresql, notes []string, err err
 	if resource.Spec.Source != nil {
 		return nil, nil, errors.New("spec.source: it works only on Kubernetes")
 	}
-	return resource, notes, resource.Validate().ToAggregate()
+	faults := resource.Validate()
+	return resource, notes, faults[:min(len(faults), faultLimit)].ToAggregate()
 }
 
 func kubernetesOnly(spec *v1.PostgresqlSpec) (notes []string) {

@@ -33,7 +33,7 @@ type Options struct {
 
 // Run runs a cluster until ctx ends, and then stops it cleanly.
 func Run(ctx context.Context, options Options, out io.Writer) error {
-	resource, notes, err := ReadResource(options.File)
+	resource, notes, err := ReadResource(ctx, options.File)
 	if err != nil {
 		return err
 	}
@@ -108,6 +108,10 @@ func launch(d *directory, resource *v1.Postgresql, keys compile.Keys, state desi
 	if err = errors.Join(err, os.MkdirAll(d.file("logs"), 0o700)); err != nil {
 		return nil, nil, err
 	}
+	login, err := d.renewLogin()
+	if err != nil {
+		return nil, nil, err
+	}
 	where, err := setStage(d.file("members"))
 	if err != nil {
 		return nil, nil, err
@@ -127,6 +131,7 @@ func launch(d *directory, resource *v1.Postgresql, keys compile.Keys, state desi
 		m := &member{logPath: d.file("logs", wanted.Name+".log"), orders: standalone.Orders{State: state, File: patroni.File{
 			Scope: d.Name, Name: wanted.Name, APIListen: address.API, PostgresListen: address.Postgres, Address: address,
 			Etcd: etcd, DataDir: filepath.Join(where.members, wanted.Name, "data"), BinDir: binDir,
+			Access: patroni.Access{Login: login},
 		}}}
 		m.start(where)
 		members = append(members, m)

@@ -99,6 +99,11 @@ func (r *Running) Password(user string) (string, error) {
 	return compile.Password(data), err
 }
 
+// Authority is the path of the CA that has signed the members' certificates.
+func (r *Running) Authority(user string) string {
+	return filepath.Join(r.Dir, "secrets", compile.SecretName(r.Name, user), "ca.crt")
+}
+
 // Passwords gives all that can be read.
 func (r *Running) Passwords() (passwords []string) {
 	for _, user := range compile.Logins(r.Resource) {

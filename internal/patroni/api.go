@@ -6,9 +6,11 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -21,10 +23,14 @@ type API struct {
 	ReadOnly bool
 	// Host is nil unless the member runs from a file.
 	Host Host
+	// Login guards the writes of a member that has no Host.
+	Login desired.Login
 
 	agent *agent.Agent
 	view  func() report.Cluster
 	later *restartTimer
+	// changing lets one change of the settings be decoded and judged at a time.
+	changing *sync.Mutex
 }
 
 // Host is what a member that runs from a file has besides its agent.
@@ -76,7 +82,7 @@ const defaultMaxLag = 1 << 20
 
 func (api API) profile() Profile {
 	if api.Host == nil {
-		return Profile{MaxLag: defaultMaxLag}
+		return Profile{Access: Access{Login: api.Login}, MaxLag: defaultMaxLag}
 	}
 	return api.Host.Profile()
 }
@@ -88,6 +94,11 @@ func (api API) Routes(a *agent.Agent, outer *http.ServeMux) {
 		api.later.changed = api.Host.NoteRestart
 	}
 	a.Register(collector{api})
+	outer.Handle("/", api.withHeaders(api.allRoutes()))
+}
+
+func (api API) allRoutes() *http.ServeMux {
+	api.changing = new(sync.Mutex)
 	mux := api.viewRoutes()
 	mux.HandleFunc("GET /elections", func(w http.ResponseWriter, r *http.Request) {
 		history, err := api.elections(r.Context())
@@ -97,19 +108,25 @@ func (api API) Routes(a *agent.Agent, outer *http.ServeMux) {
 		history, err := api.elections(r.Context())
 		respond(w, describeHistory(history), err)
 	})
-	mux.HandleFunc("GET /config", api.fromFile(func(w http.ResponseWriter, r *http.Request) {
-		tree, err := api.Host.Settings(r.Context())
-		respond(w, tree, err)
-	}))
+	mux.HandleFunc("GET /config", api.fromFile(api.showSettings))
 	for route, handler := range map[string]http.HandlerFunc{
 		"PATCH /config": api.fromFile(api.changeSettings), "PUT /config": api.fromFile(api.changeSettings),
 		"POST /switchover": api.changeLeader, "POST /failover": api.changeLeader, "DELETE /switchover": api.fromFile(api.cancelSwitchover),
 		"POST /restart": api.restart, "DELETE /restart": api.cancelRestart,
 		"POST /reload": api.fromFile(api.reload), "POST /reinitialize": api.reinitialize,
 	} {
-		mux.HandleFunc(route, api.guard(handler))
+		mux.HandleFunc(route, api.guard(receive(handler)))
 	}
-	outer.Handle("/", api.withHeaders(mux))
+	return mux
+}
+
+// showSettings keeps the secrets among them from a caller who may not write.
+func (api API) showSettings(w http.ResponseWriter, r *http.Request) {
+	tree, err := api.Host.Settings(r.Context())
+	if api.refuseWriter(r) != nil {
+		tree = withoutSecrets(tree)
+	}
+	respond(w, tree, err)
 }
 
 // Viewer serves only the routes that need nothing but a view of the cluster.

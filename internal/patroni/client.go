@@ -38,7 +38,7 @@ func (c Client) Call(ctx context.Context, method, address, path, body string, re
 	if response.StatusCode != http.StatusOK {
 		err = fmt.Errorf("the answer is %s", response.Status)
 	} else if err == nil {
-		err = DecodeJSON(data, reply)
+		err = decodeBody(data, reply)
 	}
 	if err != nil {
 		return fmt.Errorf("%s %s: %w", method, request.URL, err)

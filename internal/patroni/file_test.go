@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/howdah-pg/howdah/internal/input"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -155,7 +156,7 @@ func TestABadFileIsRefusedByKey(t *testing.T) {
 
 // stored gives settings as the members get them, through JSON.
 func stored(t *testing.T, text string) Settings {
-	tree, _, err := parseYAML([]byte(text))
+	tree, _, err := parseYAML(input.NewReader(input.Member), []byte(text))
 	data, _ := json.Marshal(tree)
 	tree = nil
 	err = errors.Join(err, DecodeJSON(data, &tree))

@@ -17,10 +17,12 @@ const (
 	Unsupported Verdict = "unsupported"
 	Missing     Verdict = "missing"
 	Invalid     Verdict = "invalid"
+	// ReadOnly is the verdict on a REST API that has no guard.
+	ReadOnly Verdict = "read-only"
 )
 
 // Fatal reports whether the verdict stops the member from running.
-func (v Verdict) Fatal() bool { return v != Honoured && v != Meaningless }
+func (v Verdict) Fatal() bool { return v == Unsupported || v == Missing || v == Invalid }
 
 // Finding is the verdict on one key.
 type Finding struct {
@@ -60,7 +62,10 @@ func (f Findings) Notable() Findings {
 	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return finding.Why == "" || finding.Part })
 }
 
-// Err names every fatal finding, or is nil.
+// causeLimit is how many findings one error names.
+const causeLimit = 100
+
+// Err names the fatal findings, or is nil.
 func (f Findings) Err() error {
 	var causes []string
 	for _, finding := range f.Notable() {
@@ -70,6 +75,9 @@ func (f Findings) Err() error {
 	}
 	if causes == nil {
 		return nil
+	}
+	if more := len(causes) - causeLimit; more > 0 {
+		causes = append(causes[:causeLimit], fmt.Sprintf("and %d more", more))
 	}
 	return errors.New(strings.Join(causes, "; "))
 }

@@ -1,12 +1,14 @@
 package patroni
 
 import (
+	"context"
 	"fmt"
-	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"github.com/howdah-pg/howdah/internal/input"
 )
 
 // SizeLimit bounds a file or a request's body.
@@ -39,27 +41,48 @@ func NewSource(path string) Source {
 	return source
 }
 
+// Load is Read that gives up when ctx ends, or after the limit of time.
+func (s Source) Load(ctx context.Context) (File, Findings, error) {
+	type judged struct {
+		file     File
+		findings Findings
+	}
+	result, err := input.Within(ctx, input.Member.Time, func() (judged, error) {
+		file, findings, err := s.Read()
+		return judged{file, findings}, err
+	})
+	return result.file, result.findings, err
+}
+
 // Read fails only if the source cannot be read. Its findings may include fatal ones.
 func (s Source) Read() (File, Findings, error) {
-	tree, findings, err := s.load()
+	limited := input.NewReader(input.Member)
+	tree, findings, err := s.load(limited)
 	if err != nil {
 		return File{}, nil, err
 	}
-	overrides, origins, unused := s.overrides()
+	overrides, origins, unused, err := s.overrides(limited)
+	if err != nil {
+		return File{}, nil, err
+	}
 	root := newSection("", Merge(tree, overrides))
 	file := readRoot(root)
-	for _, finding := range root.findings() {
+	for _, finding := range root.findings(withParts) {
 		if variable := origins[finding.Key]; variable != "" {
 			finding.Key += " (" + variable + ")"
 		}
 		findings = append(findings, finding)
 	}
+	if !file.Access.guarded() {
+		why := "the member runs, but writes such as a switchover are refused; " + howToAllowWrites
+		findings = append(findings, Finding{Key: "restapi", Verdict: ReadOnly, Why: why})
+	}
 	return file, append(findings, unused...).sorted(), nil
 }
 
-func (s Source) load() (tree Tree, findings Findings, err error) {
+func (s Source) load(limited *input.Reader) (tree Tree, findings Findings, err error) {
 	if s.Path == "" {
-		if tree, findings, err = parseYAML([]byte(s.Variables[wholeVariable])); err != nil {
+		if tree, findings, err = parseYAML(limited, []byte(s.Variables[wholeVariable])); err != nil {
 			err = fmt.Errorf("%s: %w", wholeVariable, err)
 		}
 		return tree, findings, err
@@ -82,7 +105,7 @@ func (s Source) load() (tree Tree, findings Findings, err error) {
 		if err != nil {
 			return nil, nil, err
 		}
-		next, found, err := parseYAML(data)
+		next, found, err := parseYAML(limited, data)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", name, err)
 		}
@@ -105,15 +128,4 @@ func nullKeys(tree Tree, path string) (keys []string) {
 	return keys
 }
 
-func readLimited(name string) ([]byte, error) {
-	input, err := os.Open(name)
-	if err != nil {
-		return nil, err
-	}
-	defer input.Close()
-	data, err := io.ReadAll(io.LimitReader(input, SizeLimit+1))
-	if len(data) > SizeLimit {
-		return nil, fmt.Errorf("%s is larger than 1 MiB", name)
-	}
-	return data, err
-}
+func readLimited(name string) ([]byte, error) { return input.ReadFile(name, SizeLimit) }

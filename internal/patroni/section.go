@@ -19,33 +19,58 @@ type section struct {
 	asked    map[string]bool
 	children map[string]*section
 	found    Findings
+	// refused holds the keys that have a fatal finding.
+	refused map[string]bool
 }
 
 func newSection(path string, tree Tree) *section {
-	return &section{path: path, tree: tree, asked: map[string]bool{}, children: map[string]*section{}}
+	return &section{
+		path: path, tree: tree,
+		asked: map[string]bool{}, refused: map[string]bool{}, children: map[string]*section{},
+	}
 }
 
+// detail says whether the keys within a judged mapping get findings of their own.
+type detail bool
+
+const (
+	withParts    detail = true
+	withoutParts detail = false
+)
+
 // findings ends the reading of a section and of all below it.
-func (s *section) findings() Findings {
+func (s *section) findings(parts detail) Findings {
 	all := slices.Clone(s.found)
+	first := map[string]Finding{}
+	for _, finding := range slices.Backward(s.found) {
+		first[finding.Key] = finding
+	}
 	for _, key := range s.keys() {
-		finding := Finding{Key: s.path + key, Verdict: Honoured}
-		at := slices.IndexFunc(s.found, func(f Finding) bool { return f.Key == finding.Key })
-		switch child := s.children[key]; {
-		case at >= 0:
-			all = append(all, s.found[at].parts(s.tree[key])...)
-			continue
-		case child != nil && len(child.tree) > 0:
-			continue
-		case !s.asked[key]:
-			finding.Verdict, finding.Why = Meaningless, "Patroni has no such key in this place, and passes over it too"
+		finding, judged := first[s.path+key]
+		if !judged {
+			if child := s.children[key]; child != nil && len(child.tree) > 0 {
+				continue
+			}
+			finding = s.usualFinding(key)
+			all = append(all, finding)
 		}
-		all = append(append(all, finding), finding.parts(s.tree[key])...)
+		if parts == withParts {
+			all = append(all, finding.parts(s.tree[key])...)
+		}
 	}
 	for _, child := range s.children {
-		all = append(all, child.findings()...)
+		all = append(all, child.findings(parts)...)
 	}
 	return all.sorted()
+}
+
+// usualFinding is that of a key of which nothing was remarked.
+func (s *section) usualFinding(key string) Finding {
+	if s.asked[key] {
+		return Finding{Key: s.path + key, Verdict: Honoured}
+	}
+	const why = "Patroni has no such key in this place, and passes over it too"
+	return Finding{Key: s.path + key, Verdict: Meaningless, Why: why}
 }
 
 func (s *section) keys() []string { return slices.Sorted(maps.Keys(s.tree)) }
@@ -60,9 +85,11 @@ func (s *section) get(key string) any {
 // judge keeps only the first cause for a key, since later ones follow from it.
 func (s *section) judge(key string, verdict Verdict, why string) {
 	s.asked[key] = true
-	if !slices.ContainsFunc(s.found, func(f Finding) bool { return f.Verdict.Fatal() && f.Key == s.path+key }) {
-		s.found = append(s.found, Finding{Key: s.path + key, Verdict: verdict, Why: why})
+	if s.refused[key] {
+		return
 	}
+	s.refused[key] = verdict.Fatal()
+	s.found = append(s.found, Finding{Key: s.path + key, Verdict: verdict, Why: why})
 }
 
 func (s *section) refuse(key, format string, args ...any) {

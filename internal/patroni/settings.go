@@ -8,6 +8,7 @@ import (
 	"math"
 	"path/filepath"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 	"strings"
 	"time"
@@ -44,7 +45,7 @@ type Postgres struct {
 // ReadSettings judges the cluster-wide settings.
 func ReadSettings(tree Tree) (Settings, Findings) {
 	s := newSection("", tree)
-	return readSettings(s), s.findings()
+	return readSettings(s), s.findings(withoutParts)
 }
 
 func readSettings(s *section) Settings {
@@ -151,8 +152,10 @@ func readShared(s *section, own bool) Postgres {
 		s.unsupported("a member's settings do not depend on its role", key+"_primary", key+"_replica", key+"_standby_leader")
 	}
 	methods := append(s.words("create_replica_methods"), s.words("create_replica_method")...)
+	slices.Sort(methods)
 	for _, key := range s.keys() {
-		if key == "basebackup" || strings.HasPrefix(key, "create_replica_method") || slices.Contains(methods, key) {
+		_, isMethod := slices.BinarySearch(methods, key)
+		if key == "basebackup" || strings.HasPrefix(key, "create_replica_method") || isMethod {
 			s.inert("every copy is made by pg_basebackup, with options of the agent's", key)
 		}
 	}
@@ -208,7 +211,8 @@ func (s *section) mappings() []string {
 		}
 		for _, field := range fields {
 			if pattern, is := strings.CutPrefix(strings.Trim(field, `"`), "/"); is {
-				if _, err := regexp.Compile(pattern); err != nil {
+				// Compiling would spell out each repetition, which a short pattern can make huge.
+				if _, err := syntax.Parse(pattern, syntax.Perl); err != nil {
 					s.refuse(item("pg_ident", i), "%v", err)
 				}
 			}

@@ -5,13 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"regexp"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/howdah-pg/howdah/internal/input"
 )
 
 // Tree is a mapping from a file or from JSON. A value is a Tree, a []any, a
@@ -33,22 +34,17 @@ var (
 	booleanWord = regexp.MustCompile(`^(yes|Yes|YES|no|No|NO|true|True|TRUE|false|False|FALSE|on|On|ON|off|Off|OFF)$`)
 )
 
-// nodeLimit bounds what aliases can expand to.
-const nodeLimit = 200_000
-
 // parseYAML reads text that holds one mapping, or nothing. Its findings are of
 // repeated keys.
-func parseYAML(data []byte) (Tree, Findings, error) {
+func parseYAML(limited *input.Reader, data []byte) (Tree, Findings, error) {
+	documents, err := limited.YAML(data)
+	if err != nil {
+		return nil, nil, err
+	}
 	var tree Tree
 	var reader yamlReader
-	for decoder := yaml.NewDecoder(bytes.NewReader(data)); ; {
-		var document yaml.Node
-		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return tree, reader.found, nil
-		} else if err != nil {
-			return nil, nil, err
-		}
-		value, err := reader.value(document.Content[0], "", 0)
+	for _, document := range documents {
+		value, err := reader.value(document.Content[0], "")
 		mapping, ok := value.(Tree)
 		switch {
 		case err != nil:
@@ -62,28 +58,25 @@ func parseYAML(data []byte) (Tree, Findings, error) {
 			tree = mapping
 		}
 	}
+	return tree, reader.found, nil
 }
 
-// yamlReader turns nodes into the values of a Tree.
+// yamlReader turns nodes, which package input has measured, into the values of a Tree.
 type yamlReader struct {
-	nodes int
 	found Findings
 }
 
-func (r *yamlReader) value(node *yaml.Node, path string, depth int) (any, error) {
-	if r.nodes++; r.nodes > nodeLimit || depth > 32 {
-		return nil, fmt.Errorf("line %d: the file holds more than %d values, or nests more than 32 deep", node.Line, nodeLimit)
-	}
+func (r *yamlReader) value(node *yaml.Node, path string) (any, error) {
 	switch bare := node.Style == 0; {
 	case node.Kind == yaml.AliasNode:
-		return r.value(node.Alias, path, depth+1)
+		return r.value(node.Alias, path)
 	case node.Kind == yaml.MappingNode:
-		return r.mapping(node, path, depth+1)
+		return r.mapping(node, path)
 	case node.Kind == yaml.SequenceNode:
 		list := make([]any, len(node.Content))
 		for i, entry := range node.Content {
 			var err error
-			if list[i], err = r.value(entry, path, depth+1); err != nil {
+			if list[i], err = r.value(entry, path); err != nil {
 				return nil, err
 			}
 		}
@@ -100,14 +93,14 @@ func (r *yamlReader) value(node *yaml.Node, path string, depth int) (any, error)
 	return node.Value, nil
 }
 
-func (r *yamlReader) mapping(node *yaml.Node, path string, depth int) (Tree, error) {
+func (r *yamlReader) mapping(node *yaml.Node, path string) (Tree, error) {
 	tree, inherited := Tree{}, Tree{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := pair[0]
 		if key.Kind != yaml.ScalarNode {
 			return nil, fmt.Errorf("line %d: a key must be a plain word; is this a template that was not filled in?", key.Line)
 		}
-		value, err := r.value(pair[1], path+key.Value+".", depth)
+		value, err := r.value(pair[1], path+key.Value+".")
 		if err != nil {
 			return nil, err
 		}

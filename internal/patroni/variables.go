@@ -1,9 +1,12 @@
 package patroni
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/howdah-pg/howdah/internal/input"
 )
 
 // variableSections maps the start of a variable's name to its section. The rest,
@@ -27,9 +30,12 @@ var postgresVariables = []string{"listen", "connect_address", "proxy_address", "
 
 // overrides gives the variables as a tree, the variable behind each key, and
 // findings for those that stand for no key.
-func (s Source) overrides() (tree Tree, origins map[string]string, unused Findings) {
+func (s Source) overrides(limited *input.Reader) (tree Tree, origins map[string]string, unused Findings, err error) {
 	origins = map[string]string{}
 	for _, variable := range slices.Sorted(maps.Keys(s.Variables)) {
+		if len(variable) > input.KeyLimit {
+			return nil, nil, nil, fmt.Errorf("%.40s...: the name is longer than %d bytes", variable, input.KeyLimit)
+		}
 		path := s.pathOf(strings.TrimPrefix(variable, variablePrefix))
 		if variable == wholeVariable && s.Path == "" {
 			continue
@@ -41,16 +47,19 @@ func (s Source) overrides() (tree Tree, origins map[string]string, unused Findin
 		var value any = s.Variables[variable]
 		switch path[len(path)-1] {
 		case "hosts", "allowlist", "options":
-			value = parseInline(s.Variables[variable], "[", "]")
+			value, err = parseInline(limited, s.Variables[variable], "[", "]")
 		case "http_extra_headers", "https_extra_headers":
-			value = parseInline(s.Variables[variable], "{", "}")
+			value, err = parseInline(limited, s.Variables[variable], "{", "}")
+		}
+		if err != nil {
+			return nil, nil, nil, fmt.Errorf("%s: %w", variable, err)
 		}
 		for _, key := range slices.Backward(path) {
 			value = Tree{key: value}
 		}
 		tree = Merge(tree, value.(Tree))
 	}
-	return tree, origins, unused
+	return tree, origins, unused, nil
 }
 
 func (s Source) pathOf(name string) []string {
@@ -76,14 +85,17 @@ func (s Source) pathOf(name string) []string {
 }
 
 // parseInline reads a YAML list or mapping whose brackets may be left out. Other
-// text is returned as it is, for its key to judge.
-func parseInline(text, opening, closing string) any {
+// text is returned as it is, for its key to judge. It fails only at a limit.
+func parseInline(limited *input.Reader, text, opening, closing string) (any, error) {
 	for _, attempt := range []string{text, opening + text + closing} {
-		tree, _, _ := parseYAML([]byte("value:\n  " + strings.ReplaceAll(attempt, "\n", "\n  ")))
+		tree, _, err := parseYAML(limited, []byte("value:\n  "+strings.ReplaceAll(attempt, "\n", "\n  ")))
+		if exceedsLimit(err) {
+			return nil, err
+		}
 		switch value := tree["value"].(type) {
 		case []any, Tree:
-			return value
+			return value, nil
 		}
 	}
-	return text
+	return text, nil
 }

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"strings"
 	"time"
@@ -18,23 +17,6 @@ import (
 
 // requestLimit is how long a change of leader or a restart is waited for.
 const requestLimit = time.Minute
-
-// readBody gives a JSON object, which may be absent or empty only if optional.
-func readBody(r *http.Request, optional bool) (*section, error) {
-	if !optional && r.ContentLength == 0 && r.Header.Get("Content-Length") == "" {
-		return nil, refusal{http.StatusLengthRequired, "a body is required"}
-	}
-	data, err := io.ReadAll(io.LimitReader(r.Body, SizeLimit+1))
-	var tree Tree
-	switch {
-	case len(data) > SizeLimit:
-		return nil, refusal{http.StatusRequestEntityTooLarge, "the body must be at most 1 MiB"}
-	case optional && len(data) == 0:
-	case err != nil || DecodeJSON(data, &tree) != nil || len(tree) == 0 && !optional:
-		return nil, refusal{http.StatusBadRequest, "the body must be a JSON object with at least one key"}
-	}
-	return newSection("", tree), nil
-}
 
 // badRequest names what was wrong with the keys that were read, or is nil.
 func badRequest(body *section) error {
@@ -142,12 +124,22 @@ func (api API) awaitLeader(w http.ResponseWriter, r *http.Request, request ha.Re
 }
 
 func (api API) changeSettings(w http.ResponseWriter, r *http.Request) {
+	tree, err := api.storeSettings(r)
+	respond(w, tree, err)
+}
+
+func (api API) storeSettings(r *http.Request) (Tree, error) {
+	api.changing.Lock()
+	defer api.changing.Unlock()
 	body, err := readBody(r, false)
 	if err != nil {
-		fail(w, err)
-		return
+		return nil, err
 	}
-	tree, err := api.Host.ChangeSettings(r.Context(), func(old Tree) (Tree, error) {
+	if holdsHidden(body.tree) {
+		return nil, refusal{http.StatusBadRequest, "the body holds " + hidden + " in place of a value; " +
+			"read the settings again as a caller who may write"}
+	}
+	return api.Host.ChangeSettings(r.Context(), func(old Tree) (Tree, error) {
 		tree := Merge(old, body.tree)
 		if r.Method == http.MethodPut {
 			tree = Merge(nil, body.tree)
@@ -166,7 +158,6 @@ func (api API) changeSettings(w http.ResponseWriter, r *http.Request) {
 		}
 		return tree, nil
 	})
-	respond(w, tree, err)
 }
 
 func (api API) reload(w http.ResponseWriter, _ *http.Request) {

@@ -24,7 +24,7 @@ const pauseLimit = 2 * time.Minute
 // Adopt pauses the Patroni cluster whose primary is on this host, and stores what
 // the agents need to take it over. It changes nothing if they could not.
 func Adopt(ctx context.Context, source patroni.Source, out io.Writer) error {
-	file, findings, err := source.Read()
+	file, findings, err := source.Load(ctx)
 	if err = errors.Join(err, findings.Err()); err != nil {
 		return err
 	}
@@ -36,6 +36,11 @@ func Adopt(ctx context.Context, source patroni.Source, out io.Writer) error {
 	m := newMember(file, config)
 	if _, _, err := m.survey(ctx, out); err != nil {
 		return fmt.Errorf("nothing was changed: %w", err)
+	}
+	for _, finding := range findings {
+		if finding.Verdict == patroni.ReadOnly {
+			fmt.Fprintln(out, finding)
+		}
 	}
 	if err := file.Client.Call(ctx, http.MethodPatch, file.Address.API, "/config", `{"pause": true}`, new(patroni.Tree)); err != nil {
 		return fmt.Errorf("pause Patroni: %w", err)

@@ -13,7 +13,7 @@ import (
 
 // Orders tell a member that another program has started what to be.
 type Orders struct {
-	// File says where it runs. Its settings are not used.
+	// File says where it runs, and has the login for writes. Its settings are not used.
 	File  patroni.File
 	State desired.State
 }
@@ -30,7 +30,7 @@ func RunChild(ctx context.Context, parent io.Reader) error {
 	if err != nil {
 		return err
 	}
-	config.Routes = patroni.API{Scope: orders.File.Scope}.Routes
+	config.Routes = patroni.API{Scope: orders.File.Scope, Login: orders.File.Access.Login}.Routes
 	running, err := agent.New(config, orders.State)
 	if err != nil {
 		return err

@@ -7,11 +7,14 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/howdah-pg/howdah/internal/input"
 )
 
+// SizeLimit is the most bytes of input.
+var SizeLimit = input.Export.Size
+
 const (
-	// SizeLimit is the most bytes of input.
-	SizeLimit = 32 << 20
 	// OldName stands for a cluster's old name in Options.Name.
 	OldName = "{name}"
 
@@ -68,9 +71,6 @@ type report struct{ notes, faults []Remark }
 
 // Import converts every manifest of a file, or none.
 func Import(data []byte, options Options) Result {
-	if len(data) > SizeLimit {
-		return Result{Faults: []Remark{{Line: 1, Text: fmt.Sprintf("the input is larger than %d MiB; import it in parts", SizeLimit>>20)}}}
-	}
 	var r report
 	var manifests []*value
 	for _, document := range parse(data, &r) {

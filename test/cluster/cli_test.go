@@ -31,7 +31,7 @@ func TestTheCommandLineRescuesAgentsWithALogin(t *testing.T) {
 	type verb func(cli.Target, *cli.Terminal) error
 	try := func(login string, code int, want string, do verb) error {
 		var out strings.Builder
-		target, err := cli.OpenAgents("lab", []string{standby.IP + ":8008"}, login)
+		target, err := cli.OpenAgents("lab", []string{standby.IP + ":8008"}, cli.AgentAccess{LoginFile: login})
 		if err == nil {
 			err = do(target, &cli.Terminal{Out: &out, Err: &out, Yes: true, Timeout: wait.Patience})
 		}

@@ -98,7 +98,7 @@ func (c *Cluster) Add() *Member {
 	}
 	file := fmt.Sprintf(`scope: lab
 name: %s
-restapi: {listen: "%s:8008", connect_address: "%[2]s:8008"}
+restapi: {listen: "%s:8008", connect_address: "%[2]s:8008", allowlist: [%[9]s, %[2]s]}
 etcd3: {hosts: "%s"}
 bootstrap:
   dcs: {%s}
@@ -114,7 +114,7 @@ postgresql:
   pg_hba: [host replication replicator all scram-sha-256, host all all all scram-sha-256, local all all trust]
   parameters: {unix_socket_directories: %s}
 tags: {%s}
-`, m.Name, m.IP, strings.TrimPrefix(c.Etcd.URL, "http://"), c.Options.Settings, m.DataDir, c.Options.BinDir, m.Dir, tags)
+`, m.Name, m.IP, strings.TrimPrefix(c.Etcd.URL, "http://"), c.Options.Settings, m.DataDir, c.Options.BinDir, m.Dir, tags, c.Network.Gateway)
 	if err := os.WriteFile(m.File(), []byte(file), 0o644); err != nil {
 		c.t.Fatal(err)
 	}

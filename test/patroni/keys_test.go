@@ -54,7 +54,8 @@ func TestWritesNeedACertificateAndAnAllowedAddress(t *testing.T) {
 	for _, m := range c.Members {
 		ca, both := put(t, m, "ca.pem", authority.Cert), put(t, m, "both.pem", pair.Cert+pair.Key)
 		check(t, m.Command("install", "-m", "600", both, "private.pem").Run())
-		edit(t, m, "restapi: {", fmt.Sprintf("restapi: {certfile: %s, cafile: %s, verify_client: optional, allowlist: [192.0.2.0/24], ", both, ca),
+		edit(t, m, "restapi: {", fmt.Sprintf("restapi: {certfile: %s, cafile: %s, verify_client: optional, ", both, ca),
+			"allowlist: ["+c.Network.Gateway, "allowlist: [192.0.2.0/24",
 			"parameters: {", fmt.Sprintf("parameters: {ssl: on, ssl_cert_file: %s, ssl_key_file: %s/private.pem, ", both, m.Dir),
 			"lab-replicator", "lab-replicator, sslmode: verify-full, sslrootcert: "+ca)
 		m.Start()
