@@ -81,7 +81,7 @@ func sourceServer(p *v1.Postgresql) *v1.Server {
 // source has credentials only for as long as members need them.
 func (p *pass) source(ctx context.Context) *desired.Source {
 	spec := p.Spec.Source
-	if spec == nil {
+	if spec == nil || spec.Empty {
 		return nil
 	}
 	source := &desired.Source{Standby: spec.Standby}

@@ -185,8 +185,11 @@ type Restore struct {
 // Source is where a new cluster's data comes from. Unless the cluster is a
 // standby, it has no effect once there is data.
 //
-// +kubebuilder:validation:XValidation:rule="[has(self.backup), has(self.cluster), has(self.server)].filter(x, x).size() == 1",message="must have one of backup, cluster and server"
+// +kubebuilder:validation:XValidation:rule="[has(self.backup), has(self.cluster), has(self.server), has(self.empty) && self.empty].filter(x, x).size() == 1",message="must have one of backup, cluster and server, or empty: true"
 type Source struct {
+	// Empty asks for an empty cluster, even if its storages hold backups under its name.
+	// With no source at all, a new cluster waits when it finds such backups.
+	Empty  bool          `json:"empty,omitempty"`
 	Backup *BackupSource `json:"backup,omitempty"`
 	// Cluster is a running Postgresql in this namespace.
 	// +kubebuilder:validation:MaxLength=52

@@ -112,13 +112,27 @@ func (t Target) validate(path *field.Path) (errs field.ErrorList) {
 	return append(errs, validateOptional(path.Child("restorePoint"), t.RestorePoint)...)
 }
 
+// origins counts the fields that say where the data comes from.
+func (s *Source) origins() (count int) {
+	for _, given := range []bool{s.Backup != nil, s.Cluster != "", s.Server != nil, s.Empty} {
+		if given {
+			count++
+		}
+	}
+	return count
+}
+
 func (p *Postgresql) validateSource(path *field.Path) (errs field.ErrorList) {
 	s := p.Spec.Source
 	switch {
 	case s == nil:
 		return nil
-	case (s.Backup != nil) == (s.Cluster != "" || s.Server != nil), s.Cluster != "" && s.Server != nil:
-		return field.ErrorList{field.Forbidden(path, "must have one of backup, cluster and server")}
+	case s.origins() != 1:
+		return field.ErrorList{field.Forbidden(path, "must have one of backup, cluster and server, or empty: true")}
+	case s.Empty && s.Standby:
+		return field.ErrorList{field.Forbidden(path.Child("standby"), "an empty cluster has nothing to follow")}
+	case s.Empty && s.Import != nil:
+		return field.ErrorList{field.Forbidden(path.Child("import"), "an empty cluster has nothing to import")}
 	case s.Import != nil && (s.Backup != nil || s.Standby):
 		return field.ErrorList{field.Forbidden(path.Child("import"), "needs a running source, and cannot be a standby")}
 	case s.Cluster == p.Name:
