@@ -12,6 +12,11 @@ type termState struct {
 	detached bool
 	fencedAt Instant
 
+	// In the election of a restore in place.
+	archival Archival
+	// yielded says that the restoring member lets the others finish this election.
+	yielded bool
+
 	// As a candidate.
 	decidableAt, chosenAt Instant
 	fetchingFrom          string

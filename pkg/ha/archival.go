@@ -1,0 +1,23 @@
+package ha
+
+// Archival is a member's work of archiving the history that a restore in place leaves.
+type Archival struct {
+	// End is where that history ends. It is zero if the member has no such work.
+	End     Position `json:"end,omitzero"`
+	Done    bool     `json:"done,omitempty"`
+	Failure string   `json:"failure,omitempty"`
+}
+
+// Pending reports whether the WAL up to End is to be archived now.
+func (a Archival) Pending() bool { return a.End != (Position{}) && !a.Done && a.Failure == "" }
+
+// restoreState is what a member knows of a restore in place whose data it has staged.
+type restoreState struct {
+	// holding is set while this member keeps an election open, so that the last
+	// WAL can be archived.
+	holding bool
+	// progressAt is when it began to hold, or last saw a member archiving.
+	progressAt Instant
+	// failure says why the restore was given up.
+	failure string
+}
