@@ -3381,6 +3381,11 @@ spec:
                     description: Cluster is a running Postgresql in this namespace.
                     maxLength: 52
                     type: string
+                  empty:
+                    description: |-
+                      Empty asks for an empty cluster, even if its storages hold backups under its name.
+                      With no source at all, a new cluster waits when it finds such backups.
+                    type: boolean
                   import:
                     description: Import, if present, copies by dump and restore, and
                       so works from an older version.
@@ -3555,9 +3560,10 @@ spec:
                     type: boolean
                 type: object
                 x-kubernetes-validations:
-                - message: must have one of backup, cluster and server
-                  rule: '[has(self.backup), has(self.cluster), has(self.server)].filter(x,
-                    x).size() == 1'
+                - message: 'must have one of backup, cluster and server, or empty:
+                    true'
+                  rule: '[has(self.backup), has(self.cluster), has(self.server), has(self.empty)
+                    && self.empty].filter(x, x).size() == 1'
               storage:
                 default: {}
                 description: |-
@@ -4114,6 +4120,33 @@ spec:
                   required:
                   - name
                   - role
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
+              notices:
+                description: Notices are what a person should know of a cluster that
+                  goes on serving.
+                items:
+                  description: Notice lasts for as long as what it describes.
+                  properties:
+                    members:
+                      description: Members are those that report it. There are none
+                        if it is the operator's own.
+                      items:
+                        type: string
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    message:
+                      type: string
+                    reason:
+                      type: string
+                    warning:
+                      description: Warning is true if one of Howdah's promises does
+                        not hold meanwhile.
+                      type: boolean
+                  required:
+                  - message
+                  - reason
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
