@@ -16,6 +16,8 @@ type Backup struct {
 	KeepAge   time.Duration `json:"keepAge,omitempty"`
 	// DropWAL lets a member give up unarchived WAL rather than fill its volume.
 	DropWAL bool `json:"dropWAL,omitempty"`
+	// StartEmpty lets initdb run whatever the storages hold.
+	StartEmpty bool `json:"startEmpty,omitempty"`
 }
 
 // Storage is a place for the archives of one cluster's name.

@@ -76,3 +76,13 @@ type Backup struct {
 	Pieces         int   `json:"pieces"`
 	ManifestPieces int   `json:"manifestPieces"`
 }
+
+// The reasons of notices about a cluster's first data.
+const (
+	// BackupsFound and StorageUnreadable say why a cluster with no source does not run initdb.
+	BackupsFound      NoticeReason = "BackupsFound"
+	StorageUnreadable NoticeReason = "StorageUnreadable"
+	// SourceChanged and SourceUnchecked say that an import may lack some of its source's data.
+	SourceChanged   NoticeReason = "SourceChanged"
+	SourceUnchecked NoticeReason = "SourceUnchecked"
+)

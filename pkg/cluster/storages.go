@@ -9,6 +9,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/compile"
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/pki"
+	"github.com/howdah-pg/howdah/internal/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
@@ -27,6 +28,7 @@ func (p *pass) backup(ctx context.Context) (backup desired.Backup) {
 		return backup
 	}
 	backup = desired.Backup{KeepCount: int(spec.Retention.Count), KeepAge: spec.Retention.Age.Or(0), DropWAL: p.Spec.Unsafe.DropUnarchivedWAL}
+	backup.StartEmpty = p.Spec.Source != nil && p.Spec.Source.Empty
 	for i, s := range spec.Storages {
 		backup.Storages = append(backup.Storages, p.storage(ctx, fmt.Sprintf("spec.backup.storages[%d]", i), s.Location, compile.Storage(s.Name, s.Location, p.Namespace, p.Name)))
 	}
@@ -98,4 +100,15 @@ func (p *pass) source(ctx context.Context) *desired.Source {
 		source.Server = &server
 	}
 	return source
+}
+
+// awaitsSource says why a cluster that has no data yet does not run initdb, if it does not.
+func awaitsSource(status *v1.PostgresqlStatus) cause {
+	for _, notice := range status.Notices {
+		switch report.NoticeReason(notice.Reason) {
+		case report.BackupsFound, report.StorageUnreadable:
+			return cause{notice.Reason, notice.Message}
+		}
+	}
+	return cause{}
 }

@@ -21,3 +21,21 @@ type restoreState struct {
 	// failure says why the restore was given up.
 	failure string
 }
+
+// Archival gives this member's work. While that is pending, the caller sends the
+// member's WAL up to its End to every storage, and then calls Archived.
+func (m *Machine) Archival() Archival { return m.term.archival }
+
+// Archived ends the pending Archival of a term. The failure is empty if every
+// storage now has the WAL up to end.
+func (m *Machine) Archived(term Term, end Position, failure string) {
+	if term == m.record.Term && end == m.term.archival.End {
+		m.term.archival = Archival{End: end, Done: failure == "", Failure: failure}
+	}
+}
+
+// HoldsRestore reports whether the data that was staged for a restore is still in
+// use. If it is not, and the restore has not failed, the data must be staged again.
+func (m *Machine) HoldsRestore(sequence uint64) bool {
+	return m.staged == sequence || m.volume.Restore == sequence
+}

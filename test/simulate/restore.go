@@ -1,0 +1,62 @@
+package simulate
+
+import (
+	"slices"
+	"time"
+
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// storage stands for the archive, as far as a restore in place adds to it.
+type storage struct {
+	// archived are the histories that members have sent.
+	archived []ha.History
+	// restores is the last restore whose primary the judge has seen open.
+	restores uint64
+}
+
+// tendRestore plays the archivers, and a person who asks again for a restore that
+// has failed, until the restore is done or withdrawn.
+func (w *world) tendRestore(restorer *node, to *storage) {
+	if restorer.restore <= w.store.record.Restores {
+		return
+	}
+	for _, n := range w.nodes {
+		if n.agent != nil && n.agent.machine.Archival().Pending() {
+			n.agent.archive(to)
+		}
+	}
+	if a := restorer.agent; a != nil && !a.machine.HoldsRestore(restorer.restore) && w.oneIn(10) {
+		restorer.stage()
+	}
+	w.after(100*time.Millisecond, func() { w.tendRestore(restorer, to) })
+}
+
+func (a *agent) archive(to *storage) {
+	n := a.node
+	term, end := a.machine.Status().Record.Term, a.machine.Archival().End
+	a.after(n.diskLatency(20*time.Millisecond), func() {
+		if !n.pg.wal.Contains(end) || n.oneIn(10) {
+			a.machine.Archived(term, end, "the storage failed")
+			return
+		}
+		n.tell("%s: archives up to %s", n.name, end)
+		to.archived = append(to.archived, ha.History{Forks: n.pg.wal.Forks, End: end})
+		a.machine.Archived(term, end, "")
+	})
+}
+
+// checkUndo is called when a primary opens. If its data is that of a restore in
+// place, the last acknowledged commit must have been archived.
+func (j *judge) checkUndo(n *node, in *storage) {
+	if n.pg.term <= j.newest || n.volume.Record.Restores == in.restores {
+		return
+	}
+	in.restores = n.volume.Record.Restores
+	holdsCommit := func(h ha.History) bool { return h.Contains(j.promised) }
+	// An earlier election, in async mode or by force, may have lost the commit.
+	lostBefore := slices.ContainsFunc(j.lossy, func(term ha.Term) bool { return j.promisedIn < term && term < n.pg.term })
+	if j.promised != (ha.Position{}) && !lostBefore && !slices.ContainsFunc(in.archived, holdsCommit) {
+		n.violate("lost commit: %s leads with restored data, and %s is in no archive", n.name, j.promised)
+	}
+}
