@@ -67,7 +67,8 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: PostgresqlBackup asks for one backup. Deleting it leaves the
+        description: |-
+          PostgresqlBackup asks for one backup, and runs once under its name. Deleting it leaves the
           backup in its storage.
         properties:
           apiVersion:
@@ -126,7 +127,8 @@ spec:
                 format: int32
                 type: integer
               phase:
-                description: Phase is Pending, Running, Completed, Failed or Expired.
+                description: Phase is Pending, Running, Completed, Failed, Expired
+                  or Skipped.
                 type: string
               restorable:
                 description: Restorable runs from its end to the next backup's, or
@@ -4329,6 +4331,20 @@ spec:
                   before the operator has seen the resource.
                 format: int64
                 type: integer
+              origin:
+                description: OriginStatus says where a cluster's data came from.
+                properties:
+                  accepted:
+                    description: Accepted is true once this resource has served the
+                      data.
+                    type: boolean
+                  source:
+                    description: Source describes the spec.source that made the data.
+                      It is empty while that is not known.
+                    type: string
+                required:
+                - accepted
+                type: object
               phase:
                 description: Phase sums up the conditions in a word.
                 type: string

@@ -44,7 +44,8 @@ func main() {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.AgentImage, "agent-image", "localhost/howdah/agent:dev", "image with the agent and the supervisor")
-	flags.StringVar(&options.PostgresImage, "postgres-image", "postgres:{version}", "image for resources that name none")
+	flags.StringVar(&options.PostgresImage, "postgres-image", "",
+		"image for resources that name none (default "+cluster.DefaultPostgresImage+" for new clusters, while others keep theirs)")
 	flags.StringVar(&options.PoolerImage, "pooler-image", "ghcr.io/cloudnative-pg/pgbouncer:1.26.1", "image of PgBouncer for poolers that name none")
 	flags.StringSliceVar(&options.Namespaces, "namespaces", nil, "namespaces to watch (default all)")
 	flags.BoolVar(&options.LeaderElection, "leader-elect", false, "let one of several operators work at a time; needs a pod")

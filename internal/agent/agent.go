@@ -50,6 +50,9 @@ type Agent struct {
 	machine  *ha.Machine
 	state    desired.State
 	revision string
+	// residence and madeUnder are kept on the volume.
+	residence residence
+	madeUnder string
 	// served is the certificate that PostgreSQL has last been told to load.
 	served   desired.KeyPair
 	view     postgres.View
@@ -74,9 +77,10 @@ func New(config Config, state desired.State) (*Agent, error) {
 	}
 	a.poolers.Changed = func() { a.post(func() {}) }
 	a.network = &peer.Network{
-		Log:   config.Log,
-		Heard: func(envelope *peer.Envelope) { a.post(func() { a.hear(envelope) }) },
-		Lost:  func(name string) { a.post(func() { a.machine.Lose(name) }) },
+		Log:    config.Log,
+		Admits: a.admits,
+		Heard:  func(envelope *peer.Envelope) { a.post(func() { a.hear(envelope) }) },
+		Lost:   func(name string) { a.post(func() { a.machine.Lose(name) }) },
 	}
 	if err := a.network.SetKeys(state.Internal); err != nil {
 		return nil, err
@@ -85,6 +89,9 @@ func New(config Config, state desired.State) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.residence = settleIn(&saved, config.Home(), config.Address, state.Holder)
+	a.madeUnder = saved.MadeUnder
+	a.noteOrigin(&saved.Record)
 	a.volume, a.members = files, newDirectory(saved.Addresses)
 	config.Seed = a.seed
 	if !state.IsArbiter(config.Name) {
@@ -94,6 +101,9 @@ func New(config Config, state desired.State) (*Agent, error) {
 		return nil, errors.Join(err, files.Close())
 	}
 	a.machine = ha.New(clock.Now(), config.Name, a.spec(&saved.Record), saved.Volume, rand.Uint64)
+	if saved.Home != a.residence.home {
+		a.machine.SaveAgain()
+	}
 	a.metrics = newMetrics(a)
 	return a, nil
 }
@@ -129,6 +139,10 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	if !left {
 		return nil
+	}
+	succeeded := a.reported.Leader != "" && a.reported.Leader != a.config.Name
+	if a.config.Departing != nil && !succeeded {
+		a.config.Departing(ctx)
 	}
 	a.flush(ctx)
 	return a.engine.Exit(ctx)

@@ -1,9 +1,11 @@
 package agent
 
 import (
+	"context"
 	"net"
 	"net/http"
 
+	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/postgres"
 	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/store"
@@ -21,6 +23,10 @@ type Config struct {
 	// Claim is the UID of the volume's claim, if it has one.
 	Claim string
 	Store store.Store
+	// Home gives the store's, or nothing before that is known. It does no I/O.
+	Home func() desired.Home
+	// Departing, if set, is called when the member has left and no other leads.
+	Departing func(context.Context)
 	// Archiver is the path of that program.
 	Archiver string
 }

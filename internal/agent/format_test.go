@@ -29,7 +29,7 @@ func TestLaterFormatsAreRefused(t *testing.T) {
 		if got, err := decodeRegistration([]byte(entry)); err == nil || !got.HasData {
 			t.Errorf("the registration %s gives %+v, %v", entry, got, err)
 		}
-		if _, err := DecodeAddress([]byte(entry)); err == nil {
+		if _, err := DecodeAddress([]byte(entry), ""); err == nil {
 			t.Errorf("the registration %s gives an address", entry)
 		}
 	}

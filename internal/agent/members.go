@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/clock"
+	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/peer"
 	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/volume"
@@ -23,6 +25,8 @@ const registrationFormat = 1
 type registration struct {
 	Format int `json:"format"`
 	report.Address
+	// Home is where the entry was written. In a copy of the store it is the original's.
+	Home desired.Home `json:"home,omitempty"`
 	// HasData keeps initdb from running if the record alone is lost.
 	HasData bool `json:"hasData,omitempty"`
 }
@@ -36,9 +40,13 @@ func decodeRegistration(value []byte) (entry registration, err error) {
 	return entry, err
 }
 
-// DecodeAddress reads a member's address from its stored registration.
-func DecodeAddress(value []byte) (report.Address, error) {
+// DecodeAddress reads a member's address from its stored registration, unless that was
+// copied from another home.
+func DecodeAddress(value []byte, home desired.Home) (report.Address, error) {
 	entry, err := decodeRegistration(value)
+	if home.Differs(entry.Home) {
+		return report.Address{}, errors.New("the registration was copied from another cluster")
+	}
 	return entry.Address, err
 }
 
@@ -64,6 +72,9 @@ func newDirectory(saved map[string]report.Address) directory {
 }
 
 func (a *Agent) hear(envelope *peer.Envelope) {
+	if !a.isFellow(envelope) {
+		return
+	}
 	name, d := envelope.Member.Name, &a.members
 	a.machine.Hear(clock.Now(), &envelope.Message)
 	if last := d.boots[name]; last != 0 && last != envelope.Sent.Boot {
@@ -80,12 +91,17 @@ func (a *Agent) hear(envelope *peer.Envelope) {
 func (a *Agent) announce(ctx context.Context) {
 	a.refreshSpec()
 	a.network.Send(ctx, a.peerAddresses(), func(to string) *peer.Envelope {
-		return &peer.Envelope{Message: a.machine.Message(to), Address: a.config.Address, Replayed: a.view.Replayed}
+		return &peer.Envelope{
+			Message: a.machine.Message(to), Home: a.residence.home, Address: a.config.Address, Replayed: a.view.Replayed,
+		}
 	})
 }
 
 func (a *Agent) save(held ha.Volume) {
-	state := volume.State{Name: a.config.Name, Claim: a.config.Claim, Volume: held, Addresses: maps.Clone(a.members.addresses)}
+	state := volume.State{
+		Name: a.config.Name, Claim: a.config.Claim, Volume: held, Addresses: maps.Clone(a.members.addresses),
+		Home: a.residence.home, Address: a.config.Address, CopiedFrom: a.residence.copiedFrom, MadeUnder: a.madeUnder,
+	}
 	go func() {
 		err := a.volume.Save(state)
 		a.post(func() {
@@ -132,9 +148,11 @@ func (a *Agent) register(ctx context.Context) error {
 		return err
 	}
 	own, err := ask(a, func() registration {
+		a.followHome()
 		a.readRegistrations(entries)
 		status := a.machine.Status()
-		return registration{registrationFormat, a.config.Address, status.Data != ha.DataEmpty && status.Record.SystemID != ""}
+		hasData := status.Data != ha.DataEmpty && status.Record.SystemID != ""
+		return registration{Format: registrationFormat, Address: a.config.Address, Home: a.residence.home, HasData: hasData}
 	})
 	if err != nil {
 		return err
@@ -157,7 +175,7 @@ func (a *Agent) readRegistrations(entries map[string][]byte) {
 		} else if entry.HasData {
 			d.withData = append(d.withData, name)
 		}
-		if err != nil {
+		if err != nil || !a.residence.trusts(entry) {
 			continue
 		}
 		if _, heard := a.machine.Peer(name); !heard {

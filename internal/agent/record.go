@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/clock"
+	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -18,21 +19,38 @@ func (a *Agent) readRecord(ctx context.Context, timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	document, err := a.config.Store.Get(ctx, store.Record)
-	var record *ha.Record
+	var record *storedRecord
 	if err == nil {
-		record, err = DecodeRecord(document.Value)
+		record, err = decodeStoredRecord(document.Value)
 	}
 	a.post(func() {
-		if a.noteStore(err) {
-			a.version = document.Version
+		if !a.noteStore(err) {
+			a.machine.ReadDone(clock.Now(), nil)
+			return
 		}
-		a.machine.ReadDone(clock.Now(), record)
+		a.version = document.Version
+		a.claimCopiedRecord(record)
+		a.machine.ReadDone(clock.Now(), &record.Record)
 	})
+}
+
+// storedRecord is a record together with the home at which it was written.
+type storedRecord struct {
+	ha.Record
+	Home desired.Home `json:"home,omitempty"`
 }
 
 // DecodeRecord reads a stored record. An absent one gives the zero record.
 func DecodeRecord(value []byte) (*ha.Record, error) {
-	record := &ha.Record{}
+	record, err := decodeStoredRecord(value)
+	if err != nil {
+		return nil, err
+	}
+	return &record.Record, nil
+}
+
+func decodeStoredRecord(value []byte) (*storedRecord, error) {
+	record := &storedRecord{}
 	if len(value) == 0 {
 		return record, nil
 	}
@@ -49,7 +67,7 @@ func DecodeRecord(value []byte) (*ha.Record, error) {
 func (a *Agent) swapRecord(ctx context.Context, timeout time.Duration, version store.Version, record ha.Record) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	value, err := json.Marshal(record)
+	value, err := json.Marshal(storedRecord{record, a.config.Home()})
 	if err == nil {
 		version, err = a.config.Store.Swap(ctx, store.Record, version, value)
 	}

@@ -18,6 +18,7 @@ func (a *Agent) spec(record *ha.Record) ha.Spec {
 	spec := ha.Spec{
 		Mode: s.Mode, Acks: s.Acks, FailureTimeout: s.FailureTimeout, LeaseDuration: s.LeaseDuration, Paused: s.Paused,
 		NeverVote: s.NeverVote, MayHoldData: slices.Concat(s.MayHoldData, d.withData), DrainTimeout: s.Drain.Timeout, Arbiter: a.Arbiter(),
+		Withheld: a.withheld(record),
 	}
 	if source := s.Source; source != nil {
 		spec.Standby = source.Standby || record.Standby && source.Storage != nil && !a.results.drained
@@ -53,6 +54,7 @@ func (a *Agent) spec(record *ha.Record) ha.Spec {
 // refreshSpec passes the desired state and the members on to the machine and the engine.
 func (a *Agent) refreshSpec() {
 	record := &a.machine.Status().Record
+	a.noteOrigin(record)
 	spec := a.spec(record)
 	a.machine.SetSpec(spec)
 	request := a.state.Request

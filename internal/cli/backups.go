@@ -59,6 +59,9 @@ func Backup(ctx context.Context, target Target, t *Terminal, storage string) err
 	if s.Phase == v1.WorkFailed {
 		return fmt.Errorf("the backup %s failed: %s", backup.Name, s.Message)
 	}
+	if s.Phase == v1.WorkSkipped {
+		return refuse("the backup %s was not taken: %s", backup.Name, s.Message)
+	}
 	return emit(t, backup, func(w io.Writer) {
 		fmt.Fprintf(w, "The backup %s is in the storage %s: %s of data in %s.\n", backup.Name, s.Storage, health.Bytes(s.SizeBytes), health.Bytes(s.StoredBytes))
 	})

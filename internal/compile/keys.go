@@ -25,6 +25,8 @@ const (
 // other by Internal.
 type Keys struct {
 	Format int `json:"format"`
+	// Home is the namespace for which Internal was made.
+	Home desired.Home `json:"home,omitempty"`
 	// Salt makes the salts of passwords, so that the same input gives the same state.
 	Salt     string    `json:"salt"`
 	Server   pki.Chain `json:"server,omitzero"`

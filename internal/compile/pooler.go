@@ -23,7 +23,7 @@ func Pooler(p *v1.Postgresql, state desired.State, replicas string) desired.Pool
 		return desired.Pool{Session: spec.Mode == v1.PoolSession, Parameters: poolSettings(spec.Parameters), Address: address}
 	}
 	pooler := desired.Pooler{
-		Primary: pool(p.Spec.Pooler.Pool, ""), Verifiers: map[string]string{},
+		Home: state.Home, Primary: pool(p.Spec.Pooler.Pool, ""), Verifiers: map[string]string{},
 		Server: state.Server, Plain: p.Spec.Unsafe.PlainConnections, Drain: state.Drain, Etcd: state.Etcd,
 	}
 	if spec := p.Spec.Pooler.Replicas; spec != nil {

@@ -18,6 +18,7 @@ type Drain struct {
 // that they get no key for replication or backups.
 type Pooler struct {
 	Format   int  `json:"format"`
+	Home     Home `json:"home,omitempty"`
 	Primary  Pool `json:"primary"`
 	Replicas Pool `json:"replicas,omitzero"`
 	// Verifiers are the server's own, by login, which lets PgBouncer pass a

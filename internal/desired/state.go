@@ -35,6 +35,11 @@ const PeerName = "peer.howdah.internal"
 // State is what every member of one cluster should be.
 type State struct {
 	Format int `json:"format"`
+	// Home is that of the namespace for which the operator wrote the state, and Holder the
+	// UID of the record's ConfigMap there. Both are empty outside Kubernetes.
+	Home   Home   `json:"home,omitempty"`
+	Holder string `json:"holder,omitempty"`
+	Origin Origin `json:"origin,omitzero"`
 	// Members are those that should exist. Empty means all that have registered.
 	Members []Member `json:"members,omitempty"`
 	// Priority, NeverLead and Arbiter are the reader's own, where Members is empty.
@@ -163,7 +168,7 @@ func Decode(data []byte) (State, error) {
 // which it has applied. What only steers the members is left out.
 func (s State) Revision() string {
 	s.Format, s.Members, s.MayHoldData, s.Request, s.Orders, s.Source = Format, nil, nil, ha.Request{}, Orders{}, nil
-	s.Arbiter = false
+	s.Arbiter, s.Holder, s.Origin.Unproven = false, "", false
 	data, _ := json.Marshal(s) // no field can fail
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:8])

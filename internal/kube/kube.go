@@ -72,6 +72,13 @@ func (c *Client) Claim(name string) Object[metav1.PartialObjectMetadata] {
 	return Object[metav1.PartialObjectMetadata]{c, "/api/v1", "persistentvolumeclaims", name}
 }
 
+// Namespace gives a handle on the metadata of the client's own namespace.
+func (c *Client) Namespace() Object[metav1.PartialObjectMetadata] {
+	unscoped := *c
+	unscoped.namespace = ""
+	return Object[metav1.PartialObjectMetadata]{&unscoped, "/api/v1", "namespaces", c.namespace}
+}
+
 // Endpoints and their subsets are deprecated in Kubernetes, and still read by some tools.
 type (
 	Endpoints      = corev1.Endpoints      //nolint:staticcheck // kept true for those tools
@@ -138,7 +145,10 @@ func (o Object[T]) Watch(ctx context.Context, seen func(*T)) error {
 }
 
 func (o Object[T]) collection(request *rest.Request) *rest.Request {
-	return request.AbsPath(o.api).Namespace(o.client.namespace).Resource(o.resource).MaxRetries(0)
+	return request.AbsPath(o.api).
+		NamespaceIfScoped(o.client.namespace, o.client.namespace != "").
+		Resource(o.resource).
+		MaxRetries(0)
 }
 
 func (o Object[T]) sendBody(ctx context.Context, request *rest.Request, body any) (*T, error) {

@@ -36,12 +36,15 @@ const silence = 1500 * time.Millisecond
 type Envelope struct {
 	Format int `json:"format"`
 	ha.Message
+	Home     desired.Home   `json:"home,omitempty"`
 	Address  report.Address `json:"address"`
 	Replayed ha.LSN         `json:"replayed,omitempty"`
 }
 
 // Network is one member's end of all connections.
 type Network struct {
+	// Admits is asked about the first message of each connection, which is closed if it says no.
+	Admits func(*Envelope) bool
 	// Heard is called for each message, and Lost when a member's connection ends.
 	Heard func(*Envelope)
 	Lost  func(name string)

@@ -38,6 +38,7 @@ const requestTimeout = 3 * time.Second
 type pod struct {
 	cluster, namespace, name, uid, ip, node string
 	claims                                  []string
+	home                                    desired.Home
 	client                                  *kube.Client
 	log                                     *logrus.Entry
 }
@@ -45,7 +46,7 @@ type pod struct {
 // Run returns when ctx ends, which hands nothing over, or when the supervisor
 // has been told to stop and the member has left.
 func Run(ctx context.Context) error {
-	p, access, err := enter("member")
+	p, access, err := enter(ctx, "member")
 	if err != nil {
 		return err
 	}
@@ -71,17 +72,20 @@ func Run(ctx context.Context) error {
 	defer restart()
 	p.followState(ctx, layout.Desired(p.cluster), state.Etcd, restart, func(encoded []byte) (*desired.Etcd, error) {
 		next, err := p.decode(encoded)
-		if err == nil {
-			err = member.SetDesired(next)
+		if err != nil {
+			return nil, err
 		}
-		return next.Etcd, err
+		if err := p.checkHome(next.Home); err != nil {
+			return nil, err
+		}
+		return next.Etcd, member.SetDesired(next)
 	})
 	go p.publish(ctx, member)
 	return member.Run(ctx)
 }
 
-// enter reads the environment of a pod of the given kind.
-func enter(kind string) (*pod, *rest.Config, error) {
+// enter finds out where a pod of the given kind is.
+func enter(ctx context.Context, kind string) (*pod, *rest.Config, error) {
 	kube.LogToLogrus()
 	access, err := rest.InClusterConfig()
 	if err != nil {
@@ -93,15 +97,40 @@ func enter(kind string) (*pod, *rest.Config, error) {
 		claims: strings.FieldsFunc(os.Getenv(layout.EnvClaims), func(r rune) bool { return r == ',' }),
 	}
 	p.log = logrus.WithFields(logrus.Fields{"cluster": p.cluster, kind: p.name})
-	p.client, err = kube.New(access, p.namespace)
+	if p.client, err = kube.New(access, p.namespace); err != nil {
+		return nil, nil, err
+	}
+	home, err := p.remember(ctx, "home", p.namespaceUID)
+	p.home = desired.Home(home)
 	return p, access, err
 }
 
-func (p *pod) store(access *rest.Config, etcd *desired.Etcd) (store.Store, error) {
-	if etcd != nil {
-		return etcdstore.New(*etcd, p.log)
+func (p *pod) namespaceUID(ctx context.Context) ([]byte, error) {
+	namespace, err := p.client.Namespace().Get(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return kubestore.New(access, p.namespace, p.cluster, p.log)
+	return []byte(namespace.UID), nil
+}
+
+// checkHome refuses a state that was copied here. It has its original's keys, and leads to
+// its original's etcd and backups.
+func (p *pod) checkHome(home desired.Home) error {
+	if home != p.home {
+		return errors.New("the operator has yet to write the desired state for this namespace")
+	}
+	return nil
+}
+
+func (p *pod) store(access *rest.Config, etcd *desired.Etcd) (store.Store, error) {
+	if etcd == nil {
+		return kubestore.New(access, p.namespace, p.cluster, p.log)
+	}
+	keys, err := etcdstore.New(*etcd, p.log)
+	if err != nil {
+		return nil, err
+	}
+	return agent.Unshared(keys, etcd.Prefix, p.home), nil
 }
 
 func (p *pod) newAgent(access *rest.Config, encoded []byte, claim string) (desired.State, *agent.Agent, error) {
@@ -127,6 +156,8 @@ func (p *pod) config(access *rest.Config, state desired.State) (config agent.Con
 			DataDir: layout.DataDir + "/pgdata", StateDir: layout.DataDir + "/state",
 		},
 	}
+	config.Home = func() desired.Home { return p.home }
+	config.Departing = p.withdraw
 	if slices.Contains(p.claims, layout.WALVolume) {
 		config.WALDir = layout.WALDir + "/pg_wal"
 	}
@@ -197,8 +228,12 @@ func (p *pod) readState(ctx context.Context) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = desired.Decode(secret.Data[layout.StateKey])
-	return secret.Data[layout.StateKey], err
+	encoded := secret.Data[layout.StateKey]
+	state, err := desired.Decode(encoded)
+	if err != nil {
+		return nil, err
+	}
+	return encoded, p.checkHome(state.Home)
 }
 
 // followState gives each state in a Secret to take, and restarts if that returns another

@@ -17,17 +17,11 @@ import (
 
 // RunPooler runs the sidecar of a PgBouncer, of the standbys' or of the leader's.
 func RunPooler(ctx context.Context, replicas bool) error {
-	p, access, err := enter("pooler")
+	p, access, err := enter(ctx, "pooler")
 	if err != nil {
 		return err
 	}
-	encoded, err := p.remember(ctx, layout.StateKey, func(ctx context.Context) ([]byte, error) {
-		secret, err := p.client.Secret(layout.Pooler(p.cluster)).Get(ctx)
-		if err != nil {
-			return nil, err
-		}
-		return secret.Data[layout.StateKey], nil
-	})
+	encoded, err := p.remember(ctx, layout.StateKey, p.readPoolerState)
 	if err != nil {
 		return err
 	}
@@ -55,11 +49,28 @@ func RunPooler(ctx context.Context, replicas bool) error {
 	defer restart()
 	p.followState(ctx, layout.Pooler(p.cluster), state.Etcd, restart, func(encoded []byte) (*desired.Etcd, error) {
 		next, err := desired.DecodePooler(encoded)
-		if err == nil {
-			sidecar.SetDesired(next)
+		if err != nil {
+			return nil, err
 		}
-		return next.Etcd, err
+		if err := p.checkHome(next.Home); err != nil {
+			return nil, err
+		}
+		sidecar.SetDesired(next)
+		return next.Etcd, nil
 	})
 	sidecar.Run(ctx)
 	return nil
+}
+
+func (p *pod) readPoolerState(ctx context.Context) ([]byte, error) {
+	secret, err := p.client.Secret(layout.Pooler(p.cluster)).Get(ctx)
+	if err != nil {
+		return nil, err
+	}
+	encoded := secret.Data[layout.StateKey]
+	state, err := desired.DecodePooler(encoded)
+	if err != nil {
+		return nil, err
+	}
+	return encoded, p.checkHome(state.Home)
 }

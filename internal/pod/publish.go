@@ -104,6 +104,40 @@ func (p *pod) publish(ctx context.Context, member *agent.Agent) {
 	}
 }
 
+// withdraw takes this pod's address out of the write Service, since another pod may get it.
+// The operator does the same once the pod has gone, but it may be down.
+func (p *pod) withdraw(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	slice := &watched[discoveryv1.EndpointSlice]{Object: p.client.EndpointSlice(p.cluster)}
+	endpoints := &watched[kube.Endpoints]{Object: p.client.Endpoints(p.cluster)}
+	err := errors.Join(slice.change(ctx, p.leaveSlice), endpoints.change(ctx, p.leaveEndpoints))
+	if err != nil {
+		p.log.WithError(err).Warn("Could not take this pod out of the write Service")
+	}
+}
+
+func (p *pod) isSelf(target *corev1.ObjectReference) bool {
+	return target != nil && target.UID == types.UID(p.uid)
+}
+
+func (p *pod) leaveSlice(slice discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {
+	if len(slice.Endpoints) == 0 || !p.isSelf(slice.Endpoints[0].TargetRef) {
+		return nil, nil
+	}
+	slice.Endpoints = nil
+	return &slice, nil
+}
+
+func (p *pod) leaveEndpoints(endpoints kube.Endpoints) (*kube.Endpoints, error) {
+	subsets := endpoints.Subsets
+	if len(subsets) == 0 || len(subsets[0].Addresses) == 0 || !p.isSelf(subsets[0].Addresses[0].TargetRef) {
+		return nil, nil
+	}
+	endpoints.Subsets = nil
+	return &endpoints, nil
+}
+
 // stamp refuses to overwrite a later leader, and reports whether the term is new.
 func (p *pod) stamp(meta *metav1.ObjectMeta, term ha.Term) (changed bool, err error) {
 	stamped, _ := strconv.ParseUint(meta.Annotations[layout.TermAnnotation], 10, 64)

@@ -45,7 +45,7 @@ func (p *Pooler) readLeadership(ctx context.Context) (next leadership, err error
 	}
 	members, err := p.Store.Members(ctx)
 	if entry := members[cmp.Or(record.Leader.Name, record.LastLeader.Name)]; entry != nil {
-		next.address, err = agent.DecodeAddress(entry)
+		next.address, err = agent.DecodeAddress(entry, p.state.Load().Home)
 	}
 	next.term, next.handingOver = record.Term, record.Electing() && record.Orderly()
 	return next, err

@@ -52,9 +52,11 @@ func prepare(file patroni.File) (config agent.Config, err error) {
 	archiver, _ := Sibling("archiver")
 	config.Archiver = cmp.Or(archiver, "archiver")
 	config.ListenHosts, config.Port = patroni.SplitListen(file.PostgresListen)
-	if config.Store, err = etcdstore.New(file.Etcd, log); err != nil {
+	etcd, err := etcdstore.New(file.Etcd, log)
+	if err != nil {
 		return config, err
 	}
+	config.Store, config.Home = etcd, etcd.Home
 	if config.Listener, err = net.Listen("tcp", strings.TrimPrefix(file.APIListen, "*")); err != nil {
 		return config, fmt.Errorf("restapi.listen: %w", err)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -36,6 +37,15 @@ type State struct {
 	ha.Volume
 	// Addresses let members find each other while the store is down.
 	Addresses map[string]report.Address `json:"addresses,omitempty"`
+	// Home and Address say where the member was when it saved the state.
+	Home    desired.Home   `json:"home,omitempty"`
+	Address report.Address `json:"address,omitzero"`
+	// CopiedFrom is the id of the cluster of which this one is a copy.
+	CopiedFrom string `json:"copiedFrom,omitempty"`
+	// MadeUnder is the UID of the resource that the member had when its data was made.
+	MadeUnder string `json:"madeUnder,omitempty"`
+	// Copied is set by Open if the state was saved by another member, or in another claim.
+	Copied bool `json:"-"`
 }
 
 // Store is the locked directory of one member.
@@ -66,6 +76,7 @@ func Open(dir, name, claim string) (*Store, State, error) {
 	}
 	s.serial = state.Serial
 	if state.Name != name || claim != "" && state.Claim != claim {
+		state.Copied = state.Name != ""
 		state.ID, state.Name, state.Claim = "", name, claim
 	}
 	return s, state, nil

@@ -4181,6 +4181,20 @@ spec:
                   before the operator has seen the resource.
                 format: int64
                 type: integer
+              origin:
+                description: OriginStatus says where a cluster's data came from.
+                properties:
+                  accepted:
+                    description: Accepted is true once this resource has served the
+                      data.
+                    type: boolean
+                  source:
+                    description: Source describes the spec.source that made the data.
+                      It is empty while that is not known.
+                    type: string
+                required:
+                - accepted
+                type: object
               phase:
                 description: Phase sums up the conditions in a word.
                 type: string

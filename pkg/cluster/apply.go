@@ -145,6 +145,11 @@ func (p *pass) apply(ctx context.Context, s *slot) (bool, error) {
 	return true, runtime.DefaultUnstructuredConverter.FromUnstructured(want.Object, s.have)
 }
 
+// patchIfUnchanged turns an object into next, unless it has changed since it was read.
+func (p *pass) patchIfUnchanged(ctx context.Context, object, next client.Object) error {
+	return p.client.Patch(ctx, next, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}))
+}
+
 // refused notes an error that trying again will not mend.
 func (p *pass) refused(object client.Object, err error) bool {
 	// The API server calls a list with a repeated key an internal error.

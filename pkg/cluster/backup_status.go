@@ -169,7 +169,7 @@ func backupDue(p *v1.Postgresql, v *view, s *v1.StorageStatus, backups []v1.Post
 	var rested time.Time
 	for _, b := range backups {
 		switch {
-		case p.Spec.Backup.StorageName(b.Spec.Storage) != s.Name:
+		case p.Spec.Backup.StorageName(b.Spec.Storage) != s.Name, b.Status.Phase == v1.WorkSkipped:
 		case unfinished(b.Status):
 			return time.Time{}, again
 		case b.Status.Phase == v1.WorkFailed:

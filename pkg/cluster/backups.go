@@ -50,11 +50,52 @@ func (r *reconciler) holdBackups(ctx context.Context, cluster types.NamespacedNa
 	return err
 }
 
+// whyNotAgain says why a backup that has not begun must not run, if that is so. A request that
+// is restored or applied again comes without its status. If many ran, retention would remove
+// the backups from before the disaster that they came back from.
+func whyNotAgain(p *v1.Postgresql, v *view, origin v1.OriginStatus, backup *v1.PostgresqlBackup) string {
+	if phase := backup.Status.Phase; phase != "" && phase != v1.WorkPending {
+		return ""
+	}
+	const advice = "; to take a backup now, use a new name or howdah backup"
+	hasServed := origin.Accepted || v.leader() != nil
+	switch {
+	case madeByOperator(backup) && !metav1.IsControlledBy(backup, p):
+		return "the operator made it for an earlier resource"
+	case v.past.has(backupRequests, backup.Name):
+		return "a request of this name has run before" + advice
+	case !hasServed && hasEarlierData(p, v, origin):
+		return "it came with a cluster that is being brought back, and may have run before" + advice
+	}
+	return ""
+}
+
+// hasEarlierData reports whether a resource begins with a source, or with volumes that were kept.
+func hasEarlierData(p *v1.Postgresql, v *view, origin v1.OriginStatus) bool {
+	hasOlderClaim := func(m *member) bool {
+		return len(m.claims) > 0 && m.claims[0].CreationTimestamp.Before(&p.CreationTimestamp)
+	}
+	return p.Spec.Source != nil || origin.Source != "" || slices.ContainsFunc(v.all(), hasOlderClaim)
+}
+
 // tendBackups moves the backups on, makes those that are due, and gives their orders.
 func (p *pass) tendBackups(ctx context.Context, now time.Time) (orders desired.Orders, err error) {
 	backups, err := p.listBackups(ctx, client.ObjectKeyFromObject(p.Postgresql))
 	if err != nil {
 		return orders, err
+	}
+	for i := range backups {
+		why := whyNotAgain(p.Postgresql, &p.view, p.findings.origin, &backups[i])
+		if why == "" {
+			continue
+		}
+		skipped := v1.PostgresqlBackupStatus{Phase: v1.WorkSkipped, Message: why}
+		if err := p.setBackupStatus(ctx, &backups[i], skipped); err != nil {
+			return orders, err
+		}
+		if !madeByOperator(&backups[i]) {
+			p.announce(news{corev1.EventTypeNormal, cause{"BackupSkipped", backups[i].Name + ": " + why}})
+		}
 	}
 	statuses := backupStatuses(p.Postgresql, &p.view, backups, now)
 	failures := 0

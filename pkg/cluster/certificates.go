@@ -26,17 +26,27 @@ func (p *pass) prepareKeys(ctx context.Context, s *slot) (keys compile.Keys, ok 
 	if !p.writable(s) {
 		return keys, false, nil
 	}
-	if keys, err = compile.ReadKeys(s.have.(*corev1.Secret).Data[build.KeysKey]); err != nil {
+	stored := s.have.(*corev1.Secret).Data
+	if keys, err = compile.ReadKeys(stored[build.KeysKey]); err == nil {
+		p.view.past, err = readPast(stored[build.PastKey])
+	}
+	if err != nil {
 		p.obstruct("InvalidSecret", "Secret %s: %v", s.want.GetName(), err)
 		return keys, false, nil
 	}
+	if err := p.updatePast(ctx); err != nil {
+		return keys, false, err
+	}
 	if p.Spec.External == nil {
+		if err := p.settleKeys(ctx, &keys, s); err != nil {
+			return keys, false, err
+		}
 		if err := p.renew(ctx, &keys); err != nil || keys.Server.Leaf.Cert == "" || keys.Internal.Leaf.Cert == "" {
 			return keys, false, err
 		}
 		p.warnIfLost(s, "CAs, which clients that verify must be given")
 	}
-	s.want = p.Keys(keys.Encode())
+	s.want = p.Keys(keys.Encode(), p.view.past.encode())
 	return keys, true, nil
 }
 

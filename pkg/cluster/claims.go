@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/howdah-pg/howdah/internal/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
@@ -31,7 +30,7 @@ func (p *pass) tendClaims(ctx context.Context, replicas int32) error {
 			}
 			changed := len(next.OwnerReferences) != len(claim.OwnerReferences)
 			if changed {
-				if err := p.client.Patch(ctx, next, client.MergeFromWithOptions(claim, client.MergeFromWithOptimisticLock{})); err != nil {
+				if err := p.patchIfUnchanged(ctx, claim, next); err != nil {
 					return err
 				}
 			}
@@ -46,29 +45,6 @@ func (p *pass) tendClaims(ctx context.Context, replicas int32) error {
 			}
 			state, message := claimState(next, used)
 			p.note(claim, state, message)
-		}
-	}
-	return nil
-}
-
-// release unties the data from the resource even though the rest of its spec
-// cannot be acted on, since deleting a stalled resource is what people try next.
-func (p *pass) release(ctx context.Context) error {
-	kept := []string{layout.Keys(p.Name), layout.Record(p.Name), layout.Members(p.Name)}
-	found, err := p.labelled(ctx, &corev1.PersistentVolumeClaimList{}, &corev1.SecretList{}, &corev1.ConfigMapList{})
-	if err != nil {
-		return err
-	}
-	for _, object := range found {
-		owners := p.otherOwners(object)
-		_, isClaim := object.(*corev1.PersistentVolumeClaim)
-		if len(owners) == len(object.GetOwnerReferences()) || !isClaim && object.GetLabels()[v1.LabelUser] == "" && !slices.Contains(kept, object.GetName()) {
-			continue
-		}
-		next := object.DeepCopyObject().(client.Object)
-		next.SetOwnerReferences(owners)
-		if err := p.client.Patch(ctx, next, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{})); err != nil {
-			return err
 		}
 	}
 	return nil

@@ -52,7 +52,8 @@ import (
 type Options struct {
 	// AgentImage holds the agent and the supervisor.
 	AgentImage string
-	// PostgresImage is the default, in which {version} stands for the major version.
+	// PostgresImage is for resources that name none, and {version} in it stands for the major
+	// version. If it is empty, a new cluster gets DefaultPostgresImage and keeps that.
 	PostgresImage string
 	// PoolerImage is the default image of PgBouncer.
 	PoolerImage string
@@ -95,6 +96,7 @@ type reconciler struct {
 	// of those that a spec names.
 	others     client.Reader
 	read       *lru.Cache
+	homes      *lru.Cache
 	keepers    *external.Keepers
 	events     events.EventRecorder
 	platform   build.Platform
@@ -163,6 +165,7 @@ func register(ctx context.Context, m manager.Manager, options Options) error {
 	}
 	r := &reconciler{
 		client: m.GetClient(), live: m.GetAPIReader(), events: m.GetEventRecorder("howdah.dev/operator"), namespaces: options.Namespaces,
+		homes:    lru.New(10000),
 		platform: build.Platform{AgentImage: options.AgentImage, PostgresImage: options.PostgresImage, PoolerImage: options.PoolerImage, AssignsUsers: err == nil},
 	}
 	b := builder.ControllerManagedBy(m).For(newResource()).WithOptions(controller.Options{

@@ -29,6 +29,8 @@ func (p *pass) converge(ctx context.Context) error {
 	if err != nil || !p.fitsVolumes(o.record) {
 		return err
 	}
+	p.Platform.PostgresImage = defaultImage(p.Postgresql, p.platform.PostgresImage, o.record.have, o.set.have.(*appsv1.StatefulSet))
+	p.findings.origin = inheritOrigin(p.findings.origin, o.record.have)
 	state, ok, err := p.prepareState(ctx, o)
 	if err != nil || !ok {
 		return err
@@ -40,6 +42,8 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 
 	p.findings.revision, p.findings.inputs, p.findings.arbiterInputs = state.Revision(), p.Inputs(), p.ArbiterInputs()
+	p.findings.origin = advanceOrigin(p.Postgresql, &p.view, p.findings.origin, p.findings.revision)
+	p.findings.notices = append(p.findings.notices, noticeOfUnusedSource(p.Postgresql, &p.view, p.findings.origin)...)
 	p.findings.requests = takeRequests(p.Postgresql, &p.view)
 	p.comeBack(expireForce(p.findings.requests, &p.view, time.Now()))
 	if state.Orders, err = p.tendBackups(ctx, time.Now()); err != nil {
@@ -108,6 +112,8 @@ func (o *objects) waits(s *slot, blocked []*slot, whole bool) bool {
 // complete fills in what could not be known when a slot was gathered.
 func (p *pass) complete(o *objects, s *slot, state desired.State, size size) error {
 	switch s {
+	case o.record:
+		s.want = p.Record(p.findings.origin.Source)
 	case o.slice:
 		s.want = p.EndpointSlice(append(o.service.have.(*corev1.Service).Spec.IPFamilies, corev1.IPv4Protocol)[0])
 	case o.desired:
@@ -154,6 +160,7 @@ func (p *pass) prepareState(ctx context.Context, o *objects) (state desired.Stat
 		return state, false, err
 	}
 	state = compile.State(p.Postgresql, keys, declared)
+	state.Home, state.Origin = keys.Home, originToCheck(p.Postgresql, p.findings.origin)
 	// The arbiter is added here and in steer, since howdah local runs none.
 	if p.Spec.Arbiter != nil {
 		state.ArbiterBytes = p.Spec.Arbiter.Storage.Size.Value()

@@ -42,7 +42,7 @@ func (g *gatherer) add(want client.Object) *slot {
 }
 
 func (g *gatherer) addSecrets() {
-	g.keys, g.users = g.add(g.pass.Keys(nil)), map[string]*slot{}
+	g.keys, g.users = g.add(g.pass.Keys(nil, nil)), map[string]*slot{}
 	for _, user := range compile.Logins(g.pass.Postgresql) {
 		g.users[user.Name] = g.add(g.pass.UserSecret(user.Name, nil, compile.Rotation{}, &corev1.Secret{}, false))
 	}
@@ -51,7 +51,7 @@ func (g *gatherer) addSecrets() {
 // gather puts all that a pod needs before the StatefulSet.
 func (p *pass) gather(ctx context.Context) (*objects, error) {
 	g := gatherer{pass: p, ctx: ctx}
-	g.record = g.add(p.Record())
+	g.record = g.add(p.Record(""))
 	g.addSecrets()
 	g.desired = g.add(p.Desired(nil))
 	for _, want := range []client.Object{p.Members(), p.Reports(), p.ServiceAccount(), p.Role(), p.RoleBinding()} {

@@ -36,6 +36,8 @@ type view struct {
 	newest *report.Member
 	// external is all that is known of a server that runs elsewhere.
 	external external.Outcome
+	// past is read with the keys.
+	past past
 }
 
 // member is what is known under one ordinal. Anything may be missing.

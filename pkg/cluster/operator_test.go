@@ -69,7 +69,7 @@ func editsArePutBack(b *bench) {
 			images = append(images, container.Image)
 		}
 		slices.Sort(images)
-		if got := fmt.Sprint(images, service.Annotations["cloud/id"], service.Spec.Selector, len(service.Labels), len(role.Rules)); got != "[postgres:18 proxy]7map[] 2 5" {
+		if got := fmt.Sprint(images, service.Annotations["cloud/id"], service.Spec.Selector, len(service.Labels), len(role.Rules)); got != "[postgres:18 proxy]7map[] 2 6" {
 			return errors.New(got)
 		}
 		return nil

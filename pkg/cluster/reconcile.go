@@ -51,6 +51,7 @@ type findings struct {
 	// pending is a change that only needs time, and poolers says why those are not all ready.
 	pending, poolers cause
 	step             step
+	origin           v1.OriginStatus
 	requests         []v1.RequestStatus
 	storages         []v1.StorageStatus
 	drill            *v1.DrillStatus
@@ -84,7 +85,9 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	resource, invalid := decode(p.resource)
 	p.Cluster = build.Cluster{Postgresql: resource, Platform: r.platform}
 	last := &resource.Status
-	p.findings = findings{requests: last.Requests, storages: last.Storages, drill: last.Drill, restore: last.Restore}
+	p.findings = findings{
+		origin: lastOrigin(last), requests: last.Requests, storages: last.Storages, drill: last.Drill, restore: last.Restore,
+	}
 	err := p.observe(ctx)
 	if err != nil {
 		return reconcile.Result{}, err
@@ -94,16 +97,15 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	} else {
 		err = p.converge(ctx)
 	}
-	// However far the first pass came, what the resource was created with never runs.
-	if sequence, _, _ := unstructured.NestedInt64(p.resource.Object, "spec", "restore", "sequence"); sequence > 0 && last.ObservedGeneration <= 0 {
-		p.findings.restore = &v1.RestoreStatus{Sequence: sequence, Phase: v1.WorkSkipped, Asked: p.CreationTimestamp, Message: "the resource was created with it"}
+	if last.ObservedGeneration <= 0 {
+		p.skipWhatItWasCreatedWith()
 	}
-	if err == nil && p.findings.revision == "" && p.Spec.DeletionPolicy != v1.DeletionDelete {
-		err = p.release(ctx)
+	if err == nil {
+		err = p.tendKept(ctx)
 	}
 	// Half a pass would make status waver.
 	if err == nil {
-		err = errors.Join(p.labelPods(ctx), p.writeStatus(ctx))
+		err = errors.Join(p.withdrawLostAddress(ctx), p.labelPods(ctx), p.writeStatus(ctx))
 	}
 	switch {
 	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
@@ -113,6 +115,15 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	return p.result(), nil
+}
+
+// skipWhatItWasCreatedWith keeps the first pass's requests from ever running, however far that came.
+func (p *pass) skipWhatItWasCreatedWith() {
+	p.findings.requests = takeRequests(p.Postgresql, &p.view)
+	sequence, _, _ := unstructured.NestedInt64(p.resource.Object, "spec", "restore", "sequence")
+	if sequence > 0 {
+		p.findings.restore = &v1.RestoreStatus{Sequence: sequence, Phase: v1.WorkSkipped, Asked: p.CreationTimestamp, Message: createdWithIt}
+	}
 }
 
 func (p *pass) result() reconcile.Result {

@@ -16,6 +16,12 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
+// Why a request does not run.
+const (
+	createdWithIt = "the resource was created with it"
+	seenBefore    = "this value has been given before; to ask again, add a slash and any new text to it"
+)
+
 // takeRequests ties each new annotation to the present term or objects. Only what
 // has reached status is acted on, so an annotation left in Git runs once.
 func takeRequests(p *v1.Postgresql, v *view) (requests []v1.RequestStatus) {
@@ -63,9 +69,11 @@ func judgeRequest(p *v1.Postgresql, v *view, request v1.RequestStatus) v1.Reques
 	}
 	switch {
 	case p.Status.ObservedGeneration <= 0:
-		request.Refused = "the resource was created with it"
+		request.Refused = createdWithIt
+	case v.past.has(request.Annotation, request.Value):
+		request.Refused = seenBefore
 	case request.Annotation == v1.AnnotationRotate:
-		// Each user's Secret remembers the request.
+		// Each user's Secret remembers whether its own rotation has begun.
 		if !slices.ContainsFunc(compile.Logins(p), func(user v1.User) bool { return user.PasswordSecret == nil && compile.RotationAsked(p, user.Name) }) {
 			request.Refused = "there is no such user with a generated password"
 		}
@@ -117,6 +125,12 @@ func pendingChange(p *v1.Postgresql, v *view) (change ha.Request, pending bool) 
 		}
 	}
 	return change, pending
+}
+
+// rotationAsked reports whether a person wants a user's password replaced.
+func rotationAsked(p *v1.Postgresql, user string) bool {
+	accepted := func(r v1.RequestStatus) bool { return r.Annotation == v1.AnnotationRotate && r.Refused == "" }
+	return slices.ContainsFunc(standingRequests(p), accepted) && compile.RotationAsked(p, user)
 }
 
 // restartAsked reports whether a person wants a member's postmaster restarted.

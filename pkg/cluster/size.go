@@ -46,6 +46,7 @@ func sizeFor(p *v1.Postgresql, v *view) size {
 
 // steer adds to a desired state what depends on how the cluster is now.
 func (p *pass) steer(state desired.State, s size, record client.Object) desired.State {
+	state.Holder = string(record.GetUID())
 	for ordinal := p.Spec.Instances; ordinal < s.members; ordinal++ {
 		state.Members = append(state.Members, desired.Member{Name: p.MemberName(ordinal), Priority: math.MinInt32})
 	}

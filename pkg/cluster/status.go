@@ -27,7 +27,7 @@ func describe(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 	}
 	status := v1.PostgresqlStatus{
 		ObservedGeneration: p.Generation, Term: p.Status.Term, Requests: f.requests, UserFailures: failuresOf(v),
-		Storages: f.storages, Drill: f.drill, Restore: f.restore, Notices: describeNotices(v, f),
+		Storages: f.storages, Drill: f.drill, Restore: f.restore, Notices: describeNotices(v, f), Origin: &f.origin,
 		Selector: labels.Set(build.Selector(p.Name)).String(), Conditions: slices.Clone(p.Status.Conditions),
 	}
 	if v.newest != nil {
@@ -38,7 +38,7 @@ func describe(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 	}
 	describeMembers(&status, p, v, f)
 	unready, incomplete := whyNotReady(p, v, f, &status), whyIncomplete(p, v, &status)
-	stalled := cmp.Or(f.obstacle, needsAPerson(v, &status))
+	stalled := cmp.Or(sourceMismatch(p, v, f.origin), f.obstacle, needsAPerson(v, &status))
 	status.Objects = describeObjects(v, f, incomplete)
 
 	var busy cause

@@ -83,6 +83,10 @@ func (m *Machine) Step(now Instant) Plan {
 }
 
 func (m *Machine) decide() {
+	if m.spec.Withheld {
+		m.withhold()
+		return
+	}
 	m.forgiveFailures()
 	if m.pg.Role == RoleStopped || m.record.Electing() {
 		m.restarting = 0

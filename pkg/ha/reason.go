@@ -11,6 +11,7 @@ const (
 	ReasonDataElsewhere      ReasonCode = "DataElsewhere"
 	ReasonForeignData        ReasonCode = "ForeignData"
 	ReasonForeignRecord      ReasonCode = "ForeignRecord"
+	ReasonSourceMismatch     ReasonCode = "SourceMismatch"
 	ReasonStoreLost          ReasonCode = "StoreLost"
 	ReasonWaitingForStore    ReasonCode = "WaitingForStore"
 	ReasonElecting           ReasonCode = "Electing"
@@ -41,6 +42,7 @@ var sentences = map[ReasonCode]string{
 	ReasonDataElsewhere:      "there is no record, and initdb does not run while another member may hold data",
 	ReasonForeignData:        "the data directory is unreadable or not this cluster's, and is left alone; move it away to have it cloned",
 	ReasonForeignRecord:      "the store holds the record of another cluster of this name; delete that record, or this member's volume",
+	ReasonSourceMismatch:     "the volume was kept from an earlier resource, and spec.source is not known to have made it",
 	ReasonStoreLost:          "the store lost the record, which is rebuilt once every member is heard",
 	ReasonWaitingForStore:    "waiting for the store to take a write",
 	ReasonElecting:           "an election is under way",

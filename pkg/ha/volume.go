@@ -33,7 +33,12 @@ type disk struct {
 	saved, saving Volume
 	busy          bool
 	retryAt       Instant
+	// again asks for a save although the Volume is on disk.
+	again bool
 }
+
+// SaveAgain asks for a Save, because something that the caller stores with it has changed.
+func (m *Machine) SaveAgain() { m.disk.again = true }
 
 // SaveDone ends the Save of a Plan.
 func (m *Machine) SaveDone(now Instant, ok bool) {
@@ -41,7 +46,7 @@ func (m *Machine) SaveDone(now Instant, ok bool) {
 	if ok {
 		m.disk.saved = m.disk.saving
 	} else {
-		m.disk.retryAt = now.Add(m.spec.Heartbeat())
+		m.disk.retryAt, m.disk.again = now.Add(m.spec.Heartbeat()), true
 	}
 }
 
@@ -58,8 +63,9 @@ func (m *Machine) promised() bool {
 }
 
 func (m *Machine) save() {
-	if !m.disk.busy && !m.durable() && m.due(m.disk.retryAt) {
-		m.disk.busy, m.disk.saving = true, m.volume
+	wanted := m.disk.again || !m.durable()
+	if wanted && !m.disk.busy && m.due(m.disk.retryAt) {
+		m.disk.busy, m.disk.saving, m.disk.again = true, m.volume, false
 		m.plan.Save = &m.disk.saving
 	}
 }

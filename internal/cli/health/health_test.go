@@ -171,7 +171,8 @@ func TestWithoutALeaderNothingIsDiscardedAndForceIsExplained(t *testing.T) {
 func TestEveryReasonHasACauseAndANextStep(t *testing.T) {
 	// These are the reasons of conditions that hold, and of events.
 	fine := strings.Fields(`Serving Following AllStreaming Connected Restorable Restored
-		Rotated SecretReplaced BackupFailed Failover RestoreFailed RequestRefused RequestAccepted PodMonitorRefused`)
+		Rotated SecretReplaced BackupFailed Failover RestoreFailed RequestRefused RequestAccepted PodMonitorRefused
+		Copied BackupSkipped`)
 	spelled := regexp.MustCompile(`(?:ReasonCode = |cause\{|obstruct\(|moveLeader\()"(\w+)"`)
 	files, _ := filepath.Glob("../../../pkg/cluster/*.go")
 	reasons := []string{string(v1.ObjectResizing), string(v1.ObjectTerminating), "NotStreaming"}

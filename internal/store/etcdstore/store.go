@@ -31,7 +31,9 @@ type Store struct {
 	prefix    string
 	endpoints []*endpoint
 	preferred atomic.Int32
-	log       *logrus.Entry
+	// cluster is the id of the etcd cluster that last answered, if one has.
+	cluster atomic.Pointer[uint64]
+	log     *logrus.Entry
 }
 
 var _ store.Store = (*Store)(nil)
@@ -54,6 +56,15 @@ func New(cfg desired.Etcd, log *logrus.Entry) (*Store, error) {
 		s.endpoints = append(s.endpoints, e)
 	}
 	return s, nil
+}
+
+// Home names the prefix and the etcd cluster that last answered. It is empty until one has.
+func (s *Store) Home() desired.Home {
+	cluster := s.cluster.Load()
+	if cluster == nil {
+		return ""
+	}
+	return desired.Home(fmt.Sprintf("%x:%s", *cluster, s.prefix))
 }
 
 // Close drops the connections.
@@ -178,6 +189,7 @@ func (s *Store) read(ctx context.Context, key, end string) (*pb.RangeResponse, *
 		case a := <-answers:
 			if a.err == nil {
 				s.preferred.Store(int32(a.index))
+				s.cluster.Store(new(a.response.Header.ClusterId))
 				return a.response, s.endpoints[a.index], nil
 			}
 			failures = append(failures, a.err)

@@ -48,7 +48,8 @@ spec:
     name: v1
     schema:
       openAPIV3Schema:
-        description: PostgresqlBackup asks for one backup. Deleting it leaves the
+        description: |-
+          PostgresqlBackup asks for one backup, and runs once under its name. Deleting it leaves the
           backup in its storage.
         properties:
           apiVersion:
@@ -107,7 +108,8 @@ spec:
                 format: int32
                 type: integer
               phase:
-                description: Phase is Pending, Running, Completed, Failed or Expired.
+                description: Phase is Pending, Running, Completed, Failed, Expired
+                  or Skipped.
                 type: string
               restorable:
                 description: Restorable runs from its end to the next backup's, or

@@ -23,7 +23,8 @@ const (
 
 // Annotations on a Postgresql that ask for one act. The value is a member's
 // name, optionally followed by a slash and any text that makes it new. Each
-// value is acted on once, and one that the resource was created with, never.
+// value is acted on once, even if it comes back after others, and one that the
+// resource was created with, never.
 const (
 	// AnnotationSwitchover moves the leader to the member, or to AnyMember.
 	AnnotationSwitchover = "howdah.dev/switchover"

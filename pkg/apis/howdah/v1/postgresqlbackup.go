@@ -2,7 +2,8 @@ package v1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// PostgresqlBackup asks for one backup. Deleting it leaves the backup in its storage.
+// PostgresqlBackup asks for one backup, and runs once under its name. Deleting it leaves the
+// backup in its storage.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:path=postgresqlbackups,shortName=hpgb
@@ -48,7 +49,7 @@ type PostgresqlBackupSpec struct {
 
 // PostgresqlBackupStatus is how a backup is going, or how it went.
 type PostgresqlBackupStatus struct {
-	// Phase is Pending, Running, Completed, Failed or Expired.
+	// Phase is Pending, Running, Completed, Failed, Expired or Skipped.
 	Phase   WorkPhase `json:"phase,omitempty"`
 	Message string    `json:"message,omitempty"`
 	Percent int32     `json:"percent,omitempty"`

@@ -35,7 +35,8 @@ type PostgresqlStatus struct {
 	UserFailures []UserFailure `json:"userFailures,omitempty"`
 	// Notices are what a person should know of a cluster that goes on serving.
 	// +listType=atomic
-	Notices []Notice `json:"notices,omitempty"`
+	Notices []Notice      `json:"notices,omitempty"`
+	Origin  *OriginStatus `json:"origin,omitempty"`
 	// Requests are the annotations that have been taken up.
 	// +listType=atomic
 	Requests []RequestStatus `json:"requests,omitempty"`
@@ -158,6 +159,14 @@ type Notice struct {
 // SaysTheSame reports whether two notices differ at most in who reports them.
 func (n Notice) SaysTheSame(other Notice) bool {
 	return n.Reason == other.Reason && n.Message == other.Message
+}
+
+// OriginStatus says where a cluster's data came from.
+type OriginStatus struct {
+	// Source describes the spec.source that made the data. It is empty while that is not known.
+	Source string `json:"source,omitempty"`
+	// Accepted is true once this resource has served the data.
+	Accepted bool `json:"accepted"`
 }
 
 // RequestStatus ties an annotation to the state that it was made in, so that it

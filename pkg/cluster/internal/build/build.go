@@ -72,7 +72,19 @@ func (c Cluster) keptMeta(name string) metav1.ObjectMeta {
 	if c.Spec.DeletionPolicy != v1.DeletionDelete {
 		meta.OwnerReferences = nil
 	}
+	meta.Annotations = Shielded(meta.Annotations)
 	return meta
+}
+
+// Shielded adds the annotations that keep Argo CD and Flux from deleting an object. Argo CD
+// takes anything with the instance label for a part of the Application of that name. One that
+// is there already is someone's choice, and stays.
+func Shielded(annotations map[string]string) map[string]string {
+	return merged(map[string]string{
+		"argocd.argoproj.io/sync-options":    "Prune=false,Delete=false",
+		"argocd.argoproj.io/compare-options": "IgnoreExtraneous",
+		"kustomize.toolkit.fluxcd.io/prune":  "disabled",
+	}, annotations)
 }
 
 // untyped is for the kinds of other operators, whose Go types are not linked.
@@ -101,16 +113,21 @@ const (
 	VersionAnnotation = "howdah.dev/version"
 	StoreAnnotation   = "howdah.dev/store"
 	VolumesAnnotation = "howdah.dev/volumes"
+	// OriginAnnotation describes the source that made the data.
+	OriginAnnotation = "howdah.dev/origin"
+	// ImageAnnotation holds the image that the cluster has if its spec names none.
+	ImageAnnotation = "howdah.dev/default-image"
 )
 
 // Record is the empty holder of the record. Only agents write its data.
-func (c Cluster) Record() *corev1.ConfigMap {
+func (c Cluster) Record(origin string) *corev1.ConfigMap {
 	meta, store := c.keptMeta(layout.Record(c.Name)), "kubernetes"
 	if c.Spec.Store.Etcd != nil {
 		store = "etcd " + EtcdPrefix(c.Postgresql)
 	}
 	meta.Annotations[VersionAnnotation], meta.Annotations[StoreAnnotation] = c.version(), store
 	meta.Annotations[VolumesAnnotation] = cmp.Or(strings.Join(c.ClaimedVolumes(), " and "), "no claims")
+	meta.Annotations[OriginAnnotation], meta.Annotations[ImageAnnotation] = origin, c.Platform.PostgresImage
 	return &corev1.ConfigMap{ObjectMeta: meta}
 }
 
@@ -142,6 +159,11 @@ func rule(group, resource string, names []string, verbs ...string) rbacv1.Policy
 	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs}
 }
 
+// homeRule lets a pod read the UID of its namespace, which tells a copy from its original.
+func (c Cluster) homeRule() rbacv1.PolicyRule {
+	return rule("", "namespaces", []string{c.Namespace}, "get")
+}
+
 // Role names every object that an agent touches.
 func (c Cluster) Role() *rbacv1.Role {
 	var claims []string
@@ -158,6 +180,7 @@ func (c Cluster) Role() *rbacv1.Role {
 		rule("", "endpoints", []string{c.Name}, "get", "watch", "update"),
 		rule("discovery.k8s.io", "endpointslices", []string{c.Name}, "get", "watch", "update"),
 		rule("", "persistentvolumeclaims", claims, "get"),
+		c.homeRule(),
 	}
 	if c.Platform.AssignsUsers {
 		// OpenShift asks for this of whoever puts a pod's address into endpoints.

@@ -38,13 +38,13 @@ func TestTheRecordSaysWhatTheVolumesAreForInEveryRelease(t *testing.T) {
 	c := shop()
 	for want, etcd := range map[string]*v1.Etcd{"18 kubernetes": nil, "18 etcd /howdah/shop/": {}} {
 		c.Spec.Store.Etcd = etcd
-		if said := c.Record().Annotations; said["howdah.dev/version"]+" "+said["howdah.dev/store"] != want {
+		if said := c.Record("").Annotations; said["howdah.dev/version"]+" "+said["howdah.dev/store"] != want {
 			t.Errorf("got %v, want %s", said, want)
 		}
 	}
 	for want, storage := range map[string]v1.Storage{"data": {}, "data and wal": {WAL: &v1.Volume{}}} {
 		c.Spec.Storage = storage
-		if said := c.Record().Annotations["howdah.dev/volumes"]; said != want {
+		if said := c.Record("").Annotations["howdah.dev/volumes"]; said != want {
 			t.Errorf("got %s, want %s", said, want)
 		}
 	}

@@ -46,6 +46,7 @@ func (c Cluster) PoolerObjects() []client.Object {
 	objects := []client.Object{c.serviceAccount(name), &rbacv1.Role{ObjectMeta: c.meta(name), Rules: []rbacv1.PolicyRule{
 		rule("", "configmaps", []string{layout.Record(c.Name), layout.Members(c.Name)}, "get", "watch"),
 		rule("", "secrets", []string{name}, "get", "watch"),
+		c.homeRule(),
 	}}, c.roleBinding(name)}
 	if policy := c.Spec.NetworkPolicy; policy != nil {
 		objects = append(objects, c.policy(name, c.selectComponents(layout.PoolerComponent), admit(policy.Clients, layout.PostgresPort), admit(policy.Monitoring, layout.AgentPort)))

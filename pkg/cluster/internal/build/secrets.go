@@ -15,12 +15,15 @@ import (
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// KeysKey holds the encoded keys in their Secret.
-const KeysKey = "keys"
+// The entries of the Secret with the keys.
+const (
+	KeysKey = "keys"
+	PastKey = "requests"
+)
 
-// Keys is the Secret with the CAs.
-func (c Cluster) Keys(encoded []byte) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: c.keptMeta(layout.Keys(c.Name)), Data: map[string][]byte{KeysKey: encoded}}
+// Keys is the Secret with the CAs, and with the requests that have been taken up.
+func (c Cluster) Keys(keys, past []byte) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: c.keptMeta(layout.Keys(c.Name)), Data: map[string][]byte{KeysKey: keys, PastKey: past}}
 }
 
 // Desired is the Secret that agents follow.
@@ -42,11 +45,14 @@ const bindingType = "servicebinding.io/postgresql"
 // UserSecret is the Secret of one user. It keeps the type that it has, which
 // cannot be changed.
 func (c Cluster) UserSecret(user string, data map[string][]byte, rotation compile.Rotation, have *corev1.Secret, supplied bool) *corev1.Secret {
-	meta := c.keptMeta(compile.SecretName(c.Name, user))
-	meta.Labels[v1.LabelUser], meta.Annotations[layout.RotationAnnotation] = compile.UserLabel(user), rotation.String()
+	name := compile.SecretName(c.Name, user)
+	meta := c.keptMeta(name)
 	if supplied {
+		// Its maker may have set the annotations that keptMeta would overwrite.
+		meta = c.meta(name)
 		meta.OwnerReferences, meta.Annotations[SuppliedAnnotation] = nil, "true"
 	}
+	meta.Labels[v1.LabelUser], meta.Annotations[layout.RotationAnnotation] = compile.UserLabel(user), rotation.String()
 	return &corev1.Secret{ObjectMeta: meta, Type: cmp.Or(have.Type, bindingType), Data: data}
 }
 

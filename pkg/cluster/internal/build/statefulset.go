@@ -84,7 +84,8 @@ func (c Cluster) set(name string, replicas int32, selector map[string]string, te
 
 func (c Cluster) claim(name string) corev1.PersistentVolumeClaim {
 	volume := c.Volume(name)
-	return corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: corev1.PersistentVolumeClaimSpec{
+	meta := metav1.ObjectMeta{Name: name, Annotations: Shielded(nil)}
+	return corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{
 		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: volume.ClassName,
 		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: volume.Size}},
 	}}
