@@ -76,7 +76,7 @@ func (b *bench) start() {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
 	go func() {
-		done <- Run(ctx, config, Options{AgentImage: "agent:1", PostgresImage: "postgres:{version}", PoolerImage: "pgbouncer", Namespaces: []string{b.namespace}})
+		done <- Run(ctx, config, Options{AgentImage: "agent:1", PoolerImage: "pgbouncer", Namespaces: []string{b.namespace}})
 	}()
 	b.stop = sync.OnceFunc(func() {
 		cancel()

@@ -40,6 +40,15 @@ func TestOperator(t *testing.T) {
 		"a stalled resource still lets go of its data": stalledResourceRetains,
 		"claims grow, or status says why they did not": claimsGrow,
 		"an image that admission rewrote is no change": rewrittenImagesStay,
+		"a value is acted on once":                     aValueIsActedOnOnce,
+		"a stalled first pass runs no request":         aStalledFirstPassRunsNoRequest,
+		"a backup request runs once":                   aBackupRequestRunsOnce,
+		"a source must have made kept volumes":         aSourceMustHaveMadeKeptVolumes,
+		"a cluster of the first release is left as is": aClusterOfTheFirstReleaseIsLeftAsItIs,
+		"a cluster keeps its image":                    aClusterKeepsItsImage,
+		"what is kept is shielded from GitOps":         whatIsKeptIsShielded,
+		"an address goes with its pod":                 anAddressGoesWithItsPod,
+		"a copy gets its own internal CA":              aCopyGetsItsOwnInternalCA,
 	} {
 		t.Run(name, func(t *testing.T) { test(newBench(t, server)) })
 	}
@@ -69,7 +78,7 @@ func editsArePutBack(b *bench) {
 			images = append(images, container.Image)
 		}
 		slices.Sort(images)
-		if got := fmt.Sprint(images, service.Annotations["cloud/id"], service.Spec.Selector, len(service.Labels), len(role.Rules)); got != "[postgres:18 proxy]7map[] 2 6" {
+		if got := fmt.Sprint(images, service.Annotations["cloud/id"], service.Spec.Selector, len(service.Labels), len(role.Rules)); got != "[docker.io/library/postgres:18-trixie proxy]7map[] 2 6" {
 			return errors.New(got)
 		}
 		return nil

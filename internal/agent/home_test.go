@@ -1,0 +1,98 @@
+package agent
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/howdah-pg/howdah/internal/desired"
+	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/store"
+	"github.com/howdah-pg/howdah/internal/store/etcdstore"
+	"github.com/howdah-pg/howdah/internal/volume"
+	"github.com/howdah-pg/howdah/pkg/ha"
+	"github.com/howdah-pg/howdah/test/etcdtest"
+)
+
+var here, there = report.Address{API: "10.0.0.1:8008"}, report.Address{API: "10.0.9.1:8008"}
+
+func savedAt(home desired.Home) volume.State {
+	return volume.State{
+		Home: home, Address: here, Addresses: map[string]report.Address{"b": {API: "10.0.0.2:8008"}},
+		Volume: ha.Volume{ID: "v", Record: ha.Record{Cluster: "original"}},
+	}
+}
+
+func TestAVolumeForgetsItsFellowsOnlyWhenItHasMoved(t *testing.T) {
+	for name, test := range map[string]struct {
+		savedHome, home desired.Home
+		address         report.Address
+		holder          string
+		moved, renamed  bool
+	}{
+		"a pod with a new address":      {"ns", "ns", there, "holder", false, false},
+		"a pod of the first release":    {"", "ns", there, "holder", false, false},
+		"a pod in another namespace":    {"ns", "other", here, "holder", true, true},
+		"a host while etcd is down":     {"etcd", "", here, "", false, false},
+		"a host that has a new address": {"etcd", "", there, "", true, false},
+	} {
+		saved := savedAt(test.savedHome)
+		settled := settleIn(&saved, test.home, test.address, test.holder)
+		forgot, renamed := len(saved.Addresses) == 0, saved.Record.Cluster != "original"
+		if forgot != test.moved || renamed != test.renamed || settled.trusts(registration{}) == test.moved {
+			t.Errorf("%s: it is %+v, with the volume %+v", name, settled, saved)
+		}
+	}
+}
+
+func TestEveryMemberOfACopyArrivesAtOneID(t *testing.T) {
+	saved := savedAt("ns")
+	withData := &Agent{state: desired.State{Holder: "holder"}, residence: settleIn(&saved, "copy", here, "holder")}
+	empty := &Agent{state: withData.state, residence: settleIn(&volume.State{}, "copy", here, "holder")}
+	for name, test := range map[string]struct {
+		member *Agent
+		stored storedRecord
+	}{
+		"a record of the first release": {withData, storedRecord{Record: ha.Record{Cluster: "original"}}},
+		"a member without data":         {empty, storedRecord{ha.Record{Cluster: "original"}, "ns"}},
+		"a record that the copy wrote":  {withData, storedRecord{ha.Record{Cluster: saved.Record.Cluster}, "copy"}},
+	} {
+		if test.member.claimCopiedRecord(&test.stored); test.stored.Cluster != saved.Record.Cluster {
+			t.Errorf("%s gives %s, and the volume %s", name, test.stored.Cluster, saved.Record.Cluster)
+		}
+	}
+}
+
+func TestACopyLeavesKeysThatItSharesAlone(t *testing.T) {
+	server := etcdtest.Start(t)
+	etcd, err := etcdstore.New(server.Config("/shop/"), logrus.NewEntry(logrus.New()))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer etcd.Close()
+	entry, _ := json.Marshal(registration{Format: registrationFormat, Address: here, Home: "ns"})
+	if err := Unshared(etcd, "/shop/", "ns").Register(t.Context(), "shop-0", entry); err != nil {
+		t.Fatal(err)
+	}
+	record, err := Unshared(etcd, "/shop/", "ns").Get(t.Context(), store.Record)
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	copied, before := Unshared(etcd, "/shop/", "copy"), server.Revision()
+	_, readErr := copied.Get(t.Context(), store.Record)
+	_, swapErr := copied.Swap(t.Context(), store.Record, record.Version, []byte("{}"))
+	for _, err := range []error{readErr, swapErr, copied.Register(t.Context(), "shop-0", []byte("{}"))} {
+		if err == nil || !strings.Contains(err.Error(), "another prefix") {
+			t.Errorf("the copy got %v", err)
+		}
+	}
+	if server.Revision() != before {
+		t.Error("the copy wrote to etcd")
+	}
+	if _, err := DecodeAddress(entry, "copy"); err == nil {
+		t.Error("the copy's pooler would use the original's address")
+	}
+}
