@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/arbiter"
+	"github.com/howdah-pg/howdah/internal/callers"
 	"github.com/howdah-pg/howdah/internal/clock"
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/drain"
@@ -119,7 +120,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	routes.Handle("GET /metrics", a.metrics.handler())
 	routes.Handle("GET "+drain.Route, &a.poolers)
 	a.config.Routes(a, routes)
-	web := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
+	web := callers.NewServer(routes)
 	go func() { _ = web.Serve(a.network.Listen(ctx, a.config.Listener)) }()
 
 	logged := make(chan struct{})

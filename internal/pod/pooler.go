@@ -5,11 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
-	"time"
 
+	"github.com/howdah-pg/howdah/internal/callers"
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/layout"
 	"github.com/howdah-pg/howdah/internal/pooler"
@@ -42,7 +41,7 @@ func RunPooler(ctx context.Context, replicas bool) error {
 		return err
 	}
 	go func() {
-		_ = (&http.Server{Handler: sidecar.Handler(), ReadHeaderTimeout: 10 * time.Second}).Serve(listener)
+		_ = callers.NewServer(sidecar.Handler()).Serve(callers.Limit(listener))
 	}()
 
 	ctx, restart := context.WithCancel(ctx)

@@ -51,13 +51,13 @@ func (m *member) follow(ctx context.Context, source patroni.Source) {
 		case <-time.After(m.noted.Load().nextLook()):
 		case <-m.notesDue:
 		case <-m.hangUps:
-			hungUp = m.reread(source)
+			hungUp = m.reread(ctx, source)
 		}
 	}
 }
 
-func (m *member) reread(source patroni.Source) bool {
-	file, err := read(source)
+func (m *member) reread(ctx context.Context, source patroni.Source) bool {
+	file, err := read(ctx, source)
 	if err == nil && !reflect.DeepEqual(fixed(file), fixed(m.file)) {
 		err = errors.New("names, addresses and directories change only when the agent starts")
 	}

@@ -77,7 +77,7 @@ func newMember(file patroni.File, config agent.Config) *member {
 
 // Run runs the member that a configuration describes. When ctx ends it hands over and stops.
 func Run(ctx context.Context, source patroni.Source) error {
-	file, err := read(source)
+	file, err := read(ctx, source)
 	if err != nil {
 		return err
 	}
@@ -112,8 +112,8 @@ func Run(ctx context.Context, source patroni.Source) error {
 	return err
 }
 
-func read(source patroni.Source) (patroni.File, error) {
-	file, findings, err := source.Read()
+func read(ctx context.Context, source patroni.Source) (patroni.File, error) {
+	file, findings, err := source.Load(ctx)
 	if err != nil {
 		return file, err
 	}
