@@ -12,6 +12,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/store/etcdstore"
 	"github.com/howdah-pg/howdah/test/lab"
+	"github.com/howdah-pg/howdah/test/pgtest"
 )
 
 // copyKeys copies all that a cluster has in etcd to another prefix.
@@ -41,7 +42,8 @@ func copyKeys(t *testing.T, c *lab.Cluster, fromPrefix, toPrefix string) {
 }
 
 func TestACopyOnOtherHostsLeavesItsOriginalAlone(t *testing.T) {
-	c := start(t, lab.Options{Members: 2})
+	t.Parallel()
+	c := lab.Start(t, lab.Options{BinDir: pgtest.Newest(t), Members: 2})
 	originals := c.Members
 	c.AwaitWhole().SQL("CREATE TABLE marks (place text)")
 	for _, m := range originals {
