@@ -43,7 +43,9 @@ type Config struct {
 	StartSupervisor func() error
 	// Seed fills the data directory from the cluster's source.
 	Seed func(context.Context, desired.Source) error
-	Log  *logrus.Entry
+	// CheckUnused fails unless the storages are seen to hold no backup.
+	CheckUnused func(context.Context, []desired.Storage) error
+	Log         *logrus.Entry
 }
 
 // Peer is another member, as far as this server must know it.

@@ -31,6 +31,7 @@ type Machine struct {
 	rewindable bool
 	// staged is the restore in place whose data lies ready.
 	staged  uint64
+	restore restoreState
 	victory *Victory
 
 	plan        Plan

@@ -96,7 +96,9 @@ func (r *Record) served() bool { return r.Floor != Position{} }
 func (r *Record) leased() bool { return r.Mode == ModeAsync && len(r.Quorum.Voters) > 0 }
 
 // Orderly reports whether the open election began with a healthy leader.
-func (r *Record) Orderly() bool { return r.Cause == CauseSwitchover || r.Cause == CauseStoreLost }
+func (r *Record) Orderly() bool {
+	return r.Cause == CauseSwitchover || r.Cause == CauseStoreLost || r.Cause == CauseRestore
+}
 
 // admits reports whether a member that ends at p can stream from the leader.
 func (r *Record) admits(p Position) bool { return p.Timeline == r.Timeline || r.Lineage.Contains(p) }

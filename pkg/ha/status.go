@@ -23,6 +23,8 @@ type Status struct {
 
 	// Restoring says that it holds the data of a restore in place, and is to lead.
 	Restoring bool `json:"restoring,omitempty"`
+	// Archival is its part in archiving the WAL that such a restore leaves behind.
+	Archival Archival `json:"archival,omitzero"`
 
 	// Promoting says that PostgreSQL is a primary already, and the task that makes
 	// it one has not ended. That can still fail.
@@ -72,7 +74,8 @@ func (m *Machine) describe() {
 	m.status = Status{
 		Member: m.self(), Record: *m.record, Data: m.volume.Data, Role: pg.Role,
 		End: pg.End, Streaming: pg.Streaming && (m.record.Standby || pg.Upstream == Upstream{m.record.Term, m.record.Leader.Name}),
-		Suspects: t.suspects, FetchingFrom: t.fetchingFrom, Restoring: m.restoring(),
+		Suspects: t.suspects, FetchingFrom: t.fetchingFrom,
+		Restoring: m.restoring() || m.restore.holding, Archival: t.archival,
 		Promoting: pg.Role == RolePrimary && m.running(TaskPromote, TaskResume),
 		Resigned:  t.resigned != "", Clonable: pg.Clonable, OldestWAL: pg.OldestWAL,
 		Leaving: m.stopping(), Strained: pg.LowDisk || m.work.failures >= strainedAfter,

@@ -23,6 +23,8 @@ type Volume struct {
 	Data Data   `json:"data"`
 	// Restore is the sequence of the last restore in place that it took up.
 	Restore uint64 `json:"restore,omitempty"`
+	// RestoreAfter is the record's timeline at that moment, when all WAL had been archived.
+	RestoreAfter Timeline `json:"restoreAfter,omitempty"`
 	// Record is the newest seen. Its term is a promise: the member neither
 	// follows nor leads under a lower one.
 	Record Record `json:"record,omitzero"`

@@ -25,6 +25,7 @@ type judge struct {
 	// destroyed is set once a volume has been replaced.
 	destroyed, rescued bool
 	satisfied          bool
+	storage            storage
 }
 
 func (j *judge) written(w *world, old, next *ha.Record) {

@@ -72,6 +72,7 @@ func (w *world) askForRestore() {
 	n.restore, n.staged, n.comesAndGoes, w.judge.destroyed = 1, w.judge.newestWAL, true, true
 	w.spreadSpec()
 	n.stage()
+	w.tendRestore(n, &w.judge.storage)
 	if w.oneIn(3) {
 		w.after(w.upTo(4*time.Second), func() {
 			w.tell("the restore is withdrawn")
