@@ -70,6 +70,15 @@ func Users(p *v1.Postgresql, keys Keys, credentials map[string]Credentials) (spe
 	return spec, nil
 }
 
+// Edition tells one spec of a resource from those before it.
+func Edition(p *v1.Postgresql) users.Edition {
+	return users.Edition{Resource: string(p.UID), Created: p.CreationTimestamp.UTC(), Generation: p.Generation}
+}
+
+// FileEdition is that of every resource that is read from a file. All members are
+// given it at once, so none can be behind.
+var FileEdition = users.Edition{Generation: 1}
+
 func lowered(parameters v1.Parameters) map[string]string {
 	values := map[string]string{}
 	for name, value := range parameters {
