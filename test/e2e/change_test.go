@@ -103,6 +103,8 @@ func TestScale(t *testing.T) {
 	s.patch(`{"instances": 2, "hibernate": true}`)
 	s.awaitField("pods", "{.items[*].metadata.name}", "")
 	s.await("hibernation", func(status v1.PostgresqlStatus) bool { return status.Phase == v1.PhaseHibernated })
+	s.awaitField("endpointslice/shop", "{.endpoints[*].addresses}", "")
+	s.awaitField("endpoints/shop", "{.subsets}", "")
 	s.patch(`{"hibernate": false}`)
 	s.awaitRunning()
 	load.Verify()
@@ -163,8 +165,7 @@ func TestDeleteKeepsData(t *testing.T) {
 	s.kubectl("exec", "shop-0", "--", "sh", "-c", "kill -STOP $(psql -Atc 'SELECT pid FROM pg_stat_wal_receiver')")
 	s.await("shop-0 to fall behind", func(status v1.PostgresqlStatus) bool { return !status.Members[0].Voter })
 	load.AwaitCommits()
-	s.kubectl("delete", "postgresql/shop")
-	s.awaitField("pods,services,statefulsets", "{.items[*].metadata.name}", "")
+	s.deleteResource()
 
 	for old, other := range map[string]string{"version: 15": "version: 18", "storage: {": "storage: {wal: {size: 1Gi}, "} {
 		s.apply(strings.Replace(example(t, ""), old, other, 1))
