@@ -201,6 +201,7 @@ func (b *bench) awaitBackup(name string, phase v1.WorkPhase) *v1.PostgresqlBacku
 }
 
 func aBackupRequestRunsOnce(b *bench) {
+	b.must(v1.AddToScheme(b.Client.Scheme()))
 	b.create(resourceOf("shop", withStorage))
 	b.requestBackup("before-migration", "")
 	b.start()
