@@ -98,6 +98,18 @@ func TestAPasswordThatLooksLikeAnAliasIsNotRepeated(t *testing.T) {
 	}
 }
 
+func TestASlipOfPastingIsNamed(t *testing.T) {
+	for want, text := range map[string]string{
+		"line 1 is a Markdown fence":    "```yaml\na: 1\n```\n",
+		"line 2 has a no-break space":   "a: 1\nb:\u00a02\nc: 3\n",
+		"line 3 is indented with a tab": "a: 1\nb:\n\tc: 3\n",
+	} {
+		if said := fmt.Sprint(readYAML(Member, text)); !strings.Contains(said, want) {
+			t.Errorf("got %s, want %q", said, want)
+		}
+	}
+}
+
 func TestAFileIsReadOnlyUpToItsLimit(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "sparse")
 	if err := errors.Join(os.WriteFile(name, nil, 0o600), os.Truncate(name, 1<<36)); err != nil {

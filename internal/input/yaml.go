@@ -134,7 +134,27 @@ func explainSyntax(text string, err error) *SyntaxError {
 		}
 	}
 	line, _ := strconv.Atoi(parts[1])
-	return &SyntaxError{Line: max(line, 1), Cause: parts[2]}
+	return &SyntaxError{Line: max(line, 1), Cause: parts[2] + likelyCause(text)}
+}
+
+// slips are what pasting and editors bring into a file. They cannot be seen, or the
+// parser's message does not name them.
+var slips = []struct {
+	pattern *regexp.Regexp
+	advice  string
+}{
+	{regexp.MustCompile("(?m)^```"), "is a Markdown fence: take it out"},
+	{regexp.MustCompile(`(?m)(^ *|^[^#\n]*[:-])\x{a0}`), "has a no-break space: write a plain one"},
+	{regexp.MustCompile(`(?m)^ *\t`), "is indented with a tab: use spaces"},
+}
+
+func likelyCause(text string) string {
+	for _, slip := range slips {
+		if at := slip.pattern.FindStringIndex(text); at != nil {
+			return fmt.Sprintf("; line %d %s", 1+strings.Count(text[:at[0]], "\n"), slip.advice)
+		}
+	}
+	return ""
 }
 
 // lineOf finds the first line that holds a word and is no comment.

@@ -69,7 +69,7 @@ func findResource(data []byte) (resource *v1.Postgresql, notes []string, err err
 			return nil, nil, fmt.Errorf("line %d: a second Postgresql begins, and a directory holds one cluster", node.Line)
 		default:
 			if resource, err = v1.Decode(document); err != nil {
-				return nil, nil, err
+				return nil, nil, explainType(err)
 			}
 		}
 	}
@@ -87,6 +87,26 @@ func findResource(data []byte) (resource *v1.Postgresql, notes []string, err err
 	}
 	faults := resource.Validate()
 	return resource, notes, faults[:min(len(faults), faultLimit)].ToAggregate()
+}
+
+// explainType says in the file's own terms that a value is of the wrong type.
+func explainType(err error) error {
+	wrong, is := errors.AsType[*json.UnmarshalTypeError](err)
+	if !is {
+		return err
+	}
+	wanted, known := map[reflect.Kind]string{
+		reflect.String: "text, in quotes",
+		reflect.Bool:   "true or false, without quotes",
+		reflect.Int32:  "a whole number, without quotes",
+		reflect.Slice:  "a list",
+		reflect.Map:    "a mapping",
+		reflect.Struct: "a mapping",
+	}[wrong.Type.Kind()]
+	if !known {
+		return err
+	}
+	return fmt.Errorf("%s: Invalid value: %s: must be %s", wrong.Field, wrong.Value, wanted)
 }
 
 func kubernetesOnly(spec *v1.PostgresqlSpec) (notes []string) {

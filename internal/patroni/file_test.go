@@ -200,9 +200,10 @@ func TestARuleReadsOtherFilesOnlyByAbsolutePaths(t *testing.T) {
 }
 
 func TestAVerdictStatesItsLimits(t *testing.T) {
-	_, findings, err := judge(t, example(t)+"  pg_hba: [local all all trust]\n  parameters: {shared_bufers: 1GB}\n")
+	_, findings, err := judge(t, example(t)+"  pg_hba: [local all all trust]\n  parameters: {shared_bufers: 1GB}\n\u00a0\u00a0pg_ident: []\n")
 	for _, want := range []string{
 		"postgresql.pg_hba: honoured: but no local rule counts for the superuser",
+		"the key holds a no-break space",
 		"postgresql.parameters.shared_bufers: honoured: if PostgreSQL knows the name",
 	} {
 		if err != nil || !strings.Contains(fmt.Sprint(findings), want) {

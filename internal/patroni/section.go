@@ -69,7 +69,10 @@ func (s *section) usualFinding(key string) Finding {
 	if s.asked[key] {
 		return Finding{Key: s.path + key, Verdict: Honoured}
 	}
-	const why = "Patroni has no such key in this place, and passes over it too"
+	why := "Patroni has no such key in this place, and passes over it too"
+	if strings.ContainsRune(key, '\u00a0') {
+		why += "; the key holds a no-break space, which YAML does not take for a space"
+	}
 	return Finding{Key: s.path + key, Verdict: Meaningless, Why: why}
 }
 

@@ -94,6 +94,10 @@ func (n *Network) receive(conn *tls.Conn) {
 			break
 		}
 		if name == "" {
+			// A stranger must not take the place of the member that has its name.
+			if !n.Admits(&envelope) {
+				return
+			}
 			name = envelope.Member.Name
 			_ = conn.SetDeadline(time.Time{})
 			callers.Trust(conn)

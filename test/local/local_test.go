@@ -133,13 +133,13 @@ func TestUsersAndDatabasesAreHonoured(t *testing.T) {
 func TestABadFileTouchesNothing(t *testing.T) {
 	howdah, example := build(t)
 	for want, content := range map[string]string{
-		`unknown field "spec.instance"`: strings.Replace(example, "instances", "instance", 1),
-		"spec.instances: Invalid value": strings.Replace(example, "instances: 3", "instances: 0", 1),
-		"spec.version":                  strings.Replace(example, "version: 15", `version: "15"`, 1),
-		"spec.parameters[port]":         strings.Replace(example, "jit", "port", 1),
-		"a second Postgresql":           example + "---\n" + example,
-		"already set":                   example + "  instances: 1\n",
-		"there is no resource":          "",
+		`unknown field "spec.instance"`:                               strings.Replace(example, "instances", "instance", 1),
+		"spec.instances: Invalid value":                               strings.Replace(example, "instances: 3", "instances: 0", 1),
+		"spec.version: Invalid value: string: must be a whole number": strings.Replace(example, "version: 15", `version: "15"`, 1),
+		"spec.parameters[port]":                                       strings.Replace(example, "jit", "port", 1),
+		"a second Postgresql":                                         example + "---\n" + example,
+		"already set":                                                 example + "  instances: 1\n",
+		"there is no resource":                                        "",
 	} {
 		dir := filepath.Join(t.TempDir(), "cluster")
 		out, err := exec.Command(howdah, "local", write(t, content), "--dir", dir).CombinedOutput()
