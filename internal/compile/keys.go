@@ -25,8 +25,10 @@ const (
 // other by Internal.
 type Keys struct {
 	Format int `json:"format"`
-	// Home is the namespace for which Internal was made.
-	Home desired.Home `json:"home,omitempty"`
+	// Home is the namespace in which the keys were last used, and External the server that
+	// their resource then managed, if it had one.
+	Home     desired.Home `json:"home,omitempty"`
+	External string       `json:"external,omitempty"`
 	// Salt makes the salts of passwords, so that the same input gives the same state.
 	Salt     string    `json:"salt"`
 	Server   pki.Chain `json:"server,omitzero"`

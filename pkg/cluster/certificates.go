@@ -37,10 +37,10 @@ func (p *pass) prepareKeys(ctx context.Context, s *slot) (keys compile.Keys, ok 
 	if err := p.updatePast(ctx); err != nil {
 		return keys, false, err
 	}
+	if ok, err := p.settleKeys(ctx, &keys, s); !ok {
+		return keys, false, err
+	}
 	if p.Spec.External == nil {
-		if err := p.settleKeys(ctx, &keys, s); err != nil {
-			return keys, false, err
-		}
 		if err := p.renew(ctx, &keys); err != nil || keys.Server.Leaf.Cert == "" || keys.Internal.Leaf.Cert == "" {
 			return keys, false, err
 		}

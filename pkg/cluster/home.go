@@ -3,6 +3,8 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"net"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -10,6 +12,8 @@ import (
 	"github.com/howdah-pg/howdah/internal/compile"
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/pki"
+	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
 
 // home gives the UID of the resource's namespace. That is asked once for each resource,
@@ -27,19 +31,36 @@ func (p *pass) home(ctx context.Context) (desired.Home, error) {
 	return home, nil
 }
 
-// settleKeys takes the internal CA from keys that were copied from another namespace. With a
-// new one, not even a stale address lets a member stream from its original, or the reverse.
-// Clients keep their CA and their passwords.
-func (p *pass) settleKeys(ctx context.Context, keys *compile.Keys, s *slot) error {
+// settleKeys parts keys that were copied from another namespace from their original, and
+// reports whether the resource may go on.
+func (p *pass) settleKeys(ctx context.Context, keys *compile.Keys, s *slot) (bool, error) {
 	home, err := p.home(ctx)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if home.Differs(keys.Home) {
+	server := externalServer(p.Postgresql)
+	switch {
+	case !home.Differs(keys.Home):
+	case server == "":
+		// With a new CA, not even a stale address lets a member stream from its original, or
+		// the reverse. Clients keep their CA and their passwords.
 		keys.Internal = pki.Chain{}
 		s.news = news{corev1.EventTypeNormal, cause{"Copied",
 			"the cluster was copied from another namespace; it goes on as a separate one, with an archive of its own"}}
+	case server == keys.External:
+		p.obstruct("ServerShared", "the resource was copied from another namespace, and would change the users of its original's server; "+
+			"change spec.external.host or, if the original is gone, remove the entry %q from Secret %s", build.KeysKey, s.want.GetName())
+		return false, nil
 	}
-	keys.Home = home
-	return nil
+	keys.Home, keys.External = home, server
+	return true, nil
+}
+
+// externalServer gives the host and port of spec.external, or nothing.
+func externalServer(p *v1.Postgresql) string {
+	if p.Spec.External == nil {
+		return ""
+	}
+	server := p.Spec.External.WithDefaults()
+	return net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port)))
 }

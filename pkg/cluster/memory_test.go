@@ -11,6 +11,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,6 +23,7 @@ import (
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 	"github.com/howdah-pg/howdah/pkg/ha"
+	"github.com/howdah-pg/howdah/test/porttest"
 	"github.com/howdah-pg/howdah/test/wait"
 )
 
@@ -355,16 +357,45 @@ func anAddressGoesWithItsPod(b *bench) {
 	})
 }
 
+// copyKeys gives another namespace with a copy of this one's keys.
+func (b *bench) copyKeys() *bench {
+	b.t.Helper()
+	var keys corev1.Secret
+	b.must(b.get("shop-keys", &keys))
+	staging := newBench(b.t, b.Server)
+	keys.ObjectMeta = metav1.ObjectMeta{Namespace: staging.namespace, Name: keys.Name, Labels: keys.Labels}
+	b.must(b.Client.Create(b.t.Context(), &keys))
+	return staging
+}
+
+func aCopyLeavesItsOriginalsServerAlone(b *bench) {
+	const login = "{apiVersion: v1, kind: Secret, metadata: {name: admin}, stringData: {username: u, password: p}}"
+	external := func(port int) string {
+		return fmt.Sprintf("external: {host: localhost, port: %d, username: %s, password: %[2]s}", port, "{secretKeyRef: {name: admin}}")
+	}
+	triesToConnect := func(s *v1.PostgresqlStatus) bool {
+		ready := meta.FindStatusCondition(s.Conditions, v1.ConditionReady)
+		return ready != nil && ready.Reason == "ConnectionFailed"
+	}
+	first, second := porttest.Free(b.t), porttest.Free(b.t)
+	b.create(login)
+	b.create(resourceOf("shop", external(first)))
+	b.start()
+	b.await("shop", "the original to connect", triesToConnect)
+	staging := b.copyKeys()
+	staging.create(login)
+	staging.create(resourceOf("shop", external(first)))
+	staging.start()
+	staging.awaitStalled("shop", "its original's server")
+	b.must(staging.setSpec(external(second)))
+	staging.await("shop", "the copy to connect elsewhere", triesToConnect)
+}
+
 func aCopyGetsItsOwnInternalCA(b *bench) {
 	b.create(resourceOf("shop", ""))
 	b.start()
 	b.awaitSeen()
-	var keys corev1.Secret
-	b.must(b.get("shop-keys", &keys))
-
-	staging := newBench(b.t, b.Server)
-	keys.ObjectMeta = metav1.ObjectMeta{Namespace: staging.namespace, Name: keys.Name, Labels: keys.Labels}
-	b.must(b.Client.Create(b.t.Context(), &keys))
+	staging := b.copyKeys()
 	staging.create(resourceOf("shop", ""))
 	staging.start()
 	staging.awaitSeen()

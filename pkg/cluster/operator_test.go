@@ -49,6 +49,7 @@ func TestOperator(t *testing.T) {
 		"what is kept is shielded from GitOps":         whatIsKeptIsShielded,
 		"an address goes with its pod":                 anAddressGoesWithItsPod,
 		"a copy gets its own internal CA":              aCopyGetsItsOwnInternalCA,
+		"a copy leaves its original's server alone":    aCopyLeavesItsOriginalsServerAlone,
 	} {
 		t.Run(name, func(t *testing.T) { test(newBench(t, server)) })
 	}

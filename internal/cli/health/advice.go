@@ -73,6 +73,7 @@ var ofOthers = map[string]advice{
 	"SourceFailed":        {"The data of spec.source could not be had. It is tried again.", "Mend the source, its credentials or the target: " + edit},
 	"SourceUnused":        {"A source is used only while a cluster has no data, or is a standby cluster.", "Take spec.source out, or apply it under another name. To go back in time, use spec.restore."},
 	"ConnectionFailed":    {"The operator cannot log in to the server of spec.external.", "Check its host, port, login and CA, and the way there from the operator's pod."},
+	"ServerShared":        {"This resource is a copy, and spec.external names the server that its original manages. Both would set the same passwords.", "Point it at another server, or follow the message if the original is gone: " + edit},
 	"InvalidSpec":         {"The spec cannot be acted on. The pods keep running as they were.", "Correct the field that is named: " + edit},
 	"InvalidSecret":       {"A Secret that the cluster needs has content that cannot be used.", "Correct the Secret that is named. The operator notices by itself."},
 	"WaitingForSecret":    {"The spec names a Secret, ConfigMap or key that does not exist.", "Create it in the cluster's namespace, or correct the name: " + edit},
