@@ -81,6 +81,8 @@ type State struct {
 	// Server set it logs in by the Internal certificate and needs no password.
 	Replication Login      `json:"replication"`
 	Users       users.Spec `json:"users,omitzero"`
+	// Edition orders the specs that Users come from.
+	Edition users.Edition `json:"edition,omitzero"`
 
 	// ReplicationTLS holds libpq's settings for standbys, where Server is absent.
 	ReplicationTLS map[string]string `json:"replicationTLS,omitempty"`

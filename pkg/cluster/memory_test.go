@@ -377,7 +377,7 @@ func aCopyLeavesItsOriginalsServerAlone(b *bench) {
 		ready := meta.FindStatusCondition(s.Conditions, v1.ConditionReady)
 		return ready != nil && ready.Reason == "ConnectionFailed"
 	}
-	first, second := porttest.Free(b.t), porttest.Free(b.t)
+	first, second := porttest.Free(b.t, "127.0.0.1"), porttest.Free(b.t, "127.0.0.1")
 	b.create(login)
 	b.create(resourceOf("shop", external(first)))
 	b.start()

@@ -49,7 +49,7 @@ func TestACopyOnOtherHostsLeavesItsOriginalAlone(t *testing.T) {
 	for _, m := range originals {
 		m.Stop()
 	}
-	copyKeys(t, c, "/service/lab/", "/staging/lab/")
+	copyKeys(t, c, "/service/lab/howdah/", "/staging/lab/howdah/")
 	// The copy's members get the originals' names, on hosts of their own.
 	c.Members = nil
 	for _, original := range originals {
