@@ -17,7 +17,7 @@ type lanes struct {
 	probing     string
 	cancelProbe context.CancelFunc
 	// The last failure of each, which the report shows and the log shows once.
-	taskFailure, storeFailure, saveFailure string
+	taskFailure, storeFailure, saveFailure, confirmFailure string
 }
 
 func (a *Agent) carryOut(ctx context.Context, plan ha.Plan) {
@@ -56,6 +56,9 @@ func (a *Agent) carryOut(ctx context.Context, plan ha.Plan) {
 			err := a.engine.SetDeadline(ctx, plan.Lease)
 			a.post(func() { a.machine.LeaseDone(clock.Now(), err == nil) })
 		}()
+	}
+	if plan.Confirm != nil {
+		a.confirm(ctx, *plan.Confirm)
 	}
 	if plan.Probe != l.probing {
 		a.probe(ctx, plan.Probe)
@@ -108,7 +111,7 @@ func (a *Agent) probe(ctx context.Context, member string) {
 	}
 	ctx, l.cancelProbe = context.WithCancel(ctx)
 	spec := ha.Spec{FailureTimeout: a.state.FailureTimeout}
-	go a.engine.Probe(ctx, member, spec.Heartbeat(), func(primary bool) {
+	go a.engine.Probe(ctx, a.machine.Status().Member, member, spec.Heartbeat(), func(primary bool) {
 		a.post(func() {
 			if ctx.Err() == nil {
 				a.machine.Probed(clock.Now(), member, primary)

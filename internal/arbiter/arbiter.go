@@ -166,8 +166,8 @@ func (a *Arbiter) Exit(context.Context) error {
 }
 
 // Probe asks another member's PostgreSQL whether it is a primary, until ctx ends.
-func (a *Arbiter) Probe(ctx context.Context, member string, interval time.Duration, result func(primary bool)) {
-	postgres.Probe(ctx, a.dialer(member, "howdah"), interval, result)
+func (a *Arbiter) Probe(ctx context.Context, self ha.Member, member string, interval time.Duration, result func(bool)) {
+	postgres.Probe(ctx, a.dialer(member, postgres.ProbeName(self)), interval, result)
 }
 
 // detach ends the taking of WAL, and the giving.

@@ -38,6 +38,9 @@ func (s *Server) promote(ctx context.Context, task ha.Task) error {
 }
 
 func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, current ha.Timeline) error {
+	if err := s.postGuard(ctx, task.Confirmation); err != nil {
+		return err
+	}
 	if task.Deadline != ha.Never {
 		if err := s.SetDeadline(ctx, task.Deadline); err != nil {
 			return err
@@ -59,6 +62,9 @@ func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, current ha.
 func (s *Server) resume(ctx context.Context, task ha.Task) error {
 	s.fenced = nil
 	if err := ignoreAbsent(os.Remove(s.dataFile(standbySignal))); err != nil {
+		return err
+	}
+	if err := s.postGuard(ctx, task.Confirmation); err != nil {
 		return err
 	}
 	if err := s.start(ctx, posture{Primary: true, Quorum: task.Quorum, Weakest: task.Quorum.Acks}, task.Deadline); err != nil {

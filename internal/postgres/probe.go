@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 // clientConfig reads settings for libpq, less those that pgx would take for
@@ -37,9 +38,11 @@ func clientConfig(conninfo map[string]string) (*pgx.ConnConfig, error) {
 // Probe asks another member's PostgreSQL whether it is a primary, until ctx
 // ends. It calls result when it knows, and never for silence.
 //
-// It logs in for replication, which clients cannot crowd out.
-func (s *Server) Probe(ctx context.Context, member string, interval time.Duration, result func(primary bool)) {
-	Probe(ctx, func(ctx context.Context) (*pgconn.PgConn, error) { return s.connectForReplication(ctx, member) }, interval, result)
+// It logs in for replication, which clients cannot crowd out. It gives its name,
+// from which the other's guard learns that self still follows that member.
+func (s *Server) Probe(ctx context.Context, self ha.Member, member string, interval time.Duration, result func(bool)) {
+	connect := func(ctx context.Context) (*pgconn.PgConn, error) { return s.connectToProbe(ctx, self, member) }
+	Probe(ctx, connect, interval, result)
 }
 
 // Probe is Server.Probe for a member with its own way to log in.
@@ -82,7 +85,7 @@ func Probe(ctx context.Context, connect func(context.Context) (*pgconn.PgConn, e
 	}
 }
 
-func (s *Server) connectForReplication(ctx context.Context, member string) (*pgconn.PgConn, error) {
+func (s *Server) connectToProbe(ctx context.Context, self ha.Member, member string) (*pgconn.PgConn, error) {
 	address := s.address(member)
 	if address == "" {
 		return nil, fmt.Errorf("the address of %s is not known", member)
@@ -92,5 +95,6 @@ func (s *Server) connectForReplication(ctx context.Context, member string) (*pgc
 		return nil, err
 	}
 	config.RuntimeParams["replication"] = "true"
+	config.RuntimeParams["application_name"] = ProbeName(self)
 	return pgconn.ConnectConfig(ctx, &config.Config)
 }

@@ -11,6 +11,9 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
+// ErrOutdated is the answer of a supervisor that is too old for a request.
+var ErrOutdated = errors.New("the supervisor is from an earlier release")
+
 // Client drives the supervisor of one data directory.
 type Client struct {
 	RunDir, DataDir string
@@ -68,6 +71,14 @@ func (c Client) SetDeadline(ctx context.Context, deadline ha.Instant) error {
 	return err
 }
 
+// Confirm starts or renews the guard of the running postmaster, or else of the next.
+// A supervisor that has none gives ErrOutdated.
+func (c Client) Confirm(ctx context.Context, confirmation ha.Confirmation, lookout Lookout) error {
+	req := request{Protocol: guardProtocol, Verb: verbConfirm, Confirmation: &confirmation, Lookout: &lookout}
+	_, err := c.call(ctx, req)
+	return err
+}
+
 // Exit ends the supervisor, and PostgreSQL with it.
 func (c Client) Exit(ctx context.Context) error {
 	_, err := c.call(ctx, request{Verb: verbExit})
@@ -89,7 +100,8 @@ func (c Client) exchange(ctx context.Context, req request, more func(reply) bool
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	req.Protocol, req.DataDir = Protocol, c.DataDir
+	req.Protocol = max(req.Protocol, firstProtocol)
+	req.DataDir = c.DataDir
 	if err := json.NewEncoder(conn).Encode(req); err != nil {
 		return fmt.Errorf("ask the supervisor to %s: %w", req.Verb, err)
 	}
@@ -97,6 +109,9 @@ func (c Client) exchange(ctx context.Context, req request, more func(reply) bool
 		var r reply
 		if err := decoder.Decode(&r); err != nil {
 			return fmt.Errorf("wait for the supervisor to %s: %w", req.Verb, errors.Join(ctx.Err(), err))
+		}
+		if req.Protocol > max(r.State.Protocol, firstProtocol) {
+			return fmt.Errorf("ask the supervisor to %s: %w", req.Verb, ErrOutdated)
 		}
 		if r.Error != "" {
 			return errors.New(r.Error)

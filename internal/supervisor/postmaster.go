@@ -44,7 +44,10 @@ func (s *supervisor) start(ctx context.Context, req request) error {
 	s.update(func() { s.state.PID, s.state.StartedAt, s.dataDir = pid, time.Now().UnixNano(), dataDir })
 	go func() {
 		<-exited
-		s.update(func() { s.state.PID, s.deadline = 0, ha.Never })
+		s.update(func() {
+			s.state.PID, s.deadline = 0, ha.Never
+			s.dismissGuard()
+		})
 		// Backends outlive a postmaster that was killed, and go on committing.
 		signalAll(processesIn(dataDir), syscall.SIGQUIT)
 	}()
@@ -146,7 +149,12 @@ func (s *supervisor) checkDeadline() {
 		s.timer.Reset(min(left, 250*time.Millisecond))
 		return
 	}
+	s.killAtOnce()
+	go logrus.Warn("Killed PostgreSQL, because its lease was not renewed")
+}
+
+// killAtOnce does not wait. The caller holds s.mutex, and has seen that there is a postmaster.
+func (s *supervisor) killAtOnce() {
 	_ = syscall.Kill(s.state.PID, syscall.SIGKILL)
 	signalAll(processesIn(s.dataDir), syscall.SIGKILL)
-	go logrus.Warn("Killed PostgreSQL, because its lease was not renewed")
 }

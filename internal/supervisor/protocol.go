@@ -1,5 +1,6 @@
 // Package supervisor runs and reaps PostgreSQL's programs for the agent, so that
 // the agent can restart while PostgreSQL serves. It never starts one by itself.
+// It does stop a primary that may have been deposed (guard.go).
 //
 // A client opens a unix socket, sends one request as JSON and reads one reply,
 // or for a watch one at each change. Fields and verbs are only ever added, since
@@ -13,8 +14,15 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// Protocol is the version of the requests that this program knows.
-const Protocol = 1
+// The versions of the protocol.
+const (
+	firstProtocol = 1
+	// guardProtocol added verbConfirm.
+	guardProtocol = 2
+
+	// Protocol is the version of the requests that this program knows.
+	Protocol = guardProtocol
+)
 
 type verb string
 
@@ -27,6 +35,7 @@ const (
 	verbKill        verb = "kill"
 	verbEndReceiver verb = "endReceiver"
 	verbDeadline    verb = "deadline"
+	verbConfirm     verb = "confirm"
 	verbExit        verb = "exit"
 )
 
@@ -39,6 +48,19 @@ type request struct {
 	Args     []string       `json:"args,omitempty"`
 	Signal   syscall.Signal `json:"signal,omitempty"`
 	Deadline ha.Instant     `json:"deadline,omitempty"`
+
+	Confirmation *ha.Confirmation `json:"confirmation,omitempty"`
+	Lookout      *Lookout         `json:"lookout,omitempty"`
+}
+
+// Lookout tells the guard how to look at a primary's standbys. The agent supplies
+// the query, since it names them, and since it is the one that gets upgraded.
+type Lookout struct {
+	// Socket is the path of PostgreSQL's, and Parameters are those of the login.
+	Socket     string            `json:"socket"`
+	Parameters map[string]string `json:"parameters"`
+	// Query gives an ha.Sighting, as at least one row of Acks, Voter and Mark.
+	Query string `json:"query"`
 }
 
 type reply struct {
@@ -58,7 +80,14 @@ type State struct {
 	StartedAt int64 `json:"startedAt,omitempty"`
 	// Terminating says that the supervisor got SIGTERM and waits for a handover.
 	Terminating bool `json:"terminating,omitempty"`
+	// Protocol is the supervisor's. One that knows only the first gives none.
+	Protocol int `json:"protocol,omitempty"`
+	// Blind says that PostgreSQL has turned the guard's looks away for a whole lease.
+	Blind bool `json:"blind,omitempty"`
 }
+
+// CanGuard reports whether the supervisor is new enough to have a guard.
+func (s State) CanGuard() bool { return s.Protocol >= guardProtocol }
 
 // After reports whether s is the later state.
 func (s State) After(other State) bool {

@@ -36,6 +36,7 @@ type supervisor struct {
 	dataDir  os.FileInfo
 	deadline ha.Instant
 	timer    *time.Timer
+	guard    *guard
 	// relayed is closed once all that the last server wrote is in the log.
 	relayed chan struct{}
 }
@@ -61,7 +62,10 @@ func Serve(terminate context.Context, runDir, binDir string) error {
 
 	done, exit := context.WithCancel(context.Background())
 	defer exit()
-	s := &supervisor{children: adoptChildren(binDir), exit: exit, changed: make(chan struct{}), state: State{Boot: clock.Now()}}
+	s := &supervisor{
+		children: adoptChildren(binDir), exit: exit, changed: make(chan struct{}),
+		state: State{Boot: clock.Now(), Protocol: Protocol},
+	}
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -195,6 +199,8 @@ func (s *supervisor) do(ctx context.Context, req request) (output string, err er
 		return "", endReceivers(ctx, s.serverDirs(req.DataDir))
 	case verbDeadline:
 		return "", s.setDeadline(req.Deadline)
+	case verbConfirm:
+		return "", s.confirm(req)
 	case verbExit:
 		return "", nil
 	}

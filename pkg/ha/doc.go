@@ -16,6 +16,8 @@
 //
 // The leader changes the voters so that the record is never more optimistic
 // than PostgreSQL (voters.go). In async mode time is the fence (lease.go).
+// In the others, a deposed primary is stopped for its readers' sake: by its agent,
+// or else by a [Guard] in its supervisor (guard.go, vouch.go).
 // A switchover (handover.go), a restore in place (restore.go) and the promotion
 // of a standby cluster (mirror.go) are elections too. An arbiter votes with WAL
 // alone (arbiter.go).

@@ -6,6 +6,7 @@ import "slices"
 func (m *Machine) lead() {
 	t := &m.term
 	m.keepLease()
+	m.vouch()
 	if t.resigned == "" {
 		t.resigned = m.causeToResign()
 	}
@@ -48,7 +49,7 @@ func (m *Machine) justWon() bool {
 func (m *Machine) causeToResign() Cause {
 	r, t := m.record, &m.term
 	switch {
-	case m.pg.Role.writes() && m.unconfirmed():
+	case m.pg.Role.writes() && m.unconfirmed(), m.stoppedByGuard():
 		return CauseLeaderIsolated
 	case m.pg.Stalled > r.LeaseDuration && !r.Paused && m.successor("") == nil:
 		return CausePrimaryHung
@@ -79,7 +80,11 @@ func (m *Machine) promote() {
 	m.explain(ReasonPromoting)
 	t.victory.Choose = t.chosenAt.Sub(t.decidableAt)
 	if deadline, ok := m.firstDeadline(); ok && m.durable() {
-		if m.run(Task{Kind: TaskPromote, Timeline: r.Timeline, Quorum: r.Quorum, Deadline: deadline}) {
+		task := Task{
+			Kind: TaskPromote, Timeline: r.Timeline, Quorum: r.Quorum,
+			Deadline: deadline, Confirmation: m.confirmation(),
+		}
+		if m.run(task) {
 			t.promoted, m.lease.until = true, deadline
 		}
 	}
@@ -104,7 +109,9 @@ func (m *Machine) resume() {
 		next.Floor = t.report.End
 		t.floorRaised = m.write(next)
 	case m.store.settled && m.durable():
-		if deadline, ok := m.firstDeadline(); ok && m.run(Task{Kind: TaskResume, Quorum: r.Quorum, Deadline: deadline}) {
+		deadline, ok := m.firstDeadline()
+		task := Task{Kind: TaskResume, Quorum: r.Quorum, Deadline: deadline, Confirmation: m.confirmation()}
+		if ok && m.run(task) {
 			t.floorRaised, m.lease.until = false, deadline
 		}
 	}

@@ -2,12 +2,15 @@ package ha
 
 import "slices"
 
-// lease tracks the deadline at which the supervisor kills the primary.
+// lease tracks the deadline at which the supervisor kills the primary in async mode.
 type lease struct {
 	// until is the deadline in force: Never if there is none, zero if unknown.
 	until, sending Instant
 	busy           bool
 	retryAt        Instant
+
+	// vouching is for the modes that have no such deadline.
+	vouching vouching
 }
 
 // LeaseDone ends the Lease of a Plan.
@@ -72,29 +75,33 @@ func (m *Machine) firstDeadline() (Instant, bool) {
 // confirmedByPeers gives the last time at which peers that could block any
 // election still knew of none.
 func (m *Machine) confirmedByPeers() Instant {
-	r := m.record
+	if m.record.Mode == ModeAsync || m.spec.Mode == ModeAsync || m.armed() {
+		// Any voter can win by itself, and any member may just have become one.
+		return m.echoedByAllAt()
+	}
+	return 0
+}
+
+// echoedByAllAt gives the last time at which no other member knew of a later term.
+func (m *Machine) echoedByAllAt() Instant {
 	at := func(name string) Instant {
 		if p := m.peer(name); p != nil {
 			return p.confirmedAt
 		}
 		return 0
 	}
-	if r.Mode == ModeAsync || m.spec.Mode == ModeAsync || m.armed() {
-		// Any voter can win by itself, and any member may just have become one.
-		all := m.now
-		for _, names := range [][]string{m.spec.Members, r.Members} {
-			for _, name := range names {
-				if name != m.name {
-					all = min(all, at(name))
-				}
+	all := m.now
+	for _, names := range [][]string{m.spec.Members, m.record.Members} {
+		for _, name := range names {
+			if name != m.name {
+				all = min(all, at(name))
 			}
 		}
-		for _, voter := range r.Quorum.Voters {
-			all = min(all, at(voter.Name))
-		}
-		return all
 	}
-	return 0
+	for _, voter := range m.record.Quorum.Voters {
+		all = min(all, at(voter.Name))
+	}
+	return all
 }
 
 // unconfirmed reports whether the leader has gone a whole lease without knowing

@@ -2,8 +2,8 @@ package ha
 
 import "time"
 
-// Plan is what the caller must do after a Step. Read, Swap, Save, Task and Lease
-// each run in the background and end with a call of the matching Done method.
+// Plan is what the caller must do after a Step. Read, Swap, Save, Task, Lease and
+// Confirm each run in the background and end with a call of the matching Done method.
 // Its pointers are valid until that call.
 type Plan struct {
 	// Read the record, or Swap it at the version that was last read or written.
@@ -13,6 +13,8 @@ type Plan struct {
 	Task *Task
 	// Lease, if not zero, is the new time at which the primary must be killed.
 	Lease Instant
+	// Confirm is for the primary's Guard, which it starts if there is none.
+	Confirm *Confirmation
 	// Cancel asks the running task to end early.
 	Cancel bool
 	// Kill is set while a primary runs that must not. It waits for nothing else.

@@ -53,6 +53,8 @@ type Task struct {
 	Quorum   Quorum
 	// Deadline is when a new primary must be killed, unless a Lease extends it.
 	Deadline Instant
+	// Confirmation starts the Guard of a new primary.
+	Confirmation Confirmation
 	// Grace is how long a fence lets a primary try to shut down cleanly.
 	Grace time.Duration
 	// Start is the first WAL that an arbiter needs.

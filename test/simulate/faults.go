@@ -24,6 +24,7 @@ var faults = []fault{
 	{"the host is paused", func(n *node, length time.Duration) func() {
 		n.freezeAgent(length)
 		n.pg.frozenUntil = n.now.Add(length)
+		n.pausedUntil = n.pg.frozenUntil
 		return nil
 	}},
 	{"the disk hangs", func(n *node, length time.Duration) func() { n.diskHungUntil = n.now.Add(length); return nil }},
@@ -207,7 +208,8 @@ func (w *world) heal() {
 		w.spec.Mode = ha.ModeQuorum
 	}
 	for _, n := range w.nodes {
-		n.storeCut, n.diskHungUntil, n.pg.frozenUntil = false, 0, 0
+		n.storeCut, n.diskHungUntil, n.pg.frozenUntil = false, 0, min(n.pg.frozenUntil, w.now)
+		n.pausedUntil = min(n.pausedUntil, w.now)
 		n.savesFail, n.supervisorDeaf, n.neverVote = false, false, false
 	}
 	w.resize(len(w.nodes))

@@ -21,6 +21,8 @@ type node struct {
 	off, retired, storeCut bool
 	// diskHungUntil holds up saves and tasks.
 	diskHungUntil ha.Instant
+	// pausedUntil holds up the supervisor.
+	pausedUntil ha.Instant
 	// Scripts set these.
 	savesFail, supervisorDeaf bool
 	// lostUntil keeps the host off until a primary has opened in that term or later.
@@ -43,6 +45,7 @@ type agent struct {
 	node        *node
 	machine     *ha.Machine
 	version     uint64
+	startedAt   ha.Instant
 	frozenUntil ha.Instant
 	wakeAt      ha.Instant
 	probing     string
@@ -66,7 +69,7 @@ func (n *node) boot() {
 		return
 	}
 	n.tell("%s: the agent starts", n.name)
-	a := &agent{node: n, machine: ha.New(n.now, n.name, n.ownSpec(), n.volume, n.random.Uint64)}
+	a := &agent{node: n, startedAt: n.now, machine: ha.New(n.now, n.name, n.ownSpec(), n.volume, n.random.Uint64)}
 	n.agent = a
 	a.after(n.upTo(20*time.Millisecond), func() {})
 	n.stage()
@@ -152,6 +155,9 @@ func (a *agent) step() {
 			m.LeaseDone(n.now, running)
 		})
 	}
+	if plan.Confirm != nil {
+		m.ConfirmDone(n.confirm(*plan.Confirm))
+	}
 	if plan.Announce {
 		a.announce()
 	}
@@ -185,6 +191,7 @@ func (a *agent) probe(name string) {
 	}
 	n, target := a.node, a.node.named(name)
 	if n.linked(n, target) && !target.frozen() {
+		target.probedBy(a.machine.Status().Member)
 		primary := target.pg.role == ha.RolePrimary
 		a.after(n.latency(5*time.Millisecond), func() { a.machine.Probed(n.now, name, primary) })
 	}

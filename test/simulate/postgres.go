@@ -24,6 +24,7 @@ type postgres struct {
 	frozenUntil ha.Instant
 	deadline    ha.Instant
 	answered    ha.Instant
+	guard       *guard
 
 	// A standby's receiver connects to upstream as self.
 	upstream  ha.Upstream
@@ -38,6 +39,10 @@ type postgres struct {
 	quorums      []ha.Quorum
 	senders      []ha.Sender
 	acknowledged ha.LSN
+	// deposedAt is when it first served after a later primary had opened.
+	deposedAt ha.Instant
+	// longestLease is the longest that its term has had.
+	longestLease time.Duration
 }
 
 func (n *node) frozen() bool { return n.now < n.pg.frozenUntil }
@@ -134,6 +139,7 @@ func (w *world) replicate() {
 	for _, n := range w.nodes {
 		if n.pg.role == ha.RolePrimary && !n.frozen() {
 			n.acknowledge()
+			n.judge.serving(n)
 		}
 	}
 	w.after(w.upTo(120*time.Millisecond), w.replicate)

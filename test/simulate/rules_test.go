@@ -49,7 +49,18 @@ var rules = []rule{
 	{name: "an arbiter votes once it has what data members lack", file: "arbiter.go", old: "m.pg.OldestWAL <= source.Keep && ", new: ""},
 	{name: "an arbiter trims what all data members have", file: "arbiter.go", old: "min(source.Keep, m.pg.End.LSN)", new: "m.pg.End.LSN"},
 	{name: "a full arbiter leaves the voters first", file: "arbiter.go", old: "case m.dismissedBy(source),", new: "case m.full(),"},
-	{name: "in async all peers confirm", first: FirstScripted, file: "lease.go", old: "		return all\n", new: "		for _, p := range m.peers {\n all = max(all, p.confirmedAt)\n}\n return all\n"},
+	{name: "in async all peers confirm", first: FirstScripted, file: "lease.go", old: "	return all\n", new: "	for _, p := range m.peers {\n all = max(all, p.confirmedAt)\n}\n return all\n"},
+	{name: "the guard stops a deposed primary", flaw: GuardIgnored},
+	{name: "only voters back a primary", first: FirstScripted, flaw: AnyStandbyBacks},
+	{name: "an old reply is no sign", file: "guard.go", old: "if !known {", new: "if _ = known; true {"},
+	{
+		name: "voters back a primary that has no agent", first: FirstScripted,
+		file: "guard.go", old: "len(heard) >= sighting.Acks", new: "false",
+	},
+	{
+		name: "voters that may have changed confirm nothing", first: FirstScripted,
+		file: "vouch.go", old: "votersKnown := m.store.settled", new: "votersKnown := true",
+	},
 }
 
 // TestEachRuleIsNeeded shows that the simulator can fail.

@@ -68,6 +68,48 @@ var scripts = []script{
 			b.after(b.upTo(3*time.Second), b.boot)
 		})
 	}},
+	// The leader's agent dies, and nothing else goes wrong.
+	{ha.ModeQuorum, false, func(leader, _, _ *node) {
+		leader.killAgent()
+		leader.expectToServeOn()
+	}},
+	// The leader's agent dies, and both standbys' servers hang. Their agents still probe.
+	{ha.ModeStrict, false, func(leader, b, c *node) {
+		leader.killAgent()
+		b.pg.frozenUntil = b.now.Add(stormLength)
+		c.pg.frozenUntil = c.now.Add(stormLength)
+		leader.expectToServeOn()
+	}},
+	// The leader is cut off, and its agent keeps crashing.
+	{ha.ModeQuorum, false, func(leader, _, _ *node) {
+		leader.partition(true)
+		for crash := range 8 {
+			leader.after(time.Duration(crash)*2*time.Second+leader.upTo(time.Second), func() {
+				leader.killAgent()
+				leader.boot()
+			})
+		}
+	}},
+	// A standby is taken off the voters, and the leader's agent may not learn that its
+	// write has landed. The leader is then cut off together with that standby.
+	{ha.ModeQuorum, false, func(leader, b, c *node) {
+		c.neverVote = true
+		c.spreadSpec()
+		leader.when(func() bool { return len(leader.store.record.Quorum.Voters) == 1 }, func() {
+			if leader.oneIn(2) {
+				leader.killAgent()
+			}
+			leader.partition(true)
+			c.partition(true)
+			c.join(leader)
+		})
+	}},
+}
+
+// expectToServeOn fails the run if this primary stops before the faults do.
+func (n *node) expectToServeOn() {
+	run := n.pg.run
+	n.when(func() bool { return n.pg.run != run }, func() { n.violate("false stop: %s was healthy", n.name) })
 }
 
 func (w *world) follow(s script) {

@@ -58,6 +58,7 @@ func TestScripts(t *testing.T) {
 }
 
 // TestSeedsThatFoundBugs holds only while the model draws its numbers as it did.
+// That takes supervisors without a guard.
 func TestSeedsThatFoundBugs(t *testing.T) {
 	for seed, bug := range map[uint64]string{
 		118:    "a restart that was asked for during an election kept the member from winning",
@@ -71,7 +72,7 @@ func TestSeedsThatFoundBugs(t *testing.T) {
 		142132: "the judge held a leader to a volume that was replaced out of its sight",
 		185483: "a forced election on a restored record passed for a safe one",
 	} {
-		if violation := Run(seed, "", false).Violation; violation != "" {
+		if violation := run(seed, "", false, true).Violation; violation != "" {
 			t.Errorf("seed %d, where %s: %s", seed, bug, violation)
 		}
 	}

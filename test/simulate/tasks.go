@@ -147,6 +147,7 @@ func (j *job) promote() {
 		return
 	}
 	pg.role, pg.deadline, pg.upstream = ha.RolePromoting, j.Deadline, ha.Upstream{}
+	j.confirm(j.Confirmation)
 	j.open(func() {
 		pg.wal = ha.History{Forks: append(slices.Clone(pg.wal.Forks), pg.wal.End), End: ha.Position{Timeline: j.Timeline, LSN: pg.wal.End.LSN + 16}}
 	})
@@ -158,6 +159,7 @@ func (j *job) resume() {
 		return
 	}
 	j.startPostgres(ha.RolePromoting, j.Deadline)
+	j.confirm(j.Confirmation)
 	j.open(func() {})
 }
 
@@ -167,6 +169,7 @@ func (j *job) open(prepare func()) {
 		prepare()
 		pg := &j.pg
 		pg.role, pg.term, pg.quorums, pg.acknowledged = ha.RolePrimary, j.Term, []ha.Quorum{j.Quorum}, pg.wal.End.LSN
+		pg.longestLease = j.Confirmation.Lease
 		j.judge.opened(j.node)
 	})
 	var check func()

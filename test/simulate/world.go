@@ -20,6 +20,8 @@ const (
 	// may then take to heal.
 	stormLength = 20 * time.Second
 	calmLimit   = 3 * time.Minute
+	// slowestLatency is the longest that a message or a signal takes.
+	slowestLatency = 1500 * time.Millisecond
 )
 
 // Flaw is a duty of the agent that the model can be told to neglect.
@@ -35,6 +37,10 @@ const (
 	QuorumUnproved Flaw = "the quorum is not proved"
 	// DeadlineIgnored keeps the supervisor from killing at the deadline.
 	DeadlineIgnored Flaw = "the deadline is ignored"
+	// GuardIgnored keeps the supervisor from killing a primary that its guard gives up.
+	GuardIgnored Flaw = "the guard is ignored"
+	// AnyStandbyBacks lets the guard count standbys that are no voters.
+	AnyStandbyBacks Flaw = "the guard counts any standby"
 )
 
 // Result is the end of one run.
@@ -64,6 +70,8 @@ type world struct {
 	copied bool
 	// room is the arbiter's, or zero if there is none.
 	room ha.LSN
+	// oldSupervisors have no guard.
+	oldSupervisors bool
 
 	judge  judge
 	result Result
@@ -72,7 +80,12 @@ type world struct {
 
 // Run simulates one seed.
 func Run(seed uint64, flaw Flaw, tell bool) Result {
+	return run(seed, flaw, tell, hasOldSupervisors(seed))
+}
+
+func run(seed uint64, flaw Flaw, tell, oldSupervisors bool) Result {
 	w := &world{random: rand.New(rand.NewPCG(seed, 0)), flaw: flaw, now: ha.Instant(time.Second)}
+	w.oldSupervisors = oldSupervisors
 	if tell {
 		w.story = &strings.Builder{}
 	}
@@ -131,7 +144,7 @@ func (w *world) oneIn(n int) bool { return w.random.IntN(n) == 0 }
 // latency is mostly short, and during the storm now and then very long.
 func (w *world) latency(usual time.Duration) time.Duration {
 	if !w.calm && w.oneIn(16) {
-		return w.upTo(1500 * time.Millisecond)
+		return w.upTo(slowestLatency)
 	}
 	return w.upTo(usual)
 }
