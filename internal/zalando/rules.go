@@ -113,7 +113,7 @@ func (c *converter) rules() {
 	}
 	if c.origins["spec.hba"] = given; !closed[true] || !closed[false] {
 		spec.HBA = append(spec.HBA, "host all all all reject")
-		given.note("a last rule rejects all others, as the end of the old list did; without it Howdah would admit any user with a password")
+		given.note("a last rule rejects all others, as the end of the old list did; without it Howdah would refuse a list that leaves out a declared user")
 	}
 	replicates := func(r rule) bool {
 		return strings.Contains(r.databases, "replication") && r.kind != "hostnossl" && r.method != "reject" && !r.loopback()

@@ -1,0 +1,27 @@
+package cluster
+
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/howdah-pg/howdah/internal/desired"
+	"github.com/howdah-pg/howdah/internal/hba"
+	"github.com/howdah-pg/howdah/internal/layout"
+)
+
+// settleRules replaces rules that are refused by those that the members have been given.
+// They then hold for agents of any version, for new pods and for new members, and the
+// rest of the spec is still acted on. It reports false if there are none to go on with.
+func (p *pass) settleRules(state *desired.State, given *slot) bool {
+	refusal := hba.Check(*state)
+	if refusal == nil {
+		return true
+	}
+	inForce, err := desired.Decode(given.have.(*corev1.Secret).Data[layout.StateKey])
+	if err != nil || given.standing != ours {
+		p.obstruct("InvalidSpec", "%v", refusal)
+		return false
+	}
+	p.obstruct("SettingsRejected", "%v; until then the rules in force stay", refusal)
+	state.HBA = inForce.HBA
+	return true
+}
