@@ -16,9 +16,9 @@ const brief = 5 * time.Minute
 
 func init() {
 	var member string
-	newVerb("switchover NAME", "Move the leader to a standby, losing nothing", func(ctx context.Context, target cli.Target, t *cli.Terminal) error {
+	newVerb("switchover NAME", "Move the leader to a standby, losing no commit", func(ctx context.Context, target cli.Target, t *cli.Terminal) error {
 		return cli.Switchover(ctx, target, t, member)
-	}).changing(brief).withLogin().memberFlag(&member, "to", "the next leader, by name or ordinal (default: any)")
+	}).changing(brief).withLogin().asking().memberFlag(&member, "to", "the next leader, by name or ordinal (default: any)")
 
 	var force bool
 	failover := newVerb("failover NAME --force", "Promote a member even if it lacks acknowledged commits", func(ctx context.Context, target cli.Target, t *cli.Terminal) error {

@@ -76,7 +76,15 @@ func (a *Agent) celebrate(ctx context.Context, victory ha.Victory) {
 		if last, _ := a.machine.Peer(election.From); last != nil && last.End.Timeline == election.Fork.Timeline && last.End.LSN > election.Fork.LSN {
 			election.MayHaveLost += fmt.Sprintf(", which is at least %d bytes of WAL", last.End.LSN-election.Fork.LSN)
 		}
+	} else if a.commitsWithoutWaiting() && !record.Orderly() && !record.Standby && election.From != election.To {
+		election.MayHaveLost = "the last commits, since synchronous_commit is lowered"
+	}
+	if election.MayHaveLost != "" {
 		level, fields["mayHaveLost"] = logrus.WarnLevel, election.MayHaveLost
+	}
+	if last, _ := a.machine.Peer(election.From); last != nil && last.Unlogged != "" {
+		election.Emptied = last.Unlogged
+		level, fields["emptied"] = logrus.WarnLevel, election.Emptied
 	}
 	a.log(level, "Won the election", fields)
 	a.election = &election
@@ -89,6 +97,13 @@ func (a *Agent) celebrate(ctx context.Context, victory ha.Victory) {
 			}
 		}
 	}()
+}
+
+// commitsWithoutWaiting goes by this member's own synchronous_commit, which the last
+// leader has shared if it was declared for the cluster.
+func (a *Agent) commitsWithoutWaiting() bool {
+	_, lowered := a.reported.Notice(report.SynchronousCommitLowered)
+	return lowered
 }
 
 // History reads the past elections from the store, oldest first.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/layout"
+	"github.com/howdah-pg/howdah/internal/logging"
 	"github.com/howdah-pg/howdah/internal/monitor"
 	"github.com/howdah-pg/howdah/internal/pki"
 	"github.com/howdah-pg/howdah/internal/report"
@@ -49,6 +50,8 @@ var (
 	restartDesc   = newDesc("howdah_pending_restart_parameters", "Parameters that wait for a restart of PostgreSQL.")
 	storeDesc     = newDesc("howdah_store_up", "0 if the member's last request for the record failed.")
 	expiryDesc    = newDesc("howdah_certificate_expiry_timestamp_seconds", "When a certificate in use expires: server, server_ca, internal or internal_ca. Of several CAs, the last.", "certificate")
+	cancelledDesc = newDesc("howdah_cancelled_commit_waits_total",
+		"Commits that reported success although their wait for standbys was cancelled. Absent if PostgreSQL's log does not show them.")
 
 	pendingDesc   = newDesc("howdah_archive_pending_bytes", "WAL that the member keeps until it is in a storage.", "storage")
 	failingDesc   = newDesc("howdah_archive_failing", "1 while the member cannot use a storage.", "storage")
@@ -165,6 +168,10 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 		}
 		gauge(timelineDesc, float64(self.Timeline))
 		gauge(restartDesc, float64(len(self.PendingRestart)))
+		count, counted := logging.CancelledWaits(m.agent.config.RunDir)
+		if counted && m.agent.server.View().LogsCancelledWaits {
+			out <- prometheus.MustNewConstMetric(cancelledDesc, prometheus.CounterValue, float64(count))
+		}
 	}
 	if self.Reason != "" {
 		gauge(reasonDesc, 1, self.Reason)

@@ -129,6 +129,9 @@ func (a *Agent) describeSelf() report.Member {
 	if status.Member == record.Leader {
 		self.Leading = a.describeLeading(record, self.Role == report.Primary)
 	}
+	if !self.Arbiter {
+		self.Collations = &report.Collations{Checked: a.view.CollationsChecked, Mismatch: a.view.CollationMismatch}
+	}
 	self.Notices = a.describeNotices(&self)
 	return self
 }

@@ -3,15 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/howdah-pg/howdah/internal/cli/health"
 	"github.com/howdah-pg/howdah/internal/report"
 )
 
-// Switchover moves the leader to a standby, or to any if to is empty. It loses nothing.
+// Switchover moves the leader to a standby, or to any if to is empty. It loses no
+// commit, but PostgreSQL empties unlogged tables.
 func Switchover(ctx context.Context, target Target, t *Terminal, to string) error {
 	view, status, err := glance(ctx, target)
 	if err == nil && to != "" {
@@ -25,7 +28,61 @@ func Switchover(ctx context.Context, target Target, t *Terminal, to string) erro
 	case status.Leader == to:
 		return t.sayf("%s is the leader already.", to)
 	}
+	if to == "" && onlySortingDifferently(status) {
+		return refuse("every standby that could lead would sort text differently; to move there all the same, name one with --to")
+	}
+	if harm := switchoverHarm(ctx, target, status, to); harm != "" {
+		// A script is told and goes on, as the operator does. A person is asked.
+		asking := *t
+		if _, interactive := terminalOf(t.In); !interactive {
+			asking.Yes = true
+		}
+		if _, status, err = confirmFor(ctx, target, &asking, status, harm); err != nil {
+			return err
+		}
+	}
 	return moveLeader(ctx, target, t, status, to, false)
+}
+
+// onlySortingDifferently reports whether any switchover would leave a leader whose
+// collations are as recorded for one whose collations are not.
+func onlySortingDifferently(s *health.Status) bool {
+	standbys := slices.DeleteFunc(slices.Clone(s.Members), func(m health.Member) bool {
+		return m.Name == s.Leader || !m.Streaming || m.NeverLead || m.Arbiter
+	})
+	sound := func(m health.Member) bool { return !m.SortsDifferently() }
+	return len(standbys) > 0 && sound(s.Member(s.Leader)) && !slices.ContainsFunc(standbys, sound)
+}
+
+// switchoverHarm is empty if a switchover is known to cost nothing but the sessions.
+func switchoverHarm(ctx context.Context, target Target, s *health.Status, to string) string {
+	var lines []string
+	if !s.Follows {
+		lines = append(lines, unloggedLoss(ctx, target, s))
+	}
+	if m := s.Member(to); m.SortsDifferently() {
+		lines = append(lines, m.Notice(report.CollationMismatch)+".")
+	}
+	return strings.TrimSpace(strings.Join(lines, "\n"))
+}
+
+// unloggedLoss has the leader look now, since its status may be some seconds old.
+func unloggedLoss(ctx context.Context, target Target, s *health.Status) string {
+	var unlogged report.Unlogged
+	answer, err := target.get(ctx, s.Leader, report.UnloggedRoute)
+	if err == nil {
+		err = json.Unmarshal(answer, &unlogged)
+	}
+	lastKnown := s.Member(s.Leader).Notice(report.UnloggedTables)
+	switch {
+	case err != nil && lastKnown != "":
+		return "As last reported, " + lastKnown + "."
+	case err != nil:
+		return "This empties all unlogged tables, and " + s.Leader + " could not be asked whether any hold rows."
+	case unlogged.Tables != "":
+		return "This empties the unlogged tables that hold rows: " + unlogged.Tables + "."
+	}
+	return ""
 }
 
 // Failover makes a member the leader even if it lacks commits. If to is empty it
@@ -75,8 +132,13 @@ func moveLeader(ctx context.Context, target Target, t *Terminal, before *health.
 		return errors.New("no other member took over, and " + after.Leader + " leads again")
 	case to != "" && after.Leader != to:
 		return fmt.Errorf("%s took over in place of %s", after.Leader, to)
-	case election != nil && election.MayHaveLost != "":
-		return t.sayf("%s leads in term %d. This may have lost %s.", after.Leader, after.Term, election.MayHaveLost)
 	}
-	return t.sayf("%s leads in term %d.", after.Leader, after.Term)
+	outcome := fmt.Sprintf("%s leads in term %d.", after.Leader, after.Term)
+	if election != nil && election.MayHaveLost != "" {
+		outcome += " This may have lost " + election.MayHaveLost + "."
+	}
+	if election != nil && election.Emptied != "" {
+		outcome += " These unlogged tables were emptied: " + election.Emptied + "."
+	}
+	return t.sayf("%s", outcome)
 }

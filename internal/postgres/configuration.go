@@ -240,20 +240,3 @@ func (s *Server) renderIdent(state desired.State) string {
 	own := "howdah " + pgtext.HBAName(s.OSUser) + " "
 	return strings.Join(append([]string{own + pgtext.HBAName(state.Superuser), own + monitor.Role}, state.Ident...), "\n") + "\n"
 }
-
-// scrubAutoConf undoes ALTER SYSTEM for the settings that Howdah manages.
-func (s *Server) scrubAutoConf() (changed bool, err error) {
-	path := s.dataFile("postgresql.auto.conf")
-	data, err := os.ReadFile(path)
-	if err != nil {
-		return false, ignoreAbsent(err)
-	}
-	var kept strings.Builder
-	for line := range strings.Lines(string(data)) {
-		name, _, _ := strings.Cut(line, "=")
-		if !pgtext.Managed(strings.TrimSpace(name)) {
-			kept.WriteString(line)
-		}
-	}
-	return replaceFile(path, kept.String())
-}

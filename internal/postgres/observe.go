@@ -41,6 +41,10 @@ type View struct {
 	PendingRestart []string
 	Rejected       string
 	Notices        []report.Notice
+	// CollationsChecked is false until the running server's have been compared with the recorded ones.
+	CollationsChecked bool
+	// LogsCancelledWaits is true if the supervisor can tell them from the server's log.
+	LogsCancelledWaits bool
 }
 
 // sightings are the facts from which a View is made.
@@ -64,6 +68,13 @@ type sightings struct {
 	unarchived map[string]int64
 	limitSlots bool
 
+	// durability holds the notices of the settings in force, and undone those of ALTER SYSTEM.
+	durability         []report.Notice
+	undone             []undoing
+	logsCancelledWaits bool
+	collations         collationSurvey
+	unlogged           unloggedSurvey
+
 	hurryUntil ha.Instant
 	// soughtAt is when a standby last streamed or got a new leader to look for.
 	soughtAt   ha.Instant
@@ -78,6 +89,7 @@ type answer struct {
 	end, replayed ha.LSN
 	replayedAt    pgtype.Timestamptz
 	replayPaused  bool
+	reloadedAt    time.Time
 	receiver      int
 	streaming     bool
 	senders       []ha.Sender
@@ -110,8 +122,11 @@ func (s *Server) View() View {
 		Postgres: ha.Postgres{
 			Blank: seen.blank, SystemID: seen.control.SystemID, Shutdown: seen.control.Shutdown,
 			Stalled: seen.disk.stalled(), LowDisk: seen.disk.low(),
+			CollationMismatch: seen.collations.digest, Unlogged: seen.unlogged.tables,
 		},
 		Terminating: seen.process.Terminating, Rejected: s.settings.rejected, Unarchived: seen.unarchived,
+		Notices: seen.notices(), LogsCancelledWaits: seen.logsCancelledWaits,
+		CollationsChecked: seen.process.PID != 0 && seen.collations.checkedStart == seen.process.StartedAt,
 	}
 	switch {
 	case !seen.known:
@@ -249,7 +264,8 @@ const (
 		coalesce(pg_last_wal_replay_lsn() - '0/0', 0)::int8,
 		coalesce(CASE WHEN r THEN w.received_tli ELSE ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int END, 0),
 		coalesce(CASE WHEN w.status = 'streaming' THEN w.pid END, 0),
-		CASE WHEN r THEN pg_last_xact_replay_timestamp() END, CASE WHEN r THEN pg_is_wal_replay_paused() ELSE false END
+		CASE WHEN r THEN pg_last_xact_replay_timestamp() END, CASE WHEN r THEN pg_is_wal_replay_paused() ELSE false END,
+		pg_conf_load_time()
 		FROM pg_is_in_recovery() r LEFT JOIN pg_stat_wal_receiver w ON true`
 	sendersQuery = `SELECT application_name, state = 'streaming', (flush_lsn - '0/0')::int8, coalesce(replay_lsn - '0/0', 0)::int8, reply_time
 		FROM pg_stat_replication WHERE usename = $1 AND flush_lsn IS NOT NULL AND reply_time IS NOT NULL`
@@ -261,7 +277,9 @@ func (s *Server) look(ctx context.Context, conn *pgx.Conn) error {
 	s.mutex.Unlock()
 	var a answer
 	var timeline ha.Timeline
-	if err := conn.QueryRow(ctx, stateQuery).Scan(&a.primary, &a.version, &a.end, &a.replayed, &timeline, &a.receiver, &a.replayedAt, &a.replayPaused); err != nil {
+	err := conn.QueryRow(ctx, stateQuery).Scan(
+		&a.primary, &a.version, &a.end, &a.replayed, &timeline, &a.receiver, &a.replayedAt, &a.replayPaused, &a.reloadedAt)
+	if err != nil {
 		return err
 	}
 	a.at = clock.Now()
@@ -279,6 +297,14 @@ func (s *Server) look(ctx context.Context, conn *pgx.Conn) error {
 		}
 		if seen.answer.at == 0 || seen.answer.primary != a.primary {
 			s.settings.failedStarts = 0
+			if a.primary {
+				// The list of an earlier time as the primary no longer holds.
+				seen.unlogged.tables, seen.unlogged.next = "", time.Time{}
+			}
+			wake.Up(s.tendNow)
+		}
+		if !a.reloadedAt.Equal(seen.answer.reloadedAt) {
+			// The reload may have put an ALTER SYSTEM in force.
 			wake.Up(s.tendNow)
 		}
 		if a.streaming {

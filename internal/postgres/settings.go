@@ -128,7 +128,11 @@ func (s *Server) applySettings(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	changed, err := s.refreshConfiguration(ctx)
-	if err != nil || !changed && revision == applied {
+	if err != nil {
+		return err
+	}
+	undone, err := s.undoOverrides(ctx, conn)
+	if err != nil || !changed && !undone && revision == applied {
 		return err
 	}
 	if err := s.checkRules(ctx, conn); err != nil {
@@ -178,12 +182,11 @@ func (s *Server) checkRules(ctx context.Context, conn *pgx.Conn) error {
 
 // refreshConfiguration rewrites what has changed or been edited, and reloads.
 func (s *Server) refreshConfiguration(ctx context.Context) (bool, error) {
-	scrubbed, scrubErr := s.scrubAutoConf()
 	s.files.Lock()
 	changed, err := s.writeConfiguration()
 	s.files.Unlock()
-	if changed = changed || scrubbed; changed {
+	if changed {
 		err = errors.Join(err, s.supervisor.Signal(ctx, syscall.SIGHUP))
 	}
-	return changed, errors.Join(scrubErr, err)
+	return changed, err
 }

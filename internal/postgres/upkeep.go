@@ -42,9 +42,10 @@ func (s *Server) tend(ctx context.Context) {
 		}
 		var err error
 		if conn == nil || conn.Ping(ctx) != nil {
-			conn, err = s.Connect(ctx, "postgres")
+			conn, err = s.connectForUpkeep(ctx)
 		}
 		if err == nil {
+			s.startDueSurveys(ctx, view.Role == ha.RolePrimary)
 			err = s.tendOnce(ctx, conn, view, &work)
 		}
 		if err == nil {
@@ -62,7 +63,15 @@ func (s *Server) tend(ctx context.Context) {
 	}
 }
 
+// tendOnce does each part even if an earlier one fails.
 func (s *Server) tendOnce(ctx context.Context, conn *pgx.Conn, view View, work *upkeep) error {
+	replicationErr := s.tendReplication(ctx, conn, view, work)
+	settingsErr := s.applySettings(ctx, conn)
+	reviewErr := s.reviewDurability(ctx, conn, view.Role == ha.RolePrimary)
+	return errors.Join(replicationErr, settingsErr, reviewErr)
+}
+
+func (s *Server) tendReplication(ctx context.Context, conn *pgx.Conn, view View, work *upkeep) error {
 	primary := view.Role == ha.RolePrimary
 	slotsErr := s.keepSlots(ctx, conn, view, work)
 	dir, err := wal.Open(s.DataDir)
@@ -80,7 +89,7 @@ func (s *Server) tendOnce(ctx context.Context, conn *pgx.Conn, view View, work *
 	if primary || view.Streaming {
 		slotsErr = errors.Join(slotsErr, s.removeBeside(replacedSuffix))
 	}
-	return errors.Join(slotsErr, s.applySettings(ctx, conn))
+	return slotsErr
 }
 
 // admitReplicator makes the role of the standbys, with the rights that pg_rewind

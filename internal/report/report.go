@@ -62,6 +62,8 @@ type Member struct {
 	// ones stay in force.
 	Rejected string   `json:"rejected,omitempty"`
 	Notices  []Notice `json:"notices,omitempty"`
+	// Collations is absent from the report of an arbiter, and of an agent too old to compare them.
+	Collations *Collations `json:"collations,omitempty"`
 
 	// Born is set once the cluster has data, and Follows while it is a standby
 	// cluster. Restores is the last restore in place that was carried out.
@@ -127,8 +129,10 @@ type Election struct {
 	Timeline ha.Timeline `json:"timeline"`
 	// Epoch rises with each election that overrode the voters.
 	Epoch uint64 `json:"epoch,omitempty"`
-	// MayHaveLost says what a forced or asynchronous election put at risk.
+	// MayHaveLost says what a forced or asynchronous election put at risk, or a lowered synchronous_commit.
 	MayHaveLost string `json:"mayHaveLost,omitempty"`
+	// Emptied names the unlogged tables that held rows, as the last leader last told them.
+	Emptied string `json:"emptied,omitempty"`
 	// The phases, as the winner timed them.
 	Detect  time.Duration `json:"detect"`
 	Fence   time.Duration `json:"fence"`

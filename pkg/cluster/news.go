@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
+	"github.com/howdah-pg/howdah/internal/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -30,6 +31,10 @@ func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 			if e.MayHaveLost != "" {
 				n.message += "; it may have lost " + e.MayHaveLost
 			}
+			if e.Emptied != "" {
+				n.kind = corev1.EventTypeWarning
+				n.message += "; these unlogged tables were emptied: " + e.Emptied
+			}
 			all = append(all, n)
 		}
 	}
@@ -39,7 +44,7 @@ func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 		case is == nil || was != nil && was.Message == is.Message:
 		case kind == v1.ConditionStalled:
 			all = append(all, news{corev1.EventTypeWarning, cause{is.Reason, is.Message}})
-		case slices.Contains([]string{"ReplacingPod", "ReplacingAgent", "Restarting", "ScalingDown", "WaitingForWindow"}, is.Reason):
+		case slices.Contains([]string{"ReplacingPod", "ReplacingAgent", "Restarting", "ScalingDown", "WaitingForWindow", string(report.CollationMismatch)}, is.Reason):
 			all = append(all, news{corev1.EventTypeNormal, cause{is.Reason, is.Message}})
 		}
 	}
@@ -62,5 +67,8 @@ func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 			all = append(all, news{corev1.EventTypeNormal, cause{"RequestAccepted", said}})
 		}
 	}
-	return append(all, newsOfNotices(old.Notices, status.Notices)...)
+	// A table that fills and empties all day would crowd out the events that matter.
+	// The event of a change of leader names the tables.
+	notices := slices.DeleteFunc(slices.Clone(status.Notices), func(n v1.Notice) bool { return n.Reason == string(report.UnloggedTables) })
+	return append(all, newsOfNotices(old.Notices, notices)...)
 }

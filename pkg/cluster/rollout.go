@@ -48,6 +48,7 @@ func nextStep(p *v1.Postgresql, v *view, f *findings, image string, s size, now 
 			order = append(order, m)
 		}
 	}
+	order = mismatchedFirst(order)
 	if leader != nil && s.replicas > 0 {
 		order = append(order, leader)
 	}
@@ -58,6 +59,9 @@ func nextStep(p *v1.Postgresql, v *view, f *findings, image string, s size, now 
 	next := cmp.Or(firstChange(p, v, f, image, order), last)
 	if next.act == hold {
 		return next
+	}
+	if next.movesLeader(leader) {
+		next.message += unloggedLoss(leader)
 	}
 	if p.Spec.Failover.Paused {
 		return step{cause: cause{"Paused", "the cluster is paused, so this waits: " + next.message}}
@@ -84,10 +88,32 @@ func nextStep(p *v1.Postgresql, v *view, f *findings, image string, s size, now 
 	if who := awaited(p, v, f, image, order, next); who != "" {
 		return step{cause: cause{"WaitingForMember", "waiting for " + who + " before " + next.message}}
 	}
+	if next.act == replacePod && !next.member.arbiter {
+		if why := collationHold(next.member, order, f.inputs); why.reason != "" {
+			return step{cause: why}
+		}
+	}
 	if opens := nextWindow(p.Spec.MaintenanceWindows, now); opens.After(now) && !next.asked && next.act != replaceAgent && next.reason != "ScalingDown" {
 		return step{until: opens, cause: cause{"WaitingForWindow", fmt.Sprintf("waiting until %s before %s", opens.UTC().Format(time.RFC3339), next.message)}}
 	}
 	return next
+}
+
+// movesLeader reports whether the step has another member take over. A restart in place does not.
+func (s step) movesLeader(leader *member) bool {
+	if leader == nil {
+		return false
+	}
+	hasSuccessor := slices.ContainsFunc(leader.report.Leading.Standbys, func(r report.Replica) bool { return r.Streaming })
+	return s.act == switchOver || s.act == replacePod && s.member == leader && hasSuccessor
+}
+
+// unloggedLoss is what to add to the message of a step that moves the leader.
+func unloggedLoss(leader *member) string {
+	if notice, found := leader.report.Notice(report.UnloggedTables); found {
+		return "; " + notice.Message
+	}
+	return ""
 }
 
 // awaited names the member that must be well before a step is taken, if there is one.
@@ -113,7 +139,7 @@ func firstChange(p *v1.Postgresql, v *view, f *findings, image string, order []*
 	leader := v.leader()
 	moveLeader := func(reason, why string) step {
 		for _, m := range slices.Backward(order) {
-			if m != leader && mayLead(p, m) && v.healthy(m) {
+			if m != leader && mayLead(p, m) && v.healthy(m) && m.sortsLike(leader) {
 				return step{act: switchOver, member: m, cause: cause{reason, "moving the leader to " + m.name + ", " + why}}
 			}
 		}
@@ -127,8 +153,11 @@ func firstChange(p *v1.Postgresql, v *view, f *findings, image string, order []*
 			return step{act: restartInPlace, member: m, asked: true, cause: cause{"Restarting", "restarting " + m.name + ", as was asked"}}
 		}
 	}
+	// A new pod brings a new agent, but a mismatch may hold the pods back. It is also
+	// only a new agent that can tell how its member sorts.
+	podsFollowAtOnce := len(p.Spec.MaintenanceWindows) == 0 && !slices.ContainsFunc(order, func(m *member) bool { return m.mismatch() != "" })
 	for _, m := range order {
-		if m.pod == nil || agentImage(m.pod) == image || m.outdated(f.inputs) && len(p.Spec.MaintenanceWindows) == 0 {
+		if m.pod == nil || agentImage(m.pod) == image || m.outdated(f.inputs) && podsFollowAtOnce {
 			continue
 		}
 		// In async mode a primary does not outlive its agent for long.

@@ -82,6 +82,9 @@ func (m *Machine) myTurn(count *tally, rank int) bool {
 		// The one that was asked for keeps the first place while it is being fenced.
 		rank++
 	}
+	if m.record.Candidate != m.name && m.awaitsBetterSorting() {
+		rank++
+	}
 	return m.due(t.decidableAt.Add(time.Duration(rank) * m.spec.FailureTimeout))
 }
 

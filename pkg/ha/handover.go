@@ -40,18 +40,33 @@ func (m *Machine) checkpointed() bool {
 	return false
 }
 
-var errNoSuccessor = errors.New("no standby that may lead is streaming")
+var (
+	errNoSuccessor    = errors.New("no standby that may lead is streaming")
+	errSortsOtherwise = errors.New("every standby that could lead would sort text differently; name one to move there all the same")
+)
 
 // successor returns nil if the candidate, or without one any member, could take over.
 func (m *Machine) successor(candidate string) error {
 	fit := func(s *Status) bool {
 		return (candidate == "" || s.Member.Name == candidate) && s.Streaming && s.Data == DataReady && !s.NeverLead && !s.Leaving
 	}
-	if fit(&m.status) || slices.ContainsFunc(m.peers, func(p *peer) bool { return m.hears(p) && m.inTerm(p) && fit(&p.Status) }) {
-		return nil
+	sortsAlike := func(s *Status) bool {
+		return s.CollationMismatch == "" || s.CollationMismatch == m.mismatchOf(m.record.Leader.Name)
 	}
-	if candidate == "" {
+	// If the leader goes in any case, the choice is between such a member and none.
+	goesAnyway := m.leaving != 0 || m.pg.Stalled > m.record.LeaseDuration
+	switch {
+	case !m.anyMember(fit) && candidate == "":
 		return errNoSuccessor
+	case !m.anyMember(fit):
+		return fmt.Errorf("%s is not a streaming standby that may lead", candidate)
+	case candidate == "" && !goesAnyway && !m.anyMember(func(s *Status) bool { return fit(s) && sortsAlike(s) }):
+		return errSortsOtherwise
 	}
-	return fmt.Errorf("%s is not a streaming standby that may lead", candidate)
+	return nil
+}
+
+// anyMember reports whether this member, or one that is heard in this term, passes a test.
+func (m *Machine) anyMember(test func(*Status) bool) bool {
+	return test(&m.status) || slices.ContainsFunc(m.peers, func(p *peer) bool { return m.hears(p) && m.inTerm(p) && test(&p.Status) })
 }

@@ -47,6 +47,12 @@ type Postgres struct {
 	// Stalled is how long a write to the volume or a new connection has hung.
 	Stalled time.Duration
 	LowDisk bool
+	// CollationMismatch is empty unless the server would sort text differently from what
+	// its databases have recorded. It is the same on servers that differ in the same way.
+	CollationMismatch string
+	// Unlogged names the tables that are emptied if this server stops being the primary.
+	// No decision rests on it: it is passed on, so that the next leader can report it.
+	Unlogged string
 
 	// Upstream is the member that a standby is set to stream from.
 	Upstream  Upstream

@@ -45,6 +45,10 @@ type Status struct {
 	Arbiter bool `json:"arbiter,omitempty"`
 	Full    bool `json:"full,omitempty"`
 
+	// CollationMismatch and Unlogged are as in Postgres.
+	CollationMismatch string `json:"collationMismatch,omitempty"`
+	Unlogged          string `json:"unlogged,omitempty"`
+
 	Leaving    bool    `json:"leaving,omitempty"`
 	Strained   bool    `json:"strained,omitempty"`
 	NeverLead  bool    `json:"neverLead,omitempty"`
@@ -81,6 +85,7 @@ func (m *Machine) describe() {
 		Leaving: m.stopping(), Strained: pg.LowDisk || m.work.failures >= strainedAfter,
 		NeverLead: m.spec.NeverLead, Priority: m.spec.Priority, WantsPause: m.spec.Paused, Request: m.request,
 		Holds: m.holds(), NeverVote: m.spec.NeverVote, Arbiter: m.spec.Arbiter, Full: m.full(),
+		CollationMismatch: pg.CollationMismatch, Unlogged: pg.Unlogged,
 	}
 	if m.record.Leader == m.self() {
 		m.status.Keep, m.status.Settled = m.keep(), m.store.settled

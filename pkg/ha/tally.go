@@ -184,11 +184,45 @@ func (m *Machine) nominate(count *tally, word bool) {
 		return cmp.Or(
 			trueFirst(a.Member.Name == r.Candidate, b.Member.Name == r.Candidate),
 			trueFirst(!a.Strained, !b.Strained),
+			cmp.Compare(m.sortingRank(a.Status), m.sortingRank(b.Status)),
 			trueFirst(!down(a), !down(b)),
 			trueFirst(r.Cause != CauseSwitchover || a.Member != r.LastLeader, r.Cause != CauseSwitchover || b.Member != r.LastLeader),
 			cmp.Compare(b.Priority, a.Priority),
 			b.Report.End.compare(a.Report.End),
 			a.Member.compare(b.Member))
+	})
+}
+
+// sortingRank is lowest for a member that sorts text as the databases have recorded.
+// Next comes one that differs as the last leader does, which wrote the newest index entries.
+func (m *Machine) sortingRank(s *Status) int {
+	switch s.CollationMismatch {
+	case "":
+		return 0
+	case m.mismatchOf(m.record.LastLeader.Name):
+		return 1
+	}
+	return 2
+}
+
+// mismatchOf gives a member's CollationMismatch as it was last heard.
+func (m *Machine) mismatchOf(name string) string {
+	if name == m.name {
+		return m.status.CollationMismatch
+	}
+	if p := m.peer(name); p != nil {
+		return p.CollationMismatch
+	}
+	return ""
+}
+
+// awaitsBetterSorting reports whether a member that would sort better than this one
+// is heard, and has yet to report.
+func (m *Machine) awaitsBetterSorting() bool {
+	return slices.ContainsFunc(m.peers, func(p *peer) bool {
+		reported := m.inTerm(p) && p.Report != nil
+		mayLead := p.Data == DataReady && !p.NeverLead && !p.Leaving && p.Member != m.record.LastLeader
+		return m.hears(p) && !reported && mayLead && m.sortingRank(&p.Status) < m.sortingRank(&m.status)
 	})
 }
 

@@ -54,6 +54,8 @@ func (s *Status) risk() Risk {
 		return Risk{LosesBytes: gap, Summary: "would wait for " + s.Leader + ", which commits alone; a forced one would lose " + loss}
 	case len(voters)-len(absent) < max(1, len(voters)-s.Acks+1):
 		return Risk{LosesBytes: gap, Summary: "would wait for " + strings.Join(absent, ", ") + " or " + s.Leader + "; a forced one could lose " + loss}
+	case s.weakenings() != "":
+		return Risk{Automatic: true, Summary: "could lose acknowledged commits: " + s.weakenings()}
 	}
 	return Risk{Automatic: true, LosesBytes: new(int64(0)), Summary: "would lose no acknowledged commit"}
 }
@@ -76,7 +78,8 @@ func (s *Status) maySucceed(m Member) bool {
 // the leader, or the zero value.
 func (s *Status) Successor() (best Member) {
 	for _, m := range s.Members {
-		if s.maySucceed(m) && (best.Name == "" || m.Position().After(best.Position())) {
+		sortsBetter := m.Position() == best.Position() && best.SortsDifferently() && !m.SortsDifferently()
+		if s.maySucceed(m) && (best.Name == "" || m.Position().After(best.Position()) || sortsBetter) {
 			best = m
 		}
 	}
@@ -108,8 +111,11 @@ func (s *Status) ForcedLoss(name string) string {
 			lines = append(lines, other.Name+" is away, and may have more.")
 		}
 	}
+	if m.SortsDifferently() {
+		lines = append(lines, m.Notice(report.CollationMismatch)+".")
+	}
 	if s.Leader != "" {
-		lines = append(lines, s.Leader+" still serves as the leader: a switchover would lose nothing.")
+		lines = append(lines, s.Leader+" still serves as the leader: a switchover would lose no commit.")
 	}
 	return strings.Join(lines, "\n")
 }

@@ -82,6 +82,9 @@ type Member struct {
 	Message        string   `json:"message,omitempty"`
 	// StoreFailure is set if its agent says that it cannot reach the store.
 	StoreFailure string `json:"storeFailure,omitempty"`
+
+	// notices are shown among the findings.
+	notices []report.Notice
 }
 
 // Position is how far its WAL reaches.
@@ -123,6 +126,9 @@ func Judge(v *View) *Status {
 	}
 	for _, name := range slices.Sorted(maps.Keys(v.Certificates)) {
 		s.Certificates = append(s.Certificates, Certificate{name, v.Certificates[name]})
+	}
+	for i := range s.Members {
+		s.Members[i].notices = v.noticesOf(s.Members[i].Name)
 	}
 	s.Failover = s.awaitingStore(s.risk())
 	s.Findings, s.State = s.examine(v), Healthy

@@ -1,0 +1,132 @@
+package postgres
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/internal/report"
+)
+
+// mismatch is a collation whose library is not of the version that was recorded.
+// Indexes that were built with the one may give wrong answers with the other.
+type mismatch struct {
+	Database string
+	// Collation is empty for the database's default.
+	Collation        string
+	Recorded, Actual string
+}
+
+func (m mismatch) String() string {
+	what := fmt.Sprintf("database %q", m.Database)
+	if m.Collation != "" {
+		what = fmt.Sprintf("collation %q in %s", m.Collation, what)
+	}
+	return fmt.Sprintf("%s (recorded %.20s, here %.20s)", what, m.Recorded, m.Actual)
+}
+
+// collationSurvey is what is known of how this member sorts. It outlasts a stop of
+// PostgreSQL, since an election may find the member stopped.
+type collationSurvey struct {
+	schedule
+	// checkedStart is the start of the postmaster whose databases were last all looked at.
+	checkedStart int64
+	// inUse are the mismatches of collations other than the default, by database.
+	inUse map[string][]mismatch
+	// digest and notice cover the defaults too. They are empty without a mismatch.
+	digest string
+	notice report.Notice
+}
+
+const (
+	// Locales such as C and C.UTF-8 have no version.
+	defaultCollationsQuery = `SELECT datname::text, '', datcollversion, coalesce(actual, 'none')
+		FROM pg_database, pg_database_collation_actual_version(oid) actual
+		WHERE datcollversion IS NOT NULL AND datcollversion IS DISTINCT FROM actual AND datconnlimit <> -2 ORDER BY 1`
+	// A database has hundreds of collations that nothing uses. pg_depend shows by its index
+	// which are used, but for the built-in ones, which are looked for only if they differ.
+	usedCollationsQuery = `SELECT current_database()::text, collname::text, collversion,
+			coalesce(pg_collation_actual_version(c.oid), 'none')
+		FROM pg_collation c WHERE CASE
+			WHEN collversion IS NULL THEN false
+			WHEN c.oid >= 12000 AND (SELECT true FROM pg_depend
+				WHERE refclassid = 'pg_collation'::regclass AND refobjid = c.oid LIMIT 1) IS NULL THEN false
+			WHEN collversion = pg_collation_actual_version(c.oid) THEN false
+			ELSE c.oid >= 12000 OR EXISTS (SELECT FROM pg_attribute WHERE attcollation = c.oid) END
+		ORDER BY 2 LIMIT 100`
+)
+
+func readMismatches(ctx context.Context, conn *pgx.Conn, query string) ([]mismatch, error) {
+	rows, _ := conn.Query(ctx, query)
+	return pgx.CollectRows(rows, pgx.RowToStructByPos[mismatch])
+}
+
+func (s *Server) surveyCollations(ctx context.Context) error {
+	s.mutex.Lock()
+	start, before := s.seen.process.StartedAt, s.seen.collations.inUse
+	s.mutex.Unlock()
+
+	var databases []database
+	var ofDefaults []mismatch
+	err := s.visit(ctx, maintenanceDatabase, func(conn *pgx.Conn) (err error) {
+		if ofDefaults, err = readMismatches(ctx, conn, defaultCollationsQuery); err != nil {
+			return err
+		}
+		databases, err = listDatabases(ctx, conn)
+		return err
+	})
+	if err != nil {
+		return fmt.Errorf("compare the databases' collation versions: %w", err)
+	}
+	// This much is known at once, however many databases there are.
+	s.update(func() { s.seen.collations.take(s.Name, ofDefaults, before) })
+
+	inUse := map[string][]mismatch{}
+	for _, d := range databases {
+		if d.Template || !d.Open {
+			// A session in a template would hold up CREATE DATABASE.
+			continue
+		}
+		err := s.visit(ctx, d, func(conn *pgx.Conn) (err error) {
+			inUse[d.Name], err = readMismatches(ctx, conn, usedCollationsQuery)
+			return err
+		})
+		if err != nil {
+			s.Log.WithError(err).WithField("database", d.Name).Debug("Could not compare collation versions")
+			inUse[d.Name] = before[d.Name]
+		}
+	}
+	s.update(func() {
+		s.seen.collations.take(s.Name, ofDefaults, inUse)
+		s.seen.collations.checkedStart = start
+	})
+	return nil
+}
+
+func (c *collationSurvey) take(member string, ofDefaults []mismatch, inUse map[string][]mismatch) {
+	c.inUse = inUse
+	all := slices.Clone(ofDefaults)
+	for _, name := range slices.Sorted(maps.Keys(inUse)) {
+		all = append(all, inUse[name]...)
+	}
+	if len(all) == 0 {
+		c.digest, c.notice = "", report.Notice{}
+		return
+	}
+	var names, versions []string
+	for _, m := range all {
+		names = append(names, m.String())
+		versions = append(versions, m.Actual)
+	}
+	slices.Sort(versions)
+	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(versions), " ")))
+	c.digest = fmt.Sprintf("%x", sum[:4])
+	message := fmt.Sprintf("%s may sort text differently from the indexes, since its collation versions are not the recorded ones: %s",
+		member, report.List(names))
+	c.notice = report.Notice{Reason: report.CollationMismatch, Message: message, Warning: true}
+}
