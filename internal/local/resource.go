@@ -54,7 +54,8 @@ func findResource(data []byte) (resource *v1.Postgresql, notes []string, err err
 			document, err = yaml.YAMLToJSONStrict(document)
 		}
 		if err != nil {
-			return nil, nil, err
+			// It has a line for each repeated key, and so can be very long.
+			return nil, nil, fmt.Errorf("the document from line %d on: %.2000w", node.Line, err)
 		}
 		var header metav1.TypeMeta
 		switch err := json.Unmarshal(document, &header); {

@@ -20,6 +20,10 @@ const (
 
 	group      = "acid.zalan.do"
 	mostFaults = 100
+
+	// These bound the work on one manifest. Kubernetes stores no object of that size.
+	manifestValues = 100_000
+	manifestBytes  = 3 << 20
 )
 
 // Move says how a new cluster gets the old one's data.
@@ -82,6 +86,11 @@ func Import(data []byte, options Options) Result {
 	var documents []string
 	lines := map[string]int{}
 	for _, manifest := range manifests {
+		if values, bytes := manifest.measure(); values > manifestValues || bytes > manifestBytes {
+			manifest.refuse("one manifest may hold %d values and %d MiB, with aliases spelled out",
+				manifestValues, manifestBytes>>20)
+			continue
+		}
 		notes, faults := len(r.notes), len(r.faults)
 		c := convert(manifest, options)
 		id := c.out.Namespace + "/" + c.out.Name

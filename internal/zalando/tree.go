@@ -130,6 +130,17 @@ func (b *builder) fill(v *value, node *yaml.Node) {
 	}
 }
 
+// measure counts a value and all within it.
+func (v *value) measure() (values, bytes int) {
+	values, bytes = 1, len(v.key)+len(v.scalar)
+	for _, child := range v.children {
+		childValues, childBytes := child.measure()
+		values += childValues
+		bytes += childBytes
+	}
+	return values, bytes
+}
+
 // shown gives as much of a key or a name as is safe to print.
 func shown(key string) string {
 	if start := keyStart.FindString(key); start != key {

@@ -4,6 +4,7 @@ name: shop-1
 restapi:
   listen: 0.0.0.0:8008
   connect_address: 10.0.0.1:8008
+  # Whoever has this login can run programs as the database's user. Choose your own password.
   authentication: {username: admin, password: change-me-first}
 etcd3:
   hosts: [10.0.0.1:2379, 10.0.0.2:2379, 10.0.0.3:2379]
