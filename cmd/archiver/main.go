@@ -54,6 +54,13 @@ func work(ctx context.Context, j job.Job, tell func(job.Event)) error {
 		return backup.Ship(ctx, j, tell)
 	case job.Flush:
 		return backup.Flush(ctx, j)
+	case job.Seal:
+		return backup.Seal(ctx, j, func() { tell(job.Event{}) })
+	case job.CheckUndo:
+		return backup.CheckUndo(ctx, j, meter)
+	case job.CheckUnused:
+		tell(job.Event{Notice: backup.CheckUnused(ctx, j.Backup.Storages)})
+		return nil
 	case job.Backup:
 		return backup.Take(ctx, j, meter)
 	case job.Seed:

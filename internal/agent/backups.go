@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"reflect"
-	"slices"
-	"strconv"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/desired"
@@ -32,6 +30,8 @@ func (a *Agent) carry(ctx context.Context, j job.Job) {
 		a.backUp(ctx, j)
 	case job.Seed:
 		a.stage(ctx, j)
+	case job.Seal:
+		a.seal(ctx, j)
 	case job.Follow:
 		a.followArchive(ctx, j)
 	}
@@ -86,30 +86,6 @@ func (a *Agent) backUp(ctx context.Context, j job.Job) {
 	}
 	if ctx.Err() == nil {
 		a.post(func() { a.results.backup = result })
-	}
-}
-
-// stage prepares a restore in place. It is tried once: a target that is refused
-// now must not come true by surprise.
-func (a *Agent) stage(ctx context.Context, j job.Job) {
-	j.Serving = slices.ContainsFunc(a.Cluster().Members, func(p report.Peer) bool { return p.Heard && p.Role == report.Primary })
-	site, err := a.server.Stage()
-	result := report.Work{Order: j.Order}
-	if j.Site = site; err != nil {
-		result.Failure = err.Error()
-	} else {
-		result = a.attempt(ctx, j, &a.results.restore)
-	}
-	if result.Failure != "" {
-		_ = a.server.Unstage() // tried again when the order goes
-	}
-	if ctx.Err() == nil {
-		a.post(func() {
-			if a.results.restore = result; result.Backup != nil {
-				sequence, _ := strconv.ParseUint(j.Order, 10, 64)
-				a.machine.Staged(sequence)
-			}
-		})
 	}
 }
 

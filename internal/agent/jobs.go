@@ -18,7 +18,10 @@ import (
 type results struct {
 	archives              map[string]report.Archive
 	backup, restore, seed report.Work
-	notices               []report.Notice
+	// notices has those of obstacle and imported that are not nil.
+	notices []report.Notice
+	// obstacle is why initdb does not run, and imported what an import has left to say.
+	obstacle, imported *report.Notice
 	// drained is set once a standby cluster that is to be promoted has all of its archive.
 	drained bool
 	// flush is the job for when this member, last a primary, has left.
@@ -29,10 +32,14 @@ type results struct {
 func (a *Agent) wantedJobs() map[job.Kind]job.Job {
 	status, state, wanted := a.machine.Status(), &a.state, map[job.Kind]job.Job{}
 	record, orders := &status.Record, &state.Orders
+	base := job.Job{Site: a.server.Site(), Archive: job.ArchiveOf(record)}
+	if j, archival := base, a.machine.Archival(); archival.Pending() {
+		j.Backup, j.End, j.Term = state.Backup, archival.End, record.Term
+		wanted[job.Seal] = j
+	}
 	if record.SystemID == "" || status.Restoring {
 		return wanted
 	}
-	base := job.Job{Site: a.server.Site(), Archive: job.ArchiveOf(record)}
 	storage := func(name string) []desired.Storage {
 		return slices.DeleteFunc(slices.Clone(state.Backup.Storages), func(s desired.Storage) bool { return s.Name != name })
 	}
@@ -75,20 +82,32 @@ type running struct {
 // settle keeps the start of a process out of the election that called for it.
 const settle = 300 * time.Millisecond
 
+// restorePoll is how often the machine is asked for its wishes while a restore takes over.
+const restorePoll = 50 * time.Millisecond
+
 // tendJobs starts and stops the archiver's jobs as the wanted ones change.
 func (a *Agent) tendJobs(ctx context.Context) {
 	all := map[job.Kind]*running{}
+	var poll <-chan time.Time
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-a.jobsDue:
+		case <-poll:
 		}
-		var restores bool
+		var restores, watching bool
 		wanted, err := ask(a, func() map[job.Kind]job.Job {
 			restores = a.state.Orders.Restore.Member == a.config.Name || a.machine.Status().Restoring || a.view.Role == ""
+			a.gatherNotices()
+			a.reviewRestore()
+			watching = a.watchesRestore()
 			return a.wantedJobs()
 		})
+		poll = nil
+		if watching {
+			poll = time.After(restorePoll)
+		}
 		for kind, r := range all {
 			if !reflect.DeepEqual(wanted[kind], r.job) {
 				r.stop()
@@ -110,12 +129,14 @@ func (a *Agent) tendJobs(ctx context.Context) {
 				all[kind] = &running{job: j, stop: stop}
 				j.Kind = kind
 				all[kind].done.Go(func() {
-					if pause(ctx, settle) {
+					// A restore's election waits for a Seal.
+					if kind == job.Seal || pause(ctx, settle) {
 						a.carry(ctx, j)
 					}
 				})
 			}
 		}
+		a.readImportNotice()
 	}
 }
 

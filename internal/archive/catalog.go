@@ -21,6 +21,8 @@ type Mark struct {
 	ha.History
 	// Time is one before which every acknowledged commit lies before End.
 	Time time.Time `json:"time,omitzero"`
+	// Sealed says that the primary was stopped at End for a restore in place.
+	Sealed bool `json:"sealed,omitempty"`
 }
 
 // Lineage gives the mark's history, with no end.
@@ -40,7 +42,14 @@ func (a Archive) Mark(ctx context.Context) (mark Mark, err error) {
 	if err != nil || len(names) == 0 {
 		return mark, err
 	}
-	return mark, a.readJSON(ctx, "timelines/"+slices.Max(names), &mark)
+	if err := a.readJSON(ctx, "timelines/"+slices.Max(names), &mark); err != nil {
+		return mark, err
+	}
+	seal, err := a.lastSeal(ctx)
+	if err != nil || !seal.Sealed || mark.End.After(seal.End) {
+		return mark, err
+	}
+	return seal, nil
 }
 
 // WALFile gives the name under which a file of pg_wal is archived.

@@ -15,6 +15,11 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
+// undoPeriod is how long the newest backup of an archive that a restore in place has
+// left is kept in any case. With a count of one, the backup that follows the restore
+// would otherwise remove it at once.
+const undoPeriod = 24 * time.Hour
+
 // Retention says which backups stay.
 type Retention struct {
 	// Count keeps the newest, and Age those needed to restore to any time that recent.
@@ -42,6 +47,17 @@ func (r Retention) Oldest(catalogs []Catalog, now time.Time) (oldest report.Back
 	}
 	if verified := slices.IndexFunc(backups[:at], func(b report.Backup) bool { return b.ID == r.Verified }); verified >= 0 {
 		at = verified
+	}
+	for _, c := range catalogs {
+		if !c.Mark.Sealed || now.Sub(c.Mark.Time) > undoPeriod {
+			continue
+		}
+		for i, b := range slices.Backward(backups) {
+			if b.Archive == c.ID {
+				at = min(at, i)
+				break
+			}
+		}
 	}
 	return backups[at], true
 }
@@ -101,7 +117,11 @@ func (a Archive) expire(ctx context.Context, c *Catalog, oldest report.Backup, c
 	case len(kept) == 0 && (current || c.Mark.Time.After(oldest.Began)):
 		return nil
 	case len(kept) == 0:
-		return errors.Join(a.removeAll(ctx, "wal", all), a.removeAll(ctx, "points", all), a.removeAll(ctx, "timelines", all))
+		var failures []error
+		for _, folder := range []string{"wal", "points", sealsFolder, "timelines"} {
+			failures = append(failures, a.removeAll(ctx, folder, all))
+		}
+		return errors.Join(failures...)
 	}
 	// A backup from a standby that lagged may begin before an older one.
 	first := slices.MinFunc(kept, func(a, b report.Backup) int { return int(int64(a.Start.LSN - b.Start.LSN)) })

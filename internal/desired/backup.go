@@ -20,6 +20,12 @@ type Backup struct {
 	StartEmpty bool `json:"startEmpty,omitempty"`
 }
 
+// GuardsInitdb reports whether a new cluster with that source, which may be nil,
+// must first see that its storages hold no backups.
+func (b Backup) GuardsInitdb(source *Source) bool {
+	return source == nil && len(b.Storages) > 0 && !b.StartEmpty
+}
+
 // Storage is a place for the archives of one cluster's name.
 type Storage struct {
 	Name string `json:"name"`

@@ -37,6 +37,12 @@ const (
 	// Follow feeds a running standby from an archive. Unless the source is still
 	// to be followed, it ends with the last WAL.
 	Follow Kind = "follow"
+	// CheckUnused tells of a Notice unless the storages are seen to hold no backup.
+	CheckUnused Kind = "check-unused"
+	// CheckUndo fails unless a restore in place could be undone, once it has been sealed.
+	CheckUndo Kind = "check-undo"
+	// Seal archives the last WAL of a member that has been fenced for a restore in place.
+	Seal Kind = "seal"
 )
 
 // Job is one piece of work.
@@ -57,10 +63,15 @@ type Job struct {
 	// Cluster, if not empty, limits a restore to the archives whose ids begin so.
 	Cluster string
 	// Asked is a time that the archive is to reach. A Ship that is begun anew sends
-	// all WAL at once, a Seed waits a moment for that, and a Flush vouches for it.
+	// all WAL at once, a Seed waits a moment for that, and a Flush or a Seal vouches for it.
 	Asked time.Time
 	// Serving says that there is a primary, whose commits "the latest" must include.
 	Serving bool
+	// NeedsBackup has a CheckUndo wait for a backup that leads to the present.
+	NeedsBackup bool
+	// End is where the WAL of a Seal ends, as the member was fenced in Term.
+	End  ha.Position
+	Term ha.Term
 }
 
 // ArchiveOf names the archive of a record. A new epoch leaves the history of the
@@ -74,6 +85,7 @@ func SiblingsOf(archive string) string { return archive[:strings.LastIndex(archi
 type Event struct {
 	Archive *report.Archive `json:",omitempty"`
 	Work    *report.Work    `json:",omitempty"`
+	Notice  *report.Notice  `json:",omitempty"`
 	// Failure ends the job.
 	Failure string `json:",omitempty"`
 }

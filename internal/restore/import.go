@@ -21,6 +21,8 @@ func (s *scratch) importFrom(ctx context.Context, conninfo map[string]string, j 
 	if err != nil {
 		return err
 	}
+	meter.Begin("noting the state of %s, to tell whether it changes", j.Source.Server.Host)
+	watch := watchSource(ctx, conninfo, source.databases, len(j.Source.Databases) == 0)
 	meter.Begin("importing the roles of %s", j.Source.Server.Host)
 	if err := s.start(ctx, nil); err != nil {
 		return err
@@ -45,7 +47,14 @@ func (s *scratch) importFrom(ctx context.Context, conninfo map[string]string, j 
 	if _, err := s.supervisor.RunAside(ctx, "vacuumdb", "--all", "--analyze-only", "--maintenance-db="+s.maintenance()); err != nil {
 		return err
 	}
-	return s.stop(ctx)
+	if err := s.stop(ctx); err != nil {
+		return err
+	}
+	meter.Begin("checking whether %s has changed", j.Source.Server.Host)
+	if notice := watch.end(ctx); notice != nil {
+		return s.SaveImportNotice(*notice)
+	}
+	return nil
 }
 
 // survey is what an import must know of its source.
@@ -65,17 +74,19 @@ func surveySource(ctx context.Context, conninfo map[string]string, j job.Job) (s
 	if major := pgtext.Major(conn.PgConn().ParameterStatus("server_version")); major > j.Site.Version {
 		return source, fmt.Errorf("the source is PostgreSQL %d, and spec.version must be at least that", major)
 	}
-	err = conn.QueryRow(ctx, `SELECT coalesce(array_agg(datname::text ORDER BY datname), '{}'), pg_catalog.quote_ident(pg_catalog.pg_get_userbyid(10))
-		FROM pg_catalog.pg_database WHERE datallowconn AND NOT datistemplate`).Scan(&source.databases, &source.founder)
+	if source.databases, err = listDatabases(ctx, conn); err != nil {
+		return source, err
+	}
 	for _, wanted := range j.Source.Databases {
-		if err == nil && !slices.Contains(source.databases, wanted) {
-			err = fmt.Errorf("the source has no database %q", wanted)
+		if !slices.Contains(source.databases, wanted) {
+			return source, fmt.Errorf("the source has no database %q", wanted)
 		}
 	}
 	if len(j.Source.Databases) > 0 {
 		source.databases = j.Source.Databases
 	}
 	source.superuser = conn.PgConn().ParameterStatus("is_superuser") == "on"
+	err = conn.QueryRow(ctx, "SELECT pg_catalog.quote_ident(pg_catalog.pg_get_userbyid(10))").Scan(&source.founder)
 	return source, err
 }
 

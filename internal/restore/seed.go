@@ -32,6 +32,9 @@ func Seed(ctx context.Context, j job.Job, meter *job.Meter) (err error) {
 	default:
 		err = fromServer(ctx, j, meter)
 	}
+	if newCluster := j.Cluster == ""; err == nil && newCluster && !j.Source.Import {
+		err = j.Site.DropImportNotice()
+	}
 	if err == nil {
 		err = errors.Join(flush(j.Site.DataDir), flush(filepath.Join(j.Site.DataDir, "pg_wal")))
 	}
@@ -61,7 +64,7 @@ func awaitLeader(ctx context.Context, storage *archive.Storage, j job.Job) error
 			return err
 		case time.Now().Before(limit):
 		case target.Time.IsZero() && target.LSN == 0 && target.Archive == "":
-			return fmt.Errorf("the leader has archived only up to %s, so later commits would be lost; give a time to accept that", mark.Time.Format(time.RFC3339))
+			return fmt.Errorf("the leader has archived only up to %s, so later commits would be lost; give a time", mark.Time.Format(time.RFC3339))
 		default:
 			return nil
 		}

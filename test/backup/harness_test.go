@@ -23,7 +23,8 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	pgtest.Main(m, "github.com/howdah-pg/howdah/cmd/archiver", "github.com/howdah-pg/howdah/cmd/supervisor")
+	const programs = "github.com/howdah-pg/howdah/cmd/"
+	pgtest.Main(m, programs+"agent", programs+"archiver", programs+"supervisor")
 }
 
 // origin is a primary that is backed up.

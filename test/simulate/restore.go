@@ -11,6 +11,8 @@ import (
 type storage struct {
 	// archived are the histories that members have sent.
 	archived []ha.History
+	// gone is a commit that was on no volume any more before the restore could archive it.
+	gone ha.Position
 	// restores is the last restore whose primary the judge has seen open.
 	restores uint64
 }
@@ -20,6 +22,10 @@ type storage struct {
 func (w *world) tendRestore(restorer *node, to *storage) {
 	if restorer.restore <= w.store.record.Restores {
 		return
+	}
+	holdsCommit := func(n *node) bool { return !n.arbiter() && !n.pg.spoiled && n.pg.wal.Contains(w.judge.promised) }
+	if restorer.volume.Restore == 0 && !slices.ContainsFunc(w.nodes, holdsCommit) {
+		to.gone = w.judge.promised
 	}
 	for _, n := range w.nodes {
 		if n.agent != nil && n.agent.machine.Archival().Pending() {
@@ -46,16 +52,16 @@ func (a *agent) archive(to *storage) {
 	})
 }
 
-// checkUndo is called when a primary opens. If its data is that of a restore in
+// checkUndo is called when a new primary opens. If its data is that of a restore in
 // place, the last acknowledged commit must have been archived.
 func (j *judge) checkUndo(n *node, in *storage) {
-	if n.pg.term <= j.newest || n.volume.Record.Restores == in.restores {
+	if n.volume.Record.Restores <= in.restores {
 		return
 	}
 	in.restores = n.volume.Record.Restores
 	holdsCommit := func(h ha.History) bool { return h.Contains(j.promised) }
 	// An earlier election, in async mode or by force, may have lost the commit.
-	lostBefore := slices.ContainsFunc(j.lossy, func(term ha.Term) bool { return j.promisedIn < term && term < n.pg.term })
+	lostBefore := j.promised == in.gone || j.mayLose(j.promisedIn, n.pg.term-1)
 	if j.promised != (ha.Position{}) && !lostBefore && !slices.ContainsFunc(in.archived, holdsCommit) {
 		n.violate("lost commit: %s leads with restored data, and %s is in no archive", n.name, j.promised)
 	}

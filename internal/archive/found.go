@@ -1,0 +1,73 @@
+package archive
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+)
+
+// Found names the newest backups of one archive.
+type Found struct {
+	Archive string
+	// Backups are ids, newest first. More says that there are older ones.
+	Backups []string
+	More    bool
+}
+
+// FindBackups names up to limit whole backups of each archive that has any, with the
+// archive of the newest first. It reads no backup, so one that is of a later format
+// or has another key counts too.
+func (s *Storage) FindBackups(ctx context.Context, limit int) (all []Found, err error) {
+	// A volume that is not mounted would look empty.
+	if dir, isVolume := s.bucket.(volumeBucket); isVolume {
+		if _, err := os.Stat(string(dir)); err != nil {
+			return nil, err
+		}
+	}
+	archives, err := s.Archives(ctx, "")
+	if err != nil {
+		return nil, err
+	}
+	for _, a := range archives {
+		found, err := a.findBackups(ctx, limit)
+		if err != nil {
+			return nil, err
+		}
+		if len(found.Backups) > 0 {
+			all = append(all, found)
+		}
+	}
+	slices.SortFunc(all, func(a, b Found) int { return strings.Compare(b.Backups[0], a.Backups[0]) })
+	return all, nil
+}
+
+func (a Archive) findBackups(ctx context.Context, limit int) (Found, error) {
+	found := Found{Archive: a.ID}
+	folders, err := a.list(ctx, "backups")
+	if err != nil {
+		return found, err
+	}
+	slices.Sort(folders)
+	for _, folder := range slices.Backward(folders) {
+		id, isFolder := strings.CutSuffix(folder, "/")
+		if !isFolder {
+			continue
+		}
+		err := a.bucket.stat(ctx, a.path("backups/"+folder+backupFile))
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
+			// It was never finished.
+		case err != nil:
+			return found, err
+		case len(found.Backups) == limit:
+			found.More = true
+			return found, nil
+		default:
+			found.Backups = append(found.Backups, id)
+		}
+	}
+	return found, nil
+}
