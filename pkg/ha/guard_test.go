@@ -1,0 +1,89 @@
+package ha
+
+import (
+	"fmt"
+	"testing"
+	"time"
+)
+
+const guardLease = 10 * time.Second
+
+// guarded drives a Guard as the supervisor does.
+type guarded struct {
+	*Guard
+	now Instant
+}
+
+func newGuarded(lease time.Duration) *guarded {
+	return &guarded{NewGuard(start, Confirmation{At: start, Lease: lease}), start}
+}
+
+// run looks and checks until the guard gives up, or the time has passed.
+func (g *guarded) run(duration time.Duration, look func(now Instant) Sighting) (killed bool) {
+	for end := g.now.Add(duration); g.now < end; {
+		g.now = g.now.Add(min(g.LookInterval(), GuardTick))
+		g.Saw(g.now, look(g.now))
+		if g.Check(g.now) <= g.now {
+			return true
+		}
+	}
+	return false
+}
+
+// replies gives a look at voters that each reply once a second, until their time.
+func replies(acks int, until ...Instant) func(Instant) Sighting {
+	return func(now Instant) Sighting {
+		sighting := Sighting{Acks: acks}
+		for i, last := range until {
+			mark := fmt.Sprint(i, " ", time.Duration(min(now, last))/ReplyInterval)
+			sighting.Signs = append(sighting.Signs, Sign{Voter: fmt.Sprint(i), Mark: mark})
+		}
+		return sighting
+	}
+}
+
+func TestTheGuardNeedsAsManyVotersAsACommitDoes(t *testing.T) {
+	cut := start.Add(time.Minute)
+	for _, test := range []struct {
+		name   string
+		look   func(Instant) Sighting
+		killed bool
+	}{
+		{"one of two replies", replies(1, Never, cut), false},
+		{"none replies", replies(1, cut, cut), true},
+		{"two are needed, and two reply", replies(2, Never, cut, Never), false},
+		{"two are needed, and one replies", replies(2, cut, cut, Never), true},
+		{"commits wait for nobody", replies(0), false},
+		{"two are needed, and one replies and probes", func(now Instant) Sighting {
+			sighting := replies(2, cut, Never)(now)
+			sighting.Signs = append(sighting.Signs, Sign{Voter: "1", Mark: fmt.Sprint("probe ", now)})
+			return sighting
+		}, true},
+	} {
+		g := newGuarded(guardLease)
+		killed := g.run(time.Hour, test.look)
+		after := g.now.Sub(cut)
+		if killed != test.killed || killed && (after > guardLease || after < guardLease-ReplyInterval) {
+			t.Errorf("%s: killed is %t, %s after the cut", test.name, killed, after)
+		}
+	}
+}
+
+func TestTheShortestLeaseOutlastsAnIdleStandbysSilence(t *testing.T) {
+	if g := newGuarded(time.Second); g.run(time.Minute, replies(1, Never)) {
+		t.Errorf("the primary was killed after %s", g.now.Sub(start))
+	}
+}
+
+func TestAGuardThatKeepsBeingPausedGetsOneGracePeriod(t *testing.T) {
+	g, silence := newGuarded(guardLease), replies(1, start)
+	g.run(time.Second, silence)
+	g.now = g.now.Add(time.Hour)
+	if g.run(GuardGrace/2, silence) {
+		t.Fatal("the primary was killed before its standbys could be heard")
+	}
+	g.now = g.now.Add(time.Hour)
+	if !g.run(GuardTick, silence) {
+		t.Error("a second pause gave the primary more time")
+	}
+}
