@@ -116,7 +116,8 @@ func (c Cron) Next(after time.Time) time.Time {
 }
 
 // Retention keeps a backup if either field asks for it, and all if neither is set.
-// The newest, and the last that a drill restored, are always kept.
+// The newest, and the last that a drill restored, are always kept. So is, for a day,
+// the one that is needed to undo a restore in place.
 type Retention struct {
 	// Count is the number of backups to keep in each storage.
 	// +kubebuilder:validation:Minimum=1
@@ -182,8 +183,9 @@ type Restore struct {
 	Target Target `json:"target,omitzero"`
 }
 
-// Source is where a new cluster's data comes from. Unless the cluster is a
-// standby, it has no effect once there is data.
+// Source is where a new cluster's data comes from. It can be added or changed until
+// there is data, and after that has no effect unless the cluster is a standby. A new
+// resource that finds kept volumes does not start if its source did not make them.
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.backup), has(self.cluster), has(self.server), has(self.empty) && self.empty].filter(x, x).size() == 1",message="must have one of backup, cluster and server, or empty: true"
 type Source struct {
