@@ -118,6 +118,7 @@ func (a *Agent) Run(ctx context.Context) error {
 
 	routes := http.NewServeMux()
 	routes.Handle("GET /metrics", a.metrics.handler())
+	routes.HandleFunc("GET "+report.UnloggedRoute, a.serveUnlogged)
 	routes.Handle("GET "+drain.Route, &a.poolers)
 	a.config.Routes(a, routes)
 	web := callers.NewServer(routes)

@@ -75,6 +75,12 @@ func (d *directory) psql(_ context.Context, _ *Terminal, view *health.View, memb
 	}
 	// Some systems put the server's programs apart from the client's.
 	program, _ := exec.LookPath(filepath.Join(d.BinDir, "psql"))
+	for _, m := range d.Members {
+		// Given rules are the whole list for the network, and need not admit the superuser.
+		if m.Name == member && m.Socket != "" && len(d.Resource.Spec.HBA) > 0 {
+			return becomePsql(cmp.Or(program, "psql"), m.Socket, args, "PGUSER="+desired.SuperuserName)
+		}
+	}
 	// The server is verified, since another user can take the port of a member that is down.
 	return becomePsql(cmp.Or(program, "psql"), view.Peer(member).Address.Postgres, args,
 		"PGUSER="+desired.SuperuserName, "PGPASSWORD="+password,

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/howdah-pg/howdah/internal/pgtext"
@@ -82,27 +83,32 @@ func TestARotationKeepsEveryShownPasswordForTheOverlap(t *testing.T) {
 	}
 }
 
-func TestARuleThatNamesAUserHoldsForItsTwin(t *testing.T) {
-	spec := &v1.PostgresqlSpec{Users: []v1.User{{Name: "app"}, {Name: `a "b"`}}}
-	for line, want := range map[string]string{
-		"hostssl app all all md5":                      "hostssl app all all md5",
-		"hostssl all app all reject":                   `hostssl all app,"howdah_twin_app" all reject`,
-		`hostssl "x y", z other, "a ""b""" all reject`: `hostssl "x y", z other, "a ""b""","howdah_twin_a ""b""" all reject`,
+func TestGivenRulesAreTheWholeListAndAskForTLSUnlessThatIsWaived(t *testing.T) {
+	declared := users.Spec{Roles: []users.Role{{Name: "app"}}}
+	for _, test := range []struct {
+		given []string
+		plain bool
+		want  string
+	}{
+		{nil, false, "hostssl all,replication all all scram-sha-256"},
+		{nil, true, "host all,replication all all scram-sha-256"},
+		{[]string{" host\tall all all md5"}, false, "hostssl\tall all all md5"},
+		{[]string{"host shop app 10.0.0.0/8 md5"}, true, `host shop app,"howdah_twin_app" 10.0.0.0/8 md5`},
 	} {
-		if got := withTwins(line, spec); got != want {
-			t.Errorf("got %s, want %s", got, want)
+		spec := &v1.PostgresqlSpec{HBA: test.given}
+		spec.Unsafe.PlainConnections = test.plain
+		if got := rules(spec, declared); !slices.Equal(got, []string{test.want}) {
+			t.Errorf("%q gives %q", test.given, got)
 		}
 	}
 }
 
-func TestUsersRulesAskForTLSUnlessThatIsWaived(t *testing.T) {
-	spec := &v1.PostgresqlSpec{HBA: []string{" host\tall all all md5"}}
-	if got := rules(spec); got[0] != "hostssl\tall all all md5" || !strings.HasPrefix(got[1], "hostssl ") {
-		t.Errorf("got %q", got)
-	}
-	spec.Unsafe.PlainConnections = true
-	if got := strings.Join(rules(spec), "\n"); strings.Contains(got, "hostssl") {
-		t.Errorf("got %q", got)
+func TestOnlyParametersThatNobodyDeclaredAreDerived(t *testing.T) {
+	p := &v1.Postgresql{Spec: v1.PostgresqlSpec{Parameters: v1.Parameters{"Max_WAL_Size": "64MB"}}}
+	p.Default()
+	p.Spec.Storage.Size = resource.MustParse("1Gi")
+	if state := State(p, Keys{}, users.Spec{}); !slices.Equal(state.Derived, []string{"min_wal_size"}) {
+		t.Errorf("%q of %q are derived", state.Derived, state.Parameters)
 	}
 }
 

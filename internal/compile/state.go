@@ -6,14 +6,13 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/hba"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/pkg/users"
@@ -32,7 +31,13 @@ func State(p *v1.Postgresql, keys Keys, declared users.Spec) desired.State {
 		Server: keyPair(keys.Server), ServerName: serverName(keys.Server.Leaf), Internal: keyPair(keys.Internal), Users: declared,
 		PatroniMetrics: spec.PatroniMetrics,
 	}
-	state.Parameters, state.HBA, state.Drain = parameters(spec, state.VolumeBytes), rules(spec), drain(spec.Pooler, keys)
+	state.Parameters, state.HBA, state.Drain = parameters(spec, state.VolumeBytes), rules(spec, declared), drain(spec.Pooler, keys)
+	given := lowered(spec.Parameters)
+	for _, name := range slices.Sorted(maps.Keys(state.Parameters)) {
+		if _, isGiven := given[name]; !isGiven {
+			state.Derived = append(state.Derived, name)
+		}
+	}
 	for ordinal := range spec.Instances {
 		member := desired.Member{Name: p.MemberName(ordinal)}
 		if at := slices.IndexFunc(spec.Members, func(m v1.Member) bool { return m.Ordinal == ordinal }); at >= 0 {
@@ -59,47 +64,19 @@ func parameters(spec *v1.PostgresqlSpec, walBytes int64) map[string]string {
 	return values
 }
 
-// rules end with one that admits passwords. Without the opt-in, no rule of the
-// user's can admit a plain connection.
-func rules(spec *v1.PostgresqlSpec) []string {
+// rules are the whole list for clients. Without the opt-in, none can admit a plain connection.
+func rules(spec *v1.PostgresqlSpec, declared users.Spec) []string {
+	given := spec.HBA
+	if len(given) == 0 {
+		given = []string{"host all,replication all all scram-sha-256"}
+	}
 	var lines []string
-	for _, line := range spec.HBA {
+	for _, line := range given {
 		line = strings.TrimSpace(line)
 		if kind := strings.Fields(line)[0]; kind == "host" && !spec.Unsafe.PlainConnections {
 			line = "hostssl" + line[len(kind):]
 		}
-		lines = append(lines, withTwins(line, spec))
+		lines = append(lines, line)
 	}
-	kind, databases := "hostssl", "all"
-	if spec.Unsafe.PlainConnections {
-		kind = "host"
-	}
-	// Rules that reject "all" databases would not cover replication.
-	if len(lines) == 0 {
-		databases = "all,replication"
-	}
-	return append(lines, kind+" "+databases+" all all scram-sha-256")
-}
-
-var (
-	// ruleUsers finds the third field, which may be a list and hold quotes.
-	ruleUsers = regexp.MustCompile(`^(?:(?:"[^"]*"|,\s*|[^\s"#])+\s+){2}((?:"[^"]*"|,\s*|[^\s"#])+)`)
-	listItem  = regexp.MustCompile(`(?:"[^"]*"|[^\s",])+`)
-)
-
-// withTwins has a rule that names a user hold for its twin too, so that a rotation
-// neither locks the user out nor lets it in.
-func withTwins(line string, spec *v1.PostgresqlSpec) string {
-	at := ruleUsers.FindStringSubmatchIndex(line)
-	if at == nil {
-		return line
-	}
-	var twins string
-	for _, item := range listItem.FindAllString(line[at[2]:at[3]], -1) {
-		name := strings.ReplaceAll(strings.ReplaceAll(strings.ReplaceAll(item, `""`, "\x00"), `"`, ""), "\x00", `"`)
-		if name == desired.SuperuserName || slices.ContainsFunc(spec.Users, func(user v1.User) bool { return user.Name == name }) {
-			twins += "," + pgtext.HBAName(users.Twin(name))
-		}
-	}
-	return line[:at[3]] + twins + line[at[3]:]
+	return hba.WithTwins(lines, declared, int(spec.Version))
 }

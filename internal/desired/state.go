@@ -63,6 +63,8 @@ type State struct {
 	// Initdb holds long options such as "--encoding=UTF8". Checksums are always on.
 	Initdb     []string          `json:"initdb,omitempty"`
 	Parameters map[string]string `json:"parameters,omitempty"`
+	// Derived names the Parameters that were worked out from sizes, and which nobody declared.
+	Derived []string `json:"derived,omitempty"`
 	// HBA holds whole lines of pg_hba.conf. They follow Howdah's own, which
 	// admit only the agent and replication.
 	HBA []string `json:"hba,omitempty"`
@@ -171,6 +173,7 @@ func Decode(data []byte) (State, error) {
 func (s State) Revision() string {
 	s.Format, s.Members, s.MayHoldData, s.Request, s.Orders, s.Source = Format, nil, nil, ha.Request{}, Orders{}, nil
 	s.Arbiter, s.Holder, s.Origin.Unproven = false, "", false
+	s.Derived = nil
 	data, _ := json.Marshal(s) // no field can fail
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:8])

@@ -17,6 +17,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/compile"
 	"github.com/howdah-pg/howdah/internal/desired"
+	"github.com/howdah-pg/howdah/internal/hba"
 	"github.com/howdah-pg/howdah/internal/patroni"
 	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/standalone"
@@ -71,6 +72,10 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 		return err
 	}
 	state := compile.State(resource, keys, declared)
+	state.Ident = ownerMappings()
+	if err := hba.Check(state); err != nil {
+		return err
+	}
 	members, stop, err := launch(d, resource, keys, state, binDir)
 	if err != nil {
 		return err

@@ -35,13 +35,15 @@ type Running struct {
 type RunningMember struct {
 	Name string `json:"name"`
 	API  string `json:"api"`
+	// Socket is PostgreSQL's directory and port, as a host and a port would be joined.
+	Socket string `json:"socket,omitempty"`
 }
 
 // announce writes what Find reads. The run is live until the file is closed.
 func (d *directory) announce(resource *v1.Postgresql, binDir string, members []*member) (*os.File, error) {
 	running := Running{Format: format, Name: d.Name, BinDir: binDir, Resource: resource}
 	for _, m := range members {
-		running.Members = append(running.Members, RunningMember{m.orders.File.Name, m.orders.File.Address.API})
+		running.Members = append(running.Members, RunningMember{m.orders.File.Name, m.orders.File.Address.API, m.socket()})
 	}
 	file, err := os.CreateTemp(d.path, runningFile)
 	if err != nil {

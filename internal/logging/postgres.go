@@ -35,15 +35,21 @@ var (
 )
 
 // Relay logs what PostgreSQL writes, one entry for each message, until all its
-// processes have gone.
-func Relay(output io.Reader, log *logrus.Entry) {
+// processes have gone. It counts cancelled commit waits in the run directory.
+func Relay(output io.Reader, log *logrus.Entry, runDir string) {
+	var waits waitSpotter
+	addCancelledWaits(runDir, 0, log)
 	m := message{log: log.WithField("source", "postgres")}
 	// A message is written at once, so it has ended when nothing more is there. The
 	// buffer is larger than a pipe's, so that a read takes all there is.
 	reader := bufio.NewReaderSize(output, 2*fieldLimit)
 	for {
 		line, err := reader.ReadSlice('\n')
-		m.add(string(bytes.TrimSuffix(line, []byte("\n"))))
+		text := string(bytes.TrimSuffix(line, []byte("\n")))
+		if waits.spots(text) {
+			addCancelledWaits(runDir, 1, log)
+		}
+		m.add(text)
 		for errors.Is(err, bufio.ErrBufferFull) {
 			_, err = reader.ReadSlice('\n')
 		}

@@ -11,9 +11,9 @@ import (
 	"github.com/sirupsen/logrus/hooks/test"
 )
 
-func relayed(output io.Reader) (entries []string) {
+func relayed(t *testing.T, output io.Reader) (entries []string) {
 	logger, hook := test.NewNullLogger()
-	Relay(output, logrus.NewEntry(logger))
+	Relay(output, logrus.NewEntry(logger), t.TempDir())
 	for _, entry := range hook.AllEntries() {
 		fields := maps.Clone(entry.Data)
 		delete(fields, "source")
@@ -25,10 +25,10 @@ func relayed(output io.Reader) (entries []string) {
 
 func TestEachMessageBecomesOneEntry(t *testing.T) {
 	const server, session = "2026-01-02 03:04:05.678 UTC [7] 00000 ", "2026-01-02 03:04:05.678 +03 [9] 23505 a@b.c@shop "
-	got := relayed(strings.NewReader(server + "LOG:  ready:  yes\n" +
-		session + "ERROR:  duplicate\n" + session + "DETAIL:  Key exists.\n" + session + "STATEMENT:  INSERT\n\tINTO t\n\t\n\t" + server + "PANIC:  forged\n" +
-		"cp: cannot stat 'x':  gone\n\n" +
-		"<own> WARNING:  careful\n" + "<other> HINT:  stray\n" + "PANIC:  no newline"))
+	got := relayed(t, strings.NewReader(server+"LOG:  ready:  yes\n"+
+		session+"ERROR:  duplicate\n"+session+"DETAIL:  Key exists.\n"+session+"STATEMENT:  INSERT\n\tINTO t\n\t\n\t"+server+"PANIC:  forged\n"+
+		"cp: cannot stat 'x':  gone\n\n"+
+		"<own> WARNING:  careful\n"+"<other> HINT:  stray\n"+"PANIC:  no newline"))
 	want := []string{
 		`info ready:  yes {"pid":7,"severity":"LOG"}`,
 		`error duplicate {"database":"shop","detail":"Key exists.","pid":9,"severity":"ERROR","sqlstate":"23505","statement":"INSERT\nINTO t\n\n` + server + `PANIC:  forged","user":"a@b.c"}`,
@@ -43,7 +43,7 @@ func TestEachMessageBecomesOneEntry(t *testing.T) {
 }
 
 func TestALongMessageIsCut(t *testing.T) {
-	got := relayed(strings.NewReader("LOG:  " + strings.Repeat("x", 1<<20) + "\nLOG:  y" + strings.Repeat("\n\tyyy", 1<<18) + "\nLOG:  next\n"))
+	got := relayed(t, strings.NewReader("LOG:  "+strings.Repeat("x", 1<<20)+"\nLOG:  y"+strings.Repeat("\n\tyyy", 1<<18)+"\nLOG:  next\n"))
 	if len(got) != 3 || len(got[0])+len(got[1]) > 2*fieldLimit+100 || !strings.Contains(got[0], "[cut]") || !strings.Contains(got[1], "[cut]") || !strings.HasPrefix(got[2], "info next") {
 		t.Errorf("got %d entries: %.50q", len(got), got)
 	}

@@ -80,7 +80,9 @@ func (s *Server) overridePolicy() overridePolicy {
 		archives: s.archives(),
 	}
 	for name, value := range s.settings.inUse.Parameters {
-		policy.declared[strings.ToLower(name)] = value
+		if !slices.Contains(s.state.Derived, name) {
+			policy.declared[strings.ToLower(name)] = value
+		}
 	}
 	policy.syncsSlots = s.seen.major >= 17 && strings.EqualFold(policy.declared["wal_level"], "logical")
 	if !s.posture.Primary {

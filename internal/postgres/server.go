@@ -148,7 +148,7 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 	case ha.TaskEnforce:
 		outcome.Marker, err = s.enforce(ctx, task.Quorum)
 	case ha.TaskCheckpoint:
-		err = s.session(ctx, func(conn *pgx.Conn) error { return execute(ctx, conn, "CHECKPOINT") })
+		err = s.checkpoint(ctx)
 	case ha.TaskStop:
 		err = s.stop(ctx, stopGrace)
 	}

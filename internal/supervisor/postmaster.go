@@ -68,7 +68,7 @@ func (s *supervisor) relay() (*os.File, error) {
 	go func() {
 		defer close(relayed)
 		defer reader.Close()
-		logging.Relay(reader, logrus.NewEntry(logrus.StandardLogger()))
+		logging.Relay(reader, logrus.NewEntry(logrus.StandardLogger()), s.runDir)
 	}()
 	return writer, nil
 }

@@ -24,6 +24,7 @@ import (
 const handoverLimit = 45 * time.Second
 
 type supervisor struct {
+	runDir   string
 	children *children
 	// exclusive is held by a program that may write to the data directory.
 	exclusive sync.Mutex
@@ -63,7 +64,7 @@ func Serve(terminate context.Context, runDir, binDir string) error {
 	done, exit := context.WithCancel(context.Background())
 	defer exit()
 	s := &supervisor{
-		children: adoptChildren(binDir), exit: exit, changed: make(chan struct{}),
+		runDir: runDir, children: adoptChildren(binDir), exit: exit, changed: make(chan struct{}),
 		state: State{Boot: clock.Now(), Protocol: Protocol},
 	}
 	go func() {

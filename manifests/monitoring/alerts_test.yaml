@@ -276,6 +276,19 @@ tests:
           - exp_labels: {severity: warning, namespace: a, postgresql: shop, slot: feed}
             exp_annotations: {summary: "The consumer of slot feed of a/shop is far behind.", runbook: "docs/runbook.md#howdahslotretainswal"}
 
+  - name: a commit's wait is cancelled
+    interval: 1m
+    input_series:
+      - {series: 'howdah_cancelled_commit_waits_total{namespace="a", postgresql="shop", member="shop-0"}', values: 0 1x20}
+      - {series: 'howdah_cancelled_commit_waits_total{namespace="b", postgresql="shop", member="shop-0"}', values: 3x20}
+    alert_rule_test:
+      - eval_time: 2m
+        alertname: HowdahCommitWaitCancelled
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, postgresql: shop}
+            exp_annotations: {summary: "A commit on a/shop reported success before a standby had it.", runbook: "docs/runbook.md#howdahcommitwaitcancelled"}
+      - {eval_time: 20m, alertname: HowdahCommitWaitCancelled}
+
   - name: a new checksum failure
     interval: 1m
     input_series:

@@ -161,6 +161,9 @@ func (p *pass) prepareState(ctx context.Context, o *objects) (state desired.Stat
 	}
 	state = compile.State(p.Postgresql, keys, declared)
 	state.Home, state.Origin = keys.Home, originToCheck(p.Postgresql, p.findings.origin)
+	if !p.settleRules(&state, o.desired) {
+		return state, false, nil
+	}
 	// The arbiter is added here and in steer, since howdah local runs none.
 	if p.Spec.Arbiter != nil {
 		state.ArbiterBytes = p.Spec.Arbiter.Storage.Size.Value()

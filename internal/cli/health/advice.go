@@ -67,7 +67,7 @@ var ofOthers = map[string]advice{
 	"NotPublished":        {"The leader writes its own address into the Service's EndpointSlice, and has not managed to.", "Check that the leader reaches the API server. The error is in: howdah logs {target} --container agent"},
 	"SyncingUsers":        {"The declared users and databases have changed, and are being applied.", "Wait. If it lasts, look for a session that holds a lock on them."},
 	"UsersFailed":         {"PostgreSQL refused a declared user or database. The other entries are in place.", "Mend the entry, or what is in its way in the database. It is tried again every 30 s."},
-	"SettingsRejected":    {"PostgreSQL refused a parameter or an hba rule. The last good ones stay in force.", "Correct or take out the setting that is named."},
+	"SettingsRejected":    {"A parameter or the hba rules were refused. The last good ones stay in force.", "Correct the setting that is named, or add the rule that is given."},
 	"ApplyingSettings":    {"A change of the spec is on its way to the members.", "Wait. If it lasts, check that the member reaches the API server."},
 	"CopyingSource":       {"A new cluster gets its data from spec.source before it serves.", "Wait, and follow it with: howdah status {target} --watch"},
 	"SourceFailed":        {"The data of spec.source could not be had. It is tried again.", "Mend the source, its credentials or the target: " + edit},
@@ -101,6 +101,13 @@ var ofOthers = map[string]advice{
 	"ArbiterWaiting":      {"The arbiter's copy of a commit counts only if every data member could be completed from it.", "Wait. If it lasts, bring back the data member that is away."},
 	"ArbiterFull":         {"A data member has been away so long that the arbiter has no room for the WAL that it lacks.", "Bring that member back, or grow the arbiter's volume."},
 	"IntroducingCA":       {"A new CA is handed out some time before its certificates are used.", "Have clients reread ca.crt before the time that is named."},
+
+	"AlterSystemUndone":        {"ALTER SYSTEM changed a declared parameter, or one on which durability or failover rests.", "Declare the value in the cluster's configuration instead. The notice goes after 15 minutes."},
+	"WritesNotDurable":         {"A declared parameter or an included file has turned off what makes data outlast a crash.", "Find it with: SELECT * FROM pg_file_settings. Take it out, and run sync on the host of {member}."},
+	"SynchronousCommitLowered": {"A declared parameter or an included file lets commits return before they are safe.", "Find it with: SELECT * FROM pg_file_settings. Take it out, unless that loss is acceptable."},
+	"SessionDefaultsLowered":   {"ALTER ROLE or ALTER DATABASE lets those sessions' commits return before they are safe.", "Unless that is meant, RESET synchronous_commit for what is named, and for a role's twin."},
+	"CollationMismatch":        {"The member's C library or ICU is not the one that built the indexes, so they may give wrong answers there.", "Go back to the old image or packages. Or switch over to {member} by name, REINDEX, and refresh the collation versions."},
+	"UnloggedTables":           {"PostgreSQL does not replicate unlogged tables, so they are empty on the next leader.", "If their rows matter: ALTER TABLE ... SET LOGGED"},
 
 	"StorageFailing": {"WAL cannot be written to the storage. It piles up on every member, and recent commits are in no backup.", "Mend the storage or its credentials. The WAL is then sent by itself."},
 	"VolumeFilling":  {"WAL that waits for a storage takes a tenth of the volume. A full volume stops the cluster.", "Act now: mend the storage, grow spec.storage.size, or take the storage out of the spec."},

@@ -76,8 +76,9 @@ type PostgresqlSpec struct {
 	// Parameters are settings of postgresql.conf: strings, numbers or booleans.
 	// +kubebuilder:validation:MaxProperties=1000
 	Parameters Parameters `json:"parameters,omitempty"`
-	// HBA holds lines of pg_hba.conf. They come before the default rule, which
-	// admits any user with a password. All of them ask for TLS, unless
+	// HBA holds lines of pg_hba.conf. They are the whole list for clients, and must
+	// admit or reject each of spec.users. Without any, every user with a password is
+	// admitted. All of them ask for TLS, unless
 	// spec.unsafe.plainConnections is set.
 	// +kubebuilder:validation:MaxItems=1000
 	// +kubebuilder:validation:items:MaxLength=4096
