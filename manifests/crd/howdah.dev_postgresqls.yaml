@@ -782,8 +782,9 @@ spec:
                     >= duration(self.failureTimeout) + duration(self.failureTimeout)'
               hba:
                 description: |-
-                  HBA holds lines of pg_hba.conf. They come before the default rule, which
-                  admits any user with a password. All of them ask for TLS, unless
+                  HBA holds lines of pg_hba.conf. They are the whole list for clients, and must
+                  admit or reject each of spec.users. Without any, every user with a password is
+                  admitted. All of them ask for TLS, unless
                   spec.unsafe.plainConnections is set.
                 items:
                   maxLength: 4096

@@ -23,6 +23,12 @@ spec:
           annotations:
             summary: "Commits on {{ $labels.namespace }}/{{ $labels.postgresql }} wait, because too few standbys are connected."
             runbook: docs/runbook.md#howdahcommitsblocked
+        - alert: HowdahCommitWaitCancelled
+          expr: sum by (namespace, postgresql) (increase(howdah_cancelled_commit_waits_total[15m])) > 0
+          labels: {severity: warning}
+          annotations:
+            summary: "A commit on {{ $labels.namespace }}/{{ $labels.postgresql }} reported success before a standby had it."
+            runbook: docs/runbook.md#howdahcommitwaitcancelled
         - alert: HowdahClusterSilent
           expr: |
             count by (namespace, postgresql) (last_over_time(howdah_term[3h]) and on (namespace, job, instance) up == 0)
