@@ -94,7 +94,7 @@ func New(config Config, state desired.State) (*Agent, error) {
 	a.madeUnder = saved.MadeUnder
 	a.noteOrigin(&saved.Record)
 	a.volume, a.members = files, newDirectory(saved.Addresses)
-	config.Seed = a.seed
+	config.Seed, config.CheckUnused = a.seed, a.checkUnused
 	if !state.IsArbiter(config.Name) {
 		a.server = postgres.New(config.Config, state)
 		a.engine = a.server

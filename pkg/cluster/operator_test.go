@@ -40,6 +40,7 @@ func TestOperator(t *testing.T) {
 		"a stalled resource still lets go of its data": stalledResourceRetains,
 		"claims grow, or status says why they did not": claimsGrow,
 		"an image that admission rewrote is no change": rewrittenImagesStay,
+		"a cluster that found backups takes a source":  aClusterThatFoundBackupsTakesAnySource,
 		"a value is acted on once":                     aValueIsActedOnOnce,
 		"a stalled first pass runs no request":         aStalledFirstPassRunsNoRequest,
 		"a backup request runs once":                   aBackupRequestRunsOnce,

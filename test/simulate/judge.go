@@ -64,6 +64,7 @@ func (j *judge) opened(n *node) {
 	if pg.term <= j.newest {
 		return
 	}
+	j.checkUndo(n, &j.storage)
 	if slices.Contains(j.timelines, pg.wal.End.Timeline) {
 		n.violate("%s took timeline %d, which has been used before", n.name, pg.wal.End.Timeline)
 	}

@@ -21,6 +21,7 @@ import (
 // +kubebuilder:printcolumn:name=Version,type=integer,JSONPath=`.spec.version`,priority=1
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z]([-a-z0-9]{0,50}[a-z0-9])?$')",message="metadata.name must be at most 52 lower-case letters, digits and dashes, start with a letter and not end with a dash"
+// +kubebuilder:validation:XValidation:rule="!has(self.spec.source) || !has(self.spec.source.standby) || !self.spec.source.standby || (has(oldSelf.spec.source) && has(oldSelf.spec.source.standby) && oldSelf.spec.source.standby) || (has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Stalled' && c.reason in ['BackupsFound', 'StorageUnreadable', 'SourceFailed']))",fieldPath=".spec.source.standby",message="cannot be set on a cluster that exists, since its data has left the source's history"
 type Postgresql struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -51,7 +52,6 @@ type PostgresqlList struct {
 // +kubebuilder:validation:XValidation:rule="!has(self.storage) || !has(self.storage.emptyDir) || !has(self.hibernate) || !self.hibernate",fieldPath=".hibernate",message="would delete the data, which is in an emptyDir"
 // +kubebuilder:validation:XValidation:rule="(has(self.store) && has(self.store.etcd)) == (has(oldSelf.store) && has(oldSelf.store.etcd))",fieldPath=".store",message="cannot be changed, since members on different stores could elect two leaders"
 // +kubebuilder:validation:XValidation:rule="has(self.external) == has(oldSelf.external)",fieldPath=".external",message="cannot be added or removed, since the data would not move"
-// +kubebuilder:validation:XValidation:rule="!has(self.source) || !has(self.source.standby) || !self.source.standby || (has(oldSelf.source) && has(oldSelf.source.standby) && oldSelf.source.standby)",fieldPath=".source.standby",message="cannot be set on a cluster that exists, since its data has left the source's history"
 type PostgresqlSpec struct {
 	// Version is PostgreSQL's major version. It cannot be changed.
 	// +kubebuilder:default=18
