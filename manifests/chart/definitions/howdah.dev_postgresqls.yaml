@@ -258,7 +258,8 @@ spec:
                   retention:
                     description: |-
                       Retention keeps a backup if either field asks for it, and all if neither is set.
-                      The newest, and the last that a drill restored, are always kept.
+                      The newest, and the last that a drill restored, are always kept. So is, for a day,
+                      the one that is needed to undo a restore in place.
                     properties:
                       age:
                         description: Age is how far back a restore must be possible,
@@ -3973,11 +3974,6 @@ spec:
             - fieldPath: .external
               message: cannot be added or removed, since the data would not move
               rule: has(self.external) == has(oldSelf.external)
-            - fieldPath: .source.standby
-              message: cannot be set on a cluster that exists, since its data has
-                left the source's history
-              rule: '!has(self.source) || !has(self.source.standby) || !self.source.standby
-                || (has(oldSelf.source) && has(oldSelf.source.standby) && oldSelf.source.standby)'
           status:
             default:
               observedGeneration: 0
@@ -4349,6 +4345,14 @@ spec:
         - message: metadata.name must be at most 52 lower-case letters, digits and
             dashes, start with a letter and not end with a dash
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,50}[a-z0-9])?$')
+        - fieldPath: .spec.source.standby
+          message: cannot be set on a cluster that exists, since its data has left
+            the source's history
+          rule: '!has(self.spec.source) || !has(self.spec.source.standby) || !self.spec.source.standby
+            || (has(oldSelf.spec.source) && has(oldSelf.spec.source.standby) && oldSelf.spec.source.standby)
+            || (has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
+            c.type == ''Stalled'' && c.reason in [''BackupsFound'', ''StorageUnreadable'',
+            ''SourceFailed'']))'
     served: true
     storage: true
     subresources:
