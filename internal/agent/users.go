@@ -5,10 +5,14 @@ import (
 	"context"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/sirupsen/logrus"
 
+	"github.com/howdah-pg/howdah/internal/desired"
+	"github.com/howdah-pg/howdah/internal/hba"
 	"github.com/howdah-pg/howdah/internal/monitor"
 	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/usersync"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/pkg/users"
@@ -22,6 +26,13 @@ type syncedUsers struct {
 	notices  []report.Notice
 }
 
+// usersPass is what one pass takes from the agent's loop.
+type usersPass struct {
+	term  ha.Term
+	state desired.State
+	data  users.Data
+}
+
 // syncUsers keeps the declared roles and databases while this member leads.
 func (a *Agent) syncUsers(ctx context.Context) {
 	var pace usersync.Pace
@@ -33,14 +44,7 @@ func (a *Agent) syncUsers(ctx context.Context) {
 		case <-a.usersDue:
 		}
 		timer.Reset(usersync.Interval)
-		var spec users.Spec
-		pass, _ := ask(a, func() *syncedUsers {
-			if a.reported.Role != report.Primary {
-				return nil
-			}
-			spec = a.state.Users
-			return &syncedUsers{term: a.reported.Term}
-		})
+		pass, _ := ask(a, a.beginUsersPass)
 		if pass == nil {
 			continue
 		}
@@ -49,17 +53,55 @@ func (a *Agent) syncUsers(ctx context.Context) {
 		var unmonitored error
 		if err == nil {
 			unmonitored = monitor.Admit(ctx, config)
-			result, err = (&users.Server{Config: config, ManagesSelf: true}).Sync(ctx, spec)
+			result, err = pass.server(config, a.config.Store).Sync(ctx, hba.WithGuests(pass.state))
 		}
-		pass.revision, pass.failures = usersync.Revision(spec), result.Failures
 		timer.Reset(pace.After(result, cmp.Or(err, unmonitored)))
 		a.post(func() {
-			if err == nil {
-				a.synced = *pass
-			}
+			a.synced = pass.outcome(a.synced, result, err)
 			if err := cmp.Or(err, unmonitored); err != nil && a.reported.Role == report.Primary {
 				a.log(logrus.WarnLevel, "Could not sync users and databases", logrus.Fields{logrus.ErrorKey: err})
 			}
 		})
 	}
+}
+
+// beginUsersPass gives nil unless this member is the primary.
+func (a *Agent) beginUsersPass() *usersPass {
+	if a.reported.Role != report.Primary {
+		return nil
+	}
+	record := &a.machine.Status().Record
+	return &usersPass{
+		term:  a.reported.Term,
+		state: a.state,
+		data:  users.Data{Cluster: record.Cluster + "/" + record.SystemID, Restores: record.Restores},
+	}
+}
+
+// declared is false for a member that has a Patroni file, which declares no users.
+func (p *usersPass) declared() bool { return p.state.Edition.Generation > 0 }
+
+func (p *usersPass) server(config *pgx.ConnConfig, documents store.Store) *users.Server {
+	// The agent's commits wait for no standby.
+	server := &users.Server{Config: config, ManagesSelf: true, MayLoseCommits: true, Data: p.data, Edition: p.state.Edition}
+	if p.declared() {
+		server.Memory = &usersync.StoreMemory{Store: documents}
+		server.Witness = p.state.Replication.Name
+	}
+	return server
+}
+
+// outcome gives what to report after the pass. One that did not finish leaves the last result.
+func (p *usersPass) outcome(last syncedUsers, result users.Result, err error) syncedUsers {
+	if obstacle, lasting := usersync.Obstacle(err); lasting {
+		return syncedUsers{term: p.term, notices: []report.Notice{obstacle}}
+	}
+	if err != nil {
+		return last
+	}
+	synced := syncedUsers{term: p.term, revision: usersync.Revision(p.state.Users), failures: result.Failures}
+	if p.declared() {
+		synced.notices = usersync.Notices(result.Findings)
+	}
+	return synced
 }

@@ -58,6 +58,7 @@ func Users(p *v1.Postgresql, keys Keys, credentials map[string]Credentials) (spe
 		database := users.Database{
 			Name: given.Name, Absent: given.Ensure == v1.EnsureAbsent, Owner: given.Owner, Parameters: lowered(given.Parameters),
 			Locale: users.Locale{Encoding: given.Encoding, Libc: given.Locale, ICU: given.ICULocale}, DefaultRoles: given.DefaultRoles,
+			Users: given.Users,
 		}
 		for _, s := range given.Schemas {
 			database.Schemas = append(database.Schemas, users.Schema{Name: s.Name, Absent: s.Ensure == v1.EnsureAbsent, Owner: s.Owner, DefaultRoles: s.DefaultRoles})

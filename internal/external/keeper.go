@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"net"
 	"reflect"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/howdah-pg/howdah/internal/desired"
+	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/usersync"
 	"github.com/howdah-pg/howdah/internal/wake"
 	"github.com/howdah-pg/howdah/pkg/users"
@@ -22,8 +25,9 @@ import (
 // Job is what to keep, and where.
 type Job struct {
 	// Access has the administrator's login.
-	Access desired.Server
-	Users  users.Spec
+	Access  desired.Server
+	Users   users.Spec
+	Edition users.Edition
 	// Logins are passwords by role. Trying them is the only way to see that one was
 	// changed by hand, unless the administrator is a superuser.
 	Logins map[string]string
@@ -38,6 +42,7 @@ type Outcome struct {
 	// Revision is that of the users that it brought about, but for Failures.
 	Revision string
 	Failures []users.Failure
+	Notices  []report.Notice
 }
 
 // Keepers are the goroutines of all servers, by resource.
@@ -58,8 +63,9 @@ type keeper struct {
 	outcome Outcome
 }
 
-// Keep starts or changes a job. It does not wait for the server.
-func (ks *Keepers) Keep(resource types.NamespacedName, job Job) {
+// Keep starts or changes a job. It does not wait for the server. The memory
+// holds the resource's ledger, and a job that is running keeps the one that it has.
+func (ks *Keepers) Keep(resource types.NamespacedName, job Job, memory users.Memory) {
 	ks.mutex.Lock()
 	defer ks.mutex.Unlock()
 	k := ks.all[resource]
@@ -79,7 +85,7 @@ func (ks *Keepers) Keep(resource types.NamespacedName, job Job) {
 	ctx, stop := context.WithCancel(ks.Context)
 	k = &keeper{stop: stop, wake: make(chan struct{}, 1), job: job}
 	ks.all[resource] = k
-	go ks.run(ctx, resource, k)
+	go ks.run(ctx, resource, k, memory)
 }
 
 // Forget ends a job, if there is one.
@@ -102,16 +108,17 @@ func (ks *Keepers) Outcome(resource types.NamespacedName) Outcome {
 	return Outcome{}
 }
 
-func (ks *Keepers) run(ctx context.Context, resource types.NamespacedName, k *keeper) {
-	s := server{Server: users.Server{Passwords: map[string]string{}}}
+func (ks *Keepers) run(ctx context.Context, resource types.NamespacedName, k *keeper, memory users.Memory) {
+	s := server{Server: users.Server{Passwords: map[string]string{}, Memory: memory}}
 	for pace := (usersync.Pace{}); ctx.Err() == nil; {
 		ks.mutex.Lock()
 		job := k.job
 		ks.mutex.Unlock()
 		result, err := s.pass(ctx, job)
 		outcome := Outcome{Revision: usersync.Revision(job.Users), Failures: result.Failures}
+		outcome.Notices = append(usersync.Notices(result.Findings), noticesOf(job.Access)...)
 		if err != nil {
-			outcome = Outcome{Trouble: err.Error()}
+			outcome = Outcome{Trouble: explainRefusal(err).Error()}
 		}
 		ks.mutex.Lock()
 		changed := !reflect.DeepEqual(k.outcome, outcome)
@@ -146,6 +153,9 @@ func (s *server) pass(ctx context.Context, job Job) (result users.Result, err er
 	if s.Config, err = connConfig(job.Access); err != nil {
 		return result, err
 	}
+	// Another address may lead to a restored copy, in which nothing is to be dropped again.
+	s.Data = users.Data{Cluster: net.JoinHostPort(job.Access.Host, strconv.Itoa(job.Access.Port))}
+	s.Edition = job.Edition
 	if result, err = s.Sync(ctx, job.Users); err == nil && s.forgetWrongPasswords(ctx, job) {
 		result, err = s.Sync(ctx, job.Users)
 	}
@@ -171,6 +181,9 @@ func (s *server) refusal(ctx context.Context, role, password string) string {
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if refusal, refused := errors.AsType[*pgconn.PgError](err); refused {
 		return refusal.Code
+	} else if askedFor("md5", err) {
+		// A server asks so only for a role whose password is an MD5 hash, and Howdah sets none.
+		return invalidPassword
 	} else if err == nil {
 		conn.Close(ctx)
 	}

@@ -16,6 +16,8 @@ import (
 const (
 	mostDatabases = 500
 	mostInside    = 1000
+	// mostAdmissions keeps the lists of users small enough for one resource.
+	mostAdmissions = 5000
 )
 
 // contrib are the extensions that come with PostgreSQL 15 to 18.
@@ -109,6 +111,39 @@ func (c *converter) databases() {
 			entry.note("its owner is not a role of this manifest, and is not carried over; add the role to spec.users, and name it as the owner")
 		}
 	}
+	c.admitUsers()
+}
+
+// admitUsers keeps the manifest's users in the databases that Howdah will make, since
+// the old operator left every database open to all.
+func (c *converter) admitUsers() {
+	spec := &c.out.Spec
+	if len(spec.Databases) == 0 {
+		return
+	}
+	origin := c.origins["spec.databases[0]"]
+	if c.copiesRoles() {
+		origin.note("databases that come with the data stay open to all; any other admits only its owner, its default roles and its users")
+		return
+	}
+	prepared := preparedRoles(c.prepared())
+	var logins []string
+	for _, user := range spec.Users {
+		if user.HasSecret() && !user.Superuser && !prepared[user.Name] {
+			logins = append(logins, user.Name)
+		}
+	}
+	if len(logins)*len(spec.Databases) > mostAdmissions {
+		origin.note("each database now admits only its owner and its default roles; list any other role that uses one in its users")
+		return
+	}
+	for i := range spec.Databases {
+		if database := &spec.Databases[i]; database.Name != "postgres" {
+			database.Users = slices.DeleteFunc(slices.Clone(logins), func(name string) bool { return name == database.Owner })
+		}
+	}
+	origin.note("each database now admits only its owner, its default roles and its users, where the manifest's users are listed; " +
+		"take out those that do not need it, and add any other role that does")
 }
 
 func (c *converter) prepare(entry *value) v1.Database {
@@ -143,7 +178,7 @@ func (c *converter) prepare(entry *value) v1.Database {
 	}
 	if database.DefaultRoles {
 		addLogins(entry, entry.key, all)
-		entry.note("its default roles now also get their rights on objects that exist already, and %s_reader and %[1]s_writer in every schema", shown(entry.key))
+		entry.note("its default roles now also get their rights on objects that have no grants at all, and %s_reader and %[1]s_writer in every schema", shown(entry.key))
 	} else {
 		entry.get("defaultUsers").leave("the database postgres has no default roles; use another")
 		entry.note("the roles postgres_owner, postgres_writer and postgres_reader are not carried over, since this database is the superuser's; use another")

@@ -68,7 +68,11 @@ func (p *pass) convergeExternal(ctx context.Context) error {
 		}
 	}
 	if whole {
-		p.keepers.Keep(resource, external.Job{Access: access, Users: spec, Logins: loginsToTry(spec, o.credentials), Twins: twinsToTry(o.credentials)})
+		job := external.Job{
+			Access: access, Users: spec, Edition: compile.Edition(p.Postgresql),
+			Logins: loginsToTry(spec, o.credentials), Twins: twinsToTry(o.credentials),
+		}
+		p.keepers.Keep(resource, job, &secretMemory{live: p.live, writer: p.client, name: client.ObjectKeyFromObject(o.keys.want)})
 	}
 	return errors.Join(p.deliver(ctx, o), p.dropSecrets(ctx))
 }
@@ -135,6 +139,9 @@ func describeExternal(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatu
 		UserFailures: failuresOf(v), Objects: describeObjects(v, f, cause{}), Notices: describeNotices(v, f),
 	}
 	outcome := v.external
+	for _, notice := range outcome.Notices {
+		status.Notices = append(status.Notices, noticeStatus(notice))
+	}
 	var unready cause
 	switch untried := outcome.Trouble+outcome.Revision == ""; {
 	case untried && f.obstacle.reason != "":

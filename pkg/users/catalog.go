@@ -19,6 +19,14 @@ type catalog struct {
 	databases map[string]actualDatabase
 	// encodings give PostgreSQL's own name for each that the spec names.
 	encodings map[string]string
+	// inside has the schemas and extensions of the databases in which the spec would drop
+	// some, and unread says why such a database could not be read.
+	inside map[Object]identity
+	unread map[string]error
+
+	// The rest is from the ledger, and is empty if that could not be kept.
+	doomed        map[Object]bool
+	removed, made map[string]uint32
 }
 
 // each runs a query, and calls visit with each row scanned into columns.
@@ -37,7 +45,7 @@ func readRoles(ctx context.Context, conn *pgx.Conn, known map[string]string) (ha
 	if err != nil {
 		return have, fmt.Errorf("ask who the administrator is: %w", err)
 	}
-	sql := `SELECT rolname, rolcanlogin, rolsuper, rolcreatedb, rolcreaterole, NOT rolinherit, rolreplication, rolbypassrls, rolconnlimit,
+	sql := `SELECT r.oid, rolname, rolcanlogin, rolsuper, rolcreatedb, rolcreaterole, NOT rolinherit, rolreplication, rolbypassrls, rolconnlimit,
 			nullif(rolvaliduntil, 'infinity'), coalesce(rolpassword, ''), coalesce(description, ''), setconfig
 		FROM pg_roles r
 		LEFT JOIN pg_shdescription ON objoid = r.oid AND classoid = 'pg_authid'::regclass
@@ -51,7 +59,7 @@ func readRoles(ctx context.Context, conn *pgx.Conn, known map[string]string) (ha
 	var expiry pgtype.Timestamptz
 	var settings []string
 	err = each(ctx, conn, sql, nil, []any{
-		&name, &role.Login, &role.Superuser, &role.CreateDatabase, &role.CreateRole, &role.NoInherit, &role.Replication, &role.BypassRLS,
+		&role.oid, &name, &role.Login, &role.Superuser, &role.CreateDatabase, &role.CreateRole, &role.NoInherit, &role.Replication, &role.BypassRLS,
 		&limit, &expiry, &verifier, &role.comment, &settings,
 	}, func() {
 		role.ConnectionLimit, role.ValidUntil, role.settings, role.memberOf = new(limit), expiry.Time, parseSettings(settings), map[string]bool{}
@@ -90,19 +98,26 @@ func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec Spe
 	have.databases, have.encodings = map[string]actualDatabase{}, map[string]string{}
 	var name, canonical string
 	var database actualDatabase
-	var settings, encodings []string
+	var settings, grantees, encodings []string
 	// The column with the ICU locale was renamed in 17.
-	err := each(ctx, conn, `SELECT datname, pg_get_userbyid(datdba), pg_encoding_to_char(encoding), datcollate,
-			coalesce(to_jsonb(d) ->> 'daticulocale', to_jsonb(d) ->> 'datlocale', ''), coalesce(description, ''), setconfig, clients
+	const sql = `SELECT d.oid, datname, pg_get_userbyid(datdba), pg_encoding_to_char(encoding), datcollate,
+			coalesce(to_jsonb(d) ->> 'daticulocale', to_jsonb(d) ->> 'datlocale', ''), coalesce(description, ''), setconfig, clients,
+			datistemplate, datallowconn, datconnlimit, coalesce(has_database_privilege('public', d.oid, 'CONNECT'), false),
+			ARRAY(SELECT pg_get_userbyid(grantee)::text FROM aclexplode(datacl) WHERE privilege_type = 'CONNECT' AND grantee <> 0)
 		FROM pg_database d
 		LEFT JOIN pg_shdescription ON objoid = d.oid AND classoid = d.tableoid
 		LEFT JOIN pg_db_role_setting ON setdatabase = d.oid AND setrole = 0
-		LEFT JOIN (SELECT datid, array_agg(DISTINCT usename::text) clients FROM pg_stat_activity WHERE usename IS NOT NULL GROUP BY datid) a ON datid = d.oid`,
-		nil, []any{&name, &database.owner, &database.Encoding, &database.Libc, &database.ICU, &database.comment, &settings, &database.clients},
-		func() {
-			database.settings = parseSettings(settings)
-			have.databases[name] = database
-		})
+		LEFT JOIN (
+			SELECT datid, array_agg(DISTINCT usename::text) clients FROM pg_stat_activity WHERE usename IS NOT NULL GROUP BY datid
+		) a ON datid = d.oid`
+	columns := []any{
+		&database.oid, &name, &database.owner, &database.Encoding, &database.Libc, &database.ICU, &database.comment, &settings,
+		&database.clients, &database.template, &database.allowsConnections, &database.connectionLimit, &database.open, &grantees,
+	}
+	err := each(ctx, conn, sql, nil, columns, func() {
+		database.settings, database.admits = parseSettings(settings), setOf(grantees)
+		have.databases[name] = database
+	})
 	if err != nil {
 		return fmt.Errorf("list the databases: %w", err)
 	}

@@ -54,7 +54,7 @@ func planSchemas(database Database, have contents) (steps, drops []step) {
 			}
 			steps = append(steps, s)
 		case schema.Owner != "" && schema.Owner != actual.Owner:
-			s.sql = "ALTER " + object + " OWNER TO " + pgtext.Identifier(schema.Owner)
+			s.sql = "ALTER " + object + " OWNER TO " + pgtext.Identifier(schema.Owner) + database.keepCreating(object, actual.Owner)
 			steps = append(steps, s)
 		}
 	}
@@ -123,6 +123,17 @@ func planExtension(database string, extension Extension, have contents, script s
 		add("CREATE "+object, "")
 	}
 	return steps
+}
+
+// withoutSpent leaves out the entries whose drops have acted.
+func (d Database) withoutSpent(doomed map[Object]bool) Database {
+	d.Schemas = slices.DeleteFunc(slices.Clone(d.Schemas), func(s Schema) bool {
+		return s.Absent && !doomed[Object{KindSchema, d.Name, s.Name}]
+	})
+	d.Extensions = slices.DeleteFunc(slices.Clone(d.Extensions), func(e Extension) bool {
+		return e.Absent && !doomed[Object{KindExtension, d.Name, e.Name}]
+	})
+	return d
 }
 
 func (p *progress) syncContents(ctx context.Context, conn *pgx.Conn, database Database) error {

@@ -1,8 +1,8 @@
 package users
 
 import (
+	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/howdah-pg/howdah/internal/pgtext"
@@ -10,11 +10,17 @@ import (
 
 // actualDatabase is a database that exists.
 type actualDatabase struct {
+	oid   uint32
 	owner string
 	Locale
 	remarks
 	// clients are the roles that have sessions in it.
-	clients []string
+	clients                     []string
+	template, allowsConnections bool
+	connectionLimit             int32
+	// open means that PUBLIC may connect, and admits has the roles that may by name.
+	open   bool
+	admits map[string]bool
 }
 
 // owner is empty if that is left to the server.
@@ -25,35 +31,70 @@ func (d Database) owner() string {
 	return d.Owner
 }
 
-func planDatabases(spec Spec, have catalog) (steps []step) {
+func planDatabases(spec Spec, roles []wantedRole, have catalog) (steps []step) {
+	roster := newRoster(spec, roles)
 	for _, database := range spec.Databases {
-		actual, exists := have.databases[database.Name]
-		e, object, owner := entry{KindDatabase, database.Name}, "DATABASE "+pgtext.Identifier(database.Name), database.owner()
-		switch {
-		case database.Absent && len(actual.clients) > 0:
-			// PostgreSQL would wait five seconds to say the same.
-			steps = append(steps, step{entry: e, vital: true, refusal: fmt.Sprintf("it cannot be dropped while it has sessions, of %q", actual.clients)})
-		case database.Absent && exists:
-			steps = append(steps, step{entry: e, vital: true, sql: "DROP " + object})
-		case database.Absent:
-		case !exists:
-			steps = append(steps, step{entry: e, vital: true, sql: "CREATE " + object + creationOptions(database)})
-		case owner != "" && owner != actual.owner:
-			steps = append(steps, step{entry: e, sql: "ALTER " + object + " OWNER TO " + pgtext.Identifier(owner)})
+		if !database.Absent {
+			steps = append(steps, planDatabase(database, roster, have)...)
+		} else if have.doomed[databaseNamed(database.Name)] {
+			steps = append(steps, planDatabaseDrop(database.Name, have.databases[database.Name]))
 		}
-		if database.Absent {
-			continue
-		}
-		if exists {
-			steps = append(steps, checkLocale(e, database.Locale, actual.Locale, have.encodings)...)
-		}
-		steps = append(steps, slices.Concat(
-			planNote(e, object, actual.remarks, nil, database.Parameters), planSettings(e, object, actual.remarks, database.Parameters))...)
 	}
 	return steps
 }
 
+func planDatabaseDrop(name string, actual actualDatabase) step {
+	s := step{entry: entry{KindDatabase, name}, vital: true}
+	if len(actual.clients) > 0 {
+		// PostgreSQL would wait five seconds to say the same.
+		s.refusal = fmt.Sprintf("it cannot be dropped while it has sessions, of %q", actual.clients)
+		return s
+	}
+	// The steps before this one can take long, and the name may be another database's by then.
+	s.unless = fmt.Sprintf("SELECT NOT EXISTS (SELECT FROM pg_database WHERE oid = '%d' AND datname = %s)", actual.oid, pgtext.Literal(name))
+	s.sql = "DROP DATABASE " + pgtext.Identifier(name)
+	return s
+}
+
+func planDatabase(database Database, roles roster, have catalog) (steps []step) {
+	actual, exists := have.databases[database.Name]
+	e, object := entry{KindDatabase, database.Name}, "DATABASE "+pgtext.Identifier(database.Name)
+	owner := cmp.Or(database.owner(), actual.owner, have.self)
+	if !exists {
+		steps = append(steps, step{entry: e, vital: true, sql: "CREATE " + object + creationOptions(database)})
+	}
+	if have.yetToMake(database.Name) {
+		steps = append(steps, planOpening(e, object))
+	}
+	if exists && owner != actual.owner {
+		sql := "ALTER " + object + " OWNER TO " + pgtext.Identifier(owner) + database.keepCreating(object, actual.owner)
+		steps = append(steps, step{entry: e, sql: sql})
+	}
+	if exists {
+		steps = append(steps, checkLocale(e, database.Locale, actual.Locale, have.encodings)...)
+	}
+	declared := declaration{parameters: database.Parameters}
+	declared.made = !exists || actual.madeByHowdah() || have.made[database.Name] == actual.oid
+	declared.admitted = admitted(database, owner, declared.made, roles, have)
+	declared.revocations = dismissals(object, owner, actual, declared.admitted)
+	steps = append(steps, planNote(e, object, actual.remarks, declared)...)
+	steps = append(steps, planAdmissions(e, object, actual, declared.admitted, roles, have)...)
+	return append(steps, planSettings(e, object, actual.remarks, database.Parameters)...)
+}
+
+// keepCreating gives what must follow a change of owner. An owner's rights go to the new
+// one, and a default role that loses them in that way would seem to have had them revoked.
+func (d Database) keepCreating(object, formerOwner string) string {
+	for _, s := range d.scopes() {
+		if owner, _, _ := DefaultRoles(s.prefix); owner == formerOwner && !s.absent {
+			return "; GRANT CREATE ON " + object + " TO " + pgtext.Identifier(owner)
+		}
+	}
+	return ""
+}
+
 func creationOptions(database Database) (options string) {
+	options = fmt.Sprintf(" ALLOW_CONNECTIONS false CONNECTION LIMIT %d", unfinishedLimit)
 	if owner := database.owner(); owner != "" {
 		options += " OWNER " + pgtext.Identifier(owner)
 	}

@@ -8,11 +8,14 @@ import (
 )
 
 func TestStoredFormatsOpen(t *testing.T) {
-	sample.Whole(t, "note.json", func(data []byte) (note, error) {
-		text, n := splitComment("by hand\nhowdah:" + strings.TrimSpace(string(data)))
-		if text != "by hand" {
-			t.Errorf("the rest of the comment is %q", text)
-		}
-		return n, nil
-	})
+	for _, name := range []string{"note.json", "note-of-rights.json"} {
+		sample.Whole(t, name, func(data []byte) (note, error) {
+			text, n := splitComment("by hand\nhowdah:" + strings.TrimSpace(string(data)))
+			if text != "by hand" {
+				t.Errorf("the rest of the comment is %q", text)
+			}
+			return n, nil
+		})
+	}
+	sample.Whole(t, "ledger.json", decodeLedger)
 }

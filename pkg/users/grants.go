@@ -1,6 +1,7 @@
 package users
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -32,58 +33,10 @@ func rights(database string) (all []right) {
 	return all
 }
 
-// lack is a right that an existing object does not give.
-type lack struct {
-	right
-	// object is spelled by the server, as SQL.
-	object string
-}
-
 // promise is a default privilege: a right on whatever a role makes later.
 type promise struct {
 	right
 	creator string
-}
-
-// lacksSQL leaves out what belongs to an extension, a superuser's routines, and
-// creating in a superuser's schemas: those are closed on purpose. Objects of PostgreSQL
-// itself have numbers below 16384.
-const lacksSQL = `WITH spaces AS (
-		SELECT tableoid, oid, nspowner FROM pg_namespace WHERE NOT starts_with(nspname, 'pg_') AND nspname <> 'information_schema' AND $5::text IN ('', nspname)
-	), objects(class, catalog, object, owner) AS (
-		SELECT 'DATABASE', tableoid, oid, datdba FROM pg_database WHERE datname = current_database()
-		UNION ALL SELECT 'SCHEMA', * FROM spaces
-		UNION ALL SELECT CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, tableoid, oid, relowner FROM pg_class
-			WHERE oid >= 16384 AND strpos('rpvmfS', relkind::text) > 0 AND relnamespace IN (SELECT oid FROM spaces)
-		UNION ALL SELECT 'ROUTINE', tableoid, oid, proowner FROM pg_proc
-			WHERE oid >= 16384 AND proacl IS NOT NULL AND pronamespace IN (SELECT oid FROM spaces) AND proowner <> ALL ($4::oid[])
-		UNION ALL SELECT 'TYPE', tableoid, oid, typowner FROM pg_type WHERE oid >= 16384 AND typacl IS NOT NULL AND typnamespace IN (SELECT oid FROM spaces)
-	)
-	SELECT class, grantee, privilege, (pg_identify_object(catalog, object, 0)).identity
-	FROM objects JOIN unnest($1::text[], $2::text[], $3::text[]) wanted(class, grantee, privilege) USING (class)
-	WHERE CASE WHEN CASE class
-			WHEN 'DATABASE' THEN has_database_privilege(grantee, object, privilege)
-			WHEN 'SCHEMA' THEN has_schema_privilege(grantee, object, privilege)
-			WHEN 'ROUTINE' THEN has_function_privilege(grantee, object, privilege)
-			WHEN 'TYPE' THEN has_type_privilege(grantee, object, privilege)
-			WHEN 'SEQUENCE' THEN has_sequence_privilege(grantee, object, privilege)
-			ELSE has_table_privilege(grantee, object, privilege)
-		END THEN false
-		ELSE pg_has_role(owner, 'USAGE') AND NOT (privilege = 'CREATE' AND class = 'SCHEMA' AND owner = ANY ($4::oid[]))
-			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = catalog AND objid = object AND deptype = 'e') END`
-
-func readLacks(ctx context.Context, conn *pgx.Conn, s scope, superusers []uint32) (lacks []lack, err error) {
-	var classes, grantees, privileges []string
-	for _, r := range s.rights() {
-		classes, grantees, privileges = append(classes, r.class), append(grantees, r.grantee), append(privileges, r.privilege)
-	}
-	var l lack
-	err = each(ctx, conn, lacksSQL, []any{classes, grantees, privileges, superusers, s.schema},
-		[]any{&l.class, &l.grantee, &l.privilege, &l.object}, func() { lacks = append(lacks, l) })
-	if err != nil {
-		return nil, fmt.Errorf("list the grants: %w", err)
-	}
-	return lacks, nil
 }
 
 func readPromises(ctx context.Context, conn *pgx.Conn, s scope) (promises []promise, err error) {
@@ -137,39 +90,151 @@ func planPromises(database Database, s scope, roles []wantedRole, creators []str
 	return steps
 }
 
-// planGrants covers existing objects.
-func planGrants(database string, s scope, lacks []lack) (steps []step) {
+// target is an object as GRANT names it.
+type target struct{ class, object string }
+
+// planGrants gives each object all its rights in one transaction, since one that
+// had only some would seem to have had the others revoked.
+func planGrants(database string, due map[target][]right) (steps []step) {
 	// A transaction locks each object that it grants on, and has room for only so many locks.
 	const batch = 200
-	objects := map[right][]string{}
-	for _, l := range lacks {
-		objects[l.right] = append(objects[l.right], l.object)
-	}
-	for _, r := range s.rights() {
-		for some := range slices.Chunk(objects[r], batch) {
-			steps = append(steps, step{entry: entry{KindDatabase, database}, about: "grants",
-				sql: fmt.Sprintf("GRANT %s ON %s %s TO %s", r.privilege, r.class, strings.Join(some, ", "), pgtext.Identifier(r.grantee))})
+	targets := slices.SortedFunc(maps.Keys(due), target.compare)
+	for some := range slices.Chunk(targets, batch) {
+		objects := map[right][]string{}
+		for _, t := range some {
+			for _, r := range due[t] {
+				objects[r] = append(objects[r], t.object)
+			}
 		}
+		var statements []string
+		for r, names := range objects {
+			statements = append(statements,
+				fmt.Sprintf("GRANT %s ON %s %s TO %s", r.privilege, r.class, strings.Join(names, ", "), pgtext.Identifier(r.grantee)))
+		}
+		slices.Sort(statements)
+		steps = append(steps, step{entry: entry{KindDatabase, database}, about: "grants", sql: strings.Join(statements, "; ")})
 	}
 	return steps
 }
 
-// syncGrants does future objects first, so that none made meanwhile is missed.
-func (p *progress) syncGrants(ctx context.Context, conn *pgx.Conn, database Database, s scope, roles []wantedRole, superusers map[string]uint32) error {
-	// What a superuser makes may be an extension, whose objects must keep their own rights.
-	creators := slices.DeleteFunc(owners(s.within(database), roles), func(name string) bool {
-		return superusers[name] != 0 || slices.ContainsFunc(roles, func(role wantedRole) bool { return role.Absent && role.Name == name })
+func (t target) compare(other target) int {
+	return cmp.Or(strings.Compare(t.class, other.class), strings.Compare(t.object, other.object))
+}
+
+// granter keeps the rights of the default roles in one database.
+type granter struct {
+	*progress
+	conn     *pgx.Conn
+	database Database
+	roles    []wantedRole
+	have     catalog
+	cluster  string
+	// due are the rights to grant, and withheld the first few objects that stay without some.
+	due      map[target][]right
+	withheld []target
+}
+
+// withheldLimit bounds the objects that Findings name for one database.
+const withheldLimit = 5
+
+// sync looks at every scope before it grants, so that one scope's grants do not change
+// how another sees an object. The coverages are moved on only once all has been granted.
+func (g *granter) sync(ctx context.Context) error {
+	g.due = map[target][]right{}
+	var advances []step
+	for _, s := range g.database.scopes() {
+		if s.absent {
+			continue
+		}
+		advance, err := g.checkScope(ctx, s)
+		if err != nil {
+			return err
+		}
+		advances = append(advances, advance...)
+	}
+	for _, t := range g.withheld {
+		g.Withheld = append(g.Withheld, fmt.Sprintf("%s %s in database %q", strings.ToLower(t.class), t.object, g.database.Name))
+	}
+	refusals := g.refusals
+	if err := g.run(ctx, g.conn, planGrants(g.database.Name, g.due)); err != nil || g.refusals > refusals {
+		return err
+	}
+	return g.run(ctx, g.conn, advances)
+}
+
+// checkScope covers future objects first, so that none made meanwhile is missed. It then
+// adds what existing ones are due, and gives the step that would note them as covered.
+func (g *granter) checkScope(ctx context.Context, s scope) ([]step, error) {
+	promises, err := readPromises(ctx, g.conn, s)
+	if err != nil {
+		return nil, err
+	}
+	extent, err := readExtent(ctx, g.conn, s, g.cluster)
+	if err != nil {
+		return nil, err
+	}
+	_, _, reader := DefaultRoles(s.prefix)
+	_, noted := splitComment(g.have.roles[reader].comment)
+	c := check{promisers: promisersOf(s, promises)}
+	c.stage = stageOf(noted.Coverage, extent.place, len(c.promisers) > 0)
+	if c.stage == stageRoutine {
+		c.upTo = noted.Coverage.UpTo
+		extent.UpTo = max(extent.UpTo, c.upTo)
+	}
+
+	var steps []step
+	if c.stage == stageFirst && noted.Coverage.place != extent.place {
+		// Without this, the promises would make a first check that was cut short pass for a finished one.
+		steps = append(steps, g.planCoverage(reader, coverage{place: extent.place}))
+	}
+	steps = append(steps, planPromises(g.database, s, g.roles, g.creators(s), promises)...)
+	if err := g.run(ctx, g.conn, steps); err != nil {
+		return nil, err
+	}
+
+	err = readLacks(ctx, g.conn, s, g.have.superusers(), func(l lack) {
+		t := target{l.class, l.object}
+		if c.grants(l) {
+			g.due[t] = append(g.due[t], l.right)
+		} else if !l.held {
+			g.noteWithheld(t)
+		}
+		if l.class != "DATABASE" {
+			extent.UpTo = max(extent.UpTo, l.oid)
+		}
 	})
-	promises, err := readPromises(ctx, conn, s)
-	if err == nil {
-		err = p.run(ctx, conn, planPromises(database, s, roles, creators, promises))
+	if err != nil || extent == noted.Coverage {
+		return nil, err
 	}
-	if err != nil {
-		return err
+	return []step{g.planCoverage(reader, extent)}, nil
+}
+
+// creators lists the roles whose future objects a scope covers. What a superuser makes
+// may be an extension, whose objects must keep their own rights.
+func (g *granter) creators(s scope) []string {
+	return slices.DeleteFunc(owners(s.within(g.database), g.roles), func(name string) bool {
+		return g.have.roles[name].Superuser || g.have.doomed[roleNamed(name)]
+	})
+}
+
+func (g *granter) planCoverage(reader string, covered coverage) step {
+	sql := amendNote(reader, g.have.roles[reader].comment, func(n *note) { n.Coverage = covered })
+	return step{entry: entry{KindDatabase, g.database.Name}, about: "grants", vital: true, sql: sql}
+}
+
+// noteWithheld keeps the first objects by name, so that the list does not change from pass to pass.
+func (g *granter) noteWithheld(t target) {
+	if at, listed := slices.BinarySearchFunc(g.withheld, t, target.compare); !listed {
+		g.withheld = slices.Insert(g.withheld, at, t)
+		g.withheld = g.withheld[:min(len(g.withheld), withheldLimit)]
 	}
-	lacks, err := readLacks(ctx, conn, s, slices.Collect(maps.Values(superusers)))
-	if err != nil {
-		return err
+}
+
+func (have catalog) superusers() (oids []uint32) {
+	for _, role := range have.roles {
+		if role.Superuser {
+			oids = append(oids, role.oid)
+		}
 	}
-	return p.run(ctx, conn, planGrants(database.Name, s, lacks))
+	return oids
 }

@@ -16,6 +16,15 @@ type note struct {
 	Format     int      `json:"format"`
 	MemberOf   []string `json:"memberOf,omitempty"`
 	Parameters []string `json:"parameters,omitempty"`
+	// Made marks a database that Howdah made, and Admitted are the roles that it gave CONNECT.
+	Made     bool     `json:"made,omitempty"`
+	Admitted []string `json:"admitted,omitempty"`
+	// LockedOut marks a role whose login was taken away when it left the spec.
+	LockedOut bool `json:"lockedOut,omitempty"`
+	// Coverage is kept on the reader among some default roles.
+	Coverage coverage `json:"coverage,omitzero"`
+	// Requests is kept on the Witness of a Server, and repeats the ledger's count.
+	Requests uint64 `json:"requests,omitempty"`
 }
 
 const (
@@ -35,11 +44,26 @@ func splitComment(comment string) (text string, n note) {
 }
 
 func joinComment(text string, n note) string {
-	if len(n.MemberOf)+len(n.Parameters) == 0 {
+	if n.equal(note{}) {
 		return text
 	}
 	data, _ := json.Marshal(n) // no field can fail
 	return strings.TrimPrefix(text+"\n"+notePrefix+string(data), "\n")
+}
+
+// equal leaves the format out.
+func (n note) equal(other note) bool {
+	return slices.Equal(n.MemberOf, other.MemberOf) && slices.Equal(n.Parameters, other.Parameters) &&
+		slices.Equal(n.Admitted, other.Admitted) && n.Made == other.Made &&
+		n.LockedOut == other.LockedOut && n.Coverage == other.Coverage && n.Requests == other.Requests
+}
+
+// amendNote gives the statement that changes a part of a role's note.
+func amendNote(role, comment string, change func(*note)) string {
+	text, n := splitComment(comment)
+	n.Format = noteFormat
+	change(&n)
+	return "COMMENT ON ROLE " + pgtext.Identifier(role) + " IS " + pgtext.Literal(joinComment(text, n))
 }
 
 // remarks are what roles and databases both have.
@@ -58,25 +82,44 @@ func parseSettings(assignments []string) map[string]string {
 	return settings
 }
 
+// declaration is what the spec says of the things that a note lists.
+type declaration struct {
+	memberOf   []string
+	parameters map[string]string
+	made       bool
+	admitted   []string
+	// revocations take back the memberships or admissions that it no longer has.
+	revocations []string
+}
+
 // planNote takes back what is no longer declared and rewrites the note, in one
 // transaction. The object is ROLE "name" or DATABASE "name".
-func planNote(e entry, object string, have remarks, memberOf []string, parameters map[string]string) []step {
+func planNote(e entry, object string, have remarks, declared declaration) []step {
 	text, was := splitComment(have.comment)
 	if was.Format > noteFormat {
 		// A database's owner can write its comment, and must not stop the rest that way.
 		return []step{{entry: e, refusal: "its comment holds a note from a later Howdah"}}
 	}
-	is := note{noteFormat, slices.Compact(slices.Sorted(slices.Values(memberOf))), slices.Sorted(maps.Keys(parameters))}
-	if slices.Equal(was.MemberOf, is.MemberOf) && slices.Equal(was.Parameters, is.Parameters) {
+	is := note{
+		Format:     noteFormat,
+		MemberOf:   sortedSet(declared.memberOf),
+		Parameters: slices.Sorted(maps.Keys(declared.parameters)),
+		Made:       declared.made,
+		Admitted:   declared.admitted,
+		Coverage:   was.Coverage,
+		Requests:   was.Requests,
+	}
+	if is.equal(was) {
 		return nil
 	}
-	var sql string
+	statements := slices.Clone(declared.revocations)
 	for _, name := range was.Parameters {
 		if _, set := have.settings[name]; set && !slices.Contains(is.Parameters, name) {
-			sql += "ALTER " + object + " RESET " + pgtext.Identifier(name) + "; "
+			statements = append(statements, "ALTER "+object+" RESET "+pgtext.Identifier(name))
 		}
 	}
-	return []step{{entry: e, sql: sql + "COMMENT ON " + object + " IS " + pgtext.Literal(joinComment(text, is))}}
+	statements = append(statements, "COMMENT ON "+object+" IS "+pgtext.Literal(joinComment(text, is)))
+	return []step{{entry: e, sql: strings.Join(statements, "; ")}}
 }
 
 // quotedLists are the settings in which SET would take a literal for one item.

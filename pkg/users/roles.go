@@ -21,6 +21,7 @@ type wantedRole struct {
 
 // actualRole is a role that exists.
 type actualRole struct {
+	oid uint32
 	Attributes
 	remarks
 	// verifier is nil if it cannot be read.
@@ -61,7 +62,7 @@ func wantedRoles(spec Spec, have catalog) (roles []wantedRole) {
 		twin.Parameters = twinParameters(role, have.roles[role.Name])
 		roles = append(roles, wantedRole{e, twin, known})
 	}
-	return roles
+	return slices.DeleteFunc(roles, func(role wantedRole) bool { return role.Absent && !have.doomed[roleNamed(role.Name)] })
 }
 
 // lastingOwnerships keeps an owner in NAME_owner while its database is there,
@@ -77,7 +78,8 @@ func lastingOwnerships(role string, spec Spec, have catalog) (groups []string) {
 		}
 		group, _, _ := DefaultRoles(name)
 		_, member := have.roles[role].memberOf[group]
-		declared := slices.ContainsFunc(spec.Databases, func(d Database) bool { return d.Name == name && (!d.Absent || len(actual.clients) == 0) })
+		goesNow := have.doomed[databaseNamed(name)] && len(actual.clients) == 0
+		declared := slices.ContainsFunc(spec.Databases, func(d Database) bool { return d.Name == name && (!d.Absent || goesNow) })
 		if member && !declared && slices.Contains(was.MemberOf, group) {
 			groups = append(groups, group)
 		}
@@ -177,13 +179,14 @@ const grantOptionsSince = 160000
 
 func planMemberships(role wantedRole, have actualRole, version int) []step {
 	name := pgtext.Identifier(role.Name)
-	steps := planNote(role.entry, "ROLE "+name, have.remarks, role.MemberOf, role.Parameters)
+	declared := declaration{memberOf: role.MemberOf, parameters: role.Parameters}
 	_, was := splitComment(have.comment)
 	for _, group := range was.MemberOf {
-		if _, member := have.memberOf[group]; member && !slices.Contains(role.MemberOf, group) && was.Format <= noteFormat {
-			steps[0].sql = "REVOKE " + pgtext.Identifier(group) + " FROM " + name + "; " + steps[0].sql
+		if _, member := have.memberOf[group]; member && !slices.Contains(role.MemberOf, group) {
+			declared.revocations = append(declared.revocations, "REVOKE "+pgtext.Identifier(group)+" FROM "+name)
 		}
 	}
+	steps := planNote(role.entry, "ROLE "+name, have.remarks, declared)
 	for _, group := range role.MemberOf {
 		s := step{entry: role.entry, sql: "GRANT " + pgtext.Identifier(group) + " TO " + name}
 		inherited, member := have.memberOf[group]
@@ -262,6 +265,16 @@ func planRoleDrops(roles []wantedRole, have catalog) (steps []step) {
 		} else {
 			steps = append(steps, step{entry: role.entry, sql: "DROP ROLE " + pgtext.Identifier(role.Name)})
 		}
+		if database := role.entry.name; role.kind == KindDatabase && have.stillAdmits(database, role.Name) {
+			// A schema's reader may connect to the database, which outlasts it.
+			revoke := "REVOKE CONNECT ON DATABASE " + pgtext.Identifier(database) + " FROM " + pgtext.Identifier(role.Name)
+			steps[len(steps)-1].sql = revoke + "; " + steps[len(steps)-1].sql
+		}
 	}
 	return steps
+}
+
+// stillAdmits reports whether a database that is not to be dropped has granted CONNECT to a role.
+func (have catalog) stillAdmits(database, role string) bool {
+	return have.databases[database].admits[role] && !have.doomed[databaseNamed(database)]
 }

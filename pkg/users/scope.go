@@ -25,7 +25,9 @@ func (d Database) scopes() (all []scope) {
 
 // rights are those of the scope's roles, less what they inherit.
 func (s scope) rights() []right {
-	return slices.DeleteFunc(rights(s.prefix), func(r right) bool { return s.schema != "" && r.class == "DATABASE" })
+	return slices.DeleteFunc(rights(s.prefix), func(r right) bool {
+		return s.schema != "" && r.class == "DATABASE" && r.privilege != "CONNECT"
+	})
 }
 
 // schemaOwners names the owner role of each schema that has default roles.

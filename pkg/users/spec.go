@@ -10,7 +10,7 @@ import (
 	"time"
 )
 
-// Spec declares roles and databases. What it does not name is left alone.
+// Spec declares roles and databases. What it has never named is left alone.
 type Spec struct {
 	Roles     []Role     `json:"roles,omitempty"`
 	Databases []Database `json:"databases,omitempty"`
@@ -54,6 +54,11 @@ type Database struct {
 	Extensions []Extension       `json:"extensions,omitempty"`
 	// DefaultRoles asks for the roles that the function DefaultRoles names.
 	DefaultRoles bool `json:"defaultRoles,omitempty"`
+	// Users are roles that may connect.
+	Users []string `json:"users,omitempty"`
+	// Guests are roles that other settings name for this database. They may connect if
+	// Howdah made it. The caller of Sync works them out, so they are never stored.
+	Guests []string `json:"-"`
 }
 
 // Locale holds what is fixed when a database is made. Empty means the server's own.
@@ -89,10 +94,13 @@ func DefaultRoles(prefix string) (owner, writer, reader string) {
 // SchemaPrefix is what the names of a schema's default roles begin with.
 func SchemaPrefix(database, schema string) string { return database + "_" + schema }
 
+// ownPrefix begins the names of the roles that Howdah makes for itself.
+const ownPrefix = "howdah_"
+
 // Twin names a role's second login, whose sessions act as the role. PostgreSQL
 // keeps one password for each role, so two that overlap need two roles.
 func Twin(role string) string {
-	const prefix, longest = "howdah_twin_", 63
+	const prefix, longest = ownPrefix + "twin_", 63
 	if len(prefix+role) < longest-2 {
 		return prefix + role
 	}
@@ -109,11 +117,13 @@ type Failure struct {
 	Message string `json:"message"`
 }
 
-// Kind tells roles from databases.
+// Kind is a kind of object.
 type Kind string
 
-// The kinds of entry.
+// The kinds. A Failure is that of a role or of a database.
 const (
-	KindRole     Kind = "role"
-	KindDatabase Kind = "database"
+	KindRole      Kind = "role"
+	KindDatabase  Kind = "database"
+	KindSchema    Kind = "schema"
+	KindExtension Kind = "extension"
 )

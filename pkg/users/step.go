@@ -28,6 +28,8 @@ type entry struct {
 type step struct {
 	entry
 	sql, refusal string
+	// unless is a query that gives true if the step no longer applies.
+	unless string
 	// about says which part of the entry the step is for.
 	about string
 	// secret is a value that must not appear in a failure.
@@ -44,12 +46,29 @@ type Result struct {
 	Steps int
 	// Failures has one element for each entry that is not as declared.
 	Failures []Failure
+	Findings
+}
+
+// Findings are what a pass leaves as it is, and a person should know of.
+type Findings struct {
+	// Spared exist under the names of entries with Absent that have acted.
+	Spared []Object
+	// Open are the databases that every role may enter.
+	Open []string
+	// Undeclared are the roles that can log in and are not in the spec.
+	Undeclared []string
+	// LockedOut were taken out of the spec. StillConnected are those of them that have sessions.
+	LockedOut, StillConnected []string
+	// Withheld has, for each database, the first few objects on which a default role lacks a right.
+	Withheld []string
 }
 
 // progress is a Result in the making.
 type progress struct {
 	Result
 	abandoned map[entry]bool
+	// refusals counts the steps that failed.
+	refusals int
 	// passwords are the verifiers that were set, by role.
 	passwords map[string]string
 }
@@ -66,7 +85,7 @@ func (p *progress) run(ctx context.Context, conn *pgx.Conn, steps []step) error 
 		}
 		if s.refusal == "" {
 			p.Steps++
-			_, err := conn.Exec(ctx, s.sql)
+			err := s.execute(ctx, conn)
 			if err != nil && conn.IsClosed() {
 				return fmt.Errorf("sync the %s %q: %w", s.kind, s.name, err)
 			} else if err == nil {
@@ -79,10 +98,22 @@ func (p *progress) run(ctx context.Context, conn *pgx.Conn, steps []step) error 
 				s.refusal = strings.ReplaceAll(s.refusal, `"`+s.secret+`"`, "the value")
 			}
 		}
+		p.refusals++
 		p.abandoned[s.entry] = s.vital
 		p.fail(s.entry, strings.TrimPrefix(s.about+": "+s.refusal, ": "))
 	}
 	return nil
+}
+
+func (s step) execute(ctx context.Context, conn *pgx.Conn) error {
+	if s.unless != "" {
+		var obsolete bool
+		if err := conn.QueryRow(ctx, s.unless).Scan(&obsolete); err != nil || obsolete {
+			return err
+		}
+	}
+	_, err := conn.Exec(ctx, s.sql)
+	return err
 }
 
 func (p *progress) fail(e entry, message string) {

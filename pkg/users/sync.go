@@ -1,7 +1,9 @@
 package users
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -21,6 +23,18 @@ type Server struct {
 	// ManagesSelf lets a spec declare the administrator too, as a superuser. That
 	// is safe only if Config needs no password.
 	ManagesSelf bool
+
+	// Memory keeps the ledger. If it is nil, the ledger lasts as long as this value.
+	Memory Memory
+	// Data is what the server holds, and Edition is that of the spec given to Sync.
+	Data    Data
+	Edition Edition
+	// Witness, if set, names a role whose comment counts the ledger's requests too.
+	// That shows up a Memory that has been put back to an earlier state.
+	Witness string
+	// MayLoseCommits says that a failover can undo what Sync did, and that Data
+	// tells such a loss from a restore.
+	MayLoseCommits bool
 }
 
 // databasesAtOnce bounds the connections that a pass takes from the clients.
@@ -44,54 +58,111 @@ func (s *Server) connect(ctx context.Context, database string, version int) (*pg
 }
 
 // Sync brings the server to the spec. It returns an error only if it could not
-// finish. A second pass runs no DDL.
+// finish. A second pass runs no DDL. While the ledger is out of reach, all is
+// done but for drops and lock-outs.
 func (s *Server) Sync(ctx context.Context, spec Spec) (Result, error) {
 	conn, err := s.connect(ctx, s.Config.Database, 0)
 	if err != nil {
 		return Result{}, err
 	}
 	defer conn.Close(ctx)
-	have, err := readRoles(ctx, conn, s.Passwords)
-	if err == nil {
-		err = have.readDatabases(ctx, conn, spec)
+	p := pass{server: s, progress: newProgress(), conn: conn, spec: spec}
+	if err := p.sync(ctx); err != nil {
+		return p.Result, err
+	}
+	p.Spared = spared(spec, p.have)
+	p.Open = openDatabases(spec, p.have, s.Config.Database)
+	p.describeUndeclared(spec, p.have)
+	return p.Result, p.ledgerTrouble
+}
+
+// pass is one run of Sync.
+type pass struct {
+	*progress
+	server *Server
+	conn   *pgx.Conn
+	spec   Spec
+	// have is the server as it was after lookedAt steps.
+	have     catalog
+	lookedAt int
+	// ledgerTrouble is the first reason why the ledger could not be kept.
+	ledgerTrouble error
+}
+
+func (p *pass) sync(ctx context.Context) error {
+	if err := p.look(ctx); err != nil {
+		return err
+	}
+	roles := wantedRoles(p.spec, p.have)
+	err := p.run(ctx, p.conn, slices.Concat(
+		planLockOuts(p.have),
+		planRoles(roles, p.have, p.server.ManagesSelf),
+		planStandIn(p.spec, roles, p.have),
+		planDatabases(p.spec, roles, p.have),
+	))
+	if p.server.Passwords != nil {
+		maps.Copy(p.server.Passwords, p.passwords)
 	}
 	if err != nil {
-		return Result{}, err
+		return err
 	}
-	p, roles := newProgress(), wantedRoles(spec, have)
-	err = p.run(ctx, conn, slices.Concat(planRoles(roles, have, s.ManagesSelf), planStandIn(spec, roles, have), planDatabases(spec, have)))
-	if s.Passwords != nil {
-		maps.Copy(s.Passwords, p.passwords)
+	if err := p.lookAgain(ctx); err != nil {
+		return err
 	}
-	if err == nil {
-		err = s.syncInside(ctx, conn, p, spec, roles, have.version)
+	roles = wantedRoles(p.spec, p.have)
+	if err := p.syncInside(ctx, roles); err != nil {
+		return err
 	}
-	if err == nil {
-		err = p.run(ctx, conn, planRoleDrops(roles, have))
+	if err := p.run(ctx, p.conn, planRoleDrops(roles, p.have)); err != nil {
+		return err
 	}
-	return p.Result, err
+	return p.lookAgain(ctx)
+}
+
+// look reads the server, and brings the ledger up to date with it.
+func (p *pass) look(ctx context.Context) (err error) {
+	p.lookedAt = p.Steps
+	if p.have, err = p.server.survey(ctx, p.conn, p.spec); err != nil {
+		return err
+	}
+	err = p.server.review(ctx, p.conn, p.spec, &p.have)
+	if errors.Is(err, ErrStale) {
+		return err
+	}
+	p.ledgerTrouble = cmp.Or(p.ledgerTrouble, err)
+	return nil
+}
+
+func (p *pass) lookAgain(ctx context.Context) error {
+	if p.Steps == p.lookedAt {
+		return nil
+	}
+	return p.look(ctx)
 }
 
 // syncInside does what needs a connection to each database.
-func (s *Server) syncInside(ctx context.Context, conn *pgx.Conn, p *progress, spec Spec, roles []wantedRole, version int) error {
-	superusers := map[string]uint32{}
-	var name string
-	var oid uint32
-	if err := each(ctx, conn, `SELECT rolname, oid FROM pg_roles WHERE rolsuper`, nil, []any{&name, &oid}, func() { superusers[name] = oid }); err != nil {
-		return fmt.Errorf("list the superusers: %w", err)
-	}
+func (p *pass) syncInside(ctx context.Context, roles []wantedRole) error {
 	var group errgroup.Group
 	group.SetLimit(databasesAtOnce)
 	var parts []*progress
-	for _, database := range spec.Databases {
+	for _, database := range p.spec.Databases {
 		e := entry{KindDatabase, database.Name}
-		if database.Absent || p.abandoned[e] || len(database.Schemas)+len(database.Extensions) == 0 && !database.DefaultRoles {
+		database = database.withoutSpent(p.have.doomed)
+		if database.Absent || p.abandoned[e] {
+			continue
+		}
+		if err := p.have.unread[database.Name]; err != nil {
+			p.abandoned[e] = true
+			p.fail(e, explain(err))
+			continue
+		}
+		if len(database.Schemas)+len(database.Extensions) == 0 && !database.DefaultRoles {
 			continue
 		}
 		part := newProgress()
 		parts = append(parts, part)
 		group.Go(func() error {
-			if err := s.syncDatabase(ctx, part, database, roles, superusers, version); err != nil {
+			if err := p.syncDatabase(ctx, part, database, roles); err != nil {
 				part.fail(e, explain(err))
 			}
 			return nil
@@ -100,27 +171,27 @@ func (s *Server) syncInside(ctx context.Context, conn *pgx.Conn, p *progress, sp
 	_ = group.Wait()
 	for _, part := range parts {
 		p.Steps += part.Steps
+		p.Withheld = append(p.Withheld, part.Withheld...)
 		for _, failure := range part.Failures {
 			p.fail(entry{failure.Kind, failure.Name}, failure.Message)
 		}
 	}
 	// If the server has gone, the databases are not to blame.
-	return conn.Ping(ctx)
+	return p.conn.Ping(ctx)
 }
 
-func (s *Server) syncDatabase(ctx context.Context, p *progress, database Database, roles []wantedRole, superusers map[string]uint32, version int) error {
-	conn, err := s.connect(ctx, database.Name, version)
+// syncDatabase runs beside others, and so changes only its own part.
+func (p *pass) syncDatabase(ctx context.Context, part *progress, database Database, roles []wantedRole) error {
+	conn, err := p.server.connect(ctx, database.Name, p.have.version)
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
-	err = p.syncContents(ctx, conn, database)
-	for _, s := range database.scopes() {
-		if err == nil && !s.absent {
-			err = p.syncGrants(ctx, conn, database, s, roles, superusers)
-		}
+	if err := part.syncContents(ctx, conn, database); err != nil {
+		return err
 	}
-	return err
+	g := granter{progress: part, conn: conn, database: database, roles: roles, have: p.have, cluster: p.server.Data.Cluster}
+	return g.sync(ctx)
 }
 
 // SyncRole keeps one role, through a superuser's connection.

@@ -65,9 +65,6 @@ func TestGrantsCoverExistingAndFutureObjects(t *testing.T) {
 			b.expect("clerk", "shop", "CREATE TABLE sales.t ()", "permission denied")
 		}
 		check()
-		b.expect("app", "shop", "REVOKE ALL ON sales.old FROM shop_reader, shop_writer; REVOKE ALL ON SCHEMA later FROM shop_reader", "")
-		b.converge(spec)
-		check()
 
 		spec.Roles[2].MemberOf = []string{"shop_reader"}
 		spec.Roles[3].Absent = true

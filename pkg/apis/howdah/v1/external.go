@@ -25,7 +25,8 @@ type Server struct {
 	// CREATEROLE and CREATEDB.
 	Username ValueSource `json:"username"`
 	Password ValueSource `json:"password"`
-	// CA holds the certificates that verify the server.
+	// CA holds the certificates that verify the server. Without it, spec.external
+	// logs in only by SCRAM, and never sends a password in clear or as an MD5 hash.
 	CA *ValueSource `json:"ca,omitempty"`
 	// SSLMode defaults to verify-full if ca is given, and otherwise to require.
 	// To disable TLS needs spec.unsafe.plainConnections.

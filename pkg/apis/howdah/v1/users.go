@@ -12,7 +12,8 @@ const (
 	EnsureAbsent  Ensure = "absent"
 )
 
-// User is a role. If it can log in, its credentials are in a Secret.
+// User is a role. If it can log in, its credentials are in a Secret. One that is
+// taken out of the spec keeps its role, and can no longer log in.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.passwordSecret) || !has(self.rotation)",fieldPath=".rotation",message="cannot be combined with passwordSecret, whose owner chooses the password"
 type User struct {
@@ -21,7 +22,7 @@ type User struct {
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:XValidation:rule="!(self in ['postgres', 'public', 'none']) && !self.startsWith('pg_') && !self.startsWith('howdah_')",message="is reserved"
 	Name string `json:"name"`
-	// Ensure, if absent, drops the role unless something depends on it.
+	// Ensure, if absent, drops the role unless something depends on it. It acts once.
 	Ensure Ensure `json:"ensure,omitempty"`
 
 	// Login is true unless it is given. A role without it gets no Secret.
@@ -103,12 +104,19 @@ type Database struct {
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:XValidation:rule="!(self in ['template0', 'template1'])",message="is reserved"
 	Name string `json:"name"`
-	// Ensure, if absent, drops the database and all its data once it has no sessions.
+	// Ensure, if absent, drops the database and all its data when it has no sessions.
+	// It acts once, and leaves a later database of that name.
 	Ensure Ensure `json:"ensure,omitempty"`
 	// Owner is a role's name. It defaults to NAME_owner with defaultRoles, and
 	// otherwise to the administrator.
 	// +kubebuilder:validation:MaxLength=63
 	Owner string `json:"owner,omitempty"`
+	// Users may connect, besides the owner, the owners of schemas and the members
+	// of default roles. A database that Howdah makes is closed to other users.
+	// +kubebuilder:validation:MaxItems=2000
+	// +kubebuilder:validation:items:MaxLength=63
+	// +listType=set
+	Users []string `json:"users,omitempty"`
 	// Encoding, as in LATIN1, is fixed when the database is made.
 	// +kubebuilder:validation:MaxLength=63
 	Encoding string `json:"encoding,omitempty"`
@@ -140,7 +148,7 @@ type Schema struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name"`
-	// Ensure, if absent, drops the schema once it is empty.
+	// Ensure, if absent, drops the schema when it is empty. It acts once.
 	Ensure Ensure `json:"ensure,omitempty"`
 	// Owner is a role's name. It defaults to DATABASE_NAME_owner with defaultRoles.
 	// Otherwise a new schema is the database's owner's.
@@ -156,7 +164,7 @@ type Extension struct {
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	Name string `json:"name"`
-	// Ensure, if absent, drops the extension unless something depends on it.
+	// Ensure, if absent, drops the extension unless something depends on it. It acts once.
 	Ensure Ensure `json:"ensure,omitempty"`
 	// Schema holds its objects. A new extension goes into public by default.
 	// +kubebuilder:validation:MaxLength=63

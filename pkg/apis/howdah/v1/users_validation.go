@@ -122,6 +122,7 @@ func (s *PostgresqlSpec) validateDatabase(path *field.Path, database Database, r
 	case database.DefaultRoles:
 		errs = append(errs, validateDefaultRoles(path, database.Name, roles)...)
 	}
+	errs = append(errs, validateAdmitted(path.Child("users"), database.Users)...)
 	schemas, extensions := sets.New[string](), sets.New[string]()
 	for i, schema := range database.Schemas {
 		at := path.Child("schemas").Index(i)
@@ -137,6 +138,20 @@ func (s *PostgresqlSpec) validateDatabase(path *field.Path, database Database, r
 		at := path.Child("extensions").Index(i)
 		errs = slices.Concat(errs, validateIdentifier(at.Child("name"), extension.Name, extensions), extension.Ensure.validate(at),
 			validateOptional(at.Child("schema"), extension.Schema), validateText(at.Child("version"), extension.Version))
+	}
+	return errs
+}
+
+func validateAdmitted(path *field.Path, names []string) (errs field.ErrorList) {
+	if len(names) > maxUsers {
+		return field.ErrorList{field.TooMany(path, len(names), maxUsers)}
+	}
+	seen := sets.New[string]()
+	for i, name := range names {
+		errs = append(errs, validateIdentifier(path.Index(i), name, seen)...)
+		if name == "public" || name == "none" {
+			errs = append(errs, field.Invalid(path.Index(i), name, "is not a role; name each user, or a role that they are members of"))
+		}
 	}
 	return errs
 }

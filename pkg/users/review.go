@@ -1,0 +1,94 @@
+package users
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// shortMemory lasts as long as its Server.
+type shortMemory struct{ ledger []byte }
+
+func (m *shortMemory) Load(context.Context) ([]byte, error) { return m.ledger, nil }
+
+func (m *shortMemory) Save(_ context.Context, ledger []byte) error {
+	m.ledger = ledger
+	return nil
+}
+
+// survey reads what the ledger and the plans go by.
+func (s *Server) survey(ctx context.Context, conn *pgx.Conn, spec Spec) (catalog, error) {
+	have, err := readRoles(ctx, conn, s.Passwords)
+	if err != nil {
+		return have, err
+	}
+	if err := have.readDatabases(ctx, conn, spec); err != nil {
+		return have, err
+	}
+	have.inside, have.unread = map[Object]identity{}, map[string]error{}
+	for _, database := range spec.Databases {
+		if database.Absent || have.yetToMake(database.Name) || len(database.requestsInside()) == 0 {
+			continue
+		}
+		if err := s.surveyInside(ctx, &have, database.Name); err != nil {
+			have.unread[database.Name] = err
+		}
+	}
+	return have, nil
+}
+
+func (s *Server) surveyInside(ctx context.Context, have *catalog, database string) error {
+	conn, err := s.connect(ctx, database, have.version)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	object := Object{Database: database}
+	id := identity{DatabaseOID: have.databases[database].oid}
+	const sql = `SELECT 'schema', nspname, oid FROM pg_namespace UNION ALL SELECT 'extension', extname, oid FROM pg_extension`
+	return each(ctx, conn, sql, nil, []any{&object.Kind, &object.Name, &id.OID}, func() { have.inside[object] = id })
+}
+
+// review enters a spec in the ledger, and adds to the catalog what may then be done.
+// The ledger is saved first, so no crash can make an entry act on a second object.
+func (s *Server) review(ctx context.Context, conn *pgx.Conn, spec Spec, have *catalog) error {
+	if s.Memory == nil {
+		s.Memory = &shortMemory{}
+	}
+	stored, err := s.Memory.Load(ctx)
+	if err != nil {
+		return fmt.Errorf("read the ledger of users and databases: %w", err)
+	}
+	last, err := decodeLedger(stored)
+	if err != nil {
+		return err
+	}
+	witness, hasWitness := have.roles[s.Witness]
+	_, testimony := splitComment(witness.comment)
+	next, err := last.enter(sighting{
+		spec: spec, edition: s.Edition, data: s.Data, have: *have,
+		witnessed: testimony.Requests, mayLoseCommits: s.MayLoseCommits,
+	})
+	if err != nil {
+		return err
+	}
+	encoded, err := next.encode()
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(encoded, stored) {
+		if err := s.Memory.Save(ctx, encoded); err != nil {
+			return fmt.Errorf("save the ledger of users and databases: %w", err)
+		}
+	}
+	if hasWitness && testimony.Requests != next.Requests {
+		sql := amendNote(s.Witness, witness.comment, func(n *note) { n.Requests = next.Requests })
+		if _, err := conn.Exec(ctx, sql); err != nil {
+			return fmt.Errorf("note the ledger's count on the role %q: %w", s.Witness, err)
+		}
+	}
+	have.doomed, have.removed, have.made = next.doomed(), next.Removed, next.Made
+	return nil
+}
