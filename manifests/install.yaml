@@ -604,8 +604,9 @@ spec:
                       maxLength: 63
                       type: string
                     ensure:
-                      description: Ensure, if absent, drops the database and all its
-                        data once it has no sessions.
+                      description: |-
+                        Ensure, if absent, drops the database and all its data when it has no sessions.
+                        It acts once, and leaves a later database of that name.
                       enum:
                       - present
                       - absent
@@ -617,7 +618,7 @@ spec:
                         properties:
                           ensure:
                             description: Ensure, if absent, drops the extension unless
-                              something depends on it.
+                              something depends on it. It acts once.
                             enum:
                             - present
                             - absent
@@ -686,8 +687,8 @@ spec:
                               DATABASE_NAME_reader, with grants on what this schema holds now and later.
                             type: boolean
                           ensure:
-                            description: Ensure, if absent, drops the schema once
-                              it is empty.
+                            description: Ensure, if absent, drops the schema when
+                              it is empty. It acts once.
                             enum:
                             - present
                             - absent
@@ -710,6 +711,16 @@ spec:
                       x-kubernetes-list-map-keys:
                       - name
                       x-kubernetes-list-type: map
+                    users:
+                      description: |-
+                        Users may connect, besides the owner, the owners of schemas and the members
+                        of default roles. A database that Howdah makes is closed to other users.
+                      items:
+                        maxLength: 63
+                        type: string
+                      maxItems: 2000
+                      type: array
+                      x-kubernetes-list-type: set
                   required:
                   - name
                   type: object
@@ -770,7 +781,9 @@ spec:
                   of pods.
                 properties:
                   ca:
-                    description: CA holds the certificates that verify the server.
+                    description: |-
+                      CA holds the certificates that verify the server. Without it, spec.external
+                      logs in only by SCRAM, and never sends a password in clear or as an MD5 hash.
                     properties:
                       configMapKeyRef:
                         description: KeyReference names one key of a Secret or a ConfigMap
@@ -3556,7 +3569,9 @@ spec:
                       right to read all that is to be copied.
                     properties:
                       ca:
-                        description: CA holds the certificates that verify the server.
+                        description: |-
+                          CA holds the certificates that verify the server. Without it, spec.external
+                          logs in only by SCRAM, and never sends a password in clear or as an MD5 hash.
                         properties:
                           configMapKeyRef:
                             description: KeyReference names one key of a Secret or
@@ -3956,8 +3971,9 @@ spec:
               users:
                 description: Users are the roles to keep in place.
                 items:
-                  description: User is a role. If it can log in, its credentials are
-                    in a Secret.
+                  description: |-
+                    User is a role. If it can log in, its credentials are in a Secret. One that is
+                    taken out of the spec keeps its role, and can no longer log in.
                   properties:
                     bypassRLS:
                       type: boolean
@@ -3973,7 +3989,7 @@ spec:
                       type: boolean
                     ensure:
                       description: Ensure, if absent, drops the role unless something
-                        depends on it.
+                        depends on it. It acts once.
                       enum:
                       - present
                       - absent
