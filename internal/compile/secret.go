@@ -110,8 +110,9 @@ func Shown(data map[string][]byte) map[string][]byte {
 }
 
 // homeOf gives the first database that a user owns, or else the first whose
-// default roles it has joined.
-func homeOf(p *v1.Postgresql, user v1.User) (joined string) {
+// default roles it has joined, or else the first that lists it.
+func homeOf(p *v1.Postgresql, user v1.User) string {
+	var joined, listed string
 	for _, database := range p.Spec.Databases {
 		if database.Ensure == v1.EnsureAbsent {
 			continue
@@ -127,8 +128,11 @@ func homeOf(p *v1.Postgresql, user v1.User) (joined string) {
 		if joined == "" && (database.DefaultRoles && member(database.Name) || slices.ContainsFunc(database.Schemas, inSchema)) {
 			joined = database.Name
 		}
+		if listed == "" && slices.Contains(database.Users, user.Name) {
+			listed = database.Name
+		}
 	}
-	return joined
+	return cmp.Or(joined, listed)
 }
 
 // escape leaves nothing that two parsers could read differently.
