@@ -12,8 +12,9 @@ const (
 	requestLimit = 10 * time.Second
 	// idleLimit is none of the usual intervals of scrapes and checks, which would race with it.
 	idleLimit = 20 * time.Second
-	// headerLimit bounds a request's head. Package http allows 4 KiB more.
-	headerLimit = 8 << 10
+	// headerLimit bounds a request's head to 8 KiB, since package http allows 4 KiB more.
+	// Many short headers take thirty times their size in memory.
+	headerLimit = 4 << 10
 )
 
 type connKey struct{}

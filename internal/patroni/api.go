@@ -31,6 +31,7 @@ type API struct {
 	later *restartTimer
 	// changing lets one change of the settings be decoded and judged at a time.
 	changing *sync.Mutex
+	showcase *showcase
 }
 
 // Host is what a member that runs from a file has besides its agent.
@@ -99,6 +100,7 @@ func (api API) Routes(a *agent.Agent, outer *http.ServeMux) {
 
 func (api API) allRoutes() *http.ServeMux {
 	api.changing = new(sync.Mutex)
+	api.showcase = newShowcase()
 	mux := api.viewRoutes()
 	mux.HandleFunc("GET /elections", func(w http.ResponseWriter, r *http.Request) {
 		history, err := api.elections(r.Context())
@@ -118,15 +120,6 @@ func (api API) allRoutes() *http.ServeMux {
 		mux.HandleFunc(route, api.guard(receive(handler)))
 	}
 	return mux
-}
-
-// showSettings keeps the secrets among them from a caller who may not write.
-func (api API) showSettings(w http.ResponseWriter, r *http.Request) {
-	tree, err := api.Host.Settings(r.Context())
-	if api.refuseWriter(r) != nil {
-		tree = withoutSecrets(tree)
-	}
-	respond(w, tree, err)
 }
 
 // Viewer serves only the routes that need nothing but a view of the cluster.

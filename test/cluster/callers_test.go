@@ -56,8 +56,17 @@ func TestAnAgentsPortWithstandsItsCallers(t *testing.T) {
 	})
 
 	const head = "PATCH /config HTTP/1.1\r\nHost: x\r\nContent-Length: 1000010\r\n\r\n"
+	large := `{"note": [` + strings.Repeat("{},", 20_000) + `{}]}`
+	leader.Must(http.MethodPatch, "/config", large)
 	var unfinished []net.Conn
-	for _, start := range []string{head + strings.Repeat(" ", 1_000_000), head, "GET / HTTP/1.1\r\n", "\x16", ""} {
+	for _, start := range []string{
+		head + strings.Repeat(" ", 1_000_000),
+		head,
+		"GET /config HTTP/1.0\r\n\r\n",
+		"GET / HTTP/1.1\r\n",
+		"\x16", // the first byte of TLS
+		"",
+	} {
 		for range 300 {
 			conn, err := net.Dial("tcp", leader.IP+":8008")
 			if err != nil {
@@ -68,7 +77,7 @@ func TestAnAgentsPortWithstandsItsCallers(t *testing.T) {
 			unfinished = append(unfinished, conn)
 		}
 		leader.Must(http.MethodGet, "/primary", "")
-		leader.Must(http.MethodPatch, "/config", `{"note": "`+strings.Repeat("x", 100_000)+`"}`)
+		leader.Must(http.MethodPatch, "/config", large)
 		if open, _ := os.ReadDir(agentProc(leader, "fd")); len(open) > 400 {
 			t.Fatalf("the agent has %d descriptors", len(open))
 		}
