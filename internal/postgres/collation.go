@@ -3,12 +3,14 @@ package postgres
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/howdah-pg/howdah/internal/report"
 )
@@ -96,7 +98,9 @@ func (s *Server) surveyCollations(ctx context.Context) error {
 			inUse[d.Name], err = readMismatches(ctx, conn, usedCollationsQuery)
 			return err
 		})
-		if err != nil {
+		if lacksLocale(err) {
+			inUse[d.Name] = []mismatch{{Database: d.Name, Recorded: "a locale", Actual: "none"}}
+		} else if err != nil {
 			s.Log.WithError(err).WithField("database", d.Name).Debug("Could not compare collation versions")
 			inUse[d.Name] = before[d.Name]
 		}
@@ -106,6 +110,13 @@ func (s *Server) surveyCollations(ctx context.Context) error {
 		s.seen.collations.checkedStart = start
 	})
 	return nil
+}
+
+// lacksLocale reports whether a login failed because the host does not have the database's locale.
+func lacksLocale(err error) bool {
+	const invalidParameterValue = "22023"
+	refusal, refused := errors.AsType[*pgconn.PgError](err)
+	return refused && refusal.Code == invalidParameterValue && refusal.Routine == "CheckMyDatabase"
 }
 
 func (c *collationSurvey) take(member string, ofDefaults []mismatch, inUse map[string][]mismatch) {

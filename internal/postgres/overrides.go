@@ -71,6 +71,10 @@ type overridePolicy struct {
 }
 
 func (s *Server) overridePolicy() overridePolicy {
+	// The posture would not do: at a start it is still the last one.
+	_, err := os.Stat(s.dataFile(standbySignal))
+	standby := err == nil
+
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	policy := overridePolicy{
@@ -85,7 +89,7 @@ func (s *Server) overridePolicy() overridePolicy {
 		}
 	}
 	policy.syncsSlots = s.seen.major >= 17 && strings.EqualFold(policy.declared["wal_level"], "logical")
-	if !s.posture.Primary {
+	if standby {
 		// A standby stops replaying, or does not start, with less than its primary has.
 		maps.Copy(policy.floors, s.seen.control.Limits)
 	}

@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/internal/pgtext"
 )
 
 // A survey visits databases one at a time, in a goroutine of its own, so that no
@@ -100,6 +102,7 @@ func (s *Server) visit(ctx context.Context, d database, do func(*pgx.Conn) error
 	// no error that the log should show.
 	maps.Copy(config.RuntimeParams, map[string]string{
 		"lock_timeout": "1ms", "client_encoding": "SQL_ASCII", "log_min_messages": "fatal", "role": "none",
+		"application_name": pgtext.SurveyApplication,
 	})
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {

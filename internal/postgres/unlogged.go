@@ -75,12 +75,16 @@ func (s *Server) checkpoint(ctx context.Context) error {
 	surveyCtx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	surveyed := make(chan struct{})
-	go func() {
-		defer close(surveyed)
-		// If it fails or is late, the last list stands.
-		_, _ = s.Unlogged(surveyCtx)
-	}()
-	if err := s.session(ctx, func(conn *pgx.Conn) error { return execute(ctx, conn, "CHECKPOINT") }); err != nil {
+	err := s.session(ctx, func(conn *pgx.Conn) error {
+		// It begins only now, so that it cannot take the last free connection from the checkpoint.
+		go func() {
+			defer close(surveyed)
+			// If it fails or is late, the last list stands.
+			_, _ = s.Unlogged(surveyCtx)
+		}()
+		return execute(ctx, conn, "CHECKPOINT")
+	})
+	if err != nil {
 		return err
 	}
 	select {

@@ -64,6 +64,9 @@ func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 		case request.Refused != "":
 			all = append(all, news{corev1.EventTypeWarning, cause{"RequestRefused", said + ": " + request.Refused}})
 		default:
+			if leader := v.leader(); request.Annotation == v1.AnnotationSwitchover && leader != nil && status.Term == old.Term {
+				said += unloggedLoss(leader)
+			}
 			all = append(all, news{corev1.EventTypeNormal, cause{"RequestAccepted", said}})
 		}
 	}

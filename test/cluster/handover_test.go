@@ -168,5 +168,8 @@ func TestAMemberThatSortsDifferentlyLeadsLast(t *testing.T) {
 		if said := noticed(odd, report.CollationMismatch); strings.Contains(said, "fr-x-icu") {
 			t.Error(said)
 		}
+		// So does a locale that the host lacks, whose database cannot even be entered.
+		odd.SQL("UPDATE pg_database SET datcollate = 'yy_YY.utf8' WHERE datname = 'shop'")
+		awaitNotice(t, odd, report.CollationMismatch, `database "shop" (recorded a locale, here none)`)
 	})
 }

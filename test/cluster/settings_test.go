@@ -58,7 +58,9 @@ func howdah(t *testing.T, m *lab.Member, verb func(cli.Target, *cli.Terminal) er
 func awaitVerdict(t *testing.T, m *lab.Member, verdict string) {
 	t.Helper()
 	wait.For(t, "status to say: "+verdict, func() error {
-		said, _ := howdah(t, m, func(target cli.Target, terminal *cli.Terminal) error { return cli.Status(t.Context(), target, terminal) })
+		said, _ := howdah(t, m, func(target cli.Target, terminal *cli.Terminal) error {
+			return cli.Status(t.Context(), target, terminal)
+		})
 		if !strings.Contains(said, verdict) {
 			return errors.New(said)
 		}

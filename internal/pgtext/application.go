@@ -1,0 +1,4 @@
+package pgtext
+
+// SurveyApplication is the application_name of the agent's brief looks into each database.
+const SurveyApplication = "howdah survey"
