@@ -65,3 +65,13 @@ func TestChooseNeverGuessesBetweenClusters(t *testing.T) {
 		t.Errorf("a successor gave %v", err)
 	}
 }
+
+func TestRetentionKeepsTheUndoOfARestoreForADay(t *testing.T) {
+	catalogs := []Catalog{daily("a-0", "", 1, 2, 3), daily("a-1", "", 4, 5)}
+	catalogs[0].Mark.Sealed = true
+	for since, want := range map[time.Duration]string{23 * time.Hour: "3", 25 * time.Hour: "5"} {
+		if oldest, _ := (Retention{Count: 1}).Oldest(catalogs, catalogs[0].Mark.Time.Add(since)); oldest.ID != want {
+			t.Errorf("%s after the restore, backups are kept from %s, want %s", since, oldest.ID, want)
+		}
+	}
+}

@@ -36,11 +36,13 @@ func Restore(ctx context.Context, target Target, t *Terminal, storage string, po
 	if newest := view.Newest(); newest != nil {
 		wish.Sequence = int64(newest.Self.Restores)
 	}
+	var left string
 	err = t.work(ctx, func(ctx context.Context) error {
 		sequence, err := k.askRestore(ctx, wish)
 		if err != nil {
 			return err
-		} else if err := k.awaitRestore(ctx, t, sequence); err != nil {
+		}
+		if left, err = k.awaitRestore(ctx, t, sequence); err != nil {
 			return err
 		}
 		return follow(ctx, k, t, func(_ *health.View, s *health.Status) (string, bool) {
@@ -51,7 +53,11 @@ func Restore(ctx context.Context, target Target, t *Terminal, storage string, po
 	if err != nil {
 		return err
 	}
-	return t.sayf("%s is restored, and %s leads. The other members now copy it.", k.Name, status.Leader)
+	outcome := fmt.Sprintf("%s is restored, and %s leads. The other members now copy it.", k.Name, status.Leader)
+	if left != "" {
+		outcome += "\nTo undo this, restore again with --latest --archive " + left
+	}
+	return t.sayf("%s", outcome)
 }
 
 func restoreLoss(s *health.Status, storage string, point v1.Target) string {
@@ -102,11 +108,12 @@ func replacing(r *v1.Restore) json.RawMessage {
 	})})
 }
 
-func (k *Kubernetes) awaitRestore(ctx context.Context, t *Terminal, sequence int64) error {
+// awaitRestore gives the archive that the restore has left.
+func (k *Kubernetes) awaitRestore(ctx context.Context, t *Terminal, sequence int64) (left string, err error) {
 	watchdog := k.newWatchdog(func(m *report.Member) bool {
 		return m.Restores == uint64(sequence) || m.Restore.Order == strconv.FormatInt(sequence, 10) && m.Restore.Failure != ""
 	})
-	return poll(ctx, func() (bool, error) {
+	err = poll(ctx, func() (bool, error) {
 		p, err := k.resource(ctx)
 		if err != nil {
 			t.progress(err.Error())
@@ -121,6 +128,8 @@ func (k *Kubernetes) awaitRestore(ctx context.Context, t *Terminal, sequence int
 		case s.Phase != v1.WorkCompleted:
 			return false, errors.New("nothing was restored: " + s.Message)
 		}
+		left = p.Status.Restore.PreviousArchive
 		return true, nil
 	})
+	return left, err
 }

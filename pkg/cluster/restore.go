@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -21,8 +22,13 @@ func takeRestore(p *v1.Postgresql, v *view, now time.Time) *v1.RestoreStatus {
 	if status == nil || status.Member == "" || status.Phase == v1.WorkCompleted {
 		return status
 	}
+	done := v.newest != nil && v.newest.Restores == uint64(status.Sequence)
+	if status.Phase == v1.WorkRunning && !done {
+		// A forced promotion meanwhile begins another archive.
+		status.PreviousArchive = cmp.Or(presentArchive(p, v), status.PreviousArchive)
+	}
 	switch r := v.named(status.Member).report; {
-	case v.newest != nil && v.newest.Restores == uint64(status.Sequence):
+	case done:
 		status.Phase, status.Message = v1.WorkCompleted, ""
 	case status.Phase != v1.WorkRunning:
 	case spec == nil || spec.Sequence != status.Sequence:
@@ -54,9 +60,17 @@ func judgeRestore(p *v1.Postgresql, v *view, status *v1.RestoreStatus) *v1.Resto
 	case v.newest.Restores >= uint64(status.Sequence):
 		status.Message = fmt.Sprintf("the data has been through restore %d already", v.newest.Restores)
 	default:
-		status.Phase, status.Member = v1.WorkRunning, m.name
+		status.Phase, status.Member, status.PreviousArchive = v1.WorkRunning, m.name, presentArchive(p, v)
 	}
 	return status
+}
+
+// presentArchive has the same name in every storage. While there is no leader, it is the last that was seen.
+func presentArchive(p *v1.Postgresql, v *view) (id string) {
+	for _, storage := range p.Status.Storages {
+		id = cmp.Or(v.archive(storage.Name).ID, id, storage.Archive)
+	}
+	return id
 }
 
 func mayLead(p *v1.Postgresql, m *member) bool {

@@ -138,6 +138,15 @@ func TestPointInTimeRestore(t *testing.T) {
 	admit(late)
 	early.apply(strings.Replace(restore, "2027", "2001", 1))
 	late.apply(strings.Replace(restore, `target: {time: "2027-01-31T09:30:00Z"}`, "", 1) + "  instances: 1\n")
+	// Only the bucket is left, and the manifest is applied as it was.
+	admit(s)
+	s.apply(strings.Replace(encrypted(stored(t, "backup.yaml", s3)), "  users:", "  instances: 1\n  users:", 1))
+	s.awaitMessage(v1.ConditionStalled, backup.Status.ID)
+	storage, _ := json.Marshal(s.resource().Spec.Backup.Storages[0].Location)
+	s.patch(`{"source": {"backup": ` + string(storage) + `}}`)
+	s.awaitRunning()
+	s.awaitSQL(s.secret("app", "uri"), allRows, last)
+
 	early.awaitMessage(v1.ConditionStalled, "outside what can be restored: archive "+backup.Status.Archive+" has 20")
 	early.patch(`{"source": {"backup": {"target": {"time": "` + target + `"}}}}`)
 	for restored, rows := range map[shop]string{early: want, late: last} {
@@ -168,11 +177,15 @@ func TestRestoreInPlace(t *testing.T) {
 		t.Errorf("the cluster was disturbed, or the refusal is %q", why)
 	}
 
+	load := s.load()
 	restore(3, `"restorePoint": "before"`, v1.WorkCompleted)
 	s.awaitSQL(s.secret("app", "read-only-uri"), allRows, first)
-	s.awaitCondition(v1.ConditionArchiving, "Restorable")
-	// That was too far back.
-	restore(4, `"time": "`+later+`"`, v1.WorkCompleted)
+	// The undo brings back the client's table, with every commit up to the last.
+	left := `"archive": "` + s.resource().Status.Restore.PreviousArchive + `"`
+	restore(4, left, v1.WorkCompleted)
+	load.Verify()
+	load.Stop()
+	restore(5, left+`, "time": "`+later+`"`, v1.WorkCompleted)
 	s.awaitSQL(s.secret("app", "uri"), allRows, second)
 
 	// Neither a revert, nor new pods and a new operator's pass, bring it back.
@@ -180,7 +193,7 @@ func TestRestoreInPlace(t *testing.T) {
 	third := s.read(allRows)
 	s.patch(`{"restore": {"sequence": 3}}`)
 	s.crashLeader()
-	s.patch(`{"restore": {"sequence": 4}}`)
+	s.patch(`{"restore": {"sequence": 5}}`)
 	if status := s.awaitRunning(); status.Restore.Phase != v1.WorkCompleted || s.read(allRows) != third {
 		t.Errorf("the restore is %+v, or ran again", status.Restore)
 	}

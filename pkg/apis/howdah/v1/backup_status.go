@@ -41,8 +41,11 @@ type RestoreStatus struct {
 	Phase    WorkPhase   `json:"phase"`
 	Asked    metav1.Time `json:"asked"`
 	// Member is the one that restores, and then leads.
-	Member  string `json:"member,omitempty"`
-	Message string `json:"message,omitempty"`
+	Member string `json:"member,omitempty"`
+	// PreviousArchive has the history that the restore leaves, up to its last commit.
+	// To undo the restore, name it as the target.archive of another.
+	PreviousArchive string `json:"previousArchive,omitempty"`
+	Message         string `json:"message,omitempty"`
 }
 
 // WorkPhase is that of a backup or a restore.
