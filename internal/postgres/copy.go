@@ -25,8 +25,17 @@ func (s *Server) initialize(ctx context.Context, task ha.Task) error {
 	if task.From == ha.Source && state.Source == nil {
 		return errors.New("there is no source any more")
 	}
-	if err := errors.Join(s.checkVersion(ctx), s.Kill(ctx)); err != nil {
+	// This is asked before every initdb, so that no crash or change of founder gets past it.
+	if state.Backup.GuardsInitdb(state.Source) {
+		if err := s.CheckUnused(ctx, state.Backup.Storages); err != nil {
+			return err
+		}
+	}
+	if err := s.checkVersion(ctx); err != nil {
 		return err
+	}
+	if err := s.Kill(ctx); err != nil {
+		return fmt.Errorf("stop PostgreSQL before initdb: %w", err)
 	}
 	if err := s.erase(); err != nil {
 		return err
