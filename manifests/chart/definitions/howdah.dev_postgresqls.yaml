@@ -4274,6 +4274,11 @@ spec:
                   phase:
                     description: WorkPhase is that of a backup or a restore.
                     type: string
+                  previousArchive:
+                    description: |-
+                      PreviousArchive has the history that the restore leaves, up to its last commit.
+                      To undo the restore, name it as the target.archive of another.
+                    type: string
                   sequence:
                     format: int64
                     type: integer
