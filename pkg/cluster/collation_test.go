@@ -92,3 +92,14 @@ func TestUnloggedTablesAreNamedBeforeAndAfterTheLeaderMoves(t *testing.T) {
 		t.Errorf("the notices are %+v, and the events %+v", status.Notices, events)
 	}
 }
+
+func TestOnlyASwitchoverByNameGoesToAMemberThatSortsDifferently(t *testing.T) {
+	for value, refused := range map[string]bool{v1.AnyMember: true, "shop-2": false} {
+		s := newScene()
+		s.sorting("x", "", "x")
+		s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: value}
+		if request := takeRequests(s.resource, s.view())[0]; refused != (request.Refused != "") {
+			t.Errorf("got %+v", request)
+		}
+	}
+}

@@ -103,6 +103,8 @@ func judgeRequest(p *v1.Postgresql, v *view, request v1.RequestStatus) v1.Reques
 		}
 	case anyone && !slices.ContainsFunc(v.members[:], fit), !anyone && !fit(*m):
 		request.Refused = "no such standby is running that may lead"
+	case anyone && !slices.ContainsFunc(v.members[:], func(m member) bool { return fit(m) && m.sortsLike(leader) }):
+		request.Refused = "every standby that could lead would sort text differently; name one to move there all the same"
 	default:
 		request.Term = int64(v.newest.Term)
 	}
