@@ -29,7 +29,7 @@ func State(p *v1.Postgresql, keys Keys, declared users.Spec) desired.State {
 		VolumeBytes: cmp.Or(spec.Storage.WAL, &spec.Storage.Volume).Size.Value(),
 		Superuser:   desired.SuperuserName, Replication: desired.Login{Name: desired.ReplicationName},
 		Server: keyPair(keys.Server), ServerName: serverName(keys.Server.Leaf), Internal: keyPair(keys.Internal), Users: declared,
-		PatroniMetrics: spec.PatroniMetrics,
+		PatroniMetrics: spec.PatroniMetrics, Edition: FileEdition,
 	}
 	state.Parameters, state.HBA, state.Drain = parameters(spec, state.VolumeBytes), rules(spec, declared), drain(spec.Pooler, keys)
 	given := lowered(spec.Parameters)

@@ -174,6 +174,7 @@ func (s State) Revision() string {
 	s.Format, s.Members, s.MayHoldData, s.Request, s.Orders, s.Source = Format, nil, nil, ha.Request{}, Orders{}, nil
 	s.Arbiter, s.Holder, s.Origin.Unproven = false, "", false
 	s.Derived = nil
+	s.Edition = users.Edition{}
 	data, _ := json.Marshal(s) // no field can fail
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:8])

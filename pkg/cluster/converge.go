@@ -160,6 +160,7 @@ func (p *pass) prepareState(ctx context.Context, o *objects) (state desired.Stat
 		return state, false, err
 	}
 	state = compile.State(p.Postgresql, keys, declared)
+	state.Edition = compile.Edition(p.Postgresql)
 	state.Home, state.Origin = keys.Home, originToCheck(p.Postgresql, p.findings.origin)
 	if !p.settleRules(&state, o.desired) {
 		return state, false, nil
