@@ -44,7 +44,7 @@ func CheckUndo(ctx context.Context, j job.Job, meter *job.Meter) error {
 	if !j.NeedsBackup {
 		return nil
 	}
-	if err := awaitBackup(ctx, j, archives, meter); err != nil {
+	if err := awaitBackup(ctx, j, archives, meter); err != nil || !j.Serving {
 		return err
 	}
 	for i, to := range archives {
