@@ -141,7 +141,8 @@ func (w *watch) compare(ctx context.Context, found *findings) {
 		err := w.session(ctx, database, func(conn *pgx.Conn) error {
 			tables, err := tablesBeingWritten(ctx, conn)
 			for _, table := range tables {
-				found.changes = append(found.changes, fmt.Sprintf("an open write to %q in database %q", table, database))
+				change := fmt.Sprintf("an open write to %q in database %q", table, database)
+				found.changes = append(found.changes, change)
 			}
 			return err
 		})

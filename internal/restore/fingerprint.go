@@ -98,7 +98,8 @@ func (f *findings) compareDatabase(ctx context.Context, conn *pgx.Conn, before f
 		return nil
 	}
 	var hasLargeObjects bool
-	if err := conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_largeobject_metadata)").Scan(&hasLargeObjects); err != nil {
+	err = conn.QueryRow(ctx, "SELECT EXISTS (SELECT FROM pg_largeobject_metadata)").Scan(&hasLargeObjects)
+	if err != nil {
 		return err
 	}
 	if hasLargeObjects {

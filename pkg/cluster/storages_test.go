@@ -32,7 +32,8 @@ func aClusterThatFoundBackupsTakesAnySource(b *bench) {
 	pod := b.runMember(report.Member{Name: "shop-0"})
 	found := report.Notice{Reason: report.BackupsFound, Message: "storage a has archive abc-0", Warning: true}
 	waiting, err := json.Marshal(report.Member{
-		Format: report.Format, Name: pod.Name, Pod: string(pod.UID), Role: report.Stopped, Term: 1, Notices: []report.Notice{found},
+		Format: report.Format, Name: pod.Name, Pod: string(pod.UID), Role: report.Stopped, Term: 1,
+		Notices: []report.Notice{found},
 	})
 	b.must(err)
 	b.patch(&corev1.ConfigMap{}, layout.Reports("shop"), fmt.Sprintf(`{"data": {"shop-0": %q}}`, waiting))

@@ -197,8 +197,8 @@ func (c *cluster) awaitWhole() (leader *member) {
 			if r.Role != report.Primary || !r.Leading.Commits {
 				continue
 			}
-			voters := slices.DeleteFunc(r.Leading.Standbys, func(s report.Replica) bool { return !s.Voter || !s.Streaming })
-			if len(voters) == len(c.running())-1 {
+			lagging := func(s report.Replica) bool { return !s.Voter || !s.Streaming }
+			if len(slices.DeleteFunc(r.Leading.Standbys, lagging)) == len(c.running())-1 {
 				return nil
 			}
 		}
@@ -217,7 +217,8 @@ func (c *cluster) other(than *member) *member {
 func (c *cluster) backUp() report.Backup {
 	c.t.Helper()
 	leader, id := c.awaitWhole(), time.Now().String()
-	c.state.Orders.Backup = desired.BackupOrder{ID: id, Member: leader.file.Name, Storage: c.state.Backup.Storages[0].Name}
+	storage := c.state.Backup.Storages[0].Name
+	c.state.Orders.Backup = desired.BackupOrder{ID: id, Member: leader.file.Name, Storage: storage}
 	c.tell()
 	work := leader.await("a backup", func(r report.Member) bool { return r.Backup.Ended(id) }).Backup
 	if work.Failure != "" {

@@ -21,7 +21,8 @@ func newSource(t *testing.T) *pgtest.Server {
 	source.Exec(t, "postgres", "CREATE ROLE reader LOGIN PASSWORD 'secret' IN ROLE pg_read_all_data",
 		"ALTER ROLE postgres PASSWORD 'secret'", "CREATE DATABASE a", "CREATE DATABASE b", "CREATE DATABASE c")
 	for _, database := range []string{"a", "b", "c"} {
-		source.Exec(t, database, `CREATE TABLE "T t" AS SELECT generate_series(1, 100) id; DELETE FROM "T t" WHERE id > 50;
+		source.Exec(t, database, `CREATE TABLE "T t" AS SELECT generate_series(1, 100) id;
+			DELETE FROM "T t" WHERE id > 50;
 			CREATE TABLE gone AS SELECT 1 id; CREATE UNLOGGED TABLE u (); CREATE SEQUENCE s`)
 	}
 	return source
@@ -123,7 +124,9 @@ func TestAnImportFromAStandbySaysWhetherItsPrimaryChanged(t *testing.T) {
 	for _, database := range []string{"a", "b"} {
 		primary.Exec(t, database, "DROP TABLE u")
 	}
-	standby := &pgtest.Server{BinDir: primary.BinDir, Dir: dir, DataDir: filepath.Join(dir, "data"), Port: porttest.Free(t, "127.0.0.1")}
+	standby := &pgtest.Server{
+		BinDir: primary.BinDir, Dir: dir, DataDir: filepath.Join(dir, "data"), Port: porttest.Free(t, "127.0.0.1"),
+	}
 	clone := primary.Command("pg_basebackup", "--write-recovery-conf", "--checkpoint=fast", "--no-sync",
 		"--pgdata="+standby.DataDir, "--dbname="+primary.Conninfo(pgtest.Superuser, "postgres"))
 	if out, err := clone.CombinedOutput(); err != nil {

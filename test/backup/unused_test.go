@@ -40,7 +40,8 @@ func TestANewClusterWaitsBesideBackupsOfItsName(t *testing.T) {
 
 		// Neither another founder nor a restart gets past it.
 		founder := c.members[0]
-		if founder.await("a founder", func(r report.Member) bool { return r.Leader != "" }).Leader != founder.file.Name {
+		named := founder.await("a founder", func(r report.Member) bool { return r.Leader != "" }).Leader
+		if named != founder.file.Name {
 			founder = c.members[1]
 		}
 		founder.kill()
@@ -103,7 +104,8 @@ func TestOnlyABucketThatIsSeenToHoldNoBackupIsUnused(t *testing.T) {
 	expect("a bucket with backups", asItIs, report.BackupsFound, named)
 	expect("another key", func(s *desired.Storage) { s.Keys = newKey() }, report.BackupsFound, named)
 	expect("a shorter name", func(s *desired.Storage) { s.Root = strings.TrimSuffix(s.Root, "p") }, "", "")
-	expect("a bucket not yet made", func(s *desired.Storage) { s.S3.Bucket = "unmade" }, report.StorageUnreadable, "bucket")
-	expect("a mistyped key", func(s *desired.Storage) { s.S3.SecretKey += "x" }, report.StorageUnreadable, "signature")
-	expect("a missing Secret", func(s *desired.Storage) { s.Trouble = "no Secret" }, report.StorageUnreadable, "no Secret")
+	const unreadable = report.StorageUnreadable
+	expect("a bucket not yet made", func(s *desired.Storage) { s.S3.Bucket = "unmade" }, unreadable, "bucket")
+	expect("a mistyped key", func(s *desired.Storage) { s.S3.SecretKey += "x" }, unreadable, "signature")
+	expect("a missing Secret", func(s *desired.Storage) { s.Trouble = "no Secret" }, unreadable, "no Secret")
 }
