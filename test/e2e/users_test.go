@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,6 +18,8 @@ import (
 	"github.com/jackc/pgx/v5"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/usersync"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/test/wait"
 )
@@ -93,16 +96,47 @@ func TestRolesAndGrants(t *testing.T) {
 
 	// A Secret that cannot be written holds nothing else up.
 	s.apply("{apiVersion: v1, kind: Secret, metadata: {name: shop.frozen}, immutable: true, stringData: {password: ice}}")
-	s.edit(`{"op": "add", "path": "/spec/users/-", "value": {"name": "frozen"}}`)
+	s.edit(`{"op": "add", "path": "/spec/users/-", "value": {"name": "frozen", "memberOf": ["shop_reader"]}}`)
 	s.awaitSQL(strings.Replace(guest, "guest:second", "frozen:ice", 1), "current_user", "frozen")
 
 	s.edit(`{"op": "add", "path": "/spec/users/0/ensure", "value": "absent"}, {"op": "add", "path": "/spec/users/3/ensure", "value": "absent"}, {"op": "remove", "path": "/spec/users/1"}`)
 	s.await("the drop to be blocked", func(status v1.PostgresqlStatus) bool {
 		return len(status.UserFailures) == 1 && status.UserFailures[0].Name == "app" && strings.Contains(status.UserFailures[0].Message, "owner of database shop")
 	})
-	s.awaitSQL(clerk, "to_regrole('guest') IS NULL", "true")
+	s.awaitSQL(app, "to_regrole('guest') IS NULL", "true")
+	awaitError(t, clerk, "SELECT", "not permitted to log in")
 	s.awaitField("secrets", `{.items[?(@.metadata.name=="shop.guest")].metadata.name}`, "")
 	team.awaitField("secrets", "{.items[*].metadata.name}", "")
+}
+
+func (s shop) awaitNoticeOf(reason report.NoticeReason, words string) {
+	s.t.Helper()
+	s.await(fmt.Sprint("the notice ", reason, " to name ", words), func(status v1.PostgresqlStatus) bool {
+		return slices.ContainsFunc(status.Notices, func(n v1.Notice) bool {
+			return n.Reason == string(reason) && strings.Contains(n.Message, words)
+		})
+	})
+}
+
+func TestWhatARestoreBringsBackIsOnlyNamed(t *testing.T) {
+	s, _ := newBackedUpShop(t, "  users: [{name: app}]", "  instances: 2\n  users: [{name: app}, {name: clerk}]")
+	clerk := s.secret("clerk", "uri")
+	s.administer("CREATE DATABASE old")
+	s.administer("SELECT pg_create_restore_point('before')")
+	s.administer("SELECT pg_switch_wal()")
+
+	// The leader goes before it can hear of the change.
+	s.kubectl("delete", "pod", s.awaitRunning().Leader, "--wait=false")
+	s.edit(`{"op": "remove", "path": "/spec/users/1"}, {"op": "add", "path": "/spec/databases/-", "value": {"name": "old", "ensure": "absent"}}`)
+	const countOld = "SELECT count(*) FROM pg_database WHERE datname = 'old'"
+	s.awaitSQL(s.secret("app", "uri"), countOld, "0")
+	awaitError(t, clerk, "SELECT", "not permitted to log in")
+	s.awaitRunning()
+
+	s.patch(`{"restore": {"sequence": 1, "target": {"restorePoint": "before"}}}`)
+	s.awaitNoticeOf(usersync.NoticeNotDropped, `database "old"`)
+	s.awaitNoticeOf(usersync.NoticeUndeclaredLogins, `"clerk"`)
+	s.awaitSQL(clerk, countOld, "1")
 }
 
 // client connects again and again, as an application would whose Secret is a little
