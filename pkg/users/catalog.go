@@ -99,7 +99,8 @@ func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec Spe
 	var name, canonical string
 	var database actualDatabase
 	var settings, grantees, encodings []string
-	// The column with the ICU locale was renamed in 17.
+	// The column with the ICU locale was renamed in 17. Howdah's own sessions are
+	// brief, and DROP DATABASE waits for them, so they do not count as clients.
 	const sql = `SELECT d.oid, datname, pg_get_userbyid(datdba), pg_encoding_to_char(encoding), datcollate,
 			coalesce(to_jsonb(d) ->> 'daticulocale', to_jsonb(d) ->> 'datlocale', ''), coalesce(description, ''), setconfig, clients,
 			datistemplate, datallowconn, datconnlimit, coalesce(has_database_privilege('public', d.oid, 'CONNECT'), false),
@@ -108,7 +109,9 @@ func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec Spe
 		LEFT JOIN pg_shdescription ON objoid = d.oid AND classoid = d.tableoid
 		LEFT JOIN pg_db_role_setting ON setdatabase = d.oid AND setrole = 0
 		LEFT JOIN (
-			SELECT datid, array_agg(DISTINCT usename::text) clients FROM pg_stat_activity WHERE usename IS NOT NULL GROUP BY datid
+			SELECT datid, array_agg(DISTINCT usename::text) clients FROM pg_stat_activity
+			WHERE usename IS NOT NULL AND NOT (usename = current_user AND starts_with(application_name, 'howdah'))
+			GROUP BY datid
 		) a ON datid = d.oid`
 	columns := []any{
 		&database.oid, &name, &database.owner, &database.Encoding, &database.Libc, &database.ICU, &database.comment, &settings,

@@ -6,6 +6,11 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/test/pgtest"
 )
 
 const countOld = "SELECT count(*) FROM pg_database WHERE datname = 'old'"
@@ -126,6 +131,27 @@ func TestNothingIsDroppedWithoutTheLedger(t *testing.T) {
 	memory.ledger = kept
 	b.converge(spec)
 	b.expect("app", "postgres", countOld, "0")
+}
+
+func TestADropWaitsForHowdahsOwnSession(t *testing.T) {
+	b := onNewest(t)
+	b.converge(Spec{Databases: []Database{{Name: "old"}}})
+	session, err := pgx.Connect(t.Context(), b.pg.Conninfo(pgtest.Superuser, "old")+" application_name='"+pgtext.SurveyApplication+"'")
+	if err != nil {
+		t.Fatal(err)
+	}
+	ended := make(chan struct{})
+	go func() {
+		defer close(ended)
+		defer session.Close(t.Context())
+		_, _ = session.Exec(t.Context(), `DO $$ BEGIN
+			WHILE NOT EXISTS (SELECT FROM pg_locks WHERE classid = 'pg_database'::regclass AND mode = 'AccessExclusiveLock') LOOP
+				PERFORM pg_sleep(0.01);
+			END LOOP; END $$`)
+	}()
+	b.converge(dropOld)
+	<-ended
+	b.expect("postgres", "postgres", countOld, "0")
 }
 
 func TestADropLeavesADatabaseThatTookTheNameDuringThePass(t *testing.T) {
