@@ -114,9 +114,9 @@ func (s *Server) surveyCollations(ctx context.Context) error {
 
 // lacksLocale reports whether a login failed because the host does not have the database's locale.
 func lacksLocale(err error) bool {
-	const invalidParameterValue = "22023"
+	// The error has no SQLSTATE of its own. It is the only one of its function with a hint.
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
-	return refused && refusal.Code == invalidParameterValue && refusal.Routine == "CheckMyDatabase"
+	return refused && refusal.Routine == "CheckMyDatabase" && refusal.Hint != ""
 }
 
 func (c *collationSurvey) take(member string, ofDefaults []mismatch, inUse map[string][]mismatch) {
