@@ -87,3 +87,27 @@ func TestAGuardThatKeepsBeingPausedGetsOneGracePeriod(t *testing.T) {
 		t.Error("a second pause gave the primary more time")
 	}
 }
+
+func TestAConfirmationAfterALongSilenceGoesToTheGuardAtOnce(t *testing.T) {
+	m := leader(t, Spec{
+		Mode: ModeQuorum, Acks: 1, Members: []string{"a", "b", "c"},
+		FailureTimeout: 2 * time.Second, LeaseDuration: guardLease,
+	})
+	step := func(now Instant) *Confirmation {
+		m.Observe(now, Postgres{SystemID: "7", Role: RolePrimary, Answered: now})
+		plan := m.Step(now)
+		m.ConfirmDone(true)
+		return plan.Confirm
+	}
+	// Nobody answers until the lease is nearly over, and the guard has just been told so.
+	now := start
+	for step(now) == nil || now.Sub(start) < guardLease*9/10 {
+		now = now.Add(100 * time.Millisecond)
+	}
+	for _, peer := range []Member{b, c} {
+		m.Hear(now, &Message{Status: Status{Member: peer, Record: *m.record}, Echo: Stamp{m.boot, now}})
+	}
+	if got := step(now); got == nil || got.At != now {
+		t.Errorf("the guard is told %+v, and not that the term stood at %d", got, now)
+	}
+}

@@ -38,7 +38,9 @@ func (m *Machine) vouch() {
 
 	next := m.confirmation()
 	termsChanged := next.Lease != v.sent.Lease || (next.At == Never) != (v.sent.At == Never)
-	if !v.busy && (termsChanged || m.now.Sub(v.sentAt) >= lease/10) {
+	// The first confirmation after a long silence may come at the last moment, and must not wait.
+	muchNewer := next.At.Sub(v.sent.At) >= lease/10
+	if !v.busy && (termsChanged || muchNewer || m.now.Sub(v.sentAt) >= lease/10) {
 		v.sent = next
 		v.sentAt = m.now
 		v.busy = true

@@ -13,8 +13,10 @@ type guard struct {
 	*ha.Guard
 	node *node
 	// probes gives the time at which each member last probed this server.
-	probes   []ha.Sender
+	probes []ha.Sender
+	// lookedAt is the time of the last look, and quorum is the one that it found.
 	lookedAt ha.Instant
+	quorum   ha.Quorum
 }
 
 // hasOldSupervisors picks the seeds in which no supervisor has a guard, as after an upgrade.
@@ -64,6 +66,7 @@ func (g *guard) sighting() ha.Sighting {
 		return ha.Sighting{}
 	}
 	quorum := pg.quorums[len(pg.quorums)-1]
+	g.quorum = quorum
 	sighting := ha.Sighting{Acks: quorum.Acks}
 	for _, sender := range slices.Concat(pg.senders, g.probes) {
 		sign := ha.Sign{Mark: sender.Member.Name + strconv.FormatInt(int64(sender.Replied), 36)}
@@ -125,7 +128,7 @@ func (j *judge) serving(n *node) {
 // too few of its voters have replied to acknowledge a commit.
 func (j *judge) guardKills(n *node, lease time.Duration) {
 	pg := &n.pg
-	quorum := pg.quorums[len(pg.quorums)-1]
+	quorum := pg.guard.quorum
 	replied := 0
 	for _, sender := range pg.senders {
 		recent := n.now.Sub(sender.Replied) < lease*3/4
