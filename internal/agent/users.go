@@ -83,7 +83,10 @@ func (p *usersPass) declared() bool { return p.state.Edition.Generation > 0 }
 
 func (p *usersPass) server(config *pgx.ConnConfig, documents store.Store) *users.Server {
 	// The agent's commits wait for no standby.
-	server := &users.Server{Config: config, ManagesSelf: true, MayLoseCommits: true, Data: p.data, Edition: p.state.Edition}
+	server := &users.Server{
+		Config: config, ManagesSelf: true, MayLoseCommits: true,
+		Data: p.data, Edition: p.state.Edition,
+	}
 	if p.declared() {
 		server.Memory = &usersync.StoreMemory{Store: documents}
 		server.Witness = p.state.Replication.Name

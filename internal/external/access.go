@@ -49,7 +49,8 @@ func explainRefusal(err error) error {
 	default:
 		return err
 	}
-	return fmt.Errorf("the server asks for the administrator's password %s, and was not sent it because it is not verified; "+
+	return fmt.Errorf("the server asks for the administrator's password %s, "+
+		"and was not sent it because it is not verified; "+
 		"set spec.external.ca and an sslMode other than disable, or have the server use scram-sha-256", how)
 }
 
@@ -57,7 +58,8 @@ func noticesOf(a desired.Server) []report.Notice {
 	if verified(a) {
 		return nil
 	}
-	const message = "the server is not verified, so whoever can intercept the connection could act as the administrator; " +
+	const message = "the server is not verified, " +
+		"so whoever can intercept the connection could act as the administrator; " +
 		"set spec.external.ca and an sslMode other than disable"
 	return []report.Notice{{Reason: NoticeServerNotVerified, Message: message}}
 }

@@ -33,9 +33,12 @@ func Notices(found users.Findings) (notices []report.Notice) {
 	add(NoticeNotDropped, "ensure: absent acts once, when it is added to a running cluster, so these are left", spared)
 	add(NoticeOpenDatabases, "every role can connect to these databases", quoted(found.Open))
 	add(NoticeUndeclaredLogins, "these roles are not in spec.users, and can log in", quoted(found.Undeclared))
-	add(NoticeUsersLockedOut, "these users were taken out of the spec, and can no longer log in", quoted(found.LockedOut))
-	add(NoticeLockedOutSessions, "these users were taken out of the spec, and still have sessions", quoted(found.StillConnected))
-	add(NoticeDefaultRightsAbsent, "default roles lack rights, which count as revoked, on objects such as these", found.Withheld)
+	add(NoticeUsersLockedOut, "these users were taken out of the spec, and can no longer log in",
+		quoted(found.LockedOut))
+	add(NoticeLockedOutSessions, "these users were taken out of the spec, and still have sessions",
+		quoted(found.StillConnected))
+	add(NoticeDefaultRightsAbsent, "default roles lack rights, which count as revoked, on objects such as these",
+		found.Withheld)
 	return notices
 }
 
@@ -44,7 +47,8 @@ func Obstacle(err error) (notice report.Notice, lasting bool) {
 	if !errors.Is(err, users.ErrStale) && !errors.Is(err, users.ErrLedger) {
 		return notice, false
 	}
-	return report.Notice{Reason: NoticeUsersNotSynced, Message: "users and databases are not synced: " + err.Error(), Warning: true}, true
+	message := "users and databases are not synced: " + err.Error()
+	return report.Notice{Reason: NoticeUsersNotSynced, Message: message, Warning: true}, true
 }
 
 func quoted(names []string) (items []string) {

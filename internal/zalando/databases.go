@@ -123,7 +123,8 @@ func (c *converter) admitUsers() {
 	}
 	origin := c.origins["spec.databases[0]"]
 	if c.copiesRoles() {
-		origin.note("databases that come with the data stay open to all; any other admits only its owner, its default roles and its users")
+		origin.note("databases that come with the data stay open to all; " +
+			"any other admits only its owner, its default roles and its users")
 		return
 	}
 	prepared := preparedRoles(c.prepared())
@@ -134,15 +135,18 @@ func (c *converter) admitUsers() {
 		}
 	}
 	if len(logins)*len(spec.Databases) > mostAdmissions {
-		origin.note("each database now admits only its owner and its default roles; list any other role that uses one in its users")
+		origin.note("each database now admits only its owner and its default roles; " +
+			"list any other role that uses one in its users")
 		return
 	}
 	for i := range spec.Databases {
 		if database := &spec.Databases[i]; database.Name != "postgres" {
-			database.Users = slices.DeleteFunc(slices.Clone(logins), func(name string) bool { return name == database.Owner })
+			isOwner := func(name string) bool { return name == database.Owner }
+			database.Users = slices.DeleteFunc(slices.Clone(logins), isOwner)
 		}
 	}
-	origin.note("each database now admits only its owner, its default roles and its users, where the manifest's users are listed; " +
+	origin.note("each database now admits only its owner, its default roles and its users, " +
+		"where the manifest's users are listed; " +
 		"take out those that do not need it, and add any other role that does")
 }
 
@@ -178,7 +182,8 @@ func (c *converter) prepare(entry *value) v1.Database {
 	}
 	if database.DefaultRoles {
 		addLogins(entry, entry.key, all)
-		entry.note("its default roles now also get their rights on objects that have no grants at all, and %s_reader and %[1]s_writer in every schema", shown(entry.key))
+		entry.note("its default roles now also get their rights on objects that have no grants at all, "+
+			"and %s_reader and %[1]s_writer in every schema", shown(entry.key))
 	} else {
 		entry.get("defaultUsers").leave("the database postgres has no default roles; use another")
 		entry.note("the roles postgres_owner, postgres_writer and postgres_reader are not carried over, since this database is the superuser's; use another")

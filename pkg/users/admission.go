@@ -120,7 +120,9 @@ func dismissals(object, owner string, actual actualDatabase, names []string) (st
 	return statements
 }
 
-func planAdmissions(e entry, object string, actual actualDatabase, names []string, roles roster, have catalog) (steps []step) {
+func planAdmissions(
+	e entry, object string, actual actualDatabase, names []string, roles roster, have catalog,
+) (steps []step) {
 	for _, name := range names {
 		switch {
 		case !roles.know(name, have):

@@ -45,7 +45,8 @@ func readRoles(ctx context.Context, conn *pgx.Conn, known map[string]string) (ha
 	if err != nil {
 		return have, fmt.Errorf("ask who the administrator is: %w", err)
 	}
-	sql := `SELECT r.oid, rolname, rolcanlogin, rolsuper, rolcreatedb, rolcreaterole, NOT rolinherit, rolreplication, rolbypassrls, rolconnlimit,
+	sql := `SELECT r.oid, rolname, rolcanlogin, rolsuper, rolcreatedb, rolcreaterole, NOT rolinherit,
+			rolreplication, rolbypassrls, rolconnlimit,
 			nullif(rolvaliduntil, 'infinity'), coalesce(rolpassword, ''), coalesce(description, ''), setconfig
 		FROM pg_roles r
 		LEFT JOIN pg_shdescription ON objoid = r.oid AND classoid = 'pg_authid'::regclass
@@ -59,7 +60,8 @@ func readRoles(ctx context.Context, conn *pgx.Conn, known map[string]string) (ha
 	var expiry pgtype.Timestamptz
 	var settings []string
 	err = each(ctx, conn, sql, nil, []any{
-		&role.oid, &name, &role.Login, &role.Superuser, &role.CreateDatabase, &role.CreateRole, &role.NoInherit, &role.Replication, &role.BypassRLS,
+		&role.oid, &name, &role.Login, &role.Superuser, &role.CreateDatabase, &role.CreateRole,
+		&role.NoInherit, &role.Replication, &role.BypassRLS,
 		&limit, &expiry, &verifier, &role.comment, &settings,
 	}, func() {
 		role.ConnectionLimit, role.ValidUntil, role.settings, role.memberOf = new(limit), expiry.Time, parseSettings(settings), map[string]bool{}
@@ -102,9 +104,12 @@ func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec Spe
 	// The column with the ICU locale was renamed in 17. Howdah's own sessions are
 	// brief, and DROP DATABASE waits for them, so they do not count as clients.
 	const sql = `SELECT d.oid, datname, pg_get_userbyid(datdba), pg_encoding_to_char(encoding), datcollate,
-			coalesce(to_jsonb(d) ->> 'daticulocale', to_jsonb(d) ->> 'datlocale', ''), coalesce(description, ''), setconfig, clients,
-			datistemplate, datallowconn, datconnlimit, coalesce(has_database_privilege('public', d.oid, 'CONNECT'), false),
-			ARRAY(SELECT pg_get_userbyid(grantee)::text FROM aclexplode(datacl) WHERE privilege_type = 'CONNECT' AND grantee <> 0)
+			coalesce(to_jsonb(d) ->> 'daticulocale', to_jsonb(d) ->> 'datlocale', ''),
+			coalesce(description, ''), setconfig, clients,
+			datistemplate, datallowconn, datconnlimit,
+			coalesce(has_database_privilege('public', d.oid, 'CONNECT'), false),
+			ARRAY(SELECT pg_get_userbyid(grantee)::text FROM aclexplode(datacl)
+			WHERE privilege_type = 'CONNECT' AND grantee <> 0)
 		FROM pg_database d
 		LEFT JOIN pg_shdescription ON objoid = d.oid AND classoid = d.tableoid
 		LEFT JOIN pg_db_role_setting ON setdatabase = d.oid AND setrole = 0
@@ -114,8 +119,10 @@ func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec Spe
 			GROUP BY datid
 		) a ON datid = d.oid`
 	columns := []any{
-		&database.oid, &name, &database.owner, &database.Encoding, &database.Libc, &database.ICU, &database.comment, &settings,
-		&database.clients, &database.template, &database.allowsConnections, &database.connectionLimit, &database.open, &grantees,
+		&database.oid, &name, &database.owner, &database.Encoding, &database.Libc, &database.ICU,
+		&database.comment, &settings,
+		&database.clients, &database.template, &database.allowsConnections,
+		&database.connectionLimit, &database.open, &grantees,
 	}
 	err := each(ctx, conn, sql, nil, columns, func() {
 		database.settings, database.admits = parseSettings(settings), setOf(grantees)

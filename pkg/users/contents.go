@@ -54,7 +54,8 @@ func planSchemas(database Database, have contents) (steps, drops []step) {
 			}
 			steps = append(steps, s)
 		case schema.Owner != "" && schema.Owner != actual.Owner:
-			s.sql = "ALTER " + object + " OWNER TO " + pgtext.Identifier(schema.Owner) + database.keepCreating(object, actual.Owner)
+			s.sql = "ALTER " + object + " OWNER TO " + pgtext.Identifier(schema.Owner)
+			s.sql += database.keepCreating(object, actual.Owner)
 			steps = append(steps, s)
 		}
 	}

@@ -102,7 +102,8 @@ const objectsSQL = `WITH spaces AS (
 	), objects(class, catalog, object, owner, acl) AS (
 		SELECT 'DATABASE', tableoid, oid, datdba, datacl FROM pg_database WHERE datname = current_database()
 		UNION ALL SELECT 'SCHEMA', * FROM spaces
-		UNION ALL SELECT CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, tableoid, oid, relowner, relacl FROM pg_class
+		UNION ALL SELECT CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, tableoid, oid, relowner, relacl
+			FROM pg_class
 			WHERE oid >= 16384 AND strpos('rpvmfS', relkind::text) > 0 AND relnamespace IN (SELECT oid FROM spaces)
 		UNION ALL SELECT 'ROUTINE', tableoid, oid, proowner, proacl FROM pg_proc
 			WHERE oid >= 16384 AND pronamespace IN (SELECT oid FROM spaces)
@@ -115,11 +116,14 @@ const objectsSQL = `WITH spaces AS (
 // are open to all, as those of rows and arrays always are.
 const lacksSQL = objectsSQL + `, wanted AS (
 		SELECT class, grantee, privilege, r.oid AS role
-		FROM unnest($2::text[], $3::text[], $4::text[]) given(class, grantee, privilege) JOIN pg_roles r ON rolname = grantee
+		FROM unnest($2::text[], $3::text[], $4::text[]) given(class, grantee, privilege)
+			JOIN pg_roles r ON rolname = grantee
 	)
-	SELECT class, wanted.grantee, privilege, (pg_identify_object(catalog, object, 0)).identity, object, pg_get_userbyid(owner),
+	SELECT class, wanted.grantee, privilege, (pg_identify_object(catalog, object, 0)).identity,
+			object, pg_get_userbyid(owner),
 		acl IS NULL,
-		EXISTS (SELECT FROM aclexplode(acl) item WHERE item.grantee <> owner AND item.grantee IN (SELECT role FROM wanted)),
+		EXISTS (SELECT FROM aclexplode(acl) item
+			WHERE item.grantee <> owner AND item.grantee IN (SELECT role FROM wanted)),
 		EXISTS (SELECT FROM aclexplode(acl) item WHERE item.grantee <> owner),
 		coalesce(CASE class
 			WHEN 'DATABASE' THEN has_database_privilege(role, object, privilege)
@@ -142,12 +146,17 @@ const lacksSQL = objectsSQL + `, wanted AS (
 func readLacks(ctx context.Context, conn *pgx.Conn, s scope, superusers []uint32, visit func(lack)) error {
 	var classes, grantees, privileges []string
 	for _, r := range s.rights() {
-		classes, grantees, privileges = append(classes, r.class), append(grantees, r.grantee), append(privileges, r.privilege)
+		classes = append(classes, r.class)
+		grantees = append(grantees, r.grantee)
+		privileges = append(privileges, r.privilege)
 	}
 	var l lack
 	var object *string
 	args := []any{s.schema, classes, grantees, privileges, superusers}
-	columns := []any{&l.class, &l.grantee, &l.privilege, &object, &l.oid, &l.owner, &l.untouched, &l.mentionsScope, &l.shared, &l.held}
+	columns := []any{
+		&l.class, &l.grantee, &l.privilege, &object, &l.oid, &l.owner,
+		&l.untouched, &l.mentionsScope, &l.shared, &l.held,
+	}
 	err := each(ctx, conn, lacksSQL, args, columns, func() {
 		// An object that was dropped while the query ran has no name.
 		if object != nil {

@@ -51,7 +51,8 @@ func planDatabaseDrop(name string, actual actualDatabase) step {
 		return s
 	}
 	// The steps before this one can take long, and the name may be another database's by then.
-	s.unless = fmt.Sprintf("SELECT NOT EXISTS (SELECT FROM pg_database WHERE oid = '%d' AND datname = %s)", actual.oid, pgtext.Literal(name))
+	s.unless = fmt.Sprintf("SELECT NOT EXISTS (SELECT FROM pg_database WHERE oid = '%d' AND datname = %s)",
+		actual.oid, pgtext.Literal(name))
 	s.sql = "DROP DATABASE " + pgtext.Identifier(name)
 	return s
 }

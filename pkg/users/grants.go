@@ -108,11 +108,12 @@ func planGrants(database string, due map[target][]right) (steps []step) {
 		}
 		var statements []string
 		for r, names := range objects {
-			statements = append(statements,
-				fmt.Sprintf("GRANT %s ON %s %s TO %s", r.privilege, r.class, strings.Join(names, ", "), pgtext.Identifier(r.grantee)))
+			statements = append(statements, fmt.Sprintf("GRANT %s ON %s %s TO %s",
+				r.privilege, r.class, strings.Join(names, ", "), pgtext.Identifier(r.grantee)))
 		}
 		slices.Sort(statements)
-		steps = append(steps, step{entry: entry{KindDatabase, database}, about: "grants", sql: strings.Join(statements, "; ")})
+		sql := strings.Join(statements, "; ")
+		steps = append(steps, step{entry: entry{KindDatabase, database}, about: "grants", sql: sql})
 	}
 	return steps
 }
@@ -153,7 +154,8 @@ func (g *granter) sync(ctx context.Context) error {
 		advances = append(advances, advance...)
 	}
 	for _, t := range g.withheld {
-		g.Withheld = append(g.Withheld, fmt.Sprintf("%s %s in database %q", strings.ToLower(t.class), t.object, g.database.Name))
+		g.Withheld = append(g.Withheld,
+			fmt.Sprintf("%s %s in database %q", strings.ToLower(t.class), t.object, g.database.Name))
 	}
 	refusals := g.refusals
 	if err := g.run(ctx, g.conn, planGrants(g.database.Name, g.due)); err != nil || g.refusals > refusals {

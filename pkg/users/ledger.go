@@ -64,7 +64,8 @@ func decodeLedger(encoded []byte) (ledger, error) {
 	var l ledger
 	err := json.Unmarshal(encoded, &l)
 	if l.Format > ledgerFormat {
-		return ledger{}, fmt.Errorf("%w: it has format %d, and this program reads %d", ErrLedger, l.Format, ledgerFormat)
+		return ledger{}, fmt.Errorf("%w: it has format %d, and this program reads %d",
+			ErrLedger, l.Format, ledgerFormat)
 	}
 	if err != nil {
 		l = ledger{}
@@ -75,7 +76,8 @@ func decodeLedger(encoded []byte) (ledger, error) {
 func (l ledger) encode() ([]byte, error) {
 	encoded, _ := json.Marshal(l) // no field can fail
 	if len(encoded) > ledgerLimit {
-		return nil, fmt.Errorf("%w: it is over %d bytes; take entries with ensure: absent out of the spec", ErrLedger, ledgerLimit)
+		return nil, fmt.Errorf("%w: it is over %d bytes; take entries with ensure: absent out of the spec",
+			ErrLedger, ledgerLimit)
 	}
 	return encoded, nil
 }
@@ -96,7 +98,8 @@ type sighting struct {
 func (l ledger) enter(now sighting) (ledger, error) {
 	sameCluster := l.Format != 0 && l.Cluster == now.data.Cluster
 	if sameCluster && now.edition.before(l.Edition) {
-		return l, fmt.Errorf("%w: it is generation %d, and that was %d", ErrStale, now.edition.Generation, l.Edition.Generation)
+		return l, fmt.Errorf("%w: it is generation %d, and that was %d",
+			ErrStale, now.edition.Generation, l.Edition.Generation)
 	}
 	// A ledger that was itself restored from a backup would take old entries for new ones.
 	trusted := sameCluster && now.witnessed <= l.Requests

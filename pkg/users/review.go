@@ -47,7 +47,8 @@ func (s *Server) surveyInside(ctx context.Context, have *catalog, database strin
 	defer conn.Close(ctx)
 	object := Object{Database: database}
 	id := identity{DatabaseOID: have.databases[database].oid}
-	const sql = `SELECT 'schema', nspname, oid FROM pg_namespace UNION ALL SELECT 'extension', extname, oid FROM pg_extension`
+	const sql = `SELECT 'schema', nspname, oid FROM pg_namespace
+			UNION ALL SELECT 'extension', extname, oid FROM pg_extension`
 	return each(ctx, conn, sql, nil, []any{&object.Kind, &object.Name, &id.OID}, func() { have.inside[object] = id })
 }
 

@@ -62,7 +62,9 @@ func wantedRoles(spec Spec, have catalog) (roles []wantedRole) {
 		twin.Parameters = twinParameters(role, have.roles[role.Name])
 		roles = append(roles, wantedRole{e, twin, known})
 	}
-	return slices.DeleteFunc(roles, func(role wantedRole) bool { return role.Absent && !have.doomed[roleNamed(role.Name)] })
+	return slices.DeleteFunc(roles, func(role wantedRole) bool {
+		return role.Absent && !have.doomed[roleNamed(role.Name)]
+	})
 }
 
 // lastingOwnerships keeps an owner in NAME_owner while its database is there,
@@ -79,7 +81,9 @@ func lastingOwnerships(role string, spec Spec, have catalog) (groups []string) {
 		group, _, _ := DefaultRoles(name)
 		_, member := have.roles[role].memberOf[group]
 		goesNow := have.doomed[databaseNamed(name)] && len(actual.clients) == 0
-		declared := slices.ContainsFunc(spec.Databases, func(d Database) bool { return d.Name == name && (!d.Absent || goesNow) })
+		declared := slices.ContainsFunc(spec.Databases, func(d Database) bool {
+			return d.Name == name && (!d.Absent || goesNow)
+		})
 		if member && !declared && slices.Contains(was.MemberOf, group) {
 			groups = append(groups, group)
 		}
@@ -267,7 +271,8 @@ func planRoleDrops(roles []wantedRole, have catalog) (steps []step) {
 		}
 		if database := role.entry.name; role.kind == KindDatabase && have.stillAdmits(database, role.Name) {
 			// A schema's reader may connect to the database, which outlasts it.
-			revoke := "REVOKE CONNECT ON DATABASE " + pgtext.Identifier(database) + " FROM " + pgtext.Identifier(role.Name)
+			revoke := "REVOKE CONNECT ON DATABASE " + pgtext.Identifier(database) +
+				" FROM " + pgtext.Identifier(role.Name)
 			steps[len(steps)-1].sql = revoke + "; " + steps[len(steps)-1].sql
 		}
 	}

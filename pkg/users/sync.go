@@ -190,7 +190,10 @@ func (p *pass) syncDatabase(ctx context.Context, part *progress, database Databa
 	if err := part.syncContents(ctx, conn, database); err != nil {
 		return err
 	}
-	g := granter{progress: part, conn: conn, database: database, roles: roles, have: p.have, cluster: p.server.Data.Cluster}
+	g := granter{
+		progress: part, conn: conn, database: database,
+		roles: roles, have: p.have, cluster: p.server.Data.Cluster,
+	}
 	return g.sync(ctx)
 }
 
