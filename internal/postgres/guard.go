@@ -23,7 +23,9 @@ const (
 // end. A WAL receiver's sign is its last reply, and a probe's its last command.
 const guardQuery = `SELECT coalesce(substring(names FROM '^ANY ([0-9]+) '), '0'),
 		CASE WHEN strpos(names, '_' || volume || '"') > 0 THEN volume END, mark
-	FROM (SELECT CASE WHEN pg_is_in_recovery() THEN '' ELSE current_setting('synchronous_standby_names') END) list (names)
+	FROM (
+		SELECT CASE WHEN pg_is_in_recovery() THEN '' ELSE current_setting('synchronous_standby_names') END
+	) list (names)
 	LEFT JOIN (
 		SELECT substring(application_name FROM '[^_ ]+$'),
 			pid || ' ' || extract(epoch FROM coalesce(reply_time, state_change, backend_start))

@@ -264,7 +264,7 @@ func TestAHardenedPrimaryIsNotStoppedForItsAgentsDeath(t *testing.T) {
 		if term := standbys[0].Report().Term; term != before.Term {
 			t.Errorf("the term went from %d to %d", before.Term, term)
 		}
-		if strings.Contains(leader.Log(), "synchronous_standby_names') END) list") {
+		if strings.Contains(leader.Log(), "signs (volume, mark)") {
 			t.Error("the supervisor's query is in the log")
 		}
 		awaitLastRead(t, reader, cutOff(c, leader))
@@ -293,7 +293,8 @@ func TestASupervisorThatIsShutOutStopsNothingAndSaysSo(t *testing.T) {
 	}
 	defer admin.Close(t.Context())
 	allow := func(allowed bool) {
-		if _, err := admin.Exec(t.Context(), fmt.Sprint("ALTER DATABASE postgres ALLOW_CONNECTIONS ", allowed)); err != nil {
+		statement := fmt.Sprint("ALTER DATABASE postgres ALLOW_CONNECTIONS ", allowed)
+		if _, err := admin.Exec(t.Context(), statement); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -120,7 +120,8 @@ func (j *judge) serving(n *node) {
 		limit = max(pg.deposedAt, steadySince).Add(pg.longestLease + slowestLatency)
 	}
 	if n.now > limit.Add(ha.GuardTick) {
-		n.violate("stale reads: %s serves in term %d, %s after it was deposed", n.name, pg.term, n.now.Sub(pg.deposedAt))
+		since := n.now.Sub(pg.deposedAt)
+		n.violate("stale reads: %s serves in term %d, %s after it was deposed", n.name, pg.term, since)
 	}
 }
 

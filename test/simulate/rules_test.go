@@ -30,7 +30,7 @@ var rules = []rule{
 	{name: "the supervisor kills at the deadline", flaw: DeadlineIgnored},
 	{name: "the term is saved before the report", first: FirstScripted, file: "volume.go", old: " && saved.Record.Term == m.record.Term", new: ""},
 	{name: "enough voters report", file: "record.go", old: "len(q.Voters)-q.Acks+1", new: "len(q.Voters)-q.Acks"},
-	{name: "a report holds for its term only", file: "tally.go", old: "m.inTerm(p) && p.Report != nil", new: "p.Report != nil"},
+	{name: "a report holds for its term only", file: "tally.go", old: "if m.inTerm(p) && p.Report != nil", new: "if p.Report != nil"},
 	{name: "the winner has the most WAL", file: "tally.go", old: " && !t.required.After(held.End)", new: ""},
 	{name: "the winner contains the floor", file: "tally.go", old: "held.Contains(t.floor) && ", new: ""},
 	{name: "tightening raises the floor", file: "voters.go", old: "case m.flushedBy(target, t.marker) && !r.Quorum.Equal(target):", new: "case !r.Quorum.Equal(target):\n t.marker = 0"},
