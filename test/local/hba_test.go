@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"fmt"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/test/wait"
 )
 
 func TestGivenRulesAreTheWholeList(t *testing.T) {
@@ -19,7 +21,10 @@ func TestGivenRulesAreTheWholeList(t *testing.T) {
 	local := func(rules string) *exec.Cmd {
 		file := write(t, fmt.Sprintf(`{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: shop}, spec: {version: %d, instances: 2,
   users: [{name: app}, {name: far}], databases: [{name: shop, owner: app}], hba: [%s]}}`, pgtest.Major(t, binDir), rules))
-		return exec.Command(howdah, "local", file, "--dir", dir, "--bin-dir", binDir)
+		// A list that is wrongly accepted would run for good.
+		ctx, cancel := context.WithTimeout(t.Context(), 2*wait.Patience)
+		t.Cleanup(cancel)
+		return exec.CommandContext(ctx, howdah, "local", file, "--dir", dir, "--bin-dir", binDir)
 	}
 	const forApp = "hostssl shop app 127.0.0.1/32 scram-sha-256"
 	if said, err := local(forApp).CombinedOutput(); err == nil || !strings.Contains(string(said), "all scram-sha-256`") || !strings.Contains(string(said), "far") {
