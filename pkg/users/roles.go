@@ -269,7 +269,7 @@ func planRoleDrops(roles []wantedRole, have catalog) (steps []step) {
 		} else {
 			steps = append(steps, step{entry: role.entry, sql: "DROP ROLE " + pgtext.Identifier(role.Name)})
 		}
-		if database := role.entry.name; role.kind == KindDatabase && have.stillAdmits(database, role.Name) {
+		if database := role.name; role.kind == KindDatabase && have.stillAdmits(database, role.Name) {
 			// A schema's reader may connect to the database, which outlasts it.
 			revoke := "REVOKE CONNECT ON DATABASE " + pgtext.Identifier(database) +
 				" FROM " + pgtext.Identifier(role.Name)
