@@ -109,6 +109,23 @@ var ofOthers = map[string]advice{
 	"CollationMismatch":        {"The member's C library or ICU is not the one that built the indexes, so they may give wrong answers there.", "Go back to the old image or packages. Or switch over to {member} by name, REINDEX, and refresh the collation versions."},
 	"UnloggedTables":           {"PostgreSQL does not replicate unlogged tables, so they are empty on the next leader.", "If their rows matter: ALTER TABLE ... SET LOGGED"},
 
+	"SupervisorOutdated": {"The member still runs the supervisor of an earlier release, which cannot stop a deposed primary whose agent is down.", "Nothing is urgent. To end it sooner, replace the pods one at a time, the primary last. Outside Kubernetes, stop each member and start it again."},
+	"SupervisorBlind":    {"PostgreSQL refuses the supervisor's login to the database postgres, so it cannot see whether the primary has been deposed.", "Lift what the log of the container postgres names, such as a closed database or no free connection. The supervisor tries again by itself."},
+
+	"NotDropped":          {"An entry with ensure: absent has acted already, or came with the resource, and something of its name exists.", "To keep it, take the entry out. To drop it, take the entry out, wait for this notice to go, and put the entry back."},
+	"OpenDatabases":       {"These databases were not made closed, so every role can enter them and read their definitions.", "List who needs each in its users, and then: REVOKE CONNECT ON DATABASE ... FROM PUBLIC"},
+	"UndeclaredLogins":    {"These roles were made by hand, came with the data, or left the spec before an upgrade. Howdah leaves them alone.", "Declare each in spec.users, or if it is not needed: ALTER ROLE ... NOLOGIN"},
+	"UsersLockedOut":      {"A user that is taken out of the spec keeps its role and objects, and loses its login.", "Put the entry back to restore the login, or put it back with ensure: absent to drop the role."},
+	"LockedOutSessions":   {"Sessions that were open when their user was taken out of the spec go on.", "To end them: SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = ..."},
+	"DefaultRightsAbsent": {"Default roles get their rights on each object once, and these objects lack some.", "If that is not meant, GRANT the rights by hand."},
+	"UsersNotSynced":      {"The leader's spec is older than one that was acted on, or the ledger of users is too large or from a later Howdah.", "Check that the operator runs and that {member} reaches the API server. If the resource was rolled back with Kubernetes itself, delete the key users from the store."},
+	"ServerNotVerified":   {"Without a CA, the operator cannot tell the external server from someone who intercepts the connection.", "Set spec.external.ca: " + edit},
+
+	"BackupsFound":      {"The cluster has no data and no source, and its storage holds backups under its name.", "Add spec.source.backup to restore them, or spec.source: {empty: true} to start empty."},
+	"StorageUnreadable": {"The cluster has no data and no source, and a storage that might hold its backups cannot be read.", "Mend the bucket or its Secret, or add spec.source: {empty: true} to start empty."},
+	"SourceChanged":     {"The source was written to while it was imported, so this cluster may lack data.", "Stop the source's writers and import into a new cluster, or take spec.source out to accept this one."},
+	"SourceUnchecked":   {"The import could not tell whether its source was written to meanwhile.", "Compare the data with the source, and then take spec.source out."},
+
 	"StorageFailing": {"WAL cannot be written to the storage. It piles up on every member, and recent commits are in no backup.", "Mend the storage or its credentials. The WAL is then sent by itself."},
 	"VolumeFilling":  {"WAL that waits for a storage takes a tenth of the volume. A full volume stops the cluster.", "Act now: mend the storage, grow spec.storage.size, or take the storage out of the spec."},
 	"NoBackup":       {"Nothing can be restored to the present until a backup has ended.", "The operator takes one by itself. See how it goes: kubectl get postgresqlbackups -o wide {namespace}"},

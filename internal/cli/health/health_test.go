@@ -173,10 +173,10 @@ func TestEveryReasonHasACauseAndANextStep(t *testing.T) {
 	fine := strings.Fields(`Serving Following AllStreaming Connected Restorable Restored
 		Rotated SecretReplaced BackupFailed Failover RestoreFailed RequestRefused RequestAccepted PodMonitorRefused
 		Copied BackupSkipped`)
-	spelled := regexp.MustCompile(`(?:ReasonCode = |cause\{|obstruct\(|moveLeader\()"(\w+)"`)
-	files, _ := filepath.Glob("../../../pkg/cluster/*.go")
+	spelled := regexp.MustCompile(`(?:(?:ReasonCode|NoticeReason) += |cause\{|obstruct\(|moveLeader\()"(\w+)"`)
+	files, _ := filepath.Glob("../../../[ip]*/*/*.go")
 	reasons := []string{string(v1.ObjectResizing), string(v1.ObjectTerminating), "NotStreaming"}
-	for _, file := range append(files, "../../../pkg/ha/reason.go") {
+	for _, file := range files {
 		source, err := os.ReadFile(file)
 		if err != nil {
 			t.Fatal(err)
@@ -187,7 +187,7 @@ func TestEveryReasonHasACauseAndANextStep(t *testing.T) {
 			}
 		}
 	}
-	if !slices.Contains(reasons, "WaitingForVoters") || !slices.Contains(reasons, "InvalidSpec") {
+	if !slices.Contains(reasons, "WaitingForVoters") || !slices.Contains(reasons, "InvalidSpec") || !slices.Contains(reasons, "NotDropped") {
 		t.Fatal("the reasons were not found:", reasons)
 	}
 	for _, reason := range reasons {
