@@ -2,6 +2,7 @@ package desired
 
 import (
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/pgtext"
@@ -124,14 +125,22 @@ type Server struct {
 // Passfile gives the content of a password file.
 func (l Login) Passfile() string { return "*:*:*:*:" + pgtext.PassfileField(l.Password) + "\n" }
 
-// Conninfo logs in with files that hold Passfile and CA.
-func (s *Server) Conninfo(passfile, caFile string) map[string]string {
+// RequireAuthSince is the first major version whose libpq can refuse a method of logging in.
+const RequireAuthSince = 16
+
+// Conninfo logs in with files that hold Passfile and CA. Where the client of the given major
+// version can, it keeps the clear password from a server that it has not verified.
+func (s *Server) Conninfo(passfile, caFile string, version int) map[string]string {
 	conninfo := map[string]string{
 		"host": s.Host, "port": strconv.Itoa(s.Port), "dbname": s.Database, "user": s.Login.Name,
 		"passfile": passfile, "sslmode": s.SSLMode, "connect_timeout": "10",
 	}
 	if s.CA != "" {
 		conninfo["sslrootcert"] = caFile
+	}
+	verified := strings.HasPrefix(s.SSLMode, "verify-") || s.CA != "" && s.SSLMode == "require"
+	if !verified && version >= RequireAuthSince {
+		conninfo["require_auth"] = "!password"
 	}
 	return conninfo
 }

@@ -166,7 +166,7 @@ func (s *Server) managedSettings(values map[string]string) map[string]string {
 		// Each look for WAL is logged.
 		managed["wal_retrieve_retry_interval"] = "2s"
 		if source := sourceServer(s.state, p); source != nil {
-			conninfo := source.Conninfo(s.runFile(termCredential(p.Upstream.Term)), s.runFile(sourceCA))
+			conninfo := source.Conninfo(s.runFile(termCredential(p.Upstream.Term)), s.runFile(sourceCA), s.state.Version)
 			conninfo["application_name"] = "howdah " + s.Name
 			managed["primary_conninfo"] = pgtext.Conninfo(conninfo)
 		}

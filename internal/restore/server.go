@@ -8,10 +8,12 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/howdah-pg/howdah/internal/archive"
+	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/job"
 	"github.com/howdah-pg/howdah/internal/pgtext"
 	"github.com/howdah-pg/howdah/internal/wal"
@@ -27,11 +29,32 @@ func fromServer(ctx context.Context, j job.Job, meter *job.Meter) error {
 	if err := errors.Join(s.write("password", source.Login.Passfile()), s.write("ca", source.CA)); err != nil {
 		return err
 	}
-	conninfo := source.Conninfo(s.file("password"), s.file("ca"))
+	if err := s.checkLogin(ctx, j.Source); err != nil {
+		return err
+	}
+	conninfo := source.Conninfo(s.file("password"), s.file("ca"), j.Site.Version)
 	if j.Source.Import {
 		return s.importFrom(ctx, conninfo, j, meter)
 	}
 	return s.clone(ctx, conninfo, j, meter)
+}
+
+// checkLogin logs in by pgx first, which can hold a password back whatever the image's libpq can.
+func (s *scratch) checkLogin(ctx context.Context, source desired.Source) error {
+	conninfo := source.Server.Conninfo(s.file("password"), s.file("ca"), desired.RequireAuthSince)
+	if !source.Import {
+		conninfo["replication"] = "true"
+	}
+	conn, err := pgconn.Connect(ctx, pgtext.Conninfo(conninfo))
+	if err == nil {
+		return conn.Close(ctx)
+	}
+	// pgx has no type for this error.
+	if strings.Contains(err.Error(), "server requested password authentication") {
+		return errors.New("the source asks for the password in clear, and was not sent it because it is not verified; " +
+			"set spec.source.server.ca and an sslMode other than disable, or have the source use scram-sha-256")
+	}
+	return err
 }
 
 // clone copies a running server's files.

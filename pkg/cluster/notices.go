@@ -42,7 +42,8 @@ func noticeStatus(notice report.Notice) v1.Notice {
 // newsOfNotices gives an event for each notice that has begun.
 func newsOfNotices(old, present []v1.Notice) (all []news) {
 	for _, notice := range present {
-		if slices.ContainsFunc(old, notice.SaysTheSame) {
+		// One that stalls the cluster is told as that.
+		if slices.ContainsFunc(old, notice.SaysTheSame) || keepsInitdbBack(notice) {
 			continue
 		}
 		kind := corev1.EventTypeNormal

@@ -105,10 +105,14 @@ func (p *pass) source(ctx context.Context) *desired.Source {
 // awaitsSource says why a cluster that has no data yet does not run initdb, if it does not.
 func awaitsSource(status *v1.PostgresqlStatus) cause {
 	for _, notice := range status.Notices {
-		switch report.NoticeReason(notice.Reason) {
-		case report.BackupsFound, report.StorageUnreadable:
+		if keepsInitdbBack(notice) {
 			return cause{notice.Reason, notice.Message}
 		}
 	}
 	return cause{}
+}
+
+func keepsInitdbBack(notice v1.Notice) bool {
+	reason := report.NoticeReason(notice.Reason)
+	return reason == report.BackupsFound || reason == report.StorageUnreadable
 }

@@ -73,7 +73,9 @@ func (m *Machine) holdElection() {
 			"bring back or replace the members that are not well, or restore into a new cluster")
 		return
 	}
-	if r.Electing() && m.term.yielded {
+	// A person may force an election in order to end the very wait that holds the restore up.
+	leftToOthers := m.term.yielded || r.Cause == CauseForced
+	if r.Electing() && leftToOthers {
 		return
 	}
 	m.restore.holding = true
