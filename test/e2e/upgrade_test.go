@@ -134,7 +134,8 @@ func TestUpgradeFromRelease(t *testing.T) {
 	restored := newNamespace(t)
 	restored.admit(s3)
 	edits := strings.NewReplacer("production", whole.namespace, `target: {time: "2027-01-31T09:30:00Z"}`, "")
-	restored.apply(edits.Replace(stored(t, "restore.yaml", s3)) + "  instances: 1\n")
+	_, source, _ := strings.Cut(edits.Replace(stored(t, "restore.yaml", s3)), "  source:")
+	restored.apply(readExample(t, "roles.yaml") + "  instances: 1\n  source:" + source)
 	restored.awaitRunning()
 	restored.awaitSQL(restored.secret("app", "uri"), allRows, rows)
 }
