@@ -148,7 +148,7 @@ func TestCopyLeavesOriginalAlone(t *testing.T) {
 	if after := state(); after != before || original.read(allRows) != rows {
 		t.Errorf("the original had %s and has %s, or its rows have changed", before, after)
 	}
-	staging.kubectl("delete", "postgresql/shop")
+	staging.deleteResource()
 
 	// A namespace of the same name with another UID is what another Kubernetes cluster has.
 	original.kubectl("delete", "namespace", original.namespace, "--timeout=2m")
@@ -161,6 +161,7 @@ func TestCopyLeavesOriginalAlone(t *testing.T) {
 	twin.backUp("second")
 	twin.backUp("third")
 	twin.awaitField("postgresqlbackup/first", "{.status.phase}", "Expired")
+	twin.deleteResource()
 	originalsID, _, _ := strings.Cut(archive, "-")
 	if left := s3.Find(t, originalsID); first.Archive == archive || len(stored) == 0 || !slices.Equal(left, stored) {
 		t.Errorf("the copy writes to %s, and the original's archive went from %v to %v", first.Archive, stored, left)
