@@ -58,7 +58,8 @@ func (w *waitSpotter) spots(line string) bool {
 		return false
 	}
 	_, severity, text := split(line)
-	if severity == "WARNING" && strings.HasPrefix(strings.TrimPrefix(text, "01000: "), "canceling wait for synchronous replication") {
+	message := strings.TrimPrefix(text, "01000: ")
+	if severity == "WARNING" && strings.HasPrefix(message, "canceling wait for synchronous replication") {
 		w.translated = false
 		return true
 	}

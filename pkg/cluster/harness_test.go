@@ -153,17 +153,26 @@ func (b *bench) awaitQuiet() {
 	})
 }
 
-// shape gives each object with the digest of what was applied to it.
-func (b *bench) shape() map[string]string {
-	shape := map[string]string{}
+// objects gives the metadata of all that the operator watches.
+func (b *bench) objects() (all []metav1.PartialObjectMetadata) {
 	for _, kind := range watchedKinds() {
 		list := &metav1.PartialObjectMetadataList{}
 		gvk, _ := b.Client.GroupVersionKindFor(kind)
 		list.SetGroupVersionKind(gvk)
 		b.must(b.Client.List(b.t.Context(), list, client.InNamespace(b.namespace)))
 		for _, item := range list.Items {
-			shape[gvk.Kind+"/"+item.Name] = item.Annotations[appliedAnnotation]
+			item.SetGroupVersionKind(gvk)
+			all = append(all, item)
 		}
+	}
+	return all
+}
+
+// shape gives each object with the digest of what was applied to it.
+func (b *bench) shape() map[string]string {
+	shape := map[string]string{}
+	for _, object := range b.objects() {
+		shape[object.Kind+"/"+object.Name] = object.Annotations[appliedAnnotation]
 	}
 	return shape
 }

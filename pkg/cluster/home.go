@@ -48,7 +48,8 @@ func (p *pass) settleKeys(ctx context.Context, keys *compile.Keys, s *slot) (boo
 		s.news = news{corev1.EventTypeNormal, cause{"Copied",
 			"the cluster was copied from another namespace; it goes on as a separate one, with an archive of its own"}}
 	case server == keys.External:
-		p.obstruct("ServerShared", "the resource was copied from another namespace, and would change the users of its original's server; "+
+		p.obstruct("ServerShared", "the resource was copied from another namespace, "+
+			"and would change the users of its original's server; "+
 			"change spec.external.host or, if the original is gone, remove the entry %q from Secret %s", build.KeysKey, s.want.GetName())
 		return false, nil
 	}

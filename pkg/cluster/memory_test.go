@@ -90,15 +90,9 @@ func (b *bench) deleteResource() {
 	b.t.Helper()
 	b.stop()
 	b.must(b.Client.Delete(b.t.Context(), b.object(resourceOf("shop", ""))))
-	for _, kind := range watchedKinds() {
-		list := &metav1.PartialObjectMetadataList{}
-		gvk, _ := b.Client.GroupVersionKindFor(kind)
-		list.SetGroupVersionKind(gvk)
-		b.must(b.Client.List(b.t.Context(), list, client.InNamespace(b.namespace)))
-		for _, item := range list.Items {
-			if item.SetGroupVersionKind(gvk); len(item.OwnerReferences) > 0 || gvk.Kind == "Pod" {
-				b.must(client.IgnoreNotFound(b.Client.Delete(b.t.Context(), &item)))
-			}
+	for _, object := range b.objects() {
+		if len(object.OwnerReferences) > 0 || object.Kind == "Pod" {
+			b.must(client.IgnoreNotFound(b.Client.Delete(b.t.Context(), &object)))
 		}
 	}
 }

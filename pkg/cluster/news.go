@@ -19,6 +19,11 @@ type news struct {
 	cause
 }
 
+// announcedSteps are the reasons of the condition Reconciling that are events too.
+var announcedSteps = []string{
+	"ReplacingPod", "ReplacingAgent", "Restarting", "ScalingDown", "WaitingForWindow", string(report.CollationMismatch),
+}
+
 // newsBetween gives the events for a change of status, so that each is told once.
 func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 	if leader := v.leader(); leader != nil && (old.Leader != status.Leader || old.Term != status.Term) {
@@ -44,7 +49,7 @@ func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 		case is == nil || was != nil && was.Message == is.Message:
 		case kind == v1.ConditionStalled:
 			all = append(all, news{corev1.EventTypeWarning, cause{is.Reason, is.Message}})
-		case slices.Contains([]string{"ReplacingPod", "ReplacingAgent", "Restarting", "ScalingDown", "WaitingForWindow", string(report.CollationMismatch)}, is.Reason):
+		case slices.Contains(announcedSteps, is.Reason):
 			all = append(all, news{corev1.EventTypeNormal, cause{is.Reason, is.Message}})
 		}
 	}
@@ -72,6 +77,7 @@ func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 	}
 	// A table that fills and empties all day would crowd out the events that matter.
 	// The event of a change of leader names the tables.
-	notices := slices.DeleteFunc(slices.Clone(status.Notices), func(n v1.Notice) bool { return n.Reason == string(report.UnloggedTables) })
+	isUnlogged := func(n v1.Notice) bool { return n.Reason == string(report.UnloggedTables) }
+	notices := slices.DeleteFunc(slices.Clone(status.Notices), isUnlogged)
 	return append(all, newsOfNotices(old.Notices, notices)...)
 }

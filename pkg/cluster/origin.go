@@ -143,7 +143,8 @@ func sourceMismatch(p *v1.Postgresql, v *view, origin v1.OriginStatus) cause {
 	if p.Spec.Store.Etcd != nil {
 		record += ", and the keys under " + build.EtcdPrefix(p) + " in etcd"
 	}
-	return cause{"SourceMismatch", fmt.Sprintf("spec.source asks for %s, but the volumes that were kept hold %s, so no member serves. "+
+	return cause{"SourceMismatch", fmt.Sprintf("spec.source asks for %s, "+
+		"but the volumes that were kept hold %s, so no member serves. "+
 		"To serve that data and take writes, remove spec.source; spec.restore can then take it back in time. "+
 		"To discard it and use the source, delete this resource, its volumes and %s, and apply it again. "+
 		"To keep both, apply this resource under another name.", asked, found, record)}

@@ -122,7 +122,9 @@ func (p *pass) skipWhatItWasCreatedWith() {
 	p.findings.requests = takeRequests(p.Postgresql, &p.view)
 	sequence, _, _ := unstructured.NestedInt64(p.resource.Object, "spec", "restore", "sequence")
 	if sequence > 0 {
-		p.findings.restore = &v1.RestoreStatus{Sequence: sequence, Phase: v1.WorkSkipped, Asked: p.CreationTimestamp, Message: createdWithIt}
+		p.findings.restore = &v1.RestoreStatus{
+			Sequence: sequence, Phase: v1.WorkSkipped, Asked: p.CreationTimestamp, Message: createdWithIt,
+		}
 	}
 }
 

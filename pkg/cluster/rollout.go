@@ -155,7 +155,8 @@ func firstChange(p *v1.Postgresql, v *view, f *findings, image string, order []*
 	}
 	// A new pod brings a new agent, but a mismatch may hold the pods back. It is also
 	// only a new agent that can tell how its member sorts.
-	podsFollowAtOnce := len(p.Spec.MaintenanceWindows) == 0 && !slices.ContainsFunc(order, func(m *member) bool { return m.mismatch() != "" })
+	anyMismatch := slices.ContainsFunc(order, func(m *member) bool { return m.mismatch() != "" })
+	podsFollowAtOnce := len(p.Spec.MaintenanceWindows) == 0 && !anyMismatch
 	for _, m := range order {
 		if m.pod == nil || agentImage(m.pod) == image || m.outdated(f.inputs) && podsFollowAtOnce {
 			continue

@@ -68,5 +68,6 @@ func (m *Machine) successor(candidate string) error {
 
 // anyMember reports whether this member, or one that is heard in this term, passes a test.
 func (m *Machine) anyMember(test func(*Status) bool) bool {
-	return test(&m.status) || slices.ContainsFunc(m.peers, func(p *peer) bool { return m.hears(p) && m.inTerm(p) && test(&p.Status) })
+	passes := func(p *peer) bool { return m.hears(p) && m.inTerm(p) && test(&p.Status) }
+	return test(&m.status) || slices.ContainsFunc(m.peers, passes)
 }
