@@ -67,7 +67,8 @@ func send[Body any](ctx context.Context, a *agents, member, method, path string,
 	_, err = a.call(ctx, method, a.urls[member]+path, data)
 	switch answer, _ := errors.AsType[answerError](err); {
 	case answer.code == http.StatusUnauthorized:
-		return refuse("%s wants the login of its restapi.authentication; put NAME:PASSWORD into %s or a --login-file", member, LoginVariable)
+		return refuse("%s wants the login of its restapi.authentication; put NAME:PASSWORD into %s or a --login-file, "+
+			"or for howdah local use --dir", member, LoginVariable)
 	case answer.text == patroni.CertificateRequired:
 		return refuse("%s wants a client certificate; %s", member, giveCertificate)
 	case answer.code/100 == 4:

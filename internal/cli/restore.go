@@ -53,7 +53,10 @@ func Restore(ctx context.Context, target Target, t *Terminal, storage string, po
 	if err != nil {
 		return err
 	}
-	outcome := fmt.Sprintf("%s is restored, and %s leads. The other members now copy it.", k.Name, status.Leader)
+	outcome := fmt.Sprintf("%s is restored, and %s leads.", k.Name, status.Leader)
+	if len(status.Members) > 1 {
+		outcome += " The other members now copy it."
+	}
 	if left != "" {
 		outcome += "\nTo undo this, restore again with --latest --archive " + left
 	}
@@ -66,6 +69,10 @@ func restoreLoss(s *health.Status, storage string, point v1.Target) string {
 		when = fmt.Sprintf("the restore point %q", point.RestorePoint)
 	}
 	loss := fmt.Sprintf("This replaces the data of %s from the storage %s. Every commit after %s is taken away, and all sessions end.", s.Name, storage, when)
+	if point.Archive != "" {
+		loss += fmt.Sprintf("\nThe data comes from the archive %s, so every commit that is not in that one goes too.", point.Archive)
+	}
+	loss += "\nA user that has been taken out of the spec since then can log in again."
 	for _, held := range s.Backups {
 		if held.Name == storage && !held.From.IsZero() {
 			loss += fmt.Sprintf("\nThe present history is restorable from %s to %s.", stamp(held.From), stamp(held.To))

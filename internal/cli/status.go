@@ -112,6 +112,10 @@ func writeStatus(w io.Writer, view *health.View, s *health.Status) {
 		fmt.Fprintf(table, "Failover\t%s\n", s.Failover.Summary)
 	}
 	for _, storage := range s.Backups {
+		if s.Leader == "" && storage.LastBackup.IsZero() {
+			fmt.Fprintf(table, "Backups\t%s: not known while there is no leader\n", storage.Name)
+			continue
+		}
 		line := "nothing leads to the present"
 		if !storage.From.IsZero() {
 			line = "restorable from " + stamp(storage.From) + " to " + stamp(storage.To)

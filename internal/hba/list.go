@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/pgtext"
@@ -79,7 +80,7 @@ func Check(state desired.State) error {
 	for _, l := range loginsOf(state.Users) {
 		needsRule := l.Login && !l.Absent && l.Name != state.Superuser
 		if needsRule && !slices.ContainsFunc(rules, l.isDecidedBy) {
-			forgotten = append(forgotten, l.Name)
+			forgotten = append(forgotten, pgtext.HBAName(l.Name))
 			quoted = append(quoted, strconv.Quote(l.Name))
 		}
 	}
@@ -87,8 +88,9 @@ func Check(state desired.State) error {
 		return nil
 	}
 	// The rules stay out of the message: an LDAP rule holds a password.
-	return fmt.Errorf("spec.hba: no rule is for the user %s; to admit it, add the line `hostssl all %s all scram-sha-256`, "+
-		"or to keep out all who are not listed, end with `host all all all reject`", report.List(quoted), pgtext.HBAName(forgotten[0]))
+	shown := strings.Join(forgotten[:min(len(forgotten), 20)], ",")
+	return fmt.Errorf("spec.hba: no rule is for the user %s; to admit it, add the line `hostssl all %s all scram-sha-256` "+
+		"or a narrower one, or to keep out all who are not listed, end with `host all all all reject`", report.List(quoted), shown)
 }
 
 // isDecidedBy reports whether a rule shows that its author has thought of this user.

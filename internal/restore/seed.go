@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/howdah-pg/howdah/internal/archive"
+	"github.com/howdah-pg/howdah/internal/desired"
 	"github.com/howdah-pg/howdah/internal/job"
 	"github.com/howdah-pg/howdah/internal/report"
 )
@@ -72,6 +73,14 @@ func awaitLeader(ctx context.Context, storage *archive.Storage, j job.Job) error
 	return nil
 }
 
+// nothingFound says where a restore looked, since a wrong name is likelier than a lost backup.
+func nothingFound(source desired.Source) error {
+	if id := source.Target.Archive; id != "" {
+		return fmt.Errorf("the storage has no archive %s under %s; without target.archive, a restore chooses one", id, source.Storage.Root)
+	}
+	return fmt.Errorf("the storage holds no backup under %s; check the prefix, the namespace and the cluster", source.Storage.Root)
+}
+
 func choose(ctx context.Context, storage *archive.Storage, j job.Job) (archive.Plan, error) {
 	prefix := j.Cluster
 	if j.Source.Target.Archive != "" {
@@ -83,6 +92,9 @@ func choose(ctx context.Context, storage *archive.Storage, j job.Job) (archive.P
 	catalogs, err := storage.Catalogs(ctx, prefix)
 	if err != nil {
 		return archive.Plan{}, err
+	}
+	if len(catalogs) == 0 {
+		return archive.Plan{}, nothingFound(j.Source)
 	}
 	plan, err := archive.Choose(catalogs, j.Source.Target)
 	switch backup := plan.Backup; {

@@ -151,6 +151,44 @@ func aValueIsActedOnOnce(b *bench) {
 	}
 }
 
+func aRotationBeginsAtOnceAndOnlyOnce(b *bench) {
+	b.create(resourceOf("shop", "users: [{name: app}]"))
+	b.start()
+	b.awaitSeen()
+	// howdah rotate reads the Secret as soon as status has the request.
+	for _, step := range [][2]string{{"app/1", "app/1"}, {"app/2", "app/2"}, {"app/1", "app/2"}} {
+		b.annotate(v1.AnnotationRotate, step[0])
+		var secret corev1.Secret
+		b.must(b.get("shop.app", &secret))
+		if rotation := secret.Annotations[layout.RotationAnnotation]; !strings.Contains(rotation, step[1]) {
+			b.t.Errorf("after %s the Secret has %s", step[0], rotation)
+		}
+	}
+}
+
+func TestLostVolumesStallAndRefuseAForcedPromotion(t *testing.T) {
+	s := newScene()
+	for i := range s.reports {
+		s.reports[i] = report.Member{Format: report.Format, Name: s.reports[i].Name, Term: 4, Born: true, Reason: string(ha.ReasonVolumesLost)}
+	}
+	s.resource.Annotations = map[string]string{v1.AnnotationForcePromote: "shop-0"}
+	stalled := meta.FindStatusCondition(describe(s.resource, s.view(), &findings{}).Conditions, v1.ConditionStalled)
+	if request := takeRequests(s.resource, s.view())[0]; stalled == nil || !strings.Contains(stalled.Message, "howdah restore") || request.Refused == "" {
+		t.Errorf("the condition is %+v, and the request %+v", stalled, request)
+	}
+}
+
+func TestARestoreOfAUsedSequenceFails(t *testing.T) {
+	s := newScene()
+	for i := range s.reports {
+		s.reports[i].Born, s.reports[i].Restores = true, 2
+	}
+	s.resource.Spec.Restore = &v1.Restore{Sequence: 1}
+	if status := takeRestore(s.resource, s.view(), friday); status.Phase != v1.WorkFailed || !strings.HasSuffix(status.Message, "sequence to 3") {
+		t.Errorf("it is %+v", status)
+	}
+}
+
 func aStalledFirstPassRunsNoRequest(b *bench) {
 	resource := b.object(resourceOf("shop", "parameters: {port: 1}"))
 	resource.SetAnnotations(map[string]string{v1.AnnotationReplace: "shop-2"})

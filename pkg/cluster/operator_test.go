@@ -42,6 +42,7 @@ func TestOperator(t *testing.T) {
 		"an image that admission rewrote is no change": rewrittenImagesStay,
 		"a cluster that found backups takes a source":  aClusterThatFoundBackupsTakesAnySource,
 		"a value is acted on once":                     aValueIsActedOnOnce,
+		"a rotation begins at once, and only once":     aRotationBeginsAtOnceAndOnlyOnce,
 		"a stalled first pass runs no request":         aStalledFirstPassRunsNoRequest,
 		"a backup request runs once":                   aBackupRequestRunsOnce,
 		"a source must have made kept volumes":         aSourceMustHaveMadeKeptVolumes,

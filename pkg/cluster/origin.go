@@ -128,7 +128,8 @@ func describeBackupSource(backup *v1.BackupSource, name string) string {
 // sourceMismatch gives the choices while members withhold their data.
 func sourceMismatch(p *v1.Postgresql, v *view, origin v1.OriginStatus) cause {
 	withholds := func(m *member) bool { return m.report != nil && m.report.Reason == string(ha.ReasonSourceMismatch) }
-	if p.Spec.Source == nil || !slices.ContainsFunc(v.all(), withholds) {
+	// A member's report lags behind a spec that has just been mended.
+	if sourceFits(p, origin) || !slices.ContainsFunc(v.all(), withholds) {
 		return cause{}
 	}
 	asked := describeSource(p)
@@ -139,15 +140,36 @@ func sourceMismatch(p *v1.Postgresql, v *view, origin v1.OriginStatus) cause {
 	if origin.Source != "" {
 		found = "data that began as " + origin.Source
 	}
-	record := fmt.Sprintf("ConfigMaps %s and %s", layout.Record(p.Name), layout.Members(p.Name))
-	if p.Spec.Store.Etcd != nil {
-		record += ", and the keys under " + build.EtcdPrefix(p) + " in etcd"
-	}
+
 	return cause{"SourceMismatch", fmt.Sprintf("spec.source asks for %s, "+
 		"but the volumes that were kept hold %s, so no member serves. "+
 		"To serve that data and take writes, remove spec.source; spec.restore can then take it back in time. "+
 		"To discard it and use the source, delete this resource, its volumes and %s, and apply it again. "+
-		"To keep both, apply this resource under another name.", asked, found, record)}
+		"To keep both, apply this resource under another name, and if its source is a backup, have spec.source.backup.cluster "+
+		"name the cluster that made that.", asked, found, recordObjects(p))}
+}
+
+// recordObjects names what must be deleted for a new cluster to be made under the resource's name.
+func recordObjects(p *v1.Postgresql) string {
+	objects := fmt.Sprintf("ConfigMaps %s and %s", layout.Record(p.Name), layout.Members(p.Name))
+	if p.Spec.Store.Etcd != nil {
+		objects += ", and the keys under " + build.EtcdPrefix(p) + " in etcd"
+	}
+	return objects
+}
+
+// volumesLost gives the choices while the record stands and no member has data.
+func volumesLost(p *v1.Postgresql, v *view, restore *v1.RestoreStatus) cause {
+	if !slices.ContainsFunc(v.all(), seesNoData) || restoring(restore).reason != "" {
+		return cause{}
+	}
+	return cause{"VolumesLost", fmt.Sprintf("the record of an earlier cluster was kept, but every volume is empty, so neither initdb "+
+		"nor spec.source is used. If the volumes cannot be brought back, take the latest backup with howdah restore %s --latest. "+
+		"To begin anew or from spec.source, delete this resource and %s, and apply it again.", p.Name, recordObjects(p))}
+}
+
+func seesNoData(m *member) bool {
+	return m.report != nil && m.report.Reason == string(ha.ReasonVolumesLost)
 }
 
 // noticeOfUnusedSource tells of a source that a serving cluster was given too late.

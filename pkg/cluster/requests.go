@@ -90,6 +90,8 @@ func judgeRequest(p *v1.Postgresql, v *view, request v1.RequestStatus) v1.Reques
 		request.Refused = "there is no such member"
 	case m != nil && m == leader:
 		request.Refused = m.name + " is the leader"
+	case m != nil && seesNoData(m):
+		request.Refused = "no member has any data"
 	case leader == nil && request.Annotation != v1.AnnotationForcePromote:
 		request.Refused = "there is no leader, so this member's data may be needed"
 	case request.Annotation == v1.AnnotationReplace && p.Spec.Storage.HostPath != nil && !m.arbiter:
@@ -129,10 +131,11 @@ func pendingChange(p *v1.Postgresql, v *view) (change ha.Request, pending bool) 
 	return change, pending
 }
 
-// rotationAsked reports whether a person wants a user's password replaced.
-func rotationAsked(p *v1.Postgresql, user string) bool {
+// rotationAsked reports whether a person wants a user's password replaced. It need not wait
+// for status, since the user's Secret remembers the request along with the new password.
+func rotationAsked(p *v1.Postgresql, v *view, user string) bool {
 	accepted := func(r v1.RequestStatus) bool { return r.Annotation == v1.AnnotationRotate && r.Refused == "" }
-	return slices.ContainsFunc(standingRequests(p), accepted) && compile.RotationAsked(p, user)
+	return compile.RotationAsked(p, user) && slices.ContainsFunc(takeRequests(p, v), accepted)
 }
 
 // restartAsked reports whether a person wants a member's postmaster restarted.

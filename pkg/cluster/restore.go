@@ -36,7 +36,7 @@ func takeRestore(p *v1.Postgresql, v *view, now time.Time) *v1.RestoreStatus {
 	case r == nil || r.Restore.Order != strconv.FormatInt(status.Sequence, 10):
 		status.Message = "waiting for " + status.Member
 	case r.Restore.Failure != "":
-		status.Phase, status.Message = v1.WorkFailed, shorten("the data is as it was; raise spec.restore.sequence to try again: "+r.Restore.Failure, 2000)
+		status.Phase, status.Message = v1.WorkFailed, shorten("the data is as it was; to try again, raise spec.restore.sequence or repeat howdah restore: "+r.Restore.Failure, 2000)
 	default:
 		status.Message = fmt.Sprintf("%s (%d%%)", r.Restore.Step, r.Restore.Percent)
 	}
@@ -58,7 +58,9 @@ func judgeRestore(p *v1.Postgresql, v *view, status *v1.RestoreStatus) *v1.Resto
 	case m == nil || m.report.Follows:
 		status.Phase, status.Message = v1.WorkFailed, "no member is running that could lead; raise spec.restore.sequence to try again"
 	case v.newest.Restores >= uint64(status.Sequence):
-		status.Message = fmt.Sprintf("the data has been through restore %d already", v.newest.Restores)
+		status.Phase = v1.WorkFailed
+		status.Message = fmt.Sprintf("the data has been through restore %d already; raise spec.restore.sequence to %d",
+			v.newest.Restores, v.newest.Restores+1)
 	default:
 		status.Phase, status.Member, status.PreviousArchive = v1.WorkRunning, m.name, presentArchive(p, v)
 	}

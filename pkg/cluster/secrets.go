@@ -92,7 +92,7 @@ func (p *pass) credentialsOf(ctx context.Context, user v1.User, s *slot, now tim
 			c.Supply(password, now)
 		}
 	} else {
-		if source == nil && rotationAsked(p.Postgresql, user.Name) {
+		if source == nil && rotationAsked(p.Postgresql, &p.view, user.Name) {
 			request = p.Annotations[v1.AnnotationRotate]
 		}
 		if c.Password == "" {

@@ -38,7 +38,8 @@ func describe(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 	}
 	describeMembers(&status, p, v, f)
 	unready, incomplete := whyNotReady(p, v, f, &status), whyIncomplete(p, v, &status)
-	stalled := cmp.Or(sourceMismatch(p, v, f.origin), f.obstacle, awaitsSource(&status), needsAPerson(v, &status))
+	stalled := cmp.Or(
+		sourceMismatch(p, v, f.origin), f.obstacle, volumesLost(p, v, f.restore), awaitsSource(&status), needsAPerson(v, &status))
 	status.Objects = describeObjects(v, f, incomplete)
 
 	var busy cause

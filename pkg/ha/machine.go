@@ -124,6 +124,7 @@ func (m *Machine) decide() {
 		m.follow()
 	}
 	m.tendRecord()
+	m.explainLostVolumes()
 	if m.pg.LowDisk {
 		m.explain(ReasonLowDisk)
 	}

@@ -12,6 +12,7 @@ const (
 	ReasonForeignData        ReasonCode = "ForeignData"
 	ReasonForeignRecord      ReasonCode = "ForeignRecord"
 	ReasonSourceMismatch     ReasonCode = "SourceMismatch"
+	ReasonVolumesLost        ReasonCode = "VolumesLost"
 	ReasonStoreLost          ReasonCode = "StoreLost"
 	ReasonWaitingForStore    ReasonCode = "WaitingForStore"
 	ReasonElecting           ReasonCode = "Electing"
@@ -43,6 +44,7 @@ var sentences = map[ReasonCode]string{
 	ReasonForeignData:        "the data directory is unreadable or not this cluster's, and is left alone; move it away to have it cloned",
 	ReasonForeignRecord:      "the store holds the record of another cluster of this name; delete that record, or this member's volume",
 	ReasonSourceMismatch:     "the volume was kept from an earlier resource, and spec.source is not known to have made it",
+	ReasonVolumesLost:        "the store has the record of a cluster, but every member's volume is empty; bring a volume back, or restore a backup",
 	ReasonStoreLost:          "the store lost the record, which is rebuilt once every member is heard",
 	ReasonWaitingForStore:    "waiting for the store to take a write",
 	ReasonElecting:           "an election is under way",

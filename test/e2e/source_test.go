@@ -75,5 +75,10 @@ func TestSourceIsNeverIgnored(t *testing.T) {
 	s.apply(made)
 	s.awaitRunning()
 	s.awaitSQL(s.secret("app", "uri"), allRows, rows)
-	s.write(addRows)
+
+	// The record alone also keeps a source from being used, and status says so.
+	s.deleteResource()
+	s.kubectl("delete", "pvc", "--all")
+	s.apply(made)
+	s.awaitCondition(v1.ConditionStalled, "VolumesLost")
 }

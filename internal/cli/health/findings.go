@@ -78,12 +78,29 @@ func (s *Status) examine(v *View) []Finding {
 	if v.Resource != nil {
 		s.examineResource(v, &f)
 	}
+	f.putObstacleForInitializing()
 	order := []Severity{Critical, Warning, Notice}
 	slices.SortStableFunc(f, func(a, b Finding) int { return slices.Index(order, a.Severity) - slices.Index(order, b.Severity) })
 	for i := range f {
 		f[i].Cause, f[i].Next = advise(v, s, f[i])
 	}
 	return f
+}
+
+// putObstacleForInitializing keeps the advice to wait from standing above the reason why a
+// new cluster cannot be made.
+func (f *findings) putObstacleForInitializing() {
+	obstacles := []string{"SourceFailed", string(report.BackupsFound), string(report.StorageUnreadable)}
+	at := slices.IndexFunc(*f, func(finding Finding) bool { return slices.Contains(obstacles, finding.Reason) })
+	if at < 0 {
+		return
+	}
+	(*f)[at].Severity = Critical
+	f.remove(string(ha.ReasonInitializing))
+}
+
+func (f *findings) remove(reason string) {
+	*f = slices.DeleteFunc(*f, func(finding Finding) bool { return finding.Reason == reason })
 }
 
 func (s *Status) examineMembers(v *View, f *findings) {
@@ -188,6 +205,12 @@ func (s *Status) examineResource(v *View, f *findings) {
 		f.add(Warning, "OperatorBehind", behind)
 	}
 	for _, c := range p.Status.Conditions {
+		// The members give these reasons, and only the operator can give the choices.
+		hasChoices := c.Reason == string(ha.ReasonSourceMismatch) || c.Reason == string(ha.ReasonVolumesLost)
+		if c.Type == v1.ConditionStalled && hasChoices {
+			f.remove(c.Reason)
+			*f = slices.Insert(*f, 0, Finding{Severity: Critical, Reason: c.Reason, Message: c.Message})
+		}
 		severity, holds := Warning, c.Status == metav1.ConditionTrue
 		ofMembers := c.Type == v1.ConditionReady || c.Type == v1.ConditionReplicasReady || c.Type == v1.ConditionReconciling
 		switch {
