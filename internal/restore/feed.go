@@ -110,7 +110,18 @@ func (f *feed) fetch(ctx context.Context, start ha.LSN, buffer *[]byte, to strin
 
 // starved reports whether a standby has replayed every whole record that it has.
 // It fails if the rest of what was laid cannot be replayed.
-func (f *feed) starved(replayed ha.LSN) (bool, error) {
+//
+// The answer holds only if replay has stood still meanwhile. Had it gone on, a restartpoint
+// could have removed the segments that were being read, which would look like damage.
+func (f *feed) starved(replayed ha.LSN, standsStill func() bool) (bool, error) {
+	starved, err := f.endsAt(replayed)
+	if (starved || err != nil) && !standsStill() {
+		return false, nil
+	}
+	return starved, err
+}
+
+func (f *feed) endsAt(replayed ha.LSN) (bool, error) {
 	dir, err := wal.Open(f.dataDir)
 	if err != nil {
 		return false, err

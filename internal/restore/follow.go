@@ -64,9 +64,13 @@ func Follow(ctx context.Context, j job.Job, meter *job.Meter) error {
 	f := &feed{dataDir: j.Site.DataDir, systemID: dir.Control.SystemID, size: dir.SegmentSize(), last: !j.Source.Standby, ended: true}
 	// What was laid before may not have reached the disk.
 	f.next = dir.Control.Redo - dir.Control.Redo%f.size
+	position := func() (replayed ha.LSN, err error) {
+		err = conn.QueryRow(ctx, `SELECT (pg_last_wal_replay_lsn() - '0/0')::int8`).Scan(&replayed)
+		return replayed, err
+	}
 	for last, told := ha.LSN(0), ""; ; {
-		var replayed ha.LSN
-		if err := conn.QueryRow(ctx, `SELECT (pg_last_wal_replay_lsn() - '0/0')::int8`).Scan(&replayed); err != nil {
+		replayed, err := position()
+		if err != nil {
 			return err
 		}
 		if f.ended {
@@ -76,7 +80,11 @@ func Follow(ctx context.Context, j job.Job, meter *job.Meter) error {
 		}
 		hungry := f.next < replayed+window
 		if !hungry && replayed == last {
-			if hungry, err = f.starved(replayed); err != nil {
+			standsStill := func() bool {
+				now, err := position()
+				return err == nil && now == replayed
+			}
+			if hungry, err = f.starved(replayed, standsStill); err != nil {
 				return err
 			}
 		}

@@ -95,7 +95,10 @@ func (r *replayer) run(ctx context.Context) (ha.LSN, error) {
 		case 0:
 			stuck, err = r.stuck()
 		case last:
-			starved, err = r.feed.starved(replayed)
+			starved, err = r.feed.starved(replayed, func() bool {
+				now, _, err := r.look(ctx)
+				return err == nil && now == replayed
+			})
 		}
 		if err = errors.Join(err, checkRoom(r.DataDir, 0), checkRoom(filepath.Join(r.DataDir, "pg_wal"), 0)); err != nil {
 			return 0, err
