@@ -154,7 +154,7 @@ func (m *Machine) awaitsLastLeader(reported []ballot) bool {
 // allAccountedFor reports whether every member is heard, and has either told where
 // its WAL ends or has lost its data. A commit that none of them has is gone already.
 func (m *Machine) allAccountedFor(reported []ballot) bool {
-	for _, name := range slices.Concat(m.record.Members, m.spec.Members) {
+	for _, name := range m.mayHoldCommits() {
 		at := slices.IndexFunc(reported, func(b ballot) bool { return b.Member.Name == name })
 		if at < 0 || !reported[at].live {
 			return false

@@ -71,6 +71,7 @@ func TestSeedsThatFoundBugs(t *testing.T) {
 		887401: "a forced election on a restored record took a timeline that was in use",
 		142132: "the judge held a leader to a volume that was replaced out of its sight",
 		185483: "a forced election on a restored record passed for a safe one",
+		93025:  "a restore did not wait for a voter that had left the spec with the last commits",
 		81089:  "a restore that could not go on superseded the forced election that would have let it",
 	} {
 		if violation := run(seed, "", false, true).Violation; violation != "" {
