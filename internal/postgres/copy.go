@@ -208,7 +208,27 @@ func (s *Server) rewind(ctx context.Context, task ha.Task) error {
 	if _, err := s.supervisor.Run(ctx, "pg_rewind", "--target-pgdata="+s.DataDir, "--source-server="+conninfo, "--no-ensure-shutdown", "--no-sync"); err != nil {
 		return err
 	}
-	return errors.Join(putBack(), syncTree(s.DataDir))
+	if err := s.makeSourceWrite(ctx, task); err != nil {
+		// This is not worth a clone. A leader that is too busy for it writes WAL by itself.
+		s.Log.WithError(err).Warn("Could not make the leader write WAL, so the rewound data may wait for its next write")
+	}
+	if err := putBack(); err != nil {
+		return err
+	}
+	return syncTree(s.DataDir)
+}
+
+// makeSourceWrite has the leader write one WAL record. A rewound copy is consistent once it
+// has replayed up to where the leader would have written next. At the start of a page, that
+// is past the end of the last record, and an idle leader stands there after archive_timeout.
+func (s *Server) makeSourceWrite(ctx context.Context, task ha.Task) error {
+	conn, err := connectToPeer(ctx, s.conninfo(s.desired(), s.address(task.From), copyCredential))
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	// A transaction that has an id and no changes writes a commit record, and waits for no standby.
+	return execute(ctx, conn, "SELECT pg_current_xact_id()")
 }
 
 // recoverAlone brings the data to a clean stop, as pg_rewind needs it, without

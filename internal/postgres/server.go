@@ -141,6 +141,8 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 		err = s.follow(ctx, task)
 	case ha.TaskFence:
 		outcome.History, err = s.fence(ctx, task.Grace)
+	case ha.TaskMeasure:
+		outcome.History, err = wal.Reach(s.DataDir)
 	case ha.TaskPromote:
 		err = s.promote(ctx, task)
 	case ha.TaskResume:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -17,11 +18,32 @@ const keptForks = 16
 var ErrDamaged = errors.New("the WAL does not hold the last checkpoint")
 
 // History finds the end of the last complete record, and makes sure that all up
-// to there is on disk. Nothing may be writing WAL. If replayed is not zero, it
-// is the end of a record that the server has replayed, and saves reading the
-// WAL before it.
+// to there is on disk. WAL that is written meanwhile may be missed. If replayed is
+// not zero, it is the end of a record that the server has replayed, and saves
+// reading the WAL before it.
 func (d *Directory) History(replayed ha.LSN) (ha.History, error) {
-	checkpoint := d.Control.Checkpoint
+	history, readErr := d.historyFrom(d.Control.Checkpoint, replayed)
+
+	// A standby goes on replaying. One of its restartpoints may have removed the segments
+	// ahead of the reader, which looks like the end. It enters the control file before that.
+	dataDir := filepath.Dir(d.path)
+	control, err := ReadControl(dataDir)
+	if err != nil {
+		return ha.History{}, err
+	}
+	moved := control.Checkpoint != d.Control.Checkpoint
+	overtaken := moved && history.End.LSN <= control.Checkpoint.LSN
+	if !overtaken {
+		return history, readErr
+	}
+	present, err := Open(dataDir)
+	if err != nil {
+		return ha.History{}, err
+	}
+	return present.History(0)
+}
+
+func (d *Directory) historyFrom(checkpoint ha.Position, replayed ha.LSN) (ha.History, error) {
 	candidates := []ha.Timeline{checkpoint.Timeline}
 	for _, timeline := range d.histories {
 		if timeline > checkpoint.Timeline {

@@ -50,10 +50,44 @@ func (m *Machine) recover(attached bool) {
 	switch {
 	case m.pg.Role == RoleStandby:
 		m.setData(DataReady)
-	case m.work.failures >= strainedAfter,
+	case m.work.failures >= strainedAfter, t.reach.stranded,
 		attached && !t.copied && m.due(max(t.since, m.work.roleSince).Add(6*m.record.LeaseDuration)):
 		m.giveUpData(false)
 	case !attached && m.mayStart():
 		m.attach()
+	case attached:
+		m.measureIfInDoubt()
+	}
+}
+
+// reach is how far a copy can replay with the WAL that it holds.
+//
+// pg_rewind succeeds even if its source no longer has the WAL since the fork, and a leader
+// may drop WAL while a long rewind runs. PostgreSQL then asks for that WAL for ever. It
+// takes no connections meanwhile, so only its disk tells this from a long replay.
+type reach struct {
+	end LSN
+	// stranded says that the leader no longer has the WAL that comes next.
+	stranded bool
+}
+
+// reachOf judges a copy by the oldest WAL that the leader had before the copy was read.
+// The other order could mistake a copy that has streamed on meanwhile.
+func reachOf(held History, r *Record, oldest LSN) reach {
+	end := held.End
+	if !r.admits(end) {
+		// A rewind leaves the records past the fork in the old timeline's segment.
+		end = held.Common(r.Lineage)
+	}
+	return reach{end: end.LSN, stranded: end.LSN < oldest}
+}
+
+// measureIfInDoubt looks at a copy that is slow to open, and looks again whenever the
+// leader has dropped WAL that the copy is not known to hold.
+func (m *Machine) measureIfInDoubt() {
+	leader := m.healthyLeader()
+	inDoubt := leader != nil && m.term.reach.end < leader.OldestWAL
+	if inDoubt && m.due(m.work.roleSince.Add(m.patience())) {
+		m.run(Task{Kind: TaskMeasure, Start: leader.OldestWAL})
 	}
 }

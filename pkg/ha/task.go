@@ -23,6 +23,9 @@ const (
 	// TaskFence ends once every process of a primary or the WAL receiver of a
 	// standby is gone and cannot come back. It then reads the History on disk.
 	TaskFence TaskKind = "fence"
+	// TaskMeasure reads how far a copy that is not yet consistent can replay from
+	// the WAL on its disk. It changes nothing.
+	TaskMeasure TaskKind = "measure"
 	// TaskPromote turns a fenced standby into a primary on Timeline, with Quorum
 	// in force from the first commit.
 	TaskPromote TaskKind = "promote"
@@ -57,7 +60,8 @@ type Task struct {
 	Confirmation Confirmation
 	// Grace is how long a fence lets a primary try to shut down cleanly.
 	Grace time.Duration
-	// Start is the first WAL that an arbiter needs.
+	// Start is the first WAL that an arbiter needs. For TaskMeasure, it is the first
+	// that the leader still had when the task began.
 	Start LSN
 }
 

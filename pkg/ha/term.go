@@ -43,6 +43,7 @@ type termState struct {
 	suspects                   bool
 	streamedAt                 Instant
 	copied                     bool
+	reach                      reach
 
 	// As an arbiter.
 	reached, trimmed LSN

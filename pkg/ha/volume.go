@@ -78,9 +78,10 @@ func (m *Machine) renew(data Data) {
 	m.setData(data)
 }
 
-// setData also voids the last fence, which was about other data.
+// setData also voids the last fence and measurement, which were about other data.
 func (m *Machine) setData(data Data) {
 	m.volume.Data, m.term.report, m.term.detached = data, nil, false
+	m.term.reach = reach{}
 }
 
 func (m *Machine) newID() string { return NewID(m.random()) }

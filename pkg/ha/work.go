@@ -77,6 +77,10 @@ func (m *Machine) TaskDone(now Instant, outcome Outcome, pg Postgres) {
 		if done || outcome.Result == ResultDamaged {
 			t.report, t.detached, t.fencedAt = &outcome.History, true, now
 		}
+	case TaskMeasure:
+		if done {
+			t.reach = reachOf(outcome.History, m.record, task.Start)
+		}
 	case TaskPromote, TaskResume:
 		t.servingSince, t.enforced, t.inForce, t.marker = now, done, task.Quorum, 0
 		if done && task.Kind == TaskPromote {

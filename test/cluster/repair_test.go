@@ -73,6 +73,49 @@ func TestAStandbyIsClonedAgainWhenWALIsGone(t *testing.T) {
 	})
 }
 
+// pg_rewind succeeds even if its source no longer has the WAL since the fork, and the
+// server that it leaves then waits for that WAL for ever.
+func TestAFormerLeaderIsClonedWhenTheWALSinceTheForkIsGone(t *testing.T) {
+	settings := fmt.Sprintf(smallWAL, "max_slot_wal_keep_size: 32MB")
+	each(t, lab.Options{Members: 2, Settings: settings}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
+		next := diverge(c, leader)
+		burnSegments(next, 6)
+		leader.Restore()
+		c.AwaitWhole()
+		leader.AwaitSQL("SELECT count(*) FROM t", "1000")
+	})
+}
+
+// A rewound copy is consistent at the place where its source would write next. After a
+// switch of segments, that is past the end of the last record.
+func TestAFormerLeaderRejoinsALeaderThatIsIdleAtTheStartOfASegment(t *testing.T) {
+	settings := "postgresql: {parameters: {autovacuum: 'off'}}"
+	each(t, lab.Options{Members: 2, Settings: settings}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
+		next := diverge(c, leader)
+		// An idle server comes to this by itself, through archive_timeout, after a minute.
+		next.Signal("background writer", syscall.SIGSTOP)
+		next.SQL("VACUUM")
+		next.SQL("CHECKPOINT; SELECT pg_switch_wal()")
+		leader.Restore()
+		c.AwaitWhole()
+		leader.AwaitSQL("SELECT count(*) FROM t", "1000")
+	})
+}
+
+// diverge kills the leader of two members after it has emptied the table t, unknown to
+// its standby. It returns once the standby leads.
+func diverge(c *lab.Cluster, leader *lab.Member) (next *lab.Member) {
+	next = c.Others(leader)[0]
+	leader.SQL("CREATE TABLE t AS SELECT generate_series(1, 1000)")
+	next.Deafen(leader.IP)
+	leader.Deafen(next.IP)
+	leader.CutFromStore()
+	leader.SQL("SET synchronous_commit = local; DELETE FROM t")
+	leader.KillAll()
+	next.Heal()
+	return c.AwaitWhole(next)
+}
+
 func TestAnInterruptedRewindOrCloneEndsInAFreshClone(t *testing.T) {
 	each(t, lab.Options{Members: 2}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
 		next := c.Others(leader)[0]

@@ -100,24 +100,22 @@ func (n *node) probedBy(member ha.Member) {
 // serving checks that a primary which answers readers was deposed no more than a lease ago.
 func (j *judge) serving(n *node) {
 	pg := &n.pg
-	if r := &n.store.record; r.Term == pg.term {
-		pg.longestLease = max(pg.longestLease, r.LeaseDuration)
-	}
 	if pg.term >= j.newest || j.forced > pg.term {
 		return
 	}
 	if pg.deposedAt == 0 {
 		pg.deposedAt = n.now
 	}
+	lease := j.longestLease[pg.term]
 	thawedAt := max(pg.frozenUntil, n.pausedUntil)
-	limit := max(pg.deposedAt.Add(pg.longestLease), thawedAt.Add(ha.GuardGrace))
+	limit := max(pg.deposedAt.Add(lease), thawedAt.Add(ha.GuardGrace))
 	if n.oldSupervisors {
 		// Only an agent stops it, and one that has just started or woken waits for a lease.
 		if n.agent == nil {
 			return
 		}
 		steadySince := max(n.agent.startedAt, n.agent.frozenUntil)
-		limit = max(pg.deposedAt, steadySince).Add(pg.longestLease + slowestLatency)
+		limit = max(pg.deposedAt, steadySince).Add(lease + slowestLatency)
 	}
 	if n.now > limit.Add(ha.GuardTick) {
 		since := n.now.Sub(pg.deposedAt)

@@ -22,6 +22,8 @@ type judge struct {
 	// in which a person overrode the protocol.
 	lossy  []ha.Term
 	forced ha.Term
+	// longestLease is the longest that each term has had.
+	longestLease map[ha.Term]time.Duration
 	// destroyed is set once a volume has been replaced.
 	destroyed, rescued bool
 	satisfied          bool
@@ -29,6 +31,7 @@ type judge struct {
 }
 
 func (j *judge) written(w *world, old, next *ha.Record) {
+	j.longestLease[next.Term] = max(j.longestLease[next.Term], next.LeaseDuration)
 	if !old.Electing() || next.Electing() || next.Restored {
 		return
 	}

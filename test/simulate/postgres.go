@@ -41,8 +41,6 @@ type postgres struct {
 	acknowledged ha.LSN
 	// deposedAt is when it first served after a later primary had opened.
 	deposedAt ha.Instant
-	// longestLease is the longest that its term has had.
-	longestLease time.Duration
 }
 
 func (n *node) frozen() bool { return n.now < n.pg.frozenUntil }

@@ -23,7 +23,7 @@ func (a *agent) do(task ha.Task) {
 	j.then(j.diskLatency(5*time.Millisecond), map[ha.TaskKind]func(){
 		ha.TaskInit: j.initialize, ha.TaskClone: j.copy, ha.TaskRewind: j.copy, ha.TaskFollow: j.follow, ha.TaskFence: j.fence,
 		ha.TaskPromote: j.promote, ha.TaskResume: j.resume, ha.TaskEnforce: j.enforce, ha.TaskCheckpoint: j.succeed, ha.TaskStop: j.stop, ha.TaskRestore: j.restoreData,
-		ha.TaskTrim: j.trim,
+		ha.TaskTrim: j.trim, ha.TaskMeasure: j.measure,
 	}[task.Kind])
 }
 
@@ -117,6 +117,8 @@ func (j *job) fence() {
 	j.then(j.latency(10*time.Millisecond), func() { j.end(ha.Outcome{History: j.pg.wal}) })
 }
 
+func (j *job) measure() { j.end(ha.Outcome{History: j.pg.wal}) }
+
 // shutDown writes a last record, and sends it to the standbys that can take it.
 func (j *job) shutDown() {
 	switch {
@@ -169,7 +171,6 @@ func (j *job) open(prepare func()) {
 		prepare()
 		pg := &j.pg
 		pg.role, pg.term, pg.quorums, pg.acknowledged = ha.RolePrimary, j.Term, []ha.Quorum{j.Quorum}, pg.wal.End.LSN
-		pg.longestLease = j.Confirmation.Lease
 		j.judge.opened(j.node)
 	})
 	var check func()

@@ -90,6 +90,7 @@ func run(seed uint64, flaw Flaw, tell, oldSupervisors bool) Result {
 		w.story = &strings.Builder{}
 	}
 	w.store.world = w
+	w.judge.longestLease = map[ha.Term]time.Duration{}
 	w.spec = ha.Spec{FailureTimeout: failureTimeout, LeaseDuration: leaseDuration}
 	if seed >= FirstScripted {
 		w.follow(scripts[seed%uint64(len(scripts))])
