@@ -29,44 +29,41 @@ func fromServer(ctx context.Context, j job.Job, meter *job.Meter) error {
 	if err := errors.Join(s.write("password", source.Login.Passfile()), s.write("ca", source.CA)); err != nil {
 		return err
 	}
-	if err := s.checkLogin(ctx, j.Source); err != nil {
+	major, err := s.logIn(ctx, j.Source)
+	if err != nil {
 		return err
 	}
 	conninfo := source.Conninfo(s.file("password"), s.file("ca"), j.Site.Version)
 	if j.Source.Import {
 		return s.importFrom(ctx, conninfo, j, meter)
 	}
+	if major != j.Site.Version {
+		return fmt.Errorf("the source is PostgreSQL %d; use that as spec.version, or spec.source.import", major)
+	}
 	return s.clone(ctx, conninfo, j, meter)
 }
 
-// checkLogin logs in by pgx first, which can hold a password back whatever the image's libpq can.
-func (s *scratch) checkLogin(ctx context.Context, source desired.Source) error {
+// logIn gives the source's major version. It comes before any of PostgreSQL's programs
+// logs in, because pgx can hold a password back whatever the image's libpq can.
+func (s *scratch) logIn(ctx context.Context, source desired.Source) (major int, err error) {
 	conninfo := source.Server.Conninfo(s.file("password"), s.file("ca"), desired.RequireAuthSince)
 	if !source.Import {
 		conninfo["replication"] = "true"
 	}
 	conn, err := pgconn.Connect(ctx, pgtext.Conninfo(conninfo))
 	if err == nil {
-		return conn.Close(ctx)
+		return pgtext.Major(conn.ParameterStatus("server_version")), conn.Close(ctx)
 	}
 	// pgx has no type for this error.
 	if strings.Contains(err.Error(), "server requested password authentication") {
-		return errors.New("the source asks for the password in clear, and was not sent it because it is not verified; " +
+		return 0, errors.New("the source asks for the password in clear, and was not sent it because it is not verified; " +
 			"set spec.source.server.ca and an sslMode other than disable, or have the source use scram-sha-256")
 	}
-	return err
+	return 0, err
 }
 
 // clone copies a running server's files.
 func (s *scratch) clone(ctx context.Context, conninfo map[string]string, j job.Job, meter *job.Meter) error {
-	conn, err := pgconn.Connect(ctx, pgtext.Conninfo(conninfo)+" replication=true")
-	if err != nil {
-		return err
-	}
-	conn.Close(ctx)
-	if major := pgtext.Major(conn.ParameterStatus("server_version")); major != j.Site.Version {
-		return fmt.Errorf("the source is PostgreSQL %d; use that as spec.version, or spec.source.import", major)
-	}
 	meter.Begin("copying %s", j.Source.Server.Host)
 	args := []string{"--pgdata=" + s.DataDir, "--dbname=" + pgtext.Conninfo(conninfo), "--no-password", "--wal-method=stream", "--checkpoint=fast", "--no-manifest", "--no-sync"}
 	if s.WALDir != "" {
