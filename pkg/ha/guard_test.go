@@ -111,3 +111,37 @@ func TestAConfirmationAfterALongSilenceGoesToTheGuardAtOnce(t *testing.T) {
 		t.Errorf("the guard is told %+v, and not that the term stood at %d", got, now)
 	}
 }
+
+func TestARecordThatTheLeaderPutBackDoesNotConfirmItsTerm(t *testing.T) {
+	m := leader(t, Spec{
+		Mode: ModeStrict, Acks: 1, Members: []string{"a", "b", "c"},
+		FailureTimeout: 2 * time.Second, LeaseDuration: guardLease,
+	})
+	// Neither voter is heard again, and after a while the store is emptied.
+	stored, lostAt := *m.record, start.Add(guardLease/2)
+	for now := start; now.Sub(start) < time.Minute; now = now.Add(100 * time.Millisecond) {
+		if now == lostAt {
+			stored = Record{}
+		}
+		m.Observe(now, Postgres{SystemID: "7", Role: RolePrimary, Answered: now})
+		plan := m.Step(now)
+		if plan.Kill {
+			if !stored.Restored {
+				t.Error("the record was never put back")
+			}
+			return
+		}
+		if plan.Confirm != nil && plan.Confirm.At > lostAt {
+			t.Fatalf("the guard is told that the term stood %s after the store was lost", plan.Confirm.At.Sub(lostAt))
+		}
+		m.ConfirmDone(true)
+		if plan.Swap != nil {
+			stored = *plan.Swap
+			m.SwapDone(now, SwapApplied)
+		}
+		if plan.Read {
+			m.ReadDone(now, new(stored))
+		}
+	}
+	t.Error("the primary was never stopped")
+}

@@ -25,6 +25,20 @@ func (m *Machine) LeaseDone(now Instant, ok bool) {
 // that could end without waiting a whole lease from then.
 func (m *Machine) confirm(at Instant) { m.term.confirmedAt = max(m.term.confirmedAt, at) }
 
+// confirmByStore takes the store's answer to a request that was sent at the given time.
+//
+// A restored record is only some member's copy, and the lost store may have held an election
+// that the voters finished by themselves. Any other election would have needed this member's
+// word or the end of its lease, so a leader that has no voters, or is in async mode, goes on.
+func (m *Machine) confirmByStore(sentAt Instant) {
+	r := m.record
+	votersCanElect := len(r.Quorum.Voters) > 0 && !r.leased()
+	if r.Restored && votersCanElect {
+		return
+	}
+	m.confirm(sentAt)
+}
+
 // keepLease renews the leader's confirmation, and the deadline that rests on it.
 func (m *Machine) keepLease() {
 	r, l := m.record, &m.lease

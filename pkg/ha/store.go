@@ -53,7 +53,7 @@ func (m *Machine) ReadDone(now Instant, record *Record) {
 		!m.record.born(),
 		!same && record.born() && m.volume.Data == DataEmpty:
 		m.learn(now, record)
-		m.confirm(s.sentAt)
+		m.confirmByStore(s.sentAt)
 	case !same && record.born():
 		s.foreign = true
 	case s.knew == m.record.edition():
@@ -77,7 +77,7 @@ func (m *Machine) SwapDone(now Instant, result SwapResult) {
 	s.holds, s.settled, s.behind = s.writing.edition(), true, false
 	if !m.record.born() || s.writing.Cluster == m.record.Cluster && s.holds.after(m.record.edition()) {
 		m.learn(now, &s.writing)
-		m.confirm(s.sentAt)
+		m.confirmByStore(s.sentAt)
 	}
 }
 
