@@ -11,7 +11,7 @@ import (
 type storage struct {
 	// archived are the histories that members have sent.
 	archived []ha.History
-	// gone is a commit that was on no volume any more before the restore could archive it.
+	// gone is a commit that was on no usable volume any more before the restore could archive it.
 	gone ha.Position
 	// restores is the last restore whose primary the judge has seen open.
 	restores uint64
@@ -23,7 +23,12 @@ func (w *world) tendRestore(restorer *node, to *storage) {
 	if restorer.restore <= w.store.record.Restores {
 		return
 	}
-	holdsCommit := func(n *node) bool { return !n.arbiter() && !n.pg.spoiled && n.pg.wal.Contains(w.judge.promised) }
+	holdsCommit := func(n *node) bool {
+		// A volume that is being rewound or cloned is no copy. That excuses a loss only if
+		// the world has destroyed a volume, or members could excuse themselves by their marks.
+		inRepair := w.judge.destroyed && n.volume.Data != ha.DataReady
+		return !n.arbiter() && !n.pg.spoiled && !inRepair && n.pg.wal.Contains(w.judge.promised)
+	}
 	if restorer.volume.Restore == 0 && !slices.ContainsFunc(w.nodes, holdsCommit) {
 		to.gone = w.judge.promised
 	}
