@@ -151,7 +151,7 @@ func (s *Server) View() View {
 		v.Answered, v.End, v.Replayed, v.Version = a.at, ha.Position{Timeline: seen.timeline, LSN: a.end}, a.replayed, a.version
 		v.ReplayedAt, v.ReplayPaused = a.replayedAt.Time, a.replayPaused
 	}
-	v.StartedAt, v.Revision, v.PendingRestart = time.Unix(0, seen.process.StartedAt), s.settings.applied, s.settings.pendingRestart
+	v.StartedAt, v.Revision, v.PendingRestart = time.Unix(0, seen.process.StartedAt), s.appliedRevision(), s.settings.pendingRestart
 	return v
 }
 

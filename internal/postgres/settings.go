@@ -47,8 +47,20 @@ type settingsState struct {
 	stopping     bool
 	failedStarts int
 	// applied is the revision that the running server has been given.
-	applied        string
-	pendingRestart []string
+	applied string
+	// appliedAsPrimary is the role in which that was done. A standby keeps limits as high as
+	// its primary's, so the same revision may need a restart once the server is promoted.
+	appliedAsPrimary bool
+	pendingRestart   []string
+}
+
+// appliedRevision is empty until the server has been given its settings in its present
+// role. The caller holds s.mutex.
+func (s *Server) appliedRevision() string {
+	if s.settings.appliedAsPrimary != s.posture.Primary {
+		return ""
+	}
+	return s.settings.applied
 }
 
 func (s *Server) settingsPath() string { return filepath.Join(s.StateDir, "proven.json") }
@@ -122,7 +134,7 @@ func (st *settingsState) startFailed() {
 // applySettings gives a running server what is wanted, and learns what it makes of that.
 func (s *Server) applySettings(ctx context.Context, conn *pgx.Conn) error {
 	s.mutex.Lock()
-	revision, applied := s.revision, s.settings.applied
+	revision, applied, asPrimary := s.revision, s.appliedRevision(), s.posture.Primary
 	s.mutex.Unlock()
 	if err := s.judgeSettings(ctx); err != nil {
 		return err
@@ -157,6 +169,7 @@ func (s *Server) applySettings(ctx context.Context, conn *pgx.Conn) error {
 		}
 		proven = provenSettings{settingsFormat, st.inUse, st.started}
 		st.applied, st.pendingRestart, st.proven = revision, pending, proven
+		st.appliedAsPrimary = asPrimary
 	})
 	data, err := json.Marshal(proven)
 	if err == nil {

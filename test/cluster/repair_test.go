@@ -260,6 +260,18 @@ func TestSettingsApplyByReloadAndBadOnesTakeNobodyDown(t *testing.T) {
 		standby.Start()
 		c.AwaitWhole()
 		standby.AwaitSQL("SHOW max_connections", "100")
+
+		// Once it leads, it does not claim to have its settings before it has named that restart.
+		standby.AwaitReport("its settings", func(r report.Member) bool { return r.Revision != "" })
+		switchOver(leader, standby)
+		var first report.Member
+		standby.AwaitReport("its settings as the primary", func(r report.Member) bool {
+			first = r
+			return r.Role == report.Primary && r.Revision != ""
+		})
+		if !slices.Equal(first.PendingRestart, []string{"max_connections"}) {
+			t.Errorf("the new leader needs a restart for %v", first.PendingRestart)
+		}
 	})
 }
 
