@@ -18,8 +18,25 @@ func (m *Machine) mayOverwrite() bool {
 	return false
 }
 
+// mayBeAheadOfRecord reports whether this member's WAL may come from a term that it has not
+// heard of. A standby that was cut off can stream from a member that has been elected again,
+// while it hears only of the term between. A standby that a person has promoted is also on a
+// later timeline, and only the store can tell the two apart.
+func (m *Machine) mayBeAheadOfRecord() bool {
+	t := &m.term
+	laterTimeline := t.report != nil && t.report.End.Timeline > m.record.Timeline
+	return laterTimeline && t.confirmedAt < t.fencedAt
+}
+
 // giveUpData marks data that cannot follow the leader, so that it is repaired.
 func (m *Machine) giveUpData(rewindable bool) {
+	if m.mayBeAheadOfRecord() {
+		m.explain(ReasonWaitingForLeader, m.record.Leader.Name)
+		if m.due(m.store.sentAt.Add(m.spec.Heartbeat())) {
+			m.store.wanted = true
+		}
+		return
+	}
 	if m.mayOverwrite() && !m.work.busy {
 		m.renew(DataDirty)
 		m.rewindable = rewindable
