@@ -11,8 +11,8 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
-	"github.com/howdah-pg/howdah/internal/logging"
-	"github.com/howdah-pg/howdah/internal/version"
+	"github.com/howdah-pg/howdah/internal/sys/logging"
+	"github.com/howdah-pg/howdah/internal/sys/version"
 )
 
 // root holds the commands, each of which adds itself in its own file.

@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/howdah-pg/howdah/internal/pod"
+	"github.com/howdah-pg/howdah/internal/host/pod"
 )
 
 func init() {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/howdah-pg/howdah/internal/patroni"
-	"github.com/howdah-pg/howdah/internal/standalone"
+	"github.com/howdah-pg/howdah/internal/host/standalone"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 )
 
 const sourceHelp = "FILE is a file or a directory of .yml and .yaml files. PATRONI_* variables win over it, and may replace it."

@@ -16,14 +16,14 @@ import (
 	_ "golang.org/x/crypto/x509roots/fallback"
 
 	"github.com/howdah-pg/howdah/internal/backup"
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/job"
-	"github.com/howdah-pg/howdah/internal/layout"
-	"github.com/howdah-pg/howdah/internal/logging"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/internal/restore"
-	"github.com/howdah-pg/howdah/internal/supervisor"
-	"github.com/howdah-pg/howdah/internal/version"
+	"github.com/howdah-pg/howdah/internal/backup/restore"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
+	"github.com/howdah-pg/howdah/internal/sys/logging"
+	"github.com/howdah-pg/howdah/internal/sys/version"
 )
 
 func main() {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/howdah-pg/howdah/internal/input"
-	"github.com/howdah-pg/howdah/internal/zalando"
+	"github.com/howdah-pg/howdah/internal/migrate/zalando"
+	"github.com/howdah-pg/howdah/internal/sys/input"
 )
 
 func init() {

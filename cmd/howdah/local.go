@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/howdah-pg/howdah/internal/local"
+	"github.com/howdah-pg/howdah/internal/host/local"
 )
 
 func init() {

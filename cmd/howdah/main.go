@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/howdah-pg/howdah/internal/cli"
-	"github.com/howdah-pg/howdah/internal/version"
+	"github.com/howdah-pg/howdah/internal/sys/version"
 )
 
 // root holds the commands, each of which adds itself in its own file.

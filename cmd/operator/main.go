@@ -13,9 +13,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"github.com/howdah-pg/howdah/internal/kube"
-	"github.com/howdah-pg/howdah/internal/logging"
-	"github.com/howdah-pg/howdah/internal/version"
+	"github.com/howdah-pg/howdah/internal/sys/kube"
+	"github.com/howdah-pg/howdah/internal/sys/logging"
+	"github.com/howdah-pg/howdah/internal/sys/version"
 	"github.com/howdah-pg/howdah/pkg/cluster"
 )
 

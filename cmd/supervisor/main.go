@@ -13,11 +13,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/howdah-pg/howdah/internal/bouncer"
-	"github.com/howdah-pg/howdah/internal/layout"
-	"github.com/howdah-pg/howdah/internal/logging"
-	"github.com/howdah-pg/howdah/internal/supervisor"
-	"github.com/howdah-pg/howdah/internal/version"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/pooler/bouncer"
+	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
+	"github.com/howdah-pg/howdah/internal/sys/logging"
+	"github.com/howdah-pg/howdah/internal/sys/version"
 )
 
 func main() {

@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"math/rand/v2"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/agent/volume"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/store"
-	"github.com/howdah-pg/howdah/internal/volume"
-	"github.com/howdah-pg/howdah/internal/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

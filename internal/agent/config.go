@@ -5,9 +5,9 @@ import (
 	"net"
 	"net/http"
 
-	"github.com/howdah-pg/howdah/internal/desired"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres"
-	"github.com/howdah-pg/howdah/internal/report"
 	"github.com/howdah-pg/howdah/internal/store"
 )
 

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/test/sample"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/test/support/sample"
 )
 
 func TestStoredFormatsOpen(t *testing.T) {

@@ -5,10 +5,10 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/peer"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/internal/volume"
+	"github.com/howdah-pg/howdah/internal/agent/peer"
+	"github.com/howdah-pg/howdah/internal/agent/volume"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

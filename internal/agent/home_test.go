@@ -7,13 +7,13 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/agent/volume"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/store/etcdstore"
-	"github.com/howdah-pg/howdah/internal/volume"
 	"github.com/howdah-pg/howdah/pkg/ha"
-	"github.com/howdah-pg/howdah/test/etcdtest"
+	"github.com/howdah-pg/howdah/test/support/etcdtest"
 )
 
 var here, there = report.Address{API: "10.0.0.1:8008"}, report.Address{API: "10.0.9.1:8008"}

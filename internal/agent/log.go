@@ -5,7 +5,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/howdah-pg/howdah/internal/logging"
+	"github.com/howdah-pg/howdah/internal/sys/logging"
 )
 
 type logLine struct {

@@ -10,12 +10,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/clock"
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/peer"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/internal/volume"
-	"github.com/howdah-pg/howdah/internal/wake"
+	"github.com/howdah-pg/howdah/internal/agent/peer"
+	"github.com/howdah-pg/howdah/internal/agent/volume"
+	"github.com/howdah-pg/howdah/internal/contract/clock"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

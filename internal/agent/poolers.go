@@ -1,7 +1,7 @@
 package agent
 
 import (
-	"github.com/howdah-pg/howdah/internal/drain"
+	"github.com/howdah-pg/howdah/internal/pooler/drain"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/clock"
-	"github.com/howdah-pg/howdah/internal/desired"
+	"github.com/howdah-pg/howdah/internal/contract/clock"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )

@@ -4,7 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // serveUnlogged says what a change of leader would empty now.

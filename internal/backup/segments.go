@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
-	"github.com/howdah-pg/howdah/internal/archive"
-	"github.com/howdah-pg/howdah/internal/wal"
+	"github.com/howdah-pg/howdah/internal/backup/archive"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

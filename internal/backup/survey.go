@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/archive"
-	"github.com/howdah-pg/howdah/internal/job"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/backup/archive"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

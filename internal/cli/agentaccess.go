@@ -10,7 +10,7 @@ import (
 	"os"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/input"
+	"github.com/howdah-pg/howdah/internal/sys/input"
 )
 
 // LoginVariable holds the REST API's login, as NAME:PASSWORD.

@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/patroni"
-	"github.com/howdah-pg/howdah/internal/pki"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/sys/pki"
 )
 
 func TestCertificatesReachAgentsAndARefusalNamesTheFlag(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/patroni"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 )
 
 // stayPut follows no redirect, which could take the login elsewhere.

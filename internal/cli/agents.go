@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // agents is a cluster whose agents are asked directly.

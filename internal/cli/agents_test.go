@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 func TestASurveyDoesNotWaitForAHostThatNobodyHears(t *testing.T) {

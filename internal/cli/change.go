@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 )
 
 // pick takes a member's name, or its ordinal.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 func TestVerbsKnowWhoMayLeadAndWhoIsAnArbiter(t *testing.T) {

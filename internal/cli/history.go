@@ -11,8 +11,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // History lists the past elections, oldest first.

@@ -22,8 +22,8 @@ import (
 
 	"github.com/howdah-pg/howdah/manifests"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/apiserver"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/apiserver"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // Every PLANTED is where a user might put a secret.

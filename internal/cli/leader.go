@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // Switchover moves the leader to a standby, or to any if to is empty. It loses no

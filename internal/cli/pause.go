@@ -3,7 +3,7 @@ package cli
 import (
 	"context"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 )
 
 // Pause stops or resumes failovers, repairs and rollouts.

@@ -4,7 +4,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

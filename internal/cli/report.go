@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/cli/redact"
-	"github.com/howdah-pg/howdah/internal/version"
+	"github.com/howdah-pg/howdah/internal/sys/version"
 )
 
 // reportLines is how much of each log goes into a report.

@@ -13,7 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 

@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // Restart restarts PostgreSQL in place on a member, or on all with the leader last.

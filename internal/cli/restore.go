@@ -8,8 +8,8 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 

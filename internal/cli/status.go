@@ -11,7 +11,7 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 )
 
 // Status shows a cluster on one screen.

@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // unheardTimeout is the time left to an agent that another does not hear. Its host

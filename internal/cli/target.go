@@ -13,8 +13,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/howdah-pg/howdah/internal/cli/health"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // Target is a cluster, wherever it runs. A method that asks for a change returns

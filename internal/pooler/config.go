@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/bouncer"
-	"github.com/howdah-pg/howdah/internal/desired"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/pooler/bouncer"
 )
 
 // defaults differ from PgBouncer's own, unless a user sets them.

@@ -10,8 +10,8 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/howdah-pg/howdah/internal/bouncer"
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/pooler/bouncer"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 const (

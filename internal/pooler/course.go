@@ -3,8 +3,8 @@ package pooler
 import (
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/drain"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/pooler/drain"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

@@ -4,8 +4,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/drain"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/pooler/drain"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/agent"
-	"github.com/howdah-pg/howdah/internal/drain"
+	"github.com/howdah-pg/howdah/internal/pooler/drain"
 	"github.com/howdah-pg/howdah/internal/store"
 )
 

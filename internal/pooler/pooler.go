@@ -13,11 +13,11 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/disk"
-	"github.com/howdah-pg/howdah/internal/drain"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/pooler/drain"
 	"github.com/howdah-pg/howdah/internal/store"
-	"github.com/howdah-pg/howdah/internal/wake"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
 // reloadPause lets the pools fill again after new settings, since an older PgBouncer

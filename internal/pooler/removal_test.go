@@ -4,7 +4,7 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // The pool's connections to the server are open already, so only PgBouncer can refuse the user.

@@ -11,10 +11,10 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/logging"
-	"github.com/howdah-pg/howdah/internal/monitor"
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/postgres/monitor"
+	"github.com/howdah-pg/howdah/internal/sys/logging"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/howdah-pg/howdah/internal/disk"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
 )
 
 func ignoreAbsent(err error) error {

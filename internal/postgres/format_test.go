@@ -3,7 +3,7 @@ package postgres
 import (
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/sample"
+	"github.com/howdah-pg/howdah/test/support/sample"
 )
 
 func TestStoredFormatsOpen(t *testing.T) {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/internal/supervisor"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

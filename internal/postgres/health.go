@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/howdah-pg/howdah/internal/clock"
+	"github.com/howdah-pg/howdah/internal/contract/clock"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

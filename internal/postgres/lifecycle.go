@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/wal"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

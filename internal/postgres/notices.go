@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // notices gives what the upkeep and the surveys have found.

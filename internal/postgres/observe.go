@@ -13,11 +13,11 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/howdah-pg/howdah/internal/clock"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/internal/supervisor"
-	"github.com/howdah-pg/howdah/internal/wake"
-	"github.com/howdah-pg/howdah/internal/wal"
+	"github.com/howdah-pg/howdah/internal/contract/clock"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 func TestARewindKeepsOnlyTheArchiveSlotsBeforeTheFork(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/howdah-pg/howdah/internal/disk"
-	"github.com/howdah-pg/howdah/internal/job"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
 )
 
 // A restore in place is made beside the data, and then swapped in. What it has

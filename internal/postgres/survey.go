@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 // A survey visits databases one at a time, in a goroutine of its own, so that no

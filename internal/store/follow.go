@@ -6,7 +6,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
-	"github.com/howdah-pg/howdah/internal/wake"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
 // The bounds of the pause before a failed Source is opened again.

@@ -10,10 +10,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/howdah-pg/howdah/internal/layout"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/store/kubestore"
-	"github.com/howdah-pg/howdah/test/apiserver"
+	"github.com/howdah-pg/howdah/test/support/apiserver"
 )
 
 func TestKubernetesContract(t *testing.T) {

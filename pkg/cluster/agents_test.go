@@ -6,7 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/howdah-pg/howdah/internal/layout"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 )
 
 func TestAPodIsReplacedIfItsKubeletKeepsTheOldAgent(t *testing.T) {

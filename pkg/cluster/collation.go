@@ -3,7 +3,7 @@ package cluster
 import (
 	"slices"
 
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // mismatch is empty unless the member is known to sort text differently from what the

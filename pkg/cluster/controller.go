@@ -42,10 +42,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/howdah-pg/howdah/internal/external"
-	"github.com/howdah-pg/howdah/internal/kube"
+	"github.com/howdah-pg/howdah/internal/sys/kube"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/external"
 )
 
 // Options configure the operator.

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/compile"
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/pki"
+	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/sys/pki"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
 

@@ -7,7 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/howdah-pg/howdah/internal/compile"
+	"github.com/howdah-pg/howdah/internal/contract/compile"
 )
 
 // objects are the slots of a cluster. Those with a name of their own are

@@ -21,8 +21,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/apiserver"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/apiserver"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // bench is a namespace on a real API server, with an operator of its own.

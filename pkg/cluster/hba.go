@@ -3,9 +3,9 @@ package cluster
 import (
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/hba"
-	"github.com/howdah-pg/howdah/internal/layout"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/hba"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 )
 
 // settleRules replaces rules that are refused by those that the members have been given.

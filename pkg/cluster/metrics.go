@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
-	"github.com/howdah-pg/howdah/internal/monitor/resources"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/pkg/cluster/resources"
 )
 
 // addMonitoring adds the work that is done for Prometheus. Like all else, it runs

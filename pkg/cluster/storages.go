@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/compile"
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/pki"
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/pki"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 

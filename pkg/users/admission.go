@@ -5,7 +5,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 // unfinishedLimit is the connection limit of a database between its creation and its

@@ -9,7 +9,7 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 // contents are the schemas and extensions of one database, by name.

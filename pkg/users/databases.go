@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 // actualDatabase is a database that exists.

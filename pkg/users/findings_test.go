@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 // onNewest runs a test once, as a superuser.

@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/sample"
+	"github.com/howdah-pg/howdah/test/support/sample"
 )
 
 func TestStoredFormatsOpen(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 // bench is a real server, and an administrator's access to it.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 // enterUsers notes the users that were in the last spec and are not in this one.

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 // note remembers which memberships and settings were declared, so that one taken

@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 // wantedRole is one role in PostgreSQL: a declared one, a twin or a default role.

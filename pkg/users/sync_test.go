@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 func TestEveryAttributeIsSetPutBackAndTakenBack(t *testing.T) {

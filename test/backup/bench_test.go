@@ -18,12 +18,12 @@ import (
 
 	"github.com/minio/minio-go/v7"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/job"
-	"github.com/howdah-pg/howdah/test/figures"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/s3test"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/test/support/figures"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/s3test"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 const (

@@ -20,17 +20,17 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/patroni"
-	"github.com/howdah-pg/howdah/internal/pki"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/internal/standalone"
-	"github.com/howdah-pg/howdah/internal/supervisor"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/host/standalone"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
+	"github.com/howdah-pg/howdah/internal/sys/pki"
 	"github.com/howdah-pg/howdah/pkg/ha"
-	"github.com/howdah-pg/howdah/test/etcdtest"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/porttest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/etcdtest"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/porttest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // cluster is real agents on loopback, which the test tells what the operator would.

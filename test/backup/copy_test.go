@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/porttest"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/porttest"
 )
 
 // files describes everything in the origin's archive, down to when it was written.

@@ -12,14 +12,14 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/archive"
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/job"
-	"github.com/howdah-pg/howdah/internal/layout"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/porttest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/internal/backup/archive"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/porttest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 func TestMain(m *testing.M) {

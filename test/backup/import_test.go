@@ -7,12 +7,12 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/job"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/porttest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/porttest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // newSource has the databases a and b, which are imported, and c, which is not.

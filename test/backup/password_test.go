@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/howdah-pg/howdah/internal/desired"
-	"github.com/howdah-pg/howdah/internal/job"
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 func TestAnUnverifiedSourceGetsNoClearPassword(t *testing.T) {

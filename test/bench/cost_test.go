@@ -15,8 +15,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/test/figures"
-	"github.com/howdah-pg/howdah/test/lab"
+	"github.com/howdah-pg/howdah/test/support/figures"
+	"github.com/howdah-pg/howdah/test/support/lab"
 )
 
 func number(t *testing.T, pattern, text string) float64 {

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/test/figures"
-	"github.com/howdah-pg/howdah/test/lab"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/figures"
+	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 type fault struct {

@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/cli"
-	"github.com/howdah-pg/howdah/test/lab"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 func TestAnAgentsPortWithstandsItsCallers(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/store/etcdstore"
-	"github.com/howdah-pg/howdah/test/lab"
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 // copyKeys copies all that a cluster has in etcd to another prefix.

@@ -10,11 +10,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/report"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/pkg/ha"
-	"github.com/howdah-pg/howdah/test/lab"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 func TestMain(m *testing.M) { lab.Main(m) }

@@ -7,10 +7,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres"
-	"github.com/howdah-pg/howdah/internal/report"
-	"github.com/howdah-pg/howdah/test/lab"
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 // startReleased starts a member with the agent and the supervisor of the last release.

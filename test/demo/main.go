@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/howdah-pg/howdah/test/writer"
+	"github.com/howdah-pg/howdah/test/support/writer"
 )
 
 const example = "manifests/examples/shop.yaml"

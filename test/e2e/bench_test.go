@@ -8,7 +8,7 @@ import (
 	"time"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/figures"
+	"github.com/howdah-pg/howdah/test/support/figures"
 )
 
 // BenchmarkOutages measures the longest gap between commits through the Service.

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // runs tells one run of each PostgreSQL container from another.

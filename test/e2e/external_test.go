@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/pki"
+	"github.com/howdah-pg/howdah/internal/sys/pki"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 // clientHost is the address of the rig's host on which the tests run.

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 const helm = "/opt/howdah/helm/bin/helm"

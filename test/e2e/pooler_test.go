@@ -14,8 +14,8 @@ import (
 	"time"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // pgbench runs its usual transactions through the pooler until the returned function

@@ -15,9 +15,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/porttest"
-	"github.com/howdah-pg/howdah/test/promtest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/porttest"
+	"github.com/howdah-pg/howdah/test/support/promtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 const monitoringDir = "manifests/monitoring/"

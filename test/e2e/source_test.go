@@ -9,7 +9,7 @@ import (
 	"time"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // deleteResource deletes the resource, and waits until only what is kept is left.

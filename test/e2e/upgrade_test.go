@@ -11,8 +11,8 @@ import (
 	"time"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/s3test"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/s3test"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 const (

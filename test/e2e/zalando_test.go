@@ -11,9 +11,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/pki"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/internal/sys/pki"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 const zalandoManifest = `apiVersion: acid.zalan.do/v1

@@ -25,9 +25,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
-	"github.com/howdah-pg/howdah/test/apiserver"
-	"github.com/howdah-pg/howdah/test/figures"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/apiserver"
+	"github.com/howdah-pg/howdah/test/support/figures"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 type fleet struct {

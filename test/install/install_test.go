@@ -19,8 +19,8 @@ import (
 	"github.com/howdah-pg/howdah/manifests"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster"
-	"github.com/howdah-pg/howdah/test/apiserver"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/apiserver"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 const helm = "/opt/howdah/helm/bin/helm"

@@ -11,8 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 func TestGivenRulesAreTheWholeList(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 func TestEveryCommandBoundsItsInput(t *testing.T) {

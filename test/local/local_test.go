@@ -12,11 +12,11 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/howdah-pg/howdah/internal/wal"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
-	"github.com/howdah-pg/howdah/test/lab"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 func build(t *testing.T) (howdah, example string) {

@@ -11,8 +11,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/howdah-pg/howdah/internal/local"
-	"github.com/howdah-pg/howdah/test/pgtest"
+	"github.com/howdah-pg/howdah/internal/host/local"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 func TestOtherUsersOfTheMachineAreKeptOut(t *testing.T) {

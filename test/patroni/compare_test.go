@@ -14,9 +14,9 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/lab"
-	"github.com/howdah-pg/howdah/test/pgtest"
-	"github.com/howdah-pg/howdah/test/wait"
+	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 var healthPaths = strings.Fields(`/ /primary /master /read-write /leader /standby-leader /standby_leader /replica /read-only /health

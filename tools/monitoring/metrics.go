@@ -7,9 +7,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/howdah-pg/howdah/internal/agent"
-	"github.com/howdah-pg/howdah/internal/monitor"
-	"github.com/howdah-pg/howdah/internal/monitor/resources"
 	"github.com/howdah-pg/howdah/internal/pooler"
+	"github.com/howdah-pg/howdah/internal/postgres/monitor"
+	"github.com/howdah-pg/howdah/pkg/cluster/resources"
 )
 
 var sections = []struct {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/promtest"
+	"github.com/howdah-pg/howdah/test/support/promtest"
 )
 
 const dir = "../../manifests/monitoring/"

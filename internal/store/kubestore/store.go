@@ -15,9 +15,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/howdah-pg/howdah/internal/kube"
-	"github.com/howdah-pg/howdah/internal/layout"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/store"
+	"github.com/howdah-pg/howdah/internal/sys/kube"
 )
 
 // Store is a store.Store for UTF-8 values. A missing ConfigMap is an error and

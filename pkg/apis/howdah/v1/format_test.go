@@ -3,7 +3,7 @@ package v1
 import (
 	"testing"
 
-	"github.com/howdah-pg/howdah/test/sample"
+	"github.com/howdah-pg/howdah/test/support/sample"
 )
 
 // The samples have every field of the first release, and so are not valid as a whole.

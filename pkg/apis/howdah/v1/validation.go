@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/howdah-pg/howdah/internal/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
 // MaxInstances is the largest number of members.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/howdah-pg/howdah/internal/layout"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 

@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/howdah-pg/howdah/internal/compile"
-	"github.com/howdah-pg/howdah/internal/layout"
-	"github.com/howdah-pg/howdah/internal/pki"
+	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/sys/pki"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 

@@ -13,7 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/howdah-pg/howdah/internal/layout"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 

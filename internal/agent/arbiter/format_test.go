@@ -1,0 +1,25 @@
+package arbiter
+
+import (
+	"os"
+	"testing"
+
+	"github.com/howdah-pg/howdah/pkg/ha"
+	"github.com/howdah-pg/howdah/test/support/sample"
+)
+
+func TestStoredFormatsOpen(t *testing.T) {
+	sample.Whole(t, labelFile, sample.JSON[label])
+}
+
+// The sample is the start of PostgreSQL 17's first segment, cut off in the record that
+// pg_waldump shows at 0/1002278. Its label names a timeline that the WAL has not reached.
+func TestAVolumeOfTheFirstFormatOpens(t *testing.T) {
+	dir := t.TempDir()
+	must(0, os.CopyFS(dir, os.DirFS("testdata/format1/arbiter")))(t)
+	s := must(openShelf(dir))(t)
+	must(0, s.settle())(t)
+	if held := s.held(); held.SystemID != "7723699814965217148" || held.oldest != 0x1000000 || held.history().End != (ha.Position{Timeline: 1, LSN: 0x1002278}) {
+		t.Errorf("it holds %+v", held)
+	}
+}

@@ -1,0 +1,145 @@
+// Package volume keeps a member's identity and promises on its disk.
+//
+// Two files of a fixed size are overwritten in turn. A crash can spoil only the
+// one being written, and a full disk cannot stop a member from voting. Each
+// holds a line of JSON, its CRC-32 in hexadecimal, and padding.
+package volume
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"os"
+	"path/filepath"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// Format is the version of the files.
+const Format = 1
+
+const fileSize = 16 << 10
+
+// State is what the files hold.
+type State struct {
+	Format int `json:"format"`
+	// Serial rises with every save, and says which file is the newer.
+	Serial uint64 `json:"serial"`
+	// Name and Claim are the member and the Kubernetes claim that own the id.
+	Name  string `json:"name"`
+	Claim string `json:"claim,omitempty"`
+	ha.Volume
+	// Addresses let members find each other while the store is down.
+	Addresses map[string]report.Address `json:"addresses,omitempty"`
+	// Home and Address say where the member was when it saved the state.
+	Home    desired.Home   `json:"home,omitempty"`
+	Address report.Address `json:"address,omitzero"`
+	// CopiedFrom is the id of the cluster of which this one is a copy.
+	CopiedFrom string `json:"copiedFrom,omitempty"`
+	// MadeUnder is the UID of the resource that the member had when its data was made.
+	MadeUnder string `json:"madeUnder,omitempty"`
+	// Copied is set by Open if the state was saved by another member, or in another claim.
+	Copied bool `json:"-"`
+}
+
+// Store is the locked directory of one member.
+type Store struct {
+	dir    *os.File
+	serial uint64
+}
+
+// Open locks dir, creating it if need be, and reads its state. A volume that is
+// new, or was copied from another member or claim, comes back without an id.
+func Open(dir, name, claim string) (*Store, State, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, State{}, fmt.Errorf("make the state directory: %w", err)
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, State{}, err
+	}
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		lock.Close()
+		return nil, State{}, fmt.Errorf("another agent is using %s: %w", dir, err)
+	}
+	s := &Store{dir: lock}
+	state, err := s.read()
+	if err != nil {
+		lock.Close()
+		return nil, State{}, err
+	}
+	s.serial = state.Serial
+	if state.Name != name || claim != "" && state.Claim != claim {
+		state.Copied = state.Name != ""
+		state.ID, state.Name, state.Claim = "", name, claim
+	}
+	return s, state, nil
+}
+
+// Close gives up the lock.
+func (s *Store) Close() error { return s.dir.Close() }
+
+func (s *Store) path(serial uint64) string {
+	return filepath.Join(s.dir.Name(), fmt.Sprintf("volume.%d", serial%2))
+}
+
+func (s *Store) read() (newest State, err error) {
+	spoiled := 0
+	for slot := range uint64(2) {
+		data, err := os.ReadFile(s.path(slot))
+		if errors.Is(err, os.ErrNotExist) {
+			continue
+		} else if err != nil {
+			return State{}, err
+		}
+		line, _, _ := bytes.Cut(data, []byte("\n"))
+		if !bytes.HasPrefix(data, seal(line)) {
+			spoiled++
+			continue
+		}
+		// The file is whole, so the one before it must not stand in for it.
+		var state State
+		if json.Unmarshal(line, &state) != nil || state.Format != Format || state.Record.Format > ha.RecordFormat {
+			return State{}, fmt.Errorf("%s was written by a newer release", s.path(slot))
+		}
+		if state.Serial > newest.Serial {
+			newest = state
+		}
+	}
+	if spoiled == 2 {
+		return State{}, fmt.Errorf("both volume files in %s are damaged; remove them to rejoin as a new member with the same data", s.dir.Name())
+	}
+	return newest, nil
+}
+
+func seal(line []byte) []byte { return fmt.Appendf(nil, "%s\n%08x\n", line, crc32.ChecksumIEEE(line)) }
+
+// Save returns once the state is on disk.
+func (s *Store) Save(state State) error {
+	state.Format, state.Serial = Format, s.serial+1
+	line, err := json.Marshal(state)
+	if err != nil {
+		return fmt.Errorf("encode the volume's state: %w", err)
+	}
+	data := seal(line)
+	data = append(data, bytes.Repeat([]byte(" "), max(0, fileSize-len(data)))...)
+	file, err := os.OpenFile(s.path(state.Serial), os.O_WRONLY|os.O_CREATE|unix.O_DSYNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(data)
+	if err = errors.Join(err, file.Close()); err == nil && state.Serial <= 2 {
+		err = s.dir.Sync()
+	}
+	if err != nil {
+		return fmt.Errorf("save the volume's state: %w", err)
+	}
+	s.serial = state.Serial
+	return nil
+}

@@ -1,0 +1,73 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+)
+
+// Drill restores the latest point into an empty site, and checks the result.
+func Drill(ctx context.Context, site job.Site, state desired.State, meter *job.Meter) (backup report.Backup, err error) {
+	drill := state.Orders.Drill
+	at := slices.IndexFunc(state.Backup.Storages, func(s desired.Storage) bool { return s.Name == drill.Storage })
+	if at < 0 {
+		return backup, errors.New("the drill is no longer asked for")
+	}
+	if err := os.Mkdir(site.DataDir, 0o700); err != nil {
+		return backup, err
+	}
+	source := desired.Source{Storage: &state.Backup.Storages[at], Target: desired.Target{Archive: drill.Archive}}
+	if backup, err = fromArchive(ctx, job.Job{Site: site, Source: source}, meter); err != nil {
+		return backup, err
+	}
+	s, err := newScratch(site)
+	if err != nil {
+		return backup, err
+	}
+	defer s.close()
+	meter.Begin("checking the data")
+	return backup, s.check(ctx, drill)
+}
+
+func (s *scratch) check(ctx context.Context, drill desired.Drill) error {
+	if err := s.start(ctx, nil); err != nil {
+		return err
+	}
+	if err := s.awaitOpen(ctx); err != nil {
+		return err
+	}
+	var promoted, amcheck bool
+	err := s.conn.QueryRow(ctx, "SELECT pg_promote(true, 86400), EXISTS (SELECT FROM pg_available_extensions WHERE name = 'amcheck')").Scan(&promoted, &amcheck)
+	if err != nil {
+		return fmt.Errorf("promote the copy: %w", err)
+	}
+	if amcheck {
+		if _, err := s.supervisor.RunAside(ctx, "pg_amcheck", "--all", "--install-missing", "--jobs=2", "--maintenance-db="+s.maintenance()); err != nil {
+			return err
+		}
+	}
+	if drill.Query == "" {
+		return nil
+	}
+	// It is the user's own, so it gets the database's own settings.
+	conn, err := pgx.Connect(ctx, s.conninfo(drill.Database, ""))
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	var holds bool
+	if err := conn.QueryRow(ctx, drill.Query).Scan(&holds); err != nil {
+		return fmt.Errorf("the query, which must give one boolean: %w", err)
+	} else if !holds {
+		return errors.New("the query gave false")
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+)
+
+// importFrom copies roles and databases with this version's dump programs.
+func (s *scratch) importFrom(ctx context.Context, conninfo map[string]string, j job.Job, meter *job.Meter) error {
+	source, err := surveySource(ctx, conninfo, j)
+	if err != nil {
+		return err
+	}
+	meter.Begin("noting the state of %s, to tell whether it changes", j.Source.Server.Host)
+	watch := watchSource(ctx, conninfo, source.databases, len(j.Source.Databases) == 0)
+	meter.Begin("importing the roles of %s", j.Source.Server.Host)
+	if err := s.start(ctx, nil); err != nil {
+		return err
+	}
+	if err := s.awaitOpen(ctx); err != nil {
+		return err
+	}
+	s.conn.Close(ctx)
+	// A dump may be too large for the run directory, which is in memory.
+	dump := filepath.Join(s.DataDir, "howdah_dump")
+	defer os.RemoveAll(dump)
+	if err := s.importRoles(ctx, conninfo, source, dump); err != nil {
+		return err
+	}
+	for _, database := range source.databases {
+		meter.Begin("importing database %q", database)
+		conninfo["dbname"] = database
+		if err := s.importDatabase(ctx, pgtext.Conninfo(conninfo), dump); err != nil {
+			return fmt.Errorf("import database %q: %w", database, err)
+		}
+	}
+	if _, err := s.supervisor.RunAside(ctx, "vacuumdb", "--all", "--analyze-only", "--maintenance-db="+s.maintenance()); err != nil {
+		return err
+	}
+	if err := s.stop(ctx); err != nil {
+		return err
+	}
+	meter.Begin("checking whether %s has changed", j.Source.Server.Host)
+	if notice := watch.end(ctx); notice != nil {
+		return s.SaveImportNotice(*notice)
+	}
+	return nil
+}
+
+// survey is what an import must know of its source.
+type survey struct {
+	databases []string
+	// superuser is about the login. founder is the role that initdb made, as SQL spells it.
+	superuser bool
+	founder   string
+}
+
+func surveySource(ctx context.Context, conninfo map[string]string, j job.Job) (source survey, err error) {
+	conn, err := pgx.Connect(ctx, pgtext.Conninfo(conninfo))
+	if err != nil {
+		return source, err
+	}
+	defer conn.Close(ctx)
+	if major := pgtext.Major(conn.PgConn().ParameterStatus("server_version")); major > j.Site.Version {
+		return source, fmt.Errorf("the source is PostgreSQL %d, and spec.version must be at least that", major)
+	}
+	if source.databases, err = listDatabases(ctx, conn); err != nil {
+		return source, err
+	}
+	for _, wanted := range j.Source.Databases {
+		if !slices.Contains(source.databases, wanted) {
+			return source, fmt.Errorf("the source has no database %q", wanted)
+		}
+	}
+	if len(j.Source.Databases) > 0 {
+		source.databases = j.Source.Databases
+	}
+	source.superuser = conn.PgConn().ParameterStatus("is_superuser") == "on"
+	err = conn.QueryRow(ctx, "SELECT pg_catalog.quote_ident(pg_catalog.pg_get_userbyid(10))").Scan(&source.founder)
+	return source, err
+}
+
+func (s *scratch) importRoles(ctx context.Context, conninfo map[string]string, source survey, dump string) error {
+	args := []string{"--roles-only", "--no-password", "--dbname=" + pgtext.Conninfo(conninfo), "--database=" + conninfo["dbname"], "--file=" + dump}
+	if !source.superuser {
+		args = append(args, "--no-role-passwords")
+	}
+	if _, err := s.supervisor.RunAside(ctx, "pg_dumpall", args...); err != nil {
+		return err
+	}
+	script, err := os.ReadFile(dump)
+	if err != nil {
+		return err
+	}
+	// The superuser exists, and must stay one. psql's output would hold verifiers.
+	var kept strings.Builder
+	for line := range strings.Lines(string(script)) {
+		if line != "CREATE ROLE "+s.Superuser+";\n" && !strings.HasPrefix(line, "ALTER ROLE "+s.Superuser+" WITH ") {
+			kept.WriteString(line)
+		}
+	}
+	// From 16 on, only a cluster's own founder can be the grantor of a role that it does not administer.
+	if err := os.WriteFile(dump, []byte(strings.ReplaceAll(kept.String(), " GRANTED BY "+source.founder+";\n", ";\n")), 0o600); err != nil {
+		return err
+	}
+	_, err = s.supervisor.RunAside(ctx, "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse", "--dbname="+s.maintenance(), "--file="+dump)
+	return errors.Join(err, os.Remove(dump))
+}
+
+func (s *scratch) importDatabase(ctx context.Context, source, dump string) error {
+	if _, err := s.supervisor.RunAside(ctx, "pg_dump", "--format=directory", "--jobs=2", "--compress=1", "--no-sync", "--no-password", "--no-subscriptions", "--dbname="+source, "--file="+dump); err != nil {
+		return err
+	}
+	// The database postgres is there already, and is replaced.
+	_, err := s.supervisor.RunAside(ctx, "pg_restore", "--jobs=2", "--exit-on-error", "--create", "--clean", "--if-exists", "--no-tablespaces", "--dbname="+s.maintenance(), dump)
+	return errors.Join(err, os.RemoveAll(dump))
+}

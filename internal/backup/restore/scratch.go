@@ -1,0 +1,151 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+)
+
+// scratch is a server that only this process can reach. It may run beside the
+// member's own, and dies with this process.
+type scratch struct {
+	job.Site
+	supervisor supervisor.Client
+	// dir holds its socket and the files of its programs.
+	dir string
+	// limits are the control file's when it was started.
+	limits map[string]int
+	exited chan error
+	kill   context.CancelFunc
+	conn   *pgx.Conn
+}
+
+func newScratch(site job.Site) (*scratch, error) {
+	s := &scratch{Site: site, supervisor: supervisor.Client{RunDir: site.RunDir}, dir: filepath.Join(site.RunDir, "scratch"), kill: func() {}}
+	return s, errors.Join(os.RemoveAll(s.dir), os.Mkdir(s.dir, 0o700), s.write("hba", "local all all trust\n"), s.write("empty", ""))
+}
+
+func (s *scratch) file(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *scratch) write(name, content string) error {
+	return os.WriteFile(s.file(name), []byte(content), 0o600)
+}
+
+func (s *scratch) close() {
+	if s.kill(); s.exited != nil {
+		<-s.exited
+	}
+	_ = os.RemoveAll(s.dir)
+}
+
+// start gives settings on the command line, where they override ALTER SYSTEM.
+func (s *scratch) start(ctx context.Context, settings map[string]string) error {
+	control, err := wal.ReadControl(s.DataDir)
+	if err != nil {
+		return err
+	}
+	values := map[string]string{
+		"config_file": s.file("empty"), "hba_file": s.file("hba"), "ident_file": s.file("empty"), "data_directory": s.DataDir,
+		"listen_addresses": "", "port": "5432", "unix_socket_directories": pgtext.Identifier(s.dir), "ssl": "off",
+		"shared_preload_libraries": s.Preload, "shared_buffers": "64MB", "max_wal_size": "128MB", "min_wal_size": "32MB", "wal_keep_size": "0",
+		"fsync": "off", "autovacuum": "off", "archive_mode": "off", "max_logical_replication_workers": "0", "synchronous_standby_names": "",
+		"hot_standby": "on", "restore_command": "", "primary_conninfo": "", "wal_retrieve_retry_interval": "10ms", "recovery_prefetch": "off",
+		"logging_collector": "off", "log_destination": "stderr", "log_min_messages": "fatal", "log_line_prefix": "", "restart_after_crash": "off",
+	}
+	for name, least := range control.Limits {
+		values[name] = strconv.Itoa(least)
+	}
+	maps.Copy(values, settings)
+	args := []string{"-D", s.DataDir}
+	for name, value := range values {
+		args = append(args, "--"+name+"="+value)
+	}
+	_ = os.Remove(filepath.Join(s.DataDir, "postmaster.pid"))
+	exited := make(chan error, 1)
+	ctx, s.kill = context.WithCancel(ctx)
+	s.limits, s.exited, s.conn = control.Limits, exited, nil
+	go func() {
+		_, err := s.supervisor.RunAside(ctx, "postgres", args...)
+		exited <- err
+		close(exited)
+	}()
+	return nil
+}
+
+func (s *scratch) conninfo(database, options string) string {
+	return pgtext.Conninfo(map[string]string{"host": s.dir, "port": "5432", "user": s.Superuser, "dbname": database, "passfile": s.file("empty"), "options": options})
+}
+
+// maintenance is the conninfo for PostgreSQL's programs, which keep its options
+// for every database. One of those may be read-only, or have a timeout.
+func (s *scratch) maintenance() string {
+	var options []string
+	for name, value := range pgtext.Unlimited(s.Version) {
+		options = append(options, "--"+name+"="+value)
+	}
+	return s.conninfo("template1", strings.Join(options, " "))
+}
+
+func (s *scratch) connect(ctx context.Context, database string) (*pgx.Conn, error) {
+	return job.Site{RunDir: s.dir, Port: 5432, Superuser: s.Superuser, Version: s.Version}.Connect(ctx, database)
+}
+
+var errExited = errors.New("PostgreSQL exited")
+
+// opened reports whether conn can be used yet, and fails if it never will.
+func (s *scratch) opened(ctx context.Context) (bool, error) {
+	select {
+	case err := <-s.exited:
+		return false, errors.Join(errExited, err)
+	default:
+	}
+	if s.conn != nil && !s.conn.IsClosed() || !wal.Opened(s.DataDir) {
+		return s.conn != nil && !s.conn.IsClosed(), ctx.Err()
+	}
+	var err error
+	s.conn, err = s.connect(ctx, "template1")
+	if refusal, refused := errors.AsType[*pgconn.PgError](err); refused && refusal.Code[:2] != "57" {
+		return false, fmt.Errorf("the data must have the superuser %s: %w", s.Superuser, err)
+	}
+	return err == nil, ctx.Err()
+}
+
+func (s *scratch) awaitOpen(ctx context.Context) error {
+	for ; ; time.Sleep(10 * time.Millisecond) {
+		if open, err := s.opened(ctx); open || err != nil {
+			return err
+		}
+	}
+}
+
+// outgrown reports whether the WAL has raised a limit, which stops a standby.
+func (s *scratch) outgrown() bool {
+	control, _ := wal.ReadControl(s.DataDir)
+	for name, least := range control.Limits {
+		if least > s.limits[name] {
+			return true
+		}
+	}
+	return false
+}
+
+func (s *scratch) stop(ctx context.Context) error {
+	if _, err := s.supervisor.RunAside(ctx, "pg_ctl", "stop", "--pgdata="+s.DataDir, "--mode=fast", "--no-wait"); err != nil {
+		return err
+	}
+	return <-s.exited
+}

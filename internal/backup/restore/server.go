@@ -1,0 +1,102 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/howdah-pg/howdah/internal/backup/archive"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+)
+
+func fromServer(ctx context.Context, j job.Job, meter *job.Meter) error {
+	s, err := newScratch(j.Site)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	source := j.Source.Server
+	if err := errors.Join(s.write("password", source.Login.Passfile()), s.write("ca", source.CA)); err != nil {
+		return err
+	}
+	major, err := s.logIn(ctx, j.Source)
+	if err != nil {
+		return err
+	}
+	conninfo := source.Conninfo(s.file("password"), s.file("ca"), j.Site.Version)
+	if j.Source.Import {
+		return s.importFrom(ctx, conninfo, j, meter)
+	}
+	if major != j.Site.Version {
+		return fmt.Errorf("the source is PostgreSQL %d; use that as spec.version, or spec.source.import", major)
+	}
+	return s.clone(ctx, conninfo, j, meter)
+}
+
+// logIn gives the source's major version. It comes before any of PostgreSQL's programs
+// logs in, because pgx can hold a password back whatever the image's libpq can.
+func (s *scratch) logIn(ctx context.Context, source desired.Source) (major int, err error) {
+	conninfo := source.Server.Conninfo(s.file("password"), s.file("ca"), desired.RequireAuthSince)
+	if !source.Import {
+		conninfo["replication"] = "true"
+	}
+	conn, err := pgconn.Connect(ctx, pgtext.Conninfo(conninfo))
+	if err == nil {
+		return pgtext.Major(conn.ParameterStatus("server_version")), conn.Close(ctx)
+	}
+	// pgx has no type for this error.
+	if strings.Contains(err.Error(), "server requested password authentication") {
+		return 0, errors.New("the source asks for the password in clear, and was not sent it because it is not verified; " +
+			"set spec.source.server.ca and an sslMode other than disable, or have the source use scram-sha-256")
+	}
+	return 0, err
+}
+
+// clone copies a running server's files.
+func (s *scratch) clone(ctx context.Context, conninfo map[string]string, j job.Job, meter *job.Meter) error {
+	meter.Begin("copying %s", j.Source.Server.Host)
+	args := []string{"--pgdata=" + s.DataDir, "--dbname=" + pgtext.Conninfo(conninfo), "--no-password", "--wal-method=stream", "--checkpoint=fast", "--no-manifest", "--no-sync"}
+	if s.WALDir != "" {
+		args = append(args, "--waldir="+s.WALDir)
+	}
+	if _, err := s.supervisor.RunAside(ctx, "pg_basebackup", args...); err != nil {
+		return err
+	}
+	dir, err := wal.Open(s.DataDir)
+	if err = errors.Join(err, disown(s.DataDir), os.Chmod(s.DataDir, 0o700)); err != nil {
+		return err
+	}
+	held, err := dir.History(0)
+	if err == nil {
+		held.Forks, err = dir.Forks(held.End.Timeline)
+	}
+	if err != nil {
+		return err
+	}
+	nothing := &feed{dataDir: s.DataDir, size: dir.SegmentSize(), mark: archive.Mark{History: held}, ended: true}
+	return replay(ctx, j.Site, nothing, archive.Plan{}, meter)
+}
+
+// localeSetting matches what initdb chooses.
+var localeSetting = regexp.MustCompile(`(?m)^(lc_\w+|datestyle|(log_)?timezone|default_text_search_config)\b.*\n`)
+
+// disown drops the source's settings, such as its archive_command.
+func disown(dataDir string) error {
+	config := filepath.Join(dataDir, "postgresql.conf")
+	// Patroni moves what initdb wrote into a file of its own, which it includes first.
+	base, _ := os.ReadFile(filepath.Join(dataDir, "postgresql.base.conf"))
+	old, _ := os.ReadFile(config)
+	old = slices.Concat(base, []byte("\n"), old)
+	return errors.Join(os.WriteFile(config, slices.Concat(localeSetting.FindAll(old, -1)...), 0o600),
+		os.WriteFile(filepath.Join(dataDir, "postgresql.auto.conf"), nil, 0o600), os.RemoveAll(filepath.Join(dataDir, "recovery.signal")))
+}

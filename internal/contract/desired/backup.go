@@ -1,0 +1,146 @@
+package desired
+
+import (
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// Backup says where WAL and backups go.
+type Backup struct {
+	Storages []Storage `json:"storages,omitempty"`
+	// KeepCount and KeepAge say which backups stay. With neither, all do.
+	KeepCount int           `json:"keepCount,omitempty"`
+	KeepAge   time.Duration `json:"keepAge,omitempty"`
+	// DropWAL lets a member give up unarchived WAL rather than fill its volume.
+	DropWAL bool `json:"dropWAL,omitempty"`
+	// StartEmpty lets initdb run whatever the storages hold.
+	StartEmpty bool `json:"startEmpty,omitempty"`
+}
+
+// GuardsInitdb reports whether a new cluster with that source, which may be nil,
+// must first see that its storages hold no backups.
+func (b Backup) GuardsInitdb(source *Source) bool {
+	return source == nil && len(b.Storages) > 0 && !b.StartEmpty
+}
+
+// Storage is a place for the archives of one cluster's name.
+type Storage struct {
+	Name string `json:"name"`
+	// Trouble says why it cannot be used now. Its WAL is kept meanwhile.
+	Trouble string `json:"trouble,omitempty"`
+	// It is in S3, or else in Dir. Root is the path within either.
+	S3   *S3    `json:"s3,omitempty"`
+	Dir  string `json:"dir,omitempty"`
+	Root string `json:"root"`
+	// Keys are age identities. The first encrypts, and any decrypts.
+	Keys string `json:"keys,omitempty"`
+}
+
+// S3 says how to reach a bucket. Without an AccessKey the environment is asked.
+type S3 struct {
+	Endpoint     string `json:"endpoint"`
+	Region       string `json:"region,omitempty"`
+	Bucket       string `json:"bucket"`
+	PathStyle    bool   `json:"pathStyle,omitempty"`
+	CA           string `json:"ca,omitempty"`
+	AccessKey    string `json:"accessKey,omitempty"`
+	SecretKey    string `json:"secretKey,omitempty"`
+	SessionToken string `json:"sessionToken,omitempty"`
+}
+
+// Orders are the work that is asked for now.
+type Orders struct {
+	Backup  BackupOrder  `json:"backup,omitzero"`
+	Restore RestoreOrder `json:"restore,omitzero"`
+	Drill   Drill        `json:"drill,omitzero"`
+	// Finished is the last backup order that succeeded. A change has the leader
+	// survey the storages.
+	Finished string `json:"finished,omitempty"`
+}
+
+// BackupOrder asks one member for one backup.
+type BackupOrder struct {
+	ID      string `json:"id"`
+	Member  string `json:"member"`
+	Storage string `json:"storage"`
+}
+
+// RestoreOrder asks one member to take the whole cluster back to a target.
+type RestoreOrder struct {
+	Sequence uint64    `json:"sequence"`
+	Member   string    `json:"member"`
+	Storage  string    `json:"storage"`
+	Target   Target    `json:"target,omitzero"`
+	Asked    time.Time `json:"asked"`
+}
+
+// Drill says what a drill does, and how the last good one went.
+type Drill struct {
+	Storage  string `json:"storage"`
+	Archive  string `json:"archive,omitempty"`
+	Database string `json:"database,omitempty"`
+	Query    string `json:"query,omitempty"`
+	// Verified is the backup that it restored, which retention leaves.
+	Verified  string        `json:"verified,omitempty"`
+	Succeeded time.Time     `json:"succeeded,omitzero"`
+	Took      time.Duration `json:"took,omitempty"`
+}
+
+// Target is a point to restore to. With no time, LSN or name it is the latest.
+type Target struct {
+	// Archive, if not empty, is the only one to look in.
+	Archive string    `json:"archive,omitempty"`
+	Time    time.Time `json:"time,omitzero"`
+	LSN     ha.LSN    `json:"lsn,omitempty"`
+	Name    string    `json:"name,omitempty"`
+}
+
+// Source is where a new cluster's data comes from. With neither a Storage nor a
+// Server it cannot be reached now, and initdb must not run in its place.
+type Source struct {
+	Storage *Storage `json:"storage,omitempty"`
+	Target  Target   `json:"target,omitzero"`
+	Server  *Server  `json:"server,omitempty"`
+	// Import copies by dump and restore: these Databases, or with none all.
+	Import    bool     `json:"import,omitempty"`
+	Databases []string `json:"databases,omitempty"`
+	// Standby has the cluster follow it.
+	Standby bool `json:"standby,omitempty"`
+}
+
+// Server is a PostgreSQL outside the cluster.
+type Server struct {
+	Host     string `json:"host"`
+	Port     int    `json:"port"`
+	Database string `json:"database"`
+	Login    Login  `json:"login"`
+	SSLMode  string `json:"sslMode"`
+	CA       string `json:"ca,omitempty"`
+}
+
+// Passfile gives the content of a password file.
+func (l Login) Passfile() string { return "*:*:*:*:" + pgtext.PassfileField(l.Password) + "\n" }
+
+// RequireAuthSince is the first major version whose libpq can refuse a method of logging in.
+const RequireAuthSince = 16
+
+// Conninfo logs in with files that hold Passfile and CA. Where the client of the given major
+// version can, it keeps the clear password from a server that it has not verified.
+func (s *Server) Conninfo(passfile, caFile string, version int) map[string]string {
+	conninfo := map[string]string{
+		"host": s.Host, "port": strconv.Itoa(s.Port), "dbname": s.Database, "user": s.Login.Name,
+		"passfile": passfile, "sslmode": s.SSLMode, "connect_timeout": "10",
+	}
+	if s.CA != "" {
+		conninfo["sslrootcert"] = caFile
+	}
+	verified := strings.HasPrefix(s.SSLMode, "verify-") || s.CA != "" && s.SSLMode == "require"
+	if !verified && version >= RequireAuthSince {
+		conninfo["require_auth"] = "!password"
+	}
+	return conninfo
+}

@@ -1,0 +1,149 @@
+package health
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// Risk says what would happen if the leader were lost now.
+type Risk struct {
+	// Automatic is true if another member would take over by itself.
+	Automatic bool `json:"automatic"`
+	// LosesBytes is the acknowledged WAL that a failover would lose, forced if it is
+	// not automatic. It is absent if that is not known.
+	LosesBytes *int64 `json:"losesBytes,omitempty"`
+	Summary    string `json:"summary"`
+}
+
+func (s *Status) risk() Risk {
+	var voters, absent []string
+	for _, m := range s.Members {
+		if m.Voter {
+			if voters = append(voters, m.Name); !m.Heard {
+				absent = append(absent, m.Name)
+			}
+		}
+	}
+	best := s.Successor()
+	gap := s.gap(best)
+	loss := "the commits that " + best.Name + " lacks"
+	if gap != nil {
+		loss += ", now " + Bytes(*gap) + " of WAL"
+	}
+	switch {
+	case len(s.Members) == 0:
+		return Risk{}
+	case s.Leader == "":
+		return Risk{Summary: "there is no leader to lose"}
+	case len(s.Members) == 1:
+		return Risk{Summary: "none is possible: " + s.Leader + " has the only copy"}
+	case best.Name == "":
+		return Risk{Summary: "none is possible: no standby that may lead is known to run"}
+	case s.Follows:
+		return Risk{Automatic: !s.Paused, LosesBytes: new(int64(0)), Summary: "would lose nothing: a standby cluster takes no commits"}
+	case s.Paused:
+		return Risk{Summary: "would not happen: the cluster is paused"}
+	case s.Mode == ha.ModeAsync && len(voters) > len(absent):
+		return Risk{Automatic: true, LosesBytes: gap, Summary: "would lose " + loss}
+	case s.Acks == 0 || len(voters) == 0:
+		return Risk{LosesBytes: gap, Summary: "would wait for " + s.Leader + ", which commits alone; a forced one would lose " + loss}
+	case len(voters)-len(absent) < max(1, len(voters)-s.Acks+1):
+		return Risk{LosesBytes: gap, Summary: "would wait for " + strings.Join(absent, ", ") + " or " + s.Leader + "; a forced one could lose " + loss}
+	case s.weakenings() != "":
+		return Risk{Automatic: true, Summary: "could lose acknowledged commits: " + s.weakenings()}
+	}
+	return Risk{Automatic: true, LosesBytes: new(int64(0)), Summary: "would lose no acknowledged commit"}
+}
+
+// awaitingStore amends a risk if no member that could take over reaches the store.
+func (s *Status) awaitingStore(r Risk) Risk {
+	if s.Leader == "" || s.Paused || !slices.ContainsFunc(s.Members, s.maySucceed) ||
+		slices.ContainsFunc(s.Members, func(m Member) bool { return s.maySucceed(m) && m.StoreFailure == "" }) {
+		return r
+	}
+	r.Automatic, r.Summary = false, "would wait for the store; with that back, it "+r.Summary
+	return r
+}
+
+func (s *Status) maySucceed(m Member) bool {
+	return m.Name != s.Leader && m.Heard && !m.NeverLead && !m.Arbiter && (m.Role == report.Standby || m.Written != 0)
+}
+
+// Successor gives the member with the most WAL among those that could be made
+// the leader, or the zero value.
+func (s *Status) Successor() (best Member) {
+	for _, m := range s.Members {
+		sortsBetter := m.Position() == best.Position() && best.SortsDifferently() && !m.SortsDifferently()
+		if s.maySucceed(m) && (best.Name == "" || m.Position().After(best.Position()) || sortsBetter) {
+			best = m
+		}
+	}
+	return best
+}
+
+// gap is the WAL that the leader has and a member lacks, if that is known.
+func (s *Status) gap(m Member) *int64 {
+	leader := s.Member(s.Leader)
+	if !leader.Heard || m.Written == 0 || leader.Timeline != m.Timeline {
+		return nil
+	}
+	return new(max(0, int64(leader.Written)-int64(m.Written)))
+}
+
+// ForcedLoss says what is put at risk by making a member the leader by force.
+func (s *Status) ForcedLoss(name string) string {
+	m := s.Member(name)
+	lines := []string{"This makes " + name + " the leader even if it lacks acknowledged commits. Those are lost for good."}
+	if m.Written != 0 {
+		lines = append(lines, fmt.Sprintf("%s has WAL up to %s. It first fetches more from any member that it can reach.", name, m.Position()))
+	}
+	for _, other := range s.Members {
+		switch {
+		case other.Name == name || other.Heard:
+		case m.Written != 0 && other.Timeline == m.Timeline && other.Written > m.Written:
+			lines = append(lines, fmt.Sprintf("%s is away, and had %s more when it was last heard.", other.Name, Bytes(int64(other.Written-m.Written))))
+		default:
+			lines = append(lines, other.Name+" is away, and may have more.")
+		}
+	}
+	if m.SortsDifferently() {
+		lines = append(lines, m.Notice(report.CollationMismatch)+".")
+	}
+	if s.Leader != "" {
+		lines = append(lines, s.Leader+" still serves as the leader: a switchover would lose no commit.")
+	}
+	return strings.Join(lines, "\n")
+}
+
+// Discardable returns nil only if a sound leader has all that a member's data is good for.
+func (s *Status) Discardable(name string) error {
+	leader := s.Member(s.Leader)
+	switch {
+	case s.Leader == "":
+		return fmt.Errorf("there is no leader, so %s may hold the only good copy", name)
+	case s.Leader == name && !slices.ContainsFunc(s.Members, func(m Member) bool { return m.Streaming && !m.Arbiter }):
+		return fmt.Errorf("%s is the leader, and holds the only good copy", name)
+	case s.Leader == name:
+		return errors.New(name + " is the leader; switch over first")
+	case !leader.Heard || leader.Reason != "" && leader.Reason != string(ha.ReasonWaitingForStandbys):
+		return fmt.Errorf("the leader %s is in trouble (%s), so %s may hold the only good copy", s.Leader, leader.Message, name)
+	}
+	return nil
+}
+
+// Bytes spells a size for people.
+func Bytes(size int64) string {
+	if size < 1024 {
+		return fmt.Sprintf("%d B", size)
+	}
+	value, unit := float64(size)/1024, 0
+	for ; value >= 1024; unit++ {
+		value /= 1024
+	}
+	return fmt.Sprintf("%.1f %ciB", value, "KMGTPE"[unit])
+}

@@ -1,0 +1,52 @@
+package job
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strconv"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+)
+
+// Application is the archiver's application_name.
+const Application = "howdah archiver"
+
+// Site is a data directory and the means to run PostgreSQL on it.
+type Site struct {
+	DataDir, WALDir, RunDir string
+	Port                    int
+	Superuser               string
+	// Version is the programs' major version, and Preload shared_preload_libraries.
+	Version int
+	Preload string
+}
+
+// SiteOf fills in what the desired state says.
+func SiteOf(state *desired.State, dataDir, runDir string) Site {
+	return Site{DataDir: dataDir, RunDir: runDir, Superuser: state.Superuser, Version: state.Version, Preload: state.Parameters["shared_preload_libraries"]}
+}
+
+// Config describes the superuser's session over the socket, whatever the environment says.
+func (s Site) Config(database, application string) (*pgx.ConnConfig, error) {
+	config, err := pgx.ParseConfig(pgtext.Conninfo(map[string]string{
+		"host": s.RunDir, "port": strconv.Itoa(s.Port), "user": s.Superuser, "dbname": database, "passfile": os.DevNull, "target_session_attrs": "any",
+	}))
+	if err != nil {
+		return nil, fmt.Errorf("describe the local connection: %w", err)
+	}
+	config.RuntimeParams = pgtext.AgentSettings(application, s.Version)
+	return config, nil
+}
+
+// Connect logs the archiver in to the site's running server.
+func (s Site) Connect(ctx context.Context, database string) (*pgx.Conn, error) {
+	config, err := s.Config(database, Application)
+	if err != nil {
+		return nil, err
+	}
+	return pgx.ConnectConfig(ctx, config)
+}

@@ -1,0 +1,115 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/host/standalone"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
+)
+
+// member is an agent's process, which is started again if it dies.
+type member struct {
+	orders  standalone.Orders
+	logPath string
+	stop    context.CancelFunc
+	stopped chan struct{}
+	// paused is the present value of the orders' field, and news says that it has changed.
+	paused atomic.Bool
+	news   chan struct{}
+}
+
+func (m *member) pause(paused bool) {
+	if m.paused.Swap(paused) != paused {
+		wake.Up(m.news)
+	}
+}
+
+func (m *member) start(where stage) {
+	ctx, stop := context.WithCancel(context.Background())
+	m.stop, m.stopped, m.news = stop, make(chan struct{}), make(chan struct{}, 1)
+	m.paused.Store(m.orders.State.Paused)
+	go func() {
+		defer close(m.stopped)
+		for ctx.Err() == nil {
+			if err := m.run(ctx, where); ctx.Err() == nil {
+				logrus.WithError(err).WithField("log", m.logPath).Warn("The agent of " + m.orders.File.Name + " has exited, and is started again")
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(time.Second):
+			}
+		}
+	}()
+}
+
+func (m *member) run(ctx context.Context, where stage) error {
+	log, err := os.OpenFile(m.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	agent := exec.CommandContext(ctx, where.agent, "child")
+	// Ctrl-C must reach only this process, which stops the members in order.
+	agent.Dir, agent.Stderr, agent.SysProcAttr = "/", log, &syscall.SysProcAttr{Credential: where.user, Setsid: true}
+	agent.ExtraFiles = []*os.File{where.lifeline}
+	if where.user != nil {
+		agent.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=/nonexistent"}
+	}
+	// The end of its input tells it to stop, also if this process is killed.
+	input, err := agent.StdinPipe()
+	if err != nil {
+		return err
+	}
+	agent.Cancel = input.Close
+	if err := agent.Start(); err != nil {
+		return err
+	}
+	exited := make(chan error, 1)
+	go func() { exited <- agent.Wait() }()
+	for orders := m.orders; ; {
+		orders.State.Paused = m.paused.Load()
+		failure := json.NewEncoder(input).Encode(orders)
+		select {
+		case err := <-exited:
+			return errors.Join(failure, err)
+		case <-m.news:
+		}
+	}
+}
+
+var prompt = http.Client{Timeout: time.Second, Transport: &http.Transport{}}
+
+// report is empty if the agent does not answer.
+func (m *member) report() report.Member {
+	var status struct{ Howdah report.Member }
+	if response, err := prompt.Get("http://" + m.orders.File.Address.API + "/patroni"); err == nil {
+		defer response.Body.Close()
+		_ = json.NewDecoder(response.Body).Decode(&status)
+	}
+	return status.Howdah
+}
+
+// freeAddresses gives different ports that were free a moment ago.
+func freeAddresses(count int) (addresses []string, err error) {
+	for range count {
+		listener, err := net.Listen("tcp", host+":0")
+		if err != nil {
+			return nil, err
+		}
+		defer listener.Close()
+		addresses = append(addresses, listener.Addr().String())
+	}
+	return addresses, nil
+}

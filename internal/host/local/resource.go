@@ -1,0 +1,129 @@
+// Package local runs a resource as processes on this machine.
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
+
+	"github.com/howdah-pg/howdah/internal/sys/input"
+	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+)
+
+// faultLimit is how many faults of a resource are named.
+const faultLimit = 100
+
+// ReadResource finds the one Postgresql in a file, and judges it as the API
+// server and the operator would. It names what it passes over.
+func ReadResource(ctx context.Context, path string) (*v1.Postgresql, []string, error) {
+	type found struct {
+		resource *v1.Postgresql
+		notes    []string
+	}
+	result, err := input.Within(ctx, input.Resource.Time, func() (found, error) {
+		data, err := input.ReadFile(path, input.Resource.Size)
+		if err != nil {
+			return found{}, err
+		}
+		resource, notes, err := findResource(data)
+		if err != nil {
+			return found{}, fmt.Errorf("%s: %w", path, err)
+		}
+		return found{resource, append(notes, kubernetesOnly(&resource.Spec)...)}, nil
+	})
+	return result.resource, result.notes, err
+}
+
+func findResource(data []byte) (resource *v1.Postgresql, notes []string, err error) {
+	nodes, err := input.NewReader(input.Resource).YAML(data)
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, node := range nodes {
+		// The conversion is kubectl's, with its reading of yes, off and 010.
+		document, err := yamlv3.Marshal(node)
+		if err == nil {
+			document, err = yaml.YAMLToJSONStrict(document)
+		}
+		if err != nil {
+			// It has a line for each repeated key, and so can be very long.
+			return nil, nil, fmt.Errorf("the document from line %d on: %.2000w", node.Line, err)
+		}
+		var header metav1.TypeMeta
+		switch err := json.Unmarshal(document, &header); {
+		case string(document) == "null":
+		case err != nil || header.Kind == "":
+			return nil, nil, fmt.Errorf("line %d: kind: Required value", node.Line)
+		case header.Kind != v1.Kind:
+			notes = append(notes, "passing over a "+header.Kind)
+		case header.APIVersion != v1.GroupVersion.String():
+			return nil, nil, fmt.Errorf("apiVersion: Unsupported value: %q: supported values: %q", header.APIVersion, v1.GroupVersion)
+		case resource != nil:
+			return nil, nil, fmt.Errorf("line %d: a second Postgresql begins, and a directory holds one cluster", node.Line)
+		default:
+			if resource, err = v1.Decode(document); err != nil {
+				return nil, nil, explainType(err)
+			}
+		}
+	}
+	if resource == nil {
+		return nil, nil, errors.New(strings.Join(append(notes, "there is no resource of kind "+v1.Kind), "; "))
+	}
+	if resource.Spec.Hibernate {
+		return nil, nil, errors.New("spec.hibernate: there is nothing to run")
+	}
+	if resource.Spec.External != nil {
+		return nil, nil, errors.New("spec.external: there is nothing to run")
+	}
+	if resource.Spec.Source != nil {
+		return nil, nil, errors.New("spec.source: it works only on Kubernetes")
+	}
+	faults := resource.Validate()
+	return resource, notes, faults[:min(len(faults), faultLimit)].ToAggregate()
+}
+
+// explainType says in the file's own terms that a value is of the wrong type.
+func explainType(err error) error {
+	wrong, is := errors.AsType[*json.UnmarshalTypeError](err)
+	if !is {
+		return err
+	}
+	wanted, known := map[reflect.Kind]string{
+		reflect.String: "text, in quotes",
+		reflect.Bool:   "true or false, without quotes",
+		reflect.Int32:  "a whole number, without quotes",
+		reflect.Slice:  "a list",
+		reflect.Map:    "a mapping",
+		reflect.Struct: "a mapping",
+	}[wrong.Type.Kind()]
+	if !known {
+		return err
+	}
+	return fmt.Errorf("%s: Invalid value: %s: must be %s", wrong.Field, wrong.Value, wanted)
+}
+
+func kubernetesOnly(spec *v1.PostgresqlSpec) (notes []string) {
+	for field, value := range map[string]any{
+		"image": spec.Image, "store": spec.Store, "pod": spec.Pod, "services": spec.Services, "networkPolicy": spec.NetworkPolicy,
+		"disruptionBudget": spec.DisruptionBudget, "maintenanceWindows": spec.MaintenanceWindows, "backup": spec.Backup, "restore": spec.Restore,
+		"pooler": spec.Pooler, "arbiter": spec.Arbiter,
+		"tls.lifetime": spec.TLS.Lifetime, "tls.caLifetime": spec.TLS.CALifetime, "tls.issuer": spec.TLS.Issuer,
+		"tls.serverSecret": spec.TLS.ServerSecret, "tls.internalSecret": spec.TLS.InternalSecret,
+		"users[].rotation":         slices.ContainsFunc(spec.Users, func(u v1.User) bool { return u.Rotation != nil }),
+		"users[].secretNamespaces": slices.ContainsFunc(spec.Users, func(u v1.User) bool { return len(u.SecretNamespaces) > 0 }),
+	} {
+		if !reflect.ValueOf(value).IsZero() {
+			notes = append(notes, "spec."+field+" has no meaning outside Kubernetes")
+		}
+	}
+	slices.Sort(notes)
+	return notes
+}

@@ -1,0 +1,139 @@
+package local
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/howdah-pg/howdah/internal/contract/compile"
+	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+)
+
+const (
+	runningFile = "running.json"
+	pausedFile  = "paused"
+)
+
+// Running describes the last run in a directory to other commands.
+type Running struct {
+	Dir      string          `json:"-"`
+	Format   int             `json:"format"`
+	Name     string          `json:"name"`
+	BinDir   string          `json:"binDir"`
+	Members  []RunningMember `json:"members"`
+	Resource *v1.Postgresql  `json:"resource"`
+}
+
+// RunningMember says where a member's agent listens.
+type RunningMember struct {
+	Name string `json:"name"`
+	API  string `json:"api"`
+	// Socket is PostgreSQL's directory and port, as a host and a port would be joined.
+	Socket string `json:"socket,omitempty"`
+}
+
+// announce writes what Find reads. The run is live until the file is closed.
+func (d *directory) announce(resource *v1.Postgresql, binDir string, members []*member) (*os.File, error) {
+	running := Running{Format: format, Name: d.Name, BinDir: binDir, Resource: resource}
+	for _, m := range members {
+		running.Members = append(running.Members, RunningMember{m.orders.File.Name, m.orders.File.Address.API, m.socket()})
+	}
+	file, err := os.CreateTemp(d.path, runningFile)
+	if err != nil {
+		return nil, err
+	}
+	err = errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX), json.NewEncoder(file).Encode(running), os.RemoveAll(d.file(pausedFile)))
+	if err == nil {
+		err = os.Rename(file.Name(), d.file(runningFile))
+	}
+	if err != nil {
+		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	}
+	return file, nil
+}
+
+// Find reads of the last run in a directory, which may have ended.
+func Find(dir string) (*Running, error) {
+	running, path := &Running{Dir: dir}, filepath.Join(dir, runningFile)
+	data, err := os.ReadFile(path)
+	if err == nil {
+		err = json.Unmarshal(data, running)
+	}
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return nil, fmt.Errorf("howdah local has not run in %s", dir)
+	case err != nil:
+		return nil, fmt.Errorf("read %s: %w", path, err)
+	case running.Format != format:
+		return nil, fmt.Errorf("%s has format %d, and this program reads %d", path, running.Format, format)
+	case len(running.Members) == 0 || running.Resource == nil:
+		return nil, fmt.Errorf("%s names no cluster", path)
+	}
+	return running, nil
+}
+
+// Live returns nil while the run lasts. After it, its ports may be anybody's.
+func (r *Running) Live() error {
+	file, err := os.Open(filepath.Join(r.Dir, runningFile))
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if unix.Flock(int(file.Fd()), unix.LOCK_SH|unix.LOCK_NB) == nil {
+		return fmt.Errorf("%s is not running: start howdah local in %s again", r.Name, r.Dir)
+	}
+	return nil
+}
+
+// Log is the path of a member's log.
+func (r *Running) Log(member string) string { return filepath.Join(r.Dir, "logs", member+".log") }
+
+// Password gives that of a user.
+func (r *Running) Password(user string) (string, error) {
+	data, err := os.ReadFile(filepath.Join(r.Dir, "secrets", compile.SecretName(r.Name, user), compile.PasswordKey))
+	return compile.Password(data), err
+}
+
+// Authority is the path of the CA that has signed the members' certificates.
+func (r *Running) Authority(user string) string {
+	return filepath.Join(r.Dir, "secrets", compile.SecretName(r.Name, user), "ca.crt")
+}
+
+// Passwords gives all that can be read.
+func (r *Running) Passwords() (passwords []string) {
+	for _, user := range compile.Logins(r.Resource) {
+		if password, err := r.Password(user.Name); err == nil {
+			passwords = append(passwords, password)
+		}
+	}
+	return passwords
+}
+
+// Pause overrides spec.failover.paused until the run ends.
+func (r *Running) Pause(paused bool) error {
+	return os.WriteFile(filepath.Join(r.Dir, pausedFile), []byte(strconv.FormatBool(paused)), 0o600)
+}
+
+// obeyPause passes on what Pause asks for, until ctx ends.
+func (d *directory) obeyPause(ctx context.Context, members []*member) {
+	for tick := time.Tick(250 * time.Millisecond); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		data, _ := os.ReadFile(d.file(pausedFile))
+		if paused, err := strconv.ParseBool(string(data)); err == nil {
+			for _, m := range members {
+				m.pause(paused)
+			}
+		}
+	}
+}

@@ -1,0 +1,164 @@
+package standalone
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
+)
+
+// callbackGrace is how long a callback may go on once the next one waits.
+const callbackGrace = 5 * time.Second
+
+// callback is one call of a user's program.
+type callback struct{ action, role string }
+
+// career turns a member's states into callbacks.
+type career struct {
+	// role is the last that PostgreSQL served in, and started names its postmaster.
+	role, started string
+	running       bool
+	// restarts counts the requests to restart that are being carried out.
+	restarts int
+}
+
+func callbackRole(self report.Member) string {
+	switch {
+	case self.Role == report.Primary:
+		return "primary"
+	case self.Leads():
+		return "standby_leader"
+	}
+	return "replica"
+}
+
+func (c *career) advance(self report.Member) (calls []callback) {
+	restarted := c.started != self.Started
+	if c.running && c.restarts == 0 && (self.Role == report.Stopped || self.Role == "" || restarted) {
+		calls, c.running = append(calls, callback{patroni.OnStop, c.role}), false
+	}
+	if !self.Serves() {
+		return calls
+	}
+	switch role := callbackRole(self); {
+	case c.role != "" && c.role != role:
+		calls = append(calls, callback{patroni.OnRoleChange, role})
+	case !c.running:
+		calls = append(calls, callback{patroni.OnStart, role})
+	case restarted:
+		calls = append(calls, callback{patroni.OnRestart, role})
+	}
+	c.role, c.started, c.running = callbackRole(self), self.Started, true
+	return calls
+}
+
+// callbacks runs the user's programs one after another. Nothing waits for them.
+type callbacks struct {
+	member *member
+	due    chan struct{}
+
+	mutex  sync.Mutex
+	career career
+	queue  []callback
+}
+
+// start runs callbacks until ctx ends, and then the last ones.
+func (c *callbacks) start(ctx context.Context, m *member, group *sync.WaitGroup) {
+	c.member, c.due = m, make(chan struct{}, 1)
+	group.Go(func() {
+		for ended := false; !ended; {
+			select {
+			case <-c.due:
+			case <-ctx.Done():
+				ended = true
+				c.see(report.Member{})
+			}
+			for next, ok := c.next(); ok; next, ok = c.next() {
+				c.run(ctx, next)
+			}
+		}
+	})
+}
+
+func (c *callbacks) see(self report.Member) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.queue = append(c.queue, c.career.advance(self)...)
+	wake.Up(c.due)
+}
+
+func (c *callbacks) call(action, role string) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.queue = append(c.queue, callback{action, role})
+	wake.Up(c.due)
+}
+
+// restarting makes a stop and a start during restart count as on_restart.
+func (c *callbacks) restarting(restart func() error) error {
+	count := func(change int) {
+		c.see(c.member.agent.Cluster().Self)
+		c.mutex.Lock()
+		defer c.mutex.Unlock()
+		c.career.restarts += change
+	}
+	count(1)
+	err := restart()
+	count(-1)
+	c.see(c.member.agent.Cluster().Self)
+	return err
+}
+
+func (c *callbacks) next() (next callback, ok bool) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if ok = len(c.queue) > 0; ok {
+		next, c.queue = c.queue[0], c.queue[1:]
+	}
+	return next, ok
+}
+
+func (c *callbacks) waiting() bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return slices.ContainsFunc(c.queue, func(next callback) bool { return c.commandFor(next) != nil })
+}
+
+func (c *callbacks) commandFor(call callback) []string {
+	o := c.member.orders.Load()
+	return o.file.Postgres(o.settings).Callbacks[call.action]
+}
+
+func (c *callbacks) run(ctx context.Context, call callback) {
+	words := c.commandFor(call)
+	if words == nil {
+		return
+	}
+	limit, kill := context.WithCancel(context.WithoutCancel(ctx))
+	defer kill()
+	go func() {
+		for limit.Err() == nil && ctx.Err() == nil && !c.waiting() {
+			time.Sleep(100 * time.Millisecond)
+		}
+		time.AfterFunc(callbackGrace, kill)
+	}()
+	log := c.member.log.WithField("callback", call.action)
+	if err := userCommand(limit, words, call.action, call.role, c.member.config.Cluster).Run(); err != nil {
+		log.WithError(err).Warn("A callback failed")
+	}
+}
+
+// userCommand prepares a program of the user's, which ends with ctx, as do its children.
+func userCommand(ctx context.Context, words []string, args ...string) *exec.Cmd {
+	command := exec.CommandContext(ctx, words[0], slices.Concat(words[1:], args)...)
+	command.Stdout, command.Stderr, command.SysProcAttr = os.Stderr, os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
+	return command
+}

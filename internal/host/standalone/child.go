@@ -1,0 +1,49 @@
+package standalone
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+)
+
+// Orders tell a member that another program has started what to be.
+type Orders struct {
+	// File says where it runs, and has the login for writes. Its settings are not used.
+	File  patroni.File
+	State desired.State
+}
+
+// RunChild reads Orders from its parent, and runs the member until ctx or the
+// input ends. Later Orders change its State.
+func RunChild(ctx context.Context, parent io.Reader) error {
+	var orders Orders
+	decoder := json.NewDecoder(parent)
+	if err := decoder.Decode(&orders); err != nil {
+		return fmt.Errorf("read the member's orders: %w", err)
+	}
+	config, err := prepare(orders.File)
+	if err != nil {
+		return err
+	}
+	config.Routes = patroni.API{Scope: orders.File.Scope, Login: orders.File.Access.Login}.Routes
+	running, err := agent.New(config, orders.State)
+	if err != nil {
+		return err
+	}
+	ctx, orphaned := context.WithCancel(ctx)
+	go func() {
+		defer orphaned()
+		for {
+			var next Orders
+			if decoder.Decode(&next) != nil || running.SetDesired(next.State) != nil {
+				return
+			}
+		}
+	}()
+	return serve(ctx, running, config.RunDir)
+}

@@ -1,0 +1,98 @@
+package standalone
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+)
+
+// dropUnknown deletes the parameters that this host's PostgreSQL does not have, as
+// Patroni does, and warns of each once. One would make PostgreSQL refuse them all.
+func (m *member) dropUnknown(parameters map[string]string) error {
+	program := filepath.Join(m.file.BinDir, "postgres")
+	if m.known == nil {
+		list, err := exec.Command(program, "--describe-config").Output()
+		if err != nil {
+			return fmt.Errorf("postgresql.bin_dir: list PostgreSQL's parameters: %w", err)
+		}
+		m.known = map[string]bool{}
+		for line := range strings.Lines(string(list)) {
+			name, _, _ := strings.Cut(line, "\t")
+			m.known[strings.ToLower(name)] = true
+		}
+	}
+	for name := range parameters {
+		if strings.Contains(name, ".") {
+			continue
+		}
+		if _, asked := m.known[name]; !asked {
+			if m.known[name] = !denies(program, name); !m.known[name] {
+				m.log.WithField("parameter", name).Warn("Dropping a parameter that PostgreSQL does not know")
+			}
+		}
+		if !m.known[name] {
+			delete(parameters, name)
+		}
+	}
+	return nil
+}
+
+// denies asks for one name, since the list lacks some, such as jit_expressions. It needs no data.
+func denies(program, name string) bool {
+	command := exec.Command(program, "-C", name, "-D", "/", "--config-file="+os.DevNull)
+	command.Env = append(os.Environ(), "LC_ALL=C")
+	output, err := command.CombinedOutput()
+	return err != nil && strings.Contains(string(output), `unrecognized configuration parameter "`+name+`"`)
+}
+
+// vet finds out, while the old server still runs, whether a new one would start alike.
+func (m *member) vet(ctx context.Context, parameters map[string]string) error {
+	programs, err := ProgramsVersion(m.file.BinDir)
+	if err != nil {
+		return err
+	}
+	var data int
+	version, _ := os.ReadFile(m.dataFile("PG_VERSION"))
+	if _, _ = fmt.Sscanf(string(version), "%d", &data); data < 15 || data != programs {
+		return fmt.Errorf("the data is of PostgreSQL %d and the programs of %d; both must be the same, and 15 or later", data, programs)
+	}
+	_, err = m.evaluate(ctx, "port", parameters)
+	return err
+}
+
+// evaluate gives the value that a setting has with the data's own files and the given parameters.
+func (m *member) evaluate(ctx context.Context, setting string, parameters map[string]string) (string, error) {
+	trial, err := os.CreateTemp("", "howdah-trial")
+	if err != nil {
+		return "", err
+	}
+	defer os.Remove(trial.Name())
+	text := m.baseInclude()
+	for _, name := range slices.Sorted(maps.Keys(parameters)) {
+		text += pgtext.Setting(name, parameters[name]) + "\n"
+	}
+	_, err = trial.WriteString(text)
+	if err = errors.Join(err, trial.Close()); err != nil {
+		return "", err
+	}
+	var stderr strings.Builder
+	command := exec.CommandContext(ctx, filepath.Join(m.file.BinDir, "postgres"), "-C", setting, "-D", m.file.DataDir, "--config-file="+trial.Name())
+	command.Stderr = &stderr
+	output, err := command.Output()
+	if err != nil {
+		complaint := stderr.String()
+		for _, value := range parameters {
+			complaint = strings.ReplaceAll(complaint, `: "`+value+`"`, "")
+		}
+		return "", fmt.Errorf("PostgreSQL refuses the parameters: %w: %s", err, complaint)
+	}
+	return strings.TrimSuffix(string(output), "\n"), nil
+}

@@ -1,0 +1,129 @@
+package standalone
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+const (
+	// patroniCache is in a data directory for as long as it is Patroni's.
+	patroniCache = "patroni.dynamic.json"
+	// keptSuffix marks the files of Patroni's that an adoption has set aside.
+	keptSuffix = ".before-howdah"
+	// lingerLimit is how long a server may wait for its standbys and its archiver
+	// once it has written its last checkpoint.
+	lingerLimit     = 3 * time.Second
+	checkpointLimit = 5 * time.Minute
+)
+
+func (m *member) isStandby() bool {
+	_, err := os.Stat(m.dataFile("standby.signal"))
+	return err == nil
+}
+
+// postmaster gives the id of the process that serves the data, or 0.
+func (m *member) postmaster() int {
+	lock, _ := os.ReadFile(m.dataFile("postmaster.pid"))
+	first, _, _ := strings.Cut(string(lock), "\n")
+	pid, _ := strconv.Atoi(first)
+	// The id in an old file may since have gone to something else.
+	name, _ := os.ReadFile("/proc/" + first + "/comm")
+	cwd, cwdErr := os.Stat("/proc/" + first + "/cwd")
+	data, dataErr := os.Stat(m.config.DataDir)
+	if !bytes.HasPrefix(name, []byte("post")) || cwdErr != nil || dataErr != nil || !os.SameFile(cwd, data) {
+		return 0
+	}
+	return pid
+}
+
+// socketDir gives the first directory in which the running server has a socket.
+func (m *member) socketDir() string {
+	lock, _ := os.ReadFile(m.dataFile("postmaster.pid"))
+	if lines := strings.Split(string(lock), "\n"); len(lines) > 4 {
+		return lines[4]
+	}
+	return ""
+}
+
+// baseInclude reads the settings that were there before Patroni.
+func (m *member) baseInclude() string {
+	base := cmp.Or(m.file.BaseConfig, filepath.Join(m.file.ConfigDir, "postgresql.base.conf"))
+	return "include_if_exists " + strings.TrimPrefix(pgtext.Setting("x", base), "x = ") + "\n"
+}
+
+// checkpoint shortens the shutdown, while clients are still being served.
+func (m *member) checkpoint(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, checkpointLimit)
+	defer cancel()
+	host, port, _ := net.SplitHostPort(m.file.Address.Postgres)
+	hosts := []string{host}
+	if socket := m.socketDir(); filepath.IsAbs(socket) {
+		hosts = []string{socket, host}
+	}
+	var err error
+	for _, host := range hosts {
+		var conn *pgx.Conn
+		conn, err = pgx.Connect(ctx, pgtext.Conninfo(map[string]string{
+			"host": host, "port": port, "user": m.file.Superuser.Name, "password": m.file.Superuser.Password, "dbname": "postgres", "connect_timeout": "5",
+		}))
+		if err == nil {
+			_, err = conn.Exec(ctx, "CHECKPOINT")
+			conn.Close(ctx)
+			break
+		}
+	}
+	if err != nil {
+		m.log.WithError(err).Warn("Could not checkpoint first, so the restart takes longer")
+	}
+}
+
+// seize stops the server that Patroni left, and takes Patroni's settings out of
+// the data directory. It can be run again from any point at which it was cut off.
+func (m *member) seize(ctx context.Context) error {
+	if pid := m.postmaster(); pid != 0 {
+		if err := syscall.Kill(pid, syscall.SIGINT); err != nil {
+			return fmt.Errorf("stop PostgreSQL: %w", err)
+		}
+	}
+	// The agent ends whatever is left before it starts another server.
+	for busyAt := time.Now(); m.postmaster() != 0 && time.Since(busyAt) < lingerLimit; time.Sleep(5 * time.Millisecond) {
+		if control, _ := wal.ReadControl(m.file.DataDir); control.Shutdown == ha.ShutdownCrashed {
+			busyAt = time.Now()
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+	}
+	// The agent's configuration includes this file, and Patroni's names a primary.
+	config := m.dataFile("postgresql.conf")
+	content := strings.Replace(m.baseInclude(), m.file.DataDir+"/", "", 1)
+	if old, err := os.ReadFile(config); err == nil && len(old) > 0 && string(old) != content {
+		if err := os.Rename(config, config+keptSuffix); err != nil {
+			return err
+		}
+	}
+	if err := os.WriteFile(config, []byte(content), 0o600); err != nil {
+		return err
+	}
+	if err := errors.Join(disk.Flush(config), disk.Flush(m.file.DataDir)); err != nil {
+		return err
+	}
+	return errors.Join(os.Rename(m.dataFile(patroniCache), m.dataFile(patroniCache+keptSuffix)), disk.Flush(m.file.DataDir))
+}

@@ -1,0 +1,102 @@
+package standalone
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/store"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
+)
+
+const (
+	sharedFormat = 1
+	storeTimeout = 3 * time.Second
+)
+
+// envelope is the stored form of a shared document.
+type envelope[T any] struct {
+	Format int `json:"format"`
+	Value  T   `json:"value"`
+}
+
+// shared is a document that all members have in common. A copy on the volume
+// lets a member start while the store is down, and restores a store that lost it.
+type shared[T any] struct {
+	store store.Store
+	key   store.Key
+	dir   string
+	// first makes the value for a new cluster.
+	first func() (T, error)
+}
+
+func (s shared[T]) copyPath() string { return filepath.Join(s.dir, string(s.key)+".json") }
+
+func (s shared[T]) decode(data []byte) (T, error) {
+	var stored envelope[T]
+	// A later format may have a value of another shape, and still gives its number.
+	if err := patroni.DecodeJSON(data, &stored); err != nil && stored.Format <= sharedFormat {
+		return stored.Value, fmt.Errorf("decode the %s: %w", s.key, err)
+	}
+	if stored.Format != sharedFormat {
+		return stored.Value, fmt.Errorf("the %s has format %d, and this agent reads %d", s.key, stored.Format, sharedFormat)
+	}
+	return stored.Value, nil
+}
+
+// kept reads the copy on the volume.
+func (s shared[T]) kept() (value T, err error) {
+	data, err := os.ReadFile(s.copyPath())
+	if err != nil {
+		return value, err
+	}
+	if value, err = s.decode(data); err != nil {
+		err = fmt.Errorf("read %s: %w", s.copyPath(), err)
+	}
+	return value, err
+}
+
+// Get reads the store's value, putting one there if it has none.
+func (s shared[T]) Get(ctx context.Context) (T, error) {
+	value, err := s.Change(ctx, nil)
+	if errors.Is(err, store.ErrRefused) {
+		return s.Change(ctx, nil)
+	}
+	return value, err
+}
+
+// Change stores what edit returns.
+func (s shared[T]) Change(ctx context.Context, edit func(T) (T, error)) (value T, err error) {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	document, err := s.store.Get(ctx, s.key)
+	if err != nil {
+		return value, err
+	}
+	if len(document.Value) > 0 {
+		value, err = s.decode(document.Value)
+	} else if value, err = s.kept(); errors.Is(err, os.ErrNotExist) {
+		value, err = s.first()
+	}
+	if err == nil && edit != nil {
+		value, err = edit(value)
+	}
+	if err != nil {
+		return value, err
+	}
+	data, err := json.Marshal(envelope[T]{sharedFormat, value})
+	if err == nil && (edit != nil || len(document.Value) == 0) {
+		_, err = s.store.Swap(ctx, s.key, document.Version, data)
+	}
+	if old, _ := os.ReadFile(s.copyPath()); err == nil && !bytes.Equal(old, data) {
+		// Without a copy the member only has to wait for the store.
+		_ = disk.Keep(s.copyPath(), data)
+	}
+	return value, err
+}

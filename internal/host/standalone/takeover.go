@@ -1,0 +1,261 @@
+package standalone
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/agent/volume"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/store"
+	"github.com/howdah-pg/howdah/internal/sys/callers"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// An agent that finds Patroni's data touches nothing at first. It holds the REST
+// port, so Patroni cannot start on that host. Only when an agent answers at every
+// member's port does the primary's write the first record. Until then Howdah
+// cannot promote, and from then on no Patroni is left that could.
+
+const (
+	reasonAdopting = "Adopting"
+	// turnLimit is how long a standby waits for those before it to restart.
+	turnLimit = time.Minute
+)
+
+// refusePatronisScope keeps a new member from making a second cluster beside Patroni's.
+func (m *member) refusePatronisScope(ctx context.Context) error {
+	var taken bool
+	key := m.file.KeyPrefix + "initialize"
+	err := m.persist(ctx, "Waiting for the store", func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		keys, err := m.etcd.Keys(ctx, m.file.Etcd.Prefix)
+		if err == nil && !slices.Contains(keys, string(store.Record)) && !slices.Contains(keys, string(adoptionKey)) {
+			taken, err = m.etcd.Exists(ctx, key)
+		}
+		return err
+	})
+	if taken {
+		return fmt.Errorf(`%s in etcd says that Patroni has a cluster of this scope: run "agent adopt" on its primary, or "patronictl remove" if it is gone`, key)
+	}
+	return err
+}
+
+// takeOver returns once PostgreSQL has stopped, and the data is the agent's to start.
+func (m *member) takeOver(ctx context.Context) error {
+	var plan adoption
+	var encoded []byte
+	err := m.persist(ctx, "Waiting for the store", func(ctx context.Context) (err error) {
+		if plan, encoded, err = m.readPlan(ctx); err != nil {
+			return err
+		}
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		return agent.RegisterData(ctx, m.etcd, m.file.Name, m.file.Address)
+	})
+	if err != nil {
+		return err
+	}
+	timeline, err := m.checkPlan(plan)
+	if err != nil {
+		return fmt.Errorf("%s is Patroni's, and is left as it is: %w", m.file.DataDir, err)
+	}
+	if err := m.persist(ctx, "Waiting for the store", m.readOrders); err != nil {
+		return err
+	}
+	if err := m.vet(ctx, m.orders.Load().state.Parameters); err != nil {
+		return err
+	}
+	var waitsFor atomic.Value
+	waitsFor.Store("taking over from Patroni")
+	closeAPI, err := m.standIn(plan, timeline, &waitsFor)
+	if err != nil {
+		return err
+	}
+	defer closeAPI()
+
+	var turnEnds time.Time
+	err = m.persist(ctx, "Not taking over yet", func(ctx context.Context) (err error) {
+		if plan.Leader == m.file.Name {
+			err = m.found(ctx, plan, timeline)
+		} else if err = m.awaitPrimary(ctx, plan); err == nil {
+			if turnEnds.IsZero() {
+				turnEnds = time.Now().Add(turnLimit)
+			}
+			if time.Now().Before(turnEnds) {
+				err = m.awaitTurn(ctx, plan)
+			}
+		}
+		if err != nil {
+			waitsFor.Store(err.Error())
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	waitsFor.Store("restarting PostgreSQL under the agent")
+	m.log.Info("Taking PostgreSQL over from Patroni")
+	// The settings may have been copied again while this member waited.
+	if err := m.persist(ctx, "Waiting for the store", m.readOrders); err != nil {
+		return err
+	}
+	if err := disk.Keep(m.adoption.copyPath(), encoded); err != nil {
+		return err
+	}
+	return m.seize(ctx)
+}
+
+// checkPlan compares the data with what the adoption expects, and gives its newest timeline.
+func (m *member) checkPlan(plan adoption) (ha.Timeline, error) {
+	const again = `start Patroni again, and run "agent adopt" on the primary's host`
+	var cached struct{ Pause bool }
+	data, err := os.ReadFile(m.dataFile(patroniCache))
+	if err == nil {
+		err = json.Unmarshal(data, &cached)
+	}
+	if err != nil || plan.Leader == "" || !cached.Pause {
+		return 0, errors.Join(errors.New("its Patroni was not paused for an adoption; "+again), err)
+	}
+	files, saved, err := volume.Open(m.config.StateDir, m.file.Name, "")
+	if err != nil {
+		return 0, err
+	}
+	if files.Close(); saved.Record.Term != 0 {
+		return 0, fmt.Errorf("%s is from before Patroni last ran; remove it", m.config.StateDir)
+	}
+	dir, err := wal.Open(m.file.DataDir)
+	if err != nil {
+		return 0, err
+	}
+	switch {
+	case dir.Control.SystemID != plan.SystemID:
+		return 0, fmt.Errorf("its system identifier is %s, and the adopted cluster's is %s", dir.Control.SystemID, plan.SystemID)
+	case m.isStandby() == (plan.Leader == m.file.Name):
+		return 0, fmt.Errorf("the adoption expects %s to be the only primary, and this member's role says otherwise; %s", plan.Leader, again)
+	}
+	return dir.Newest()
+}
+
+// standIn answers health checks for a PostgreSQL that nothing manages yet.
+func (m *member) standIn(plan adoption, timeline ha.Timeline, message *atomic.Value) (stop func(), err error) {
+	// A second descriptor can be closed without giving up the port.
+	socket, err := m.config.Listener.(*net.TCPListener).File()
+	if err != nil {
+		return nil, err
+	}
+	defer socket.Close()
+	listener, err := net.FileListener(socket)
+	if err != nil {
+		return nil, err
+	}
+	listener = callers.Limit(listener)
+	if config := m.file.Access.TLS; config != nil {
+		listener = tls.NewListener(listener, config)
+	}
+	view := func() report.Cluster {
+		self := report.Member{
+			Format: report.Format, Name: m.config.Name, Role: report.Stopped, Timeline: timeline, Leader: plan.Leader, Paused: true,
+			Reason: reasonAdopting, Message: message.Load().(string),
+		}
+		if m.postmaster() != 0 && wal.Opened(m.config.DataDir) {
+			if self.Role = report.Standby; !m.isStandby() {
+				self.Role, self.Leading = report.Primary, &report.Leading{}
+			}
+		}
+		own := report.Peer{Name: self.Name, Address: m.config.Address, Heard: true, Role: self.Role, Timeline: timeline}
+		return report.Cluster{Self: self, SystemID: plan.SystemID, Members: []report.Peer{own}}
+	}
+	server := callers.NewServer(patroni.API{Scope: m.file.Scope, Host: m}.Viewer(view))
+	// No connection may stay with this server when the agent's takes over.
+	server.SetKeepAlivesEnabled(false)
+	go func() { _ = server.Serve(listener) }()
+	return func() { listener.Close() }, nil
+}
+
+// ask gives the view of the agent at a member's address. Patroni has no such route.
+func (m *member) ask(ctx context.Context, plan adoption, name string) (view report.Cluster, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if err = m.file.Client.Call(ctx, http.MethodGet, plan.Members[name].API, "/status", "", &view); err == nil && view.Self.Name != name {
+		err = fmt.Errorf("%q answers in its place", view.Self.Name)
+	}
+	return view, err
+}
+
+// found writes the first record, once no Patroni is left.
+func (m *member) found(ctx context.Context, plan adoption, timeline ha.Timeline) error {
+	if err := m.noPatroniLeft(ctx, plan, timeline); err != nil {
+		return err
+	}
+	// This may take long enough for the answer to change.
+	m.checkpoint(ctx)
+	if err := m.noPatroniLeft(ctx, plan, timeline); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	return agent.Found(ctx, m.config, m.orders.Load().state)
+}
+
+func (m *member) noPatroniLeft(ctx context.Context, plan adoption, timeline ha.Timeline) error {
+	for _, name := range slices.Sorted(maps.Keys(plan.Members)) {
+		if name == m.file.Name {
+			continue
+		}
+		if view, err := m.ask(ctx, plan, name); err != nil {
+			return fmt.Errorf("waiting for an agent to replace Patroni on %s: %w", name, err)
+		} else if view.Self.Timeline > timeline || view.Self.Role == report.Primary {
+			return fmt.Errorf("%s has followed or been another primary; go back to Patroni", name)
+		}
+	}
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	running, err := m.etcd.Keys(ctx, m.file.KeyPrefix+"members/")
+	if err != nil {
+		return err
+	}
+	for _, name := range running {
+		if _, known := plan.Members[name]; !known {
+			return fmt.Errorf("waiting for the Patroni on %s to stop, which joined after the adoption began", name)
+		}
+	}
+	return nil
+}
+
+// awaitPrimary fails until an agent leads.
+func (m *member) awaitPrimary(ctx context.Context, plan adoption) error {
+	for name := range plan.Members {
+		if view, err := m.ask(ctx, plan, name); err == nil && view.Self.Term > 0 && view.Self.Role == report.Primary && view.SystemID == plan.SystemID {
+			return nil
+		}
+	}
+	return fmt.Errorf("waiting for an agent to take over the primary, %s", plan.Leader)
+}
+
+// awaitTurn keeps the standbys from restarting all at once.
+func (m *member) awaitTurn(ctx context.Context, plan adoption) error {
+	for _, name := range slices.Sorted(maps.Keys(plan.Members)) {
+		if name >= m.file.Name {
+			break
+		}
+		if view, err := m.ask(ctx, plan, name); err == nil && (view.Self.Reason == reasonAdopting || !view.Self.Serves()) {
+			return fmt.Errorf("waiting for %s to restart first", name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,150 @@
+package zalando
+
+import (
+	"errors"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/howdah-pg/howdah/internal/sys/input"
+)
+
+const unrendered = "this is a template that has not been rendered; " +
+	"render it first, as with helm template, kustomize build or envsubst"
+
+var (
+	templateTag = regexp.MustCompile(`\{\{|\{%`)
+	// keyStart ends where a value might begin, since a missing space joins that to its key.
+	keyStart = regexp.MustCompile(`^[\pL\pN_./-]{0,253}`)
+)
+
+// parse gives the documents of a file, with aliases and merge keys spelled out.
+func parse(data []byte, to *report) []*value {
+	nodes, err := input.NewReader(input.Export).YAML(data)
+	if err != nil {
+		to.faults = append(to.faults, explain(data, err))
+		return nil
+	}
+	var documents []*value
+	b := builder{report: to}
+	for _, node := range nodes {
+		documents = append(documents, b.build(node.Content[0]))
+		if len(to.faults) > 0 {
+			return nil
+		}
+	}
+	return documents
+}
+
+// explain says why a file was not parsed. For bad syntax it blames a template if
+// there is one, since the parser stumbles somewhere else.
+func explain(data []byte, err error) Remark {
+	if limit, exceeded := errors.AsType[*input.LimitError](err); exceeded {
+		return Remark{Line: max(limit.Line, 1), Text: "this is too large or too deep: " + limit.Cause}
+	}
+	syntax, _ := errors.AsType[*input.SyntaxError](err)
+	if line := templateLine(input.Text(data)); line > 0 && !syntax.Alias {
+		return Remark{Line: line, Text: unrendered}
+	}
+	return Remark{Line: syntax.Line, Text: "this is not valid YAML: " + syntax.Cause}
+}
+
+// templateLine finds the first tag of a template outside quotes and comments, or gives 0.
+func templateLine(text string) int {
+	number := 0
+	for line := range strings.Lines(text) {
+		number++
+		at := templateTag.FindStringIndex(line)
+		isComment := strings.HasPrefix(strings.TrimSpace(line), "#")
+		if at != nil && !isComment && !strings.ContainsAny(line[:at[0]], `"'`) {
+			return number
+		}
+	}
+	return 0
+}
+
+// builder turns YAML's nodes, which package input has measured, into values.
+type builder struct {
+	report *report
+}
+
+func (b *builder) build(node *yaml.Node) *value {
+	v := &value{report: b.report, line: node.Line}
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
+	}
+	switch {
+	case node.Kind == yaml.MappingNode:
+		v.kind = mapping
+		b.fill(v, node)
+	case node.Kind == yaml.SequenceNode:
+		v.kind = sequence
+		for i, item := range node.Content {
+			child := b.build(item)
+			child.parent, child.key = v, strconv.Itoa(i)
+			v.children = append(v.children, child)
+		}
+	case node.ShortTag() != "!!null":
+		v.kind, v.scalar = scalar, node.Value
+	}
+	return v
+}
+
+// fill lets a mapping's own keys win over merged ones, and those merged first over later ones.
+func (b *builder) fill(v *value, node *yaml.Node) {
+	var merged []*value
+	v.byKey = map[string]*value{}
+	add := func(child *value) {
+		child.parent, v.byKey[child.key], v.children = v, child, append(v.children, child)
+	}
+	for i := 0; i < len(node.Content); i += 2 {
+		key, child := b.build(node.Content[i]), b.build(node.Content[i+1])
+		child.key, child.line = key.scalar, key.line
+		switch first := v.byKey[key.scalar]; {
+		case key.kind == mapping:
+			key.refuse(unrendered)
+		case key.kind != scalar:
+			key.refuse("a key must be text")
+		case node.Content[i].ShortTag() == "!!merge" && child.kind == sequence:
+			merged = append(merged, child.children...)
+		case node.Content[i].ShortTag() == "!!merge":
+			merged = append(merged, child)
+		case first != nil:
+			key.refuse("the key %s is already on line %d; keep one, or put --- between two documents", shown(key.scalar), first.line)
+		default:
+			add(child)
+		}
+	}
+	for _, other := range merged {
+		if other.kind != mapping {
+			other.refuse("only a mapping can be merged")
+			continue
+		}
+		for _, child := range other.children {
+			if v.byKey[child.key] == nil {
+				add(child)
+			}
+		}
+	}
+}
+
+// measure counts a value and all within it.
+func (v *value) measure() (values, bytes int) {
+	values, bytes = 1, len(v.key)+len(v.scalar)
+	for _, child := range v.children {
+		childValues, childBytes := child.measure()
+		values += childValues
+		bytes += childBytes
+	}
+	return values, bytes
+}
+
+// shown gives as much of a key or a name as is safe to print.
+func shown(key string) string {
+	if start := keyStart.FindString(key); start != key {
+		return start + "..."
+	}
+	return key
+}

@@ -1,0 +1,46 @@
+package bouncer
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/sirupsen/logrus/hooks/test"
+
+	"github.com/howdah-pg/howdah/test/support/pgtest"
+	"github.com/howdah-pg/howdah/test/support/wait"
+)
+
+func TestMain(m *testing.M) { pgtest.Main(m) }
+
+func TestPgBouncerMayOpenAsManyFilesAsTheHardLimitAllows(t *testing.T) {
+	t.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin")
+	if _, err := exec.LookPath("pgbouncer"); err != nil {
+		t.Skip("pgbouncer is missing: scripts/install pgbouncer")
+	}
+	dir := pgtest.TempDir(t)
+	config := fmt.Sprintf("[databases]\n[pgbouncer]\nauth_type = any\nunix_socket_dir = %s\n", dir)
+	if err := errors.Join(
+		os.WriteFile(filepath.Join(dir, ConfigFile), []byte(config), 0o600),
+		syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 256, Max: 1000}),
+	); err != nil {
+		t.Fatal(err)
+	}
+	log, lines := test.NewNullLogger()
+	go func() { _ = Run(t.Context(), dir, log.WithField("test", t.Name())) }()
+	wait.For(t, "PgBouncer to name its limit", func() error {
+		var said string
+		for _, line := range lines.AllEntries() {
+			said += line.Message + "\n"
+		}
+		if !strings.Contains(said, "file descriptor limit: 1000 ") {
+			return errors.New(said)
+		}
+		return nil
+	})
+}

@@ -1,0 +1,219 @@
+package supervisor
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/howdah-pg/howdah/internal/contract/clock"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// handoverLimit bounds the wait for an agent that may be dead. It leaves time for
+// a clean stop within a pod's grace period.
+const handoverLimit = 45 * time.Second
+
+type supervisor struct {
+	runDir   string
+	children *children
+	// exclusive is held by a program that may write to the data directory.
+	exclusive sync.Mutex
+	exit      context.CancelFunc
+
+	mutex    sync.Mutex
+	state    State
+	changed  chan struct{}
+	watchers int
+	dataDir  os.FileInfo
+	deadline ha.Instant
+	timer    *time.Timer
+	guard    *guard
+	// relayed is closed once all that the last server wrote is in the log.
+	relayed chan struct{}
+}
+
+// Serve answers requests until it is told to exit. When terminate ends, it lets
+// the agent hand over first. Programs are looked for in binDir, or else in PATH.
+func Serve(terminate context.Context, runDir, binDir string) error {
+	// The lock also keeps systemd's cleaner of /tmp out of the directory.
+	lock, err := os.Open(runDir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	if err := unix.Flock(int(lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
+		return fmt.Errorf("another supervisor serves %s: %w", runDir, err)
+	}
+	_ = os.Remove(socketPath(runDir))
+	listener, err := net.Listen("unix", socketPath(runDir))
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	done, exit := context.WithCancel(context.Background())
+	defer exit()
+	s := &supervisor{
+		runDir: runDir, children: adoptChildren(binDir), exit: exit, changed: make(chan struct{}),
+		state: State{Boot: clock.Now(), Protocol: Protocol},
+	}
+	go func() {
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go s.answer(conn)
+		}
+	}()
+	select {
+	case <-terminate.Done():
+		s.awaitHandover(done)
+	case <-done.Done():
+	}
+	s.shutDown()
+	return nil
+}
+
+func (s *supervisor) awaitHandover(done context.Context) {
+	s.update(func() { s.state.Terminating = true })
+	for limit := time.After(handoverLimit); ; {
+		s.mutex.Lock()
+		watchers, changed := s.watchers, s.changed
+		s.mutex.Unlock()
+		if watchers == 0 {
+			return
+		}
+		select {
+		case <-changed:
+		case <-done.Done():
+			return
+		case <-limit:
+			logrus.Warn("The agent did not hand over in time")
+			return
+		}
+	}
+}
+
+func (s *supervisor) shutDown() {
+	for state, changed := s.current(); state.PID != 0; state, changed = s.current() {
+		_ = s.signal(syscall.SIGINT)
+		<-changed
+	}
+	s.mutex.Lock()
+	relayed := s.relayed
+	s.mutex.Unlock()
+	if relayed != nil {
+		select {
+		case <-relayed:
+		case <-time.After(time.Second):
+		}
+	}
+}
+
+func (s *supervisor) current() (State, <-chan struct{}) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.state, s.changed
+}
+
+func (s *supervisor) update(change func()) {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	change()
+	s.state.Serial++
+	close(s.changed)
+	s.changed = make(chan struct{})
+}
+
+func (s *supervisor) answer(conn net.Conn) {
+	defer conn.Close()
+	var req request
+	if json.NewDecoder(conn).Decode(&req) != nil {
+		return
+	}
+	ctx, hangUp := context.WithCancel(context.Background())
+	defer hangUp()
+	go func() {
+		_, _ = io.Copy(io.Discard, conn)
+		hangUp()
+	}()
+	encoder := json.NewEncoder(conn)
+	if req.Verb == verbWatch {
+		s.watch(ctx, encoder)
+		return
+	}
+	output, err := s.do(ctx, req)
+	r := reply{Output: output}
+	r.State, _ = s.current()
+	if err != nil {
+		r.Error = err.Error()
+	}
+	_ = encoder.Encode(r)
+	if req.Verb == verbExit {
+		s.exit()
+	}
+}
+
+func (s *supervisor) watch(ctx context.Context, encoder *json.Encoder) {
+	s.update(func() { s.watchers++ })
+	defer s.update(func() { s.watchers-- })
+	for {
+		state, changed := s.current()
+		if encoder.Encode(reply{State: state}) != nil {
+			return
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *supervisor) do(ctx context.Context, req request) (output string, err error) {
+	if req.Protocol > Protocol {
+		return "", fmt.Errorf("%s needs protocol %d, and the supervisor has %d until PostgreSQL is restarted", req.Verb, req.Protocol, Protocol)
+	}
+	switch req.Verb {
+	case verbStart:
+		return "", s.start(ctx, req)
+	case verbRun:
+		return s.children.run(ctx, &s.exclusive, req.Program, req.Args)
+	case verbRunAside:
+		return s.children.run(ctx, new(sync.Mutex), req.Program, req.Args)
+	case verbSignal:
+		return "", s.signal(req.Signal)
+	case verbKill:
+		return "", s.kill(ctx, req.DataDir)
+	case verbEndReceiver:
+		return "", endReceivers(ctx, s.serverDirs(req.DataDir))
+	case verbDeadline:
+		return "", s.setDeadline(req.Deadline)
+	case verbConfirm:
+		return "", s.confirm(req)
+	case verbExit:
+		return "", nil
+	}
+	return "", fmt.Errorf("the supervisor does not know the verb %q", req.Verb)
+}
+
+var errNotRunning = errors.New("PostgreSQL is not running")
+
+func (s *supervisor) signal(signal syscall.Signal) error {
+	state, _ := s.current()
+	if state.PID == 0 {
+		return errNotRunning
+	}
+	return syscall.Kill(state.PID, signal)
+}

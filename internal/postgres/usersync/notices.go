@@ -1,0 +1,59 @@
+package usersync
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/pkg/users"
+)
+
+// The reasons of the notices about users and databases.
+const (
+	NoticeNotDropped          report.NoticeReason = "NotDropped"
+	NoticeOpenDatabases       report.NoticeReason = "OpenDatabases"
+	NoticeUndeclaredLogins    report.NoticeReason = "UndeclaredLogins"
+	NoticeUsersLockedOut      report.NoticeReason = "UsersLockedOut"
+	NoticeLockedOutSessions   report.NoticeReason = "LockedOutSessions"
+	NoticeDefaultRightsAbsent report.NoticeReason = "DefaultRightsAbsent"
+	NoticeUsersNotSynced      report.NoticeReason = "UsersNotSynced"
+)
+
+// Notices puts the findings of a pass into words.
+func Notices(found users.Findings) (notices []report.Notice) {
+	add := func(reason report.NoticeReason, sentence string, items []string) {
+		if len(items) > 0 {
+			notices = append(notices, report.Notice{Reason: reason, Message: sentence + ": " + report.List(items)})
+		}
+	}
+	var spared []string
+	for _, object := range found.Spared {
+		spared = append(spared, object.String())
+	}
+	add(NoticeNotDropped, "ensure: absent acts once, when it is added to a running cluster, so these are left", spared)
+	add(NoticeOpenDatabases, "every role can connect to these databases", quoted(found.Open))
+	add(NoticeUndeclaredLogins, "these roles are not in spec.users, and can log in", quoted(found.Undeclared))
+	add(NoticeUsersLockedOut, "these users were taken out of the spec, and can no longer log in",
+		quoted(found.LockedOut))
+	add(NoticeLockedOutSessions, "these users were taken out of the spec, and still have sessions",
+		quoted(found.StillConnected))
+	add(NoticeDefaultRightsAbsent, "default roles lack rights, which count as revoked, on objects such as these",
+		found.Withheld)
+	return notices
+}
+
+// Obstacle gives the warning for an error of a pass that trying again will not mend.
+func Obstacle(err error) (notice report.Notice, lasting bool) {
+	if !errors.Is(err, users.ErrStale) && !errors.Is(err, users.ErrLedger) {
+		return notice, false
+	}
+	message := "users and databases are not synced: " + err.Error()
+	return report.Notice{Reason: NoticeUsersNotSynced, Message: message, Warning: true}, true
+}
+
+func quoted(names []string) (items []string) {
+	for _, name := range names {
+		items = append(items, strconv.Quote(name))
+	}
+	return items
+}
