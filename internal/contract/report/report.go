@@ -23,6 +23,10 @@ const (
 	Stopped  Role = "stopped"
 )
 
+// ReasonAdopting is the reason of a member that is being taken over from Patroni. The
+// protocol does not run on such a member yet, so it is not among the reasons of pkg/ha.
+const ReasonAdopting ha.ReasonCode = "Adopting"
+
 // Member is one agent's account of itself. It changes only when something
 // happens, so it can be written on every change.
 type Member struct {
