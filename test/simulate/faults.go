@@ -74,7 +74,7 @@ var rareFaults = []fault{
 		return func() { n.spec.Paused = false; n.spreadSpec() }
 	}},
 	{"its promotion is forced", tellAgent(func(n *node, m *ha.Machine) {
-		m.Ask(ha.Request{Term: m.Status().Record.Term, Candidate: n.name, Force: true})
+		n.agent.force(m.Status().Record.Term)
 	})},
 }
 
@@ -156,9 +156,10 @@ func (w *world) rollStoreBack(to ha.Record) {
 	}
 	for _, n := range w.nodes {
 		if n.agent != nil {
-			n.agent.machine.SetSpec(n.ownSpec())
+			n.agent.takeSpec()
 		}
 	}
+	w.judge.books.storeRolledBack = true
 	w.store.set(to)
 }
 
@@ -195,7 +196,7 @@ func (w *world) resize(size int) {
 func (w *world) spreadSpec() {
 	for _, n := range w.nodes {
 		if a := n.agent; a != nil {
-			a.after(w.latency(300*time.Millisecond), func() { a.machine.SetSpec(n.ownSpec()) })
+			a.after(w.latency(300*time.Millisecond), a.takeSpec)
 		}
 	}
 }

@@ -100,7 +100,10 @@ func (n *node) probedBy(member ha.Member) {
 // serving checks that a primary which answers readers was deposed no more than a lease ago.
 func (j *judge) serving(n *node) {
 	pg := &n.pg
-	if pg.term >= j.newest || j.forced > pg.term {
+	if pg.term >= j.newest {
+		return
+	}
+	if _, overridden := j.books.overriding(pg.term); overridden {
 		return
 	}
 	if pg.deposedAt == 0 {

@@ -10,44 +10,51 @@ import (
 // judge holds the run to the guarantees. It sees everything, and trusts no member.
 type judge struct {
 	systemID string
-	// promised is the last acknowledged commit, and promisedIn its term. All
-	// earlier ones are its ancestors, unless an election was allowed to lose them.
-	promised   ha.Position
+	// promised ends with the last acknowledged commit that must survive, and promisedIn is the
+	// term in which that was acknowledged.
+	promised   ha.History
 	promisedIn ha.Term
 	// newest is the latest term in which a primary opened, with its WAL then.
 	newest    ha.Term
 	newestWAL ha.History
 	timelines []ha.Timeline
-	// lossy are the terms whose winners may lack commits, and forced the last one
-	// in which a person overrode the protocol.
-	lossy  []ha.Term
-	forced ha.Term
 	// longestLease is the longest that each term has had.
 	longestLease map[ha.Term]time.Duration
-	// destroyed is set once a volume has been replaced.
-	destroyed, rescued bool
-	satisfied          bool
-	storage            storage
+
+	books   books
+	archive archive
+
+	// destroyed is set once the world has destroyed a member's data.
+	destroyed bool
+	// rescued is set once a person has had to force a promotion after the faults.
+	rescued   bool
+	satisfied bool
 }
 
-func (j *judge) written(w *world, old, next *ha.Record) {
+// write is a member's request to replace the record.
+type write struct {
+	author *node
+	record ha.Record
+	// told is the spec that the world had given the author when it sent this.
+	told ha.Spec
+	// held is the WAL that the author had then.
+	held ha.History
+}
+
+// written checks a write that is about to be applied.
+func (j *judge) written(w *world, write *write) {
+	old, next := &w.store.record, &write.record
 	j.longestLease[next.Term] = max(j.longestLease[next.Term], next.LeaseDuration)
-	if !old.Electing() || next.Electing() || next.Restored {
-		return
+	if !j.books.checkMode(old, write) {
+		w.violate("unasked: %s goes into async mode", write.author.name)
 	}
-	w.result.Elections++
-	if next.Epoch > old.Epoch {
-		j.forced = max(j.forced, next.Term)
-	}
-	if next.Epoch > old.Epoch || old.Mode == ha.ModeAsync {
-		j.lossy = append(j.lossy, next.Term)
+	if old.Electing() && !next.Electing() && !next.Restored {
+		w.result.Elections++
+		j.books.elected(old, write)
 	}
 }
 
-func (j *judge) mayLose(acknowledgedIn, now ha.Term) bool {
-	return slices.ContainsFunc(j.lossy, func(term ha.Term) bool { return acknowledgedIn < term && term <= now })
-}
-
+// opened checks a server that has become a primary.
 func (j *judge) opened(n *node) {
 	pg := &n.pg
 	n.tell("%s: is a primary in term %d at %s", n.name, pg.term, pg.wal.End)
@@ -55,98 +62,98 @@ func (j *judge) opened(n *node) {
 		n.violate("the arbiter %s leads", n.name)
 	}
 	if j.systemID != "" && j.systemID != pg.systemID {
-		n.violate("%s serves a second initdb", n.name)
+		n.violate("%s serves another cluster's data, or a second initdb", n.name)
 	}
-	if pg.term == j.newest && !pg.wal.Contains(j.promised) && j.forced == 0 {
-		n.violate("lost commit: %s leads in term %d, which has had a leader, without %s", n.name, pg.term, j.promised)
-	}
-	if j.systemID = pg.systemID; pg.term == j.newest {
+	j.systemID = pg.systemID
+
+	switch {
+	case pg.term == j.newest:
+		if !pg.wal.Contains(j.promised.End) {
+			n.violate("lost commit: %s leads again in term %d without %s", n.name, pg.term, j.promised.End)
+		}
 		// A restart shows readers the commits that were still waiting.
 		j.acknowledged(n, pg.wal.End)
-	}
-	if pg.term <= j.newest {
-		return
-	}
-	j.checkUndo(n, &j.storage)
-	if slices.Contains(j.timelines, pg.wal.End.Timeline) {
-		n.violate("%s took timeline %d, which has been used before", n.name, pg.wal.End.Timeline)
-	}
-	j.timelines, j.newest, j.newestWAL = append(j.timelines, pg.wal.End.Timeline), pg.term, pg.wal
-	switch {
-	case pg.wal.Contains(j.promised):
-	case j.mayLose(j.promisedIn, pg.term):
-		j.promised = ha.Position{}
-	default:
-		n.violate("lost commit: %s leads without %s, which was acknowledged", n.name, j.promised)
+	case pg.term > j.newest:
+		j.beginTerm(n)
 	}
 }
 
-func (j *judge) acknowledged(n *node, commit ha.Position) {
-	switch term := n.pg.term; {
-	case term == j.newest:
-		j.promised, j.promisedIn = commit, term
-	case !j.newestWAL.Contains(commit) && j.forced <= term:
-		n.violate("two writers: %s acknowledges %s in term %d, after term %d began without it", n.name, commit, term, j.newest)
+func (j *judge) beginTerm(n *node) {
+	pg := &n.pg
+	timeline := pg.wal.End.Timeline
+	if slices.Contains(j.timelines, timeline) {
+		n.violate("%s took timeline %d, which has been used before", n.name, timeline)
 	}
+	j.timelines = append(j.timelines, timeline)
+	j.newest = pg.term
+	j.newestWAL = pg.wal
+
+	j.excuseLosses(n)
+	if !pg.wal.Contains(j.promised.End) {
+		n.violate("lost commit: %s leads without %s, which was acknowledged", n.name, j.promised.End)
+	}
+}
+
+// excuseLosses releases a new primary from the commits that were lost by request.
+// Whatever the winner of such an election did hold stays promised.
+func (j *judge) excuseLosses(n *node) {
+	for _, e := range j.books.excuses {
+		if n.pg.wal.Contains(j.promised.End) {
+			return
+		}
+		inBetween := j.promisedIn < e.term && e.term <= n.pg.term
+		if !inBetween || e.held.Contains(j.promised.End) {
+			continue
+		}
+		if e.request == RestoreInPlace {
+			j.checkUndo(n)
+		}
+		n.tell("judge: %s excuses the loss of %s", e.request, j.promised.End)
+		n.result.Lost[e.request] = true
+		j.promised = cutAt(j.promised, j.promised.Common(e.held))
+	}
+}
+
+// cutAt gives the part of a history that ends at one of its positions.
+func cutAt(history ha.History, end ha.Position) ha.History {
+	forks := history.Forks
+	for len(forks) > 0 && forks[len(forks)-1].Timeline >= end.Timeline {
+		forks = forks[:len(forks)-1]
+	}
+	return ha.History{Forks: forks, End: end}
+}
+
+// acknowledged checks a commit of which a client has been told.
+func (j *judge) acknowledged(n *node, commit ha.Position) {
+	term := n.pg.term
+	if term == j.newest {
+		j.promised = cutAt(n.pg.wal, commit)
+		j.promisedIn = term
+		return
+	}
+	if j.newestWAL.Contains(commit) {
+		return
+	}
+	if request, found := j.books.overriding(term); found {
+		n.result.Lost[request] = true
+		return
+	}
+	n.violate("two writers: %s acknowledges %s in term %d, after term %d began without it",
+		n.name, commit, term, j.newest)
+}
+
+// holdsPromised reports whether a member's data has every commit that must survive.
+func (j *judge) holdsPromised(n *node) bool {
+	return !n.pg.spoiled && n.pg.systemID == j.systemID && n.pg.wal.Contains(j.promised.End)
 }
 
 // erasing checks that data is destroyed only in favour of data that is no worse.
+// The source is nil for initdb.
 func (j *judge) erasing(n, source *node) {
-	holds := func(n *node) bool {
-		return !n.pg.spoiled && n.pg.systemID == j.systemID && n.pg.wal.Contains(j.promised)
+	if j.promised.End == (ha.Position{}) || !j.holdsPromised(n) {
+		return
 	}
-	if j.promised != (ha.Position{}) && holds(n) && (source == nil || !holds(source) && !j.mayLose(j.promisedIn, source.pg.term) && j.forced == 0) {
-		n.violate("lost commit: %s erases %s, which its source lacks", n.name, j.promised)
-	}
-}
-
-// awaitHealing ends the run once the cluster is whole and has gone quiet.
-func (j *judge) awaitHealing(w *world, limit ha.Instant) {
-	r := &w.store.record
-	switch {
-	case j.whole(w) && w.now.Sub(w.store.wroteAt) > time.Second:
-		j.satisfied = true
-	case j.destroyed && !j.rescued && w.now.Sub(w.store.wroteAt) > 15*time.Second && w.now.Sub(limit) > 30*time.Second-calmLimit && j.needsLostVolume(w):
-		j.rescue(w)
-		fallthrough
-	case w.now < limit:
-		w.after(500*time.Millisecond, func() { j.awaitHealing(w, limit) })
-	default:
-		w.violate("no healing: the record is %s", describe{r})
-	}
-}
-
-func (j *judge) whole(w *world) bool {
-	r := &w.store.record
-	if r.Leader.Name == "" || r.Mode != w.spec.Mode || len(r.Quorum.Voters) != len(w.nodes)-1 || j.promisedIn != r.Term {
-		return false
-	}
-	return !slices.ContainsFunc(w.nodes, func(n *node) bool {
-		return n.agent == nil || n.agent.machine.Reason().Code != "" || n.restore > r.Restores || !n.pg.wal.Contains(j.promised)
-	})
-}
-
-// needsLostVolume reports whether the protocol is right to wait for a person.
-func (j *judge) needsLostVolume(w *world) bool {
-	r := &w.store.record
-	last := r.Leader
-	if r.Electing() {
-		last = r.LastLeader
-	}
-	return last.Name == "" || w.named(last.Name).volume.ID != last.Volume
-}
-
-// rescue does what a person would: force the member with the most data.
-func (j *judge) rescue(w *world) {
-	j.rescued = true
-	var best *node
-	for _, n := range w.nodes {
-		if n.volume.Data == ha.DataReady && !n.neverLead && (best == nil || n.pg.wal.End.After(best.pg.wal.End)) {
-			best = n
-		}
-	}
-	if j.satisfied = best == nil; best != nil {
-		w.tell("a person forces %s", best.name)
-		best.agent.machine.Ask(ha.Request{Term: w.store.record.Term, Candidate: best.name, Force: true})
+	if source == nil || !j.holdsPromised(source) {
+		n.violate("lost commit: %s erases %s, which its source lacks", n.name, j.promised.End)
 	}
 }

@@ -34,6 +34,8 @@ type node struct {
 	// restore is the restore in place that it is asked for, and staged its result.
 	restore uint64
 	staged  ha.History
+	// restored is set once that result has replaced its data.
+	restored bool
 
 	volume ha.Volume
 	pg     postgres
@@ -42,8 +44,10 @@ type node struct {
 
 // agent is one run of the agent's process.
 type agent struct {
-	node        *node
-	machine     *ha.Machine
+	node    *node
+	machine *ha.Machine
+	// spec is what the world has last told it.
+	spec        ha.Spec
 	version     uint64
 	startedAt   ha.Instant
 	frozenUntil ha.Instant
@@ -60,6 +64,11 @@ func (n *node) ownSpec() ha.Spec {
 	return spec
 }
 
+func (a *agent) takeSpec() {
+	a.spec = a.node.ownSpec()
+	a.machine.SetSpec(a.spec)
+}
+
 func (n *node) boot() {
 	if n.judge.newest < n.lostUntil {
 		n.after(time.Second, n.boot)
@@ -69,7 +78,7 @@ func (n *node) boot() {
 		return
 	}
 	n.tell("%s: the agent starts", n.name)
-	a := &agent{node: n, startedAt: n.now, machine: ha.New(n.now, n.name, n.ownSpec(), n.volume, n.random.Uint64)}
+	a := &agent{node: n, startedAt: n.now, spec: n.ownSpec(), machine: ha.New(n.now, n.name, n.ownSpec(), n.volume, n.random.Uint64)}
 	n.agent = a
 	a.after(n.upTo(20*time.Millisecond), func() {})
 	n.stage()

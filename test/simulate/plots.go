@@ -72,7 +72,8 @@ func (w *world) askForRestore() {
 	n.restore, n.staged, n.comesAndGoes, w.judge.destroyed = 1, w.judge.newestWAL, true, true
 	w.spreadSpec()
 	n.stage()
-	w.tendRestore(n, &w.judge.storage)
+	w.judge.books.restorer = n
+	w.tendRestore(n, &w.judge.archive)
 	if w.oneIn(3) {
 		w.after(w.upTo(4*time.Second), func() {
 			w.tell("the restore is withdrawn")
@@ -91,5 +92,6 @@ func (n *node) stage() {
 func (j *job) restoreData() {
 	j.stopPostgres(ha.ShutdownCrashed)
 	j.pg.systemID, j.pg.spoiled, j.pg.shutdown, j.pg.wal = j.judge.systemID, false, ha.ShutdownAsStandby, j.staged
+	j.restored = true
 	j.then(j.latency(20*time.Millisecond), j.succeed)
 }

@@ -7,19 +7,17 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// storage stands for the archive, as far as a restore in place adds to it.
-type storage struct {
+// archive stands for the storage, as far as a restore in place adds to it.
+type archive struct {
 	// archived are the histories that members have sent.
 	archived []ha.History
 	// gone is a commit that was on no usable volume any more before the restore could archive it.
 	gone ha.Position
-	// restores is the last restore whose primary the judge has seen open.
-	restores uint64
 }
 
 // tendRestore plays the archivers, and a person who asks again for a restore that
 // has failed, until the restore is done or withdrawn.
-func (w *world) tendRestore(restorer *node, to *storage) {
+func (w *world) tendRestore(restorer *node, to *archive) {
 	if restorer.restore <= w.store.record.Restores {
 		return
 	}
@@ -27,10 +25,10 @@ func (w *world) tendRestore(restorer *node, to *storage) {
 		// A volume that is being rewound or cloned is no copy. That excuses a loss only if
 		// the world has destroyed a volume, or members could excuse themselves by their marks.
 		inRepair := w.judge.destroyed && n.volume.Data != ha.DataReady
-		return !n.arbiter() && !n.pg.spoiled && !inRepair && n.pg.wal.Contains(w.judge.promised)
+		return !n.arbiter() && !n.pg.spoiled && !inRepair && n.pg.wal.Contains(w.judge.promised.End)
 	}
 	if restorer.volume.Restore == 0 && !slices.ContainsFunc(w.nodes, holdsCommit) {
-		to.gone = w.judge.promised
+		to.gone = w.judge.promised.End
 	}
 	for _, n := range w.nodes {
 		if n.agent != nil && n.agent.machine.Archival().Pending() {
@@ -43,7 +41,7 @@ func (w *world) tendRestore(restorer *node, to *storage) {
 	w.after(100*time.Millisecond, func() { w.tendRestore(restorer, to) })
 }
 
-func (a *agent) archive(to *storage) {
+func (a *agent) archive(to *archive) {
 	n := a.node
 	term, end := a.machine.Status().Record.Term, a.machine.Archival().End
 	a.after(n.diskLatency(20*time.Millisecond), func() {
@@ -57,17 +55,11 @@ func (a *agent) archive(to *storage) {
 	})
 }
 
-// checkUndo is called when a new primary opens. If its data is that of a restore in
-// place, the last acknowledged commit must have been archived.
-func (j *judge) checkUndo(n *node, in *storage) {
-	if n.volume.Record.Restores <= in.restores {
-		return
-	}
-	in.restores = n.volume.Record.Restores
-	holdsCommit := func(h ha.History) bool { return h.Contains(j.promised) }
-	// An earlier election, in async mode or by force, may have lost the commit.
-	lostBefore := j.promised == in.gone || j.mayLose(j.promisedIn, n.pg.term-1)
-	if j.promised != (ha.Position{}) && !lostBefore && !slices.ContainsFunc(in.archived, holdsCommit) {
-		n.violate("lost commit: %s leads with restored data, and %s is in no archive", n.name, j.promised)
+// checkUndo checks that a commit which a restore in place discards has been archived.
+func (j *judge) checkUndo(n *node) {
+	commit := j.promised.End
+	archived := slices.ContainsFunc(j.archive.archived, func(h ha.History) bool { return h.Contains(commit) })
+	if !archived && commit != j.archive.gone {
+		n.violate("lost commit: %s leads with restored data, and %s is in no archive", n.name, commit)
 	}
 }

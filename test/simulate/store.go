@@ -46,6 +46,7 @@ func (s *store) read(a *agent) {
 }
 
 func (s *store) swap(a *agent, record ha.Record) {
+	sent := &write{author: a.node, record: record, told: a.spec, held: a.node.pg.wal}
 	version, delay := a.version, s.latency(5*time.Millisecond)
 	unknown := !s.reachable(a.node) || !s.calm && s.oneIn(8)
 	if unknown {
@@ -60,7 +61,7 @@ func (s *store) swap(a *agent, record ha.Record) {
 		result := ha.SwapRefused
 		if version == s.version {
 			s.tell("store: %s writes %s", a.node.name, describe{&record})
-			s.judge.written(s.world, &s.record, &record)
+			s.judge.written(s.world, sent)
 			s.past = append(s.past, s.record)
 			s.set(record)
 			result, version = ha.SwapApplied, s.version

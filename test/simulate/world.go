@@ -49,6 +49,8 @@ type Result struct {
 	Violation string
 	Elections int
 	Faults    int
+	// Lost says by which requests the run lost acknowledged commits.
+	Lost [requestKinds]bool
 	// Story tells what happened, if it was asked for.
 	Story string
 }
