@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 
@@ -17,22 +16,22 @@ import (
 // RegisterData notes that a member whose agent does not run yet has data, which
 // keeps every other member from running initdb.
 func RegisterData(ctx context.Context, to store.Store, name string, address report.Address) error {
-	value, err := json.Marshal(registration{Format: registrationFormat, Address: address, HasData: true})
+	value, err := store.Registration{Address: store.Address(address), HasData: true}.Encode()
 	if err != nil {
 		return err
 	}
 	return to.Register(ctx, name, value)
 }
 
-// Found makes this member the first leader of a cluster whose primary it already
+// AdoptPrimary makes this member the first leader of a cluster whose primary it already
 // holds. It changes no data, and may be repeated until the agent has run.
-func Found(ctx context.Context, config Config, state desired.State) error {
+func AdoptPrimary(ctx context.Context, config Config, state desired.State) error {
 	files, saved, err := volume.Open(config.StateDir, config.Name, config.Claim)
 	if err != nil {
 		return err
 	}
 	defer files.Close()
-	// The id in the record must outlive this process.
+	// The volume's id is saved before the record names it, so that a crash cannot lose it.
 	if saved.ID == "" {
 		saved.Volume = ha.Volume{ID: ha.NewID(rand.Uint64()), Data: ha.DataReady}
 		if err := files.Save(saved); err != nil {
@@ -40,15 +39,18 @@ func Found(ctx context.Context, config Config, state desired.State) error {
 		}
 	}
 	self := ha.Member{Name: config.Name, Volume: saved.ID}
-	document, err := config.Store.Get(ctx, store.Record)
+
+	record, version, err := getRecord(ctx, config.Store)
 	if err != nil {
 		return err
 	}
-	if record, err := DecodeRecord(document.Value); err != nil || record.Leader == self {
-		return err
-	} else if record.Term != 0 {
+	if record.Leader == self {
+		return nil
+	}
+	if record.Term != 0 {
 		return fmt.Errorf("the store already holds a record, of term %d, that this member did not write", record.Term)
 	}
+
 	dir, err := wal.Open(config.DataDir)
 	if err != nil {
 		return err
@@ -58,9 +60,7 @@ func Found(ctx context.Context, config Config, state desired.State) error {
 		return err
 	}
 	spec := ha.Spec{Mode: state.Mode, Acks: state.Acks, LeaseDuration: state.LeaseDuration}
-	value, err := json.Marshal(ha.Adoption(ha.NewID(rand.Uint64()), dir.Control.SystemID, self, held, spec))
-	if err == nil {
-		_, err = config.Store.Swap(ctx, store.Record, document.Version, value)
-	}
+	first := ha.Adoption(ha.NewID(rand.Uint64()), dir.Control.SystemID, self, held, spec)
+	_, err = putRecord(ctx, config.Store, version, store.RecordValue{Record: first})
 	return err
 }

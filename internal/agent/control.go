@@ -12,6 +12,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/clock"
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -31,45 +32,45 @@ func (a *Agent) Restart(ctx context.Context) error {
 	})
 	if err != nil {
 		return err
-	} else if !before.Serves() {
+	}
+	if !before.Serves() {
 		return fmt.Errorf("PostgreSQL is not running: %s", cmp.Or(before.Message, "this member has none"))
 	}
-	for {
+	err = retry.Until(ctx, retry.Every(controlPoll), func() bool {
 		self := a.Cluster().Self
-		if self.Serves() && self.Started != before.Started {
-			return nil
-		}
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("PostgreSQL has not restarted yet: %w", ctx.Err())
-		case <-time.After(controlPoll):
-		}
+		return self.Serves() && self.Started != before.Started
+	})
+	if err != nil {
+		return fmt.Errorf("PostgreSQL has not restarted yet: %w", err)
 	}
+	return nil
 }
 
 // Reinitialize has a standby clone the leader again. It returns when that begins.
 func (a *Agent) Reinitialize(ctx context.Context, force bool) error {
 	ctx, cancel := context.WithTimeout(ctx, confirmLimit)
 	defer cancel()
-	for asked := clock.Now(); ; {
-		refusal, err := ask(a, func() error {
-			err := a.machine.Reinitialize(asked, force)
-			if err == nil {
-				a.log(logrus.WarnLevel, "Giving up the data, as asked", nil)
-			} else if force && errors.Is(err, ha.ErrBusy) {
-				a.lanes.cancelTask()
-			}
-			return err
-		})
-		if !errors.Is(refusal, ha.ErrUnconfirmed) && !errors.Is(refusal, ha.ErrBusy) {
-			return errors.Join(err, refusal)
-		}
-		select {
-		case <-ctx.Done():
-			return refusal
-		case <-time.After(controlPoll):
-		}
+	asked := clock.Now()
+	var refusal, stopped error
+	// When the time is up, the last refusal says more than the context's error would.
+	_ = retry.Until(ctx, retry.Every(controlPoll), func() bool {
+		refusal, stopped = ask(a, func() error { return a.giveUpData(asked, force) })
+		mayPass := errors.Is(refusal, ha.ErrUnconfirmed) || errors.Is(refusal, ha.ErrBusy)
+		return !mayPass
+	})
+	return cmp.Or(stopped, refusal)
+}
+
+// giveUpData runs in the loop.
+func (a *Agent) giveUpData(asked ha.Instant, force bool) error {
+	err := a.machine.Reinitialize(asked, force)
+	switch {
+	case err == nil:
+		a.log(logrus.WarnLevel, "Giving up the data, as asked", nil)
+	case force && errors.Is(err, ha.ErrBusy):
+		a.inFlight.cancelTask()
 	}
+	return err
 }
 
 // Connect logs in as the superuser to the PostgreSQL of a member that Serves.
@@ -79,7 +80,7 @@ func (a *Agent) Connect(ctx context.Context) (*pgx.Conn, error) {
 
 // StoreDown reports whether the last request to the store failed.
 func (a *Agent) StoreDown() bool {
-	down, _ := ask(a, func() bool { return a.lanes.storeFailure != "" })
+	down, _ := ask(a, func() bool { return a.failures.store != "" })
 	return down
 }
 

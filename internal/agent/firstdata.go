@@ -11,6 +11,22 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
+// firstDataNotices are those about how a cluster gets its first data.
+type firstDataNotices struct {
+	// obstacle is why initdb does not run, and imported what an import has left to say.
+	obstacle, imported *report.Notice
+}
+
+func (n firstDataNotices) all() []report.Notice {
+	var notices []report.Notice
+	for _, notice := range []*report.Notice{n.obstacle, n.imported} {
+		if notice != nil {
+			notices = append(notices, *notice)
+		}
+	}
+	return notices
+}
+
 // checkUnused keeps initdb from making an empty cluster beside backups under its name.
 // Only tasks call it.
 func (a *Agent) checkUnused(ctx context.Context, storages []desired.Storage) error {
@@ -20,8 +36,8 @@ func (a *Agent) checkUnused(ctx context.Context, storages []desired.Storage) err
 		return fmt.Errorf("look for backups under the cluster's name: %w", err)
 	}
 	a.post(func() {
-		a.results.obstacle = obstacle
-		a.gatherNotices()
+		a.firstData.obstacle = obstacle
+		a.dropOutdatedNotices()
 	})
 	if obstacle != nil {
 		return errors.New(obstacle.Message)
@@ -41,27 +57,21 @@ func (a *Agent) readImportNotice() {
 			Message: "it is not known whether the source changed during the import: " + err.Error()}
 	}
 	a.post(func() {
-		a.results.imported = notice
-		a.gatherNotices()
+		a.firstData.imported = notice
+		a.dropOutdatedNotices()
 	})
 }
 
-// gatherNotices gives those about the cluster's first data that still hold. It runs in the loop.
-func (a *Agent) gatherNotices() {
-	status, results := a.machine.Status(), &a.results
+// dropOutdatedNotices runs in the loop.
+func (a *Agent) dropOutdatedNotices() {
+	status := a.machine.Status()
 	// Only the member that is to run initdb goes on looking at the storages.
 	founding := status.Record.SystemID == "" && status.Record.Leader == status.Member
 	if !founding || !a.state.Backup.GuardsInitdb(a.state.Source) {
-		results.obstacle = nil
+		a.firstData.obstacle = nil
 	}
 	// Taking the source out of the spec is how a person accepts an import.
 	if a.state.Source == nil {
-		results.imported = nil
-	}
-	results.notices = nil
-	for _, notice := range []*report.Notice{results.obstacle, results.imported} {
-		if notice != nil {
-			results.notices = append(results.notices, *notice)
-		}
+		a.firstData.imported = nil
 	}
 }

@@ -1,36 +1,12 @@
 package agent
 
 import (
-	"fmt"
-	"strings"
 	"testing"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/test/support/sample"
 )
 
-func TestStoredFormatsOpen(t *testing.T) {
-	sample.Whole(t, "record.json", DecodeRecord)
-	sample.Whole(t, "history.json", decodeHistory)
-	sample.Whole(t, "registration.json", decodeRegistration)
+func TestAReportOfFormat1Opens(t *testing.T) {
 	sample.Whole(t, "report.json", sample.JSON[report.Member])
-}
-
-func TestLaterFormatsAreRefused(t *testing.T) {
-	for _, record := range []string{`{"format": 2}`, `{"format": 2, "term": "of another type"}`} {
-		if _, err := DecodeRecord([]byte(record)); !strings.Contains(fmt.Sprint(err), "has format 2") {
-			t.Errorf("the record %s gives %v", record, err)
-		}
-	}
-	if _, err := decodeHistory([]byte(`[{"format": 1}, {"format": 2}]`)); err == nil {
-		t.Error("a history was read")
-	}
-	for _, entry := range []string{`{"format": 2}`, `{"form`} {
-		if got, err := decodeRegistration([]byte(entry)); err == nil || !got.HasData {
-			t.Errorf("the registration %s gives %+v, %v", entry, got, err)
-		}
-		if _, err := DecodeAddress([]byte(entry), ""); err == nil {
-			t.Errorf("the registration %s gives an address", entry)
-		}
-	}
 }

@@ -12,16 +12,14 @@ import (
 // confirm passes a confirmation to the supervisor's guard. Only a primary has one
 // to give, so this member is no arbiter.
 func (a *Agent) confirm(ctx context.Context, confirmation ha.Confirmation) {
-	go func() {
-		err := a.server.Confirm(ctx, confirmation)
-		a.post(func() {
-			// A supervisor without a guard has a notice instead.
-			if !errors.Is(err, supervisor.ErrOutdated) {
-				a.noteFailure(&a.lanes.confirmFailure, "Could not confirm the term to the supervisor", err)
-			}
-			a.machine.ConfirmDone(err == nil)
-		})
-	}()
+	err := a.server.Confirm(ctx, confirmation)
+	a.post(func() {
+		// A supervisor without a guard has a notice instead.
+		if !errors.Is(err, supervisor.ErrOutdated) {
+			a.noteFailure(&a.failures.confirm, "Could not confirm the term to the supervisor", err)
+		}
+		a.machine.ConfirmDone(err == nil)
+	})
 }
 
 // guardNotices leaves out the clusters whose primary needs no guard.

@@ -9,6 +9,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/agent/volume"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -29,7 +30,7 @@ type residence struct {
 func settleIn(saved *volume.State, home desired.Home, address report.Address, holder string) residence {
 	inPod := holder != ""
 	// A pod gets a new address whenever it starts, so only on a host does that show a move.
-	newAddress := !inPod && saved.Address != report.Address{} && saved.Address != address
+	newAddress := !inPod && saved.Address != volume.Address{} && saved.Address != volume.Address(address)
 	newHome := home.Differs(saved.Home)
 	r := residence{home: home, moved: saved.Copied || newAddress || newHome, copiedFrom: saved.CopiedFrom}
 	if !r.moved {
@@ -52,13 +53,13 @@ func idOfCopy(original, holder string) string {
 	return ha.NewID(binary.BigEndian.Uint64(sum[:]))
 }
 
-// claimCopiedRecord makes a record that was copied along with a namespace this cluster's own.
-func (a *Agent) claimCopiedRecord(record *storedRecord) {
-	inPod := a.state.Holder != ""
-	writtenElsewhere := a.residence.home.Differs(record.Home)
-	ofOriginal := record.Cluster != "" && record.Cluster == a.residence.copiedFrom
+// claim makes a record that was copied along with a namespace this cluster's own.
+func (r residence) claim(record *store.RecordValue, holder string) {
+	inPod := holder != ""
+	writtenElsewhere := r.home.Differs(record.Home)
+	ofOriginal := record.Cluster != "" && record.Cluster == r.copiedFrom
 	if inPod && (writtenElsewhere || ofOriginal) {
-		record.Cluster = idOfCopy(record.Cluster, a.state.Holder)
+		record.Cluster = idOfCopy(record.Cluster, holder)
 	}
 }
 
@@ -74,12 +75,12 @@ func (a *Agent) followHome() {
 
 // admits asks the loop about a new connection.
 func (a *Agent) admits(envelope *peer.Envelope) bool {
-	fellow, _ := ask(a, func() bool { return a.isFellow(envelope) })
-	return fellow
+	admitted, _ := ask(a, func() bool { return a.sharesRecord(envelope) })
+	return admitted
 }
 
-// isFellow reports whether a message comes from a member that uses the same record.
-func (a *Agent) isFellow(envelope *peer.Envelope) bool {
+// sharesRecord reports whether a message comes from a member that uses the same record.
+func (a *Agent) sharesRecord(envelope *peer.Envelope) bool {
 	if envelope.Home != "" && a.residence.home != "" {
 		return envelope.Home == a.residence.home
 	}
@@ -90,7 +91,7 @@ func (a *Agent) isFellow(envelope *peer.Envelope) bool {
 }
 
 // trusts reports whether a registration was written at this home, and not copied to it.
-func (r residence) trusts(entry registration) bool {
+func (r residence) trusts(entry store.Registration) bool {
 	if entry.Home == "" {
 		return !r.moved
 	}

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"encoding/json"
 	"strings"
 	"testing"
 
@@ -20,8 +19,10 @@ var here, there = report.Address{API: "10.0.0.1:8008"}, report.Address{API: "10.
 
 func savedAt(home desired.Home) volume.State {
 	return volume.State{
-		Home: home, Address: here, Addresses: map[string]report.Address{"b": {API: "10.0.0.2:8008"}},
-		Volume: ha.Volume{ID: "v", Record: ha.Record{Cluster: "original"}},
+		Home:      home,
+		Address:   volume.Address(here),
+		Addresses: map[string]volume.Address{"b": {API: "10.0.0.2:8008"}},
+		Volume:    ha.Volume{ID: "v", Record: ha.Record{Cluster: "original"}},
 	}
 }
 
@@ -41,7 +42,7 @@ func TestAVolumeForgetsItsFellowsOnlyWhenItHasMoved(t *testing.T) {
 		saved := savedAt(test.savedHome)
 		settled := settleIn(&saved, test.home, test.address, test.holder)
 		forgot, renamed := len(saved.Addresses) == 0, saved.Record.Cluster != "original"
-		if forgot != test.moved || renamed != test.renamed || settled.trusts(registration{}) == test.moved {
+		if forgot != test.moved || renamed != test.renamed || settled.trusts(store.Registration{}) == test.moved {
 			t.Errorf("%s: it is %+v, with the volume %+v", name, settled, saved)
 		}
 	}
@@ -49,18 +50,21 @@ func TestAVolumeForgetsItsFellowsOnlyWhenItHasMoved(t *testing.T) {
 
 func TestEveryMemberOfACopyArrivesAtOneID(t *testing.T) {
 	saved := savedAt("ns")
-	withData := &Agent{state: desired.State{Holder: "holder"}, residence: settleIn(&saved, "copy", here, "holder")}
-	empty := &Agent{state: withData.state, residence: settleIn(&volume.State{}, "copy", here, "holder")}
+	withData := settleIn(&saved, "copy", here, "holder")
+	empty := settleIn(&volume.State{}, "copy", here, "holder")
 	for name, test := range map[string]struct {
-		member *Agent
-		stored storedRecord
+		member    residence
+		cluster   string
+		writtenAt desired.Home
 	}{
-		"a record of the first release": {withData, storedRecord{Record: ha.Record{Cluster: "original"}}},
-		"a member without data":         {empty, storedRecord{ha.Record{Cluster: "original"}, "ns"}},
-		"a record that the copy wrote":  {withData, storedRecord{ha.Record{Cluster: saved.Record.Cluster}, "copy"}},
+		"a record of the first release": {withData, "original", ""},
+		"a member without data":         {empty, "original", "ns"},
+		"a record that the copy wrote":  {withData, saved.Record.Cluster, "copy"},
 	} {
-		if test.member.claimCopiedRecord(&test.stored); test.stored.Cluster != saved.Record.Cluster {
-			t.Errorf("%s gives %s, and the volume %s", name, test.stored.Cluster, saved.Record.Cluster)
+		stored := store.RecordValue{Record: ha.Record{Cluster: test.cluster}, Home: test.writtenAt}
+		test.member.claim(&stored, "holder")
+		if stored.Cluster != saved.Record.Cluster {
+			t.Errorf("%s gives %s, and the volume %s", name, stored.Cluster, saved.Record.Cluster)
 		}
 	}
 }
@@ -72,16 +76,16 @@ func TestACopyLeavesKeysThatItSharesAlone(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer etcd.Close()
-	entry, _ := json.Marshal(registration{Format: registrationFormat, Address: here, Home: "ns"})
-	if err := Unshared(etcd, "/shop/", "ns").Register(t.Context(), "shop-0", entry); err != nil {
+	entry, _ := store.Registration{Address: store.Address(here), Home: "ns"}.Encode()
+	if err := Exclusive(etcd, "/shop/", "ns").Register(t.Context(), "shop-0", entry); err != nil {
 		t.Fatal(err)
 	}
-	record, err := Unshared(etcd, "/shop/", "ns").Get(t.Context(), store.Record)
+	record, err := Exclusive(etcd, "/shop/", "ns").Get(t.Context(), store.Record)
 	if err != nil {
 		t.Fatal(err)
 	}
 
-	copied, before := Unshared(etcd, "/shop/", "copy"), server.Revision()
+	copied, before := Exclusive(etcd, "/shop/", "copy"), server.Revision()
 	_, readErr := copied.Get(t.Context(), store.Record)
 	_, swapErr := copied.Swap(t.Context(), store.Record, record.Version, []byte("{}"))
 	for _, err := range []error{readErr, swapErr, copied.Register(t.Context(), "shop-0", []byte("{}"))} {
@@ -92,7 +96,7 @@ func TestACopyLeavesKeysThatItSharesAlone(t *testing.T) {
 	if server.Revision() != before {
 		t.Error("the copy wrote to etcd")
 	}
-	if _, err := DecodeAddress(entry, "copy"); err == nil {
+	if _, err := store.DecodeAddress(entry, "copy"); err == nil {
 		t.Error("the copy's pooler would use the original's address")
 	}
 }

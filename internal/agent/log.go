@@ -19,7 +19,8 @@ type logLine struct {
 // log is for the loop. It drops the line if the log is not being read. Each new term
 // is logged, which is how all other lines come to carry it.
 func (a *Agent) log(level logrus.Level, message string, fields logrus.Fields) {
-	identity := logging.Identity{Cluster: a.config.Cluster, Member: a.config.Name, Term: uint64(a.machine.Status().Record.Term)}
+	term := a.machine.Status().Record.Term
+	identity := logging.Identity{Cluster: a.config.Cluster, Member: a.config.Name, Term: uint64(term)}
 	logging.Identify(identity)
 	select {
 	case a.logs <- logLine{time.Now(), level, message, identity, fields}:
@@ -40,7 +41,8 @@ func (a *Agent) writeLogs(done chan<- struct{}) {
 					shared = line.identity
 				}
 			}
-			a.config.Log.WithTime(line.at).WithFields(line.fields).WithField("term", line.identity.Term).Log(line.level, line.message)
+			entry := a.config.Log.WithTime(line.at).WithFields(line.fields).WithField("term", line.identity.Term)
+			entry.Log(line.level, line.message)
 		case <-a.done:
 			if len(a.logs) == 0 {
 				return

@@ -10,7 +10,7 @@ import (
 
 // describeNotices gathers what each part of the agent has to tell.
 func (a *Agent) describeNotices(self *report.Member) []report.Notice {
-	notices := slices.Concat(a.view.Notices, a.results.notices, a.guardNotices())
+	notices := slices.Concat(a.view.Notices, a.firstData.all(), a.guardNotices())
 	if self.Leading != nil && a.synced.term == self.Term {
 		notices = append(notices, a.synced.notices...)
 	}

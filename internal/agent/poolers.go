@@ -7,7 +7,7 @@ import (
 
 // tellPoolers says whether this member takes clients, once that is known.
 func (a *Agent) tellPoolers(plan ha.Plan) {
-	if a.view.Role == "" {
+	if !a.hasObserved() {
 		return
 	}
 	self := &a.reported

@@ -2,93 +2,97 @@ package agent
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/clock"
-	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/store"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
+// storeContact is what the last answer about the record has left.
+type storeContact struct {
+	// version is the record's, which the next swap must name.
+	version store.Version
+	at      time.Time
+}
+
 func (a *Agent) storeTimeout() time.Duration { return max(a.state.FailureTimeout, 2*time.Second) }
+
+// watchStore wakes the machine, and the registration, at every change in the store.
+func (a *Agent) watchStore(ctx context.Context) {
+	changes := a.config.Store.Watch(ctx)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-changes:
+			a.post(a.machine.StoreChanged)
+			wake.Up(a.registrationDue)
+		}
+	}
+}
+
+func getRecord(ctx context.Context, from store.Store) (*store.RecordValue, store.Version, error) {
+	document, err := from.Get(ctx, store.Record)
+	if err != nil {
+		return nil, "", err
+	}
+	record, err := store.DecodeRecord(document.Value)
+	return record, document.Version, err
+}
+
+func putRecord(ctx context.Context, to store.Store, old store.Version, new store.RecordValue) (store.Version, error) {
+	value, err := new.Encode()
+	if err != nil {
+		return "", err
+	}
+	return to.Swap(ctx, store.Record, old, value)
+}
 
 func (a *Agent) readRecord(ctx context.Context, timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	document, err := a.config.Store.Get(ctx, store.Record)
-	var record *storedRecord
-	if err == nil {
-		record, err = decodeStoredRecord(document.Value)
-	}
+	record, version, err := getRecord(ctx, a.config.Store)
 	a.post(func() {
-		if !a.noteStore(err) {
+		if err != nil {
+			a.storeFailed(err)
 			a.machine.ReadDone(clock.Now(), nil)
 			return
 		}
-		a.version = document.Version
-		a.claimCopiedRecord(record)
+		a.storeAnswered(version)
+		a.residence.claim(record, a.state.Holder)
 		a.machine.ReadDone(clock.Now(), &record.Record)
 	})
 }
 
-// storedRecord is a record together with the home at which it was written.
-type storedRecord struct {
-	ha.Record
-	Home desired.Home `json:"home,omitempty"`
-}
-
-// DecodeRecord reads a stored record. An absent one gives the zero record.
-func DecodeRecord(value []byte) (*ha.Record, error) {
-	record, err := decodeStoredRecord(value)
-	if err != nil {
-		return nil, err
-	}
-	return &record.Record, nil
-}
-
-func decodeStoredRecord(value []byte) (*storedRecord, error) {
-	record := &storedRecord{}
-	if len(value) == 0 {
-		return record, nil
-	}
-	// A later format may have fields of another shape, and still gives its number.
-	if err := json.Unmarshal(value, record); err != nil && record.Format <= ha.RecordFormat {
-		return nil, fmt.Errorf("the record is damaged; delete it to have it rebuilt: %w", err)
-	}
-	if record.Format != ha.RecordFormat {
-		return nil, fmt.Errorf("the record has format %d, and this agent reads %d", record.Format, ha.RecordFormat)
-	}
-	return record, nil
-}
-
-func (a *Agent) swapRecord(ctx context.Context, timeout time.Duration, version store.Version, record ha.Record) {
+func (a *Agent) swapRecord(ctx context.Context, timeout time.Duration, old store.Version, record ha.Record) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	value, err := json.Marshal(storedRecord{record, a.config.Home()})
-	if err == nil {
-		version, err = a.config.Store.Swap(ctx, store.Record, version, value)
-	}
+	version, err := putRecord(ctx, a.config.Store, old, store.RecordValue{Record: record, Home: a.config.Home()})
 	a.post(func() {
-		result := ha.SwapUnknown
-		if errors.Is(err, store.ErrRefused) {
-			result = ha.SwapRefused
-		} else if a.noteStore(err) {
-			result, a.version = ha.SwapApplied, version
+		switch {
+		case err == nil:
+			a.storeAnswered(version)
+			a.machine.SwapDone(clock.Now(), ha.SwapApplied)
+		case errors.Is(err, store.ErrRefused):
+			a.machine.SwapDone(clock.Now(), ha.SwapRefused)
+		default:
+			a.storeFailed(err)
+			a.machine.SwapDone(clock.Now(), ha.SwapUnknown)
 		}
-		a.machine.SwapDone(clock.Now(), result)
 	})
 }
 
-func (a *Agent) noteStore(err error) (ok bool) {
-	if err == nil {
-		a.storeAt = time.Now()
-	} else if a.lanes.storeFailure != "" {
-		// One outage gives many errors, and the first says enough.
-		return false
+func (a *Agent) storeAnswered(version store.Version) {
+	a.lastStore = storeContact{version: version, at: time.Now()}
+	a.failures.store = ""
+}
+
+// storeFailed keeps the first error of an outage. There will be many, and the first says enough.
+func (a *Agent) storeFailed(err error) {
+	if a.failures.store == "" {
+		a.noteFailure(&a.failures.store, "The store does not answer", err)
 	}
-	a.noteFailure(&a.lanes.storeFailure, "The store does not answer", err)
-	return err == nil
 }

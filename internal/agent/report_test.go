@@ -11,7 +11,9 @@ import (
 
 // promoting gives b at the moment when it has won and begins to promote, and c, which has voted.
 func promoting(t *testing.T) (winner, voter *Agent, now ha.Instant, pg ha.Postgres) {
-	a, b, c := ha.Member{Name: "a", Volume: "1"}, ha.Member{Name: "b", Volume: "2"}, ha.Member{Name: "c", Volume: "3"}
+	a := ha.Member{Name: "a", Volume: "1"}
+	b := ha.Member{Name: "b", Volume: "2"}
+	c := ha.Member{Name: "c", Volume: "3"}
 	spec := ha.Spec{Mode: ha.ModeQuorum, Acks: 1, FailureTimeout: 2 * time.Second, LeaseDuration: time.Minute, Members: []string{"a", "b", "c"}}
 	held := ha.History{End: ha.Position{Timeline: 2, LSN: 64}}
 	record := ha.Record{
@@ -21,8 +23,11 @@ func promoting(t *testing.T) (winner, voter *Agent, now ha.Instant, pg ha.Postgr
 	}
 	now = ha.Instant(time.Hour)
 	open := func(self ha.Member) *Agent {
-		agent := &Agent{machine: ha.New(now, self.Name, spec, ha.Volume{ID: self.Volume, Data: ha.DataReady, Record: record}, rand.New(rand.NewPCG(1, 1)).Uint64)}
-		agent.config.Name, agent.members.names = self.Name, spec.Members
+		saved := ha.Volume{ID: self.Volume, Data: ha.DataReady, Record: record}
+		agent := &Agent{}
+		agent.machine = ha.New(now, self.Name, spec, saved, rand.New(rand.NewPCG(1, 1)).Uint64)
+		agent.config.Name = self.Name
+		agent.members.names = spec.Members
 		return agent
 	}
 	winner, voter = open(b), open(c)
@@ -65,7 +70,9 @@ func TestNobodyReportsAPrimaryBeforeItsPromotionHasEnded(t *testing.T) {
 			}
 			voter.machine.Step(now)
 			own, heard := winner.describeCluster(), voter.describeCluster()
-			if own.Self.Role != want || own.Members[1].Role != want || heard.Members[1].Role != want || (plan.Victory != nil) != (want == report.Primary) {
+			allAgree := own.Self.Role == want && own.Members[1].Role == want && heard.Members[1].Role == want
+			won := plan.Victory != nil
+			if !allAgree || won != (want == report.Primary) {
 				t.Errorf("with a low disk %t, want %s: it says %s, its list %s and the voter's %s, with the victory %v",
 					lowDisk, want, own.Self.Role, own.Members[1].Role, heard.Members[1].Role, plan.Victory)
 			}

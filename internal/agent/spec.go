@@ -14,41 +14,74 @@ const absenceLimit = 30 * time.Minute
 
 // spec gives the machine's part of the desired state.
 func (a *Agent) spec(record *ha.Record) ha.Spec {
-	s, d := &a.state, &a.members
+	state := &a.state
+	own := a.ownEntry()
+	// Until the registrations have been read, another member may hold data, and this one must not run initdb.
+	mayLackData := !a.members.registrationsRead && record.SystemID == ""
 	spec := ha.Spec{
-		Mode: s.Mode, Acks: s.Acks, FailureTimeout: s.FailureTimeout, LeaseDuration: s.LeaseDuration, Paused: s.Paused,
-		NeverVote: s.NeverVote, MayHoldData: slices.Concat(s.MayHoldData, d.withData), DrainTimeout: s.Drain.Timeout, Arbiter: a.Arbiter(),
-		Withheld: a.withheld(record),
+		Mode:           state.Mode,
+		Acks:           state.Acks,
+		FailureTimeout: state.FailureTimeout,
+		LeaseDuration:  state.LeaseDuration,
+		DrainTimeout:   state.Drain.Timeout,
+		Paused:         state.Paused,
+		Members:        a.memberNames(record),
+		MayHoldData:    slices.Concat(state.MayHoldData, a.members.withData),
+		Priority:       own.Priority,
+		NeverLead:      own.NeverLead || mayLackData,
+		NeverVote:      state.NeverVote,
+		Arbiter:        a.Arbiter(),
+		Withheld:       a.withheld(record),
+		Standby:        a.staysStandby(record),
 	}
-	if source := s.Source; source != nil {
-		spec.Standby = source.Standby || record.Standby && source.Storage != nil && !a.results.drained
+	if state.Orders.Restore.Member == a.config.Name {
+		spec.Restore = state.Orders.Restore.Sequence
 	}
-	if s.Orders.Restore.Member == a.config.Name {
-		spec.Restore = s.Orders.Restore.Sequence
-	}
-	own := desired.Member{Priority: s.Priority, NeverLead: s.NeverLead || len(s.Members) > 0}
-	for _, member := range s.Members {
-		spec.Members = append(spec.Members, member.Name)
+	return spec
+}
+
+// ownEntry says how this member may lead. One that a list of members leaves out may not.
+func (a *Agent) ownEntry() desired.Member {
+	for _, member := range a.state.Members {
 		if member.Name == a.config.Name {
-			own = member
+			return member
 		}
 	}
-	if len(s.Members) == 0 {
-		spec.Members = []string{a.config.Name}
-		for name, seenAt := range d.seenAt {
+	unlisted := len(a.state.Members) > 0
+	return desired.Member{Priority: a.state.Priority, NeverLead: a.state.NeverLead || unlisted}
+}
+
+// memberNames gives those that should be members, in order. Plain hosts have no list,
+// so there it gives those that have been seen lately, and those that the record needs.
+func (a *Agent) memberNames(record *ha.Record) []string {
+	var names []string
+	for _, member := range a.state.Members {
+		names = append(names, member.Name)
+	}
+	if len(names) == 0 {
+		names = append(names, a.config.Name)
+		for name, seenAt := range a.members.seenAt {
 			if time.Since(seenAt) < absenceLimit || name == record.Leader.Name {
-				spec.Members = append(spec.Members, name)
+				names = append(names, name)
 			}
 		}
 		for _, voter := range record.Quorum.Voters {
-			spec.Members = append(spec.Members, voter.Name)
+			names = append(names, voter.Name)
 		}
 	}
-	slices.Sort(spec.Members)
-	spec.Members = slices.Compact(spec.Members)
-	// Until the registrations have been read, this member must not run initdb.
-	spec.Priority, spec.NeverLead = own.Priority, own.NeverLead || !d.read && record.SystemID == ""
-	return spec
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// staysStandby reports whether the cluster should follow its source. One that is to be
+// promoted does so until it has all that the source's archive holds.
+func (a *Agent) staysStandby(record *ha.Record) bool {
+	source := a.state.Source
+	if source == nil {
+		return false
+	}
+	drainingArchive := record.Standby && source.Storage != nil && !a.results.archiveDrained
+	return source.Standby || drainingArchive
 }
 
 // refreshSpec passes the desired state and the members on to the machine and the engine.

@@ -36,7 +36,8 @@ type usersPass struct {
 // syncUsers keeps the declared roles and databases while this member leads.
 func (a *Agent) syncUsers(ctx context.Context) {
 	var pace usersync.Pace
-	for timer := time.NewTimer(usersync.Interval); ; {
+	timer := time.NewTimer(usersync.Interval)
+	for {
 		select {
 		case <-ctx.Done():
 			return

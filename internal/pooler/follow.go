@@ -5,7 +5,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/pooler/drain"
 	"github.com/howdah-pg/howdah/internal/store"
 )
@@ -39,13 +39,15 @@ func (p *Pooler) readLeadership(ctx context.Context) (next leadership, err error
 	if err != nil {
 		return next, err
 	}
-	record, err := agent.DecodeRecord(document.Value)
+	record, err := store.DecodeRecord(document.Value)
 	if err != nil {
 		return next, err
 	}
 	members, err := p.Store.Members(ctx)
 	if entry := members[cmp.Or(record.Leader.Name, record.LastLeader.Name)]; entry != nil {
-		next.address, err = agent.DecodeAddress(entry, p.state.Load().Home)
+		var address store.Address
+		address, err = store.DecodeAddress(entry, p.state.Load().Home)
+		next.address = report.Address(address)
 	}
 	next.term, next.handingOver = record.Term, record.Electing() && record.Orderly()
 	return next, err

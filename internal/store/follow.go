@@ -6,14 +6,12 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
-// The bounds of the pause before a failed Source is opened again.
-const (
-	firstPause   = 50 * time.Millisecond
-	longestPause = time.Second
-)
+// reopening gives the pauses before a failed Source is opened again.
+var reopening = retry.Backoff{First: 50 * time.Millisecond, Longest: time.Second}
 
 // Source holds one stream of changes open until it fails. It calls signal once
 // the stream is established, and at every change.
@@ -25,21 +23,10 @@ func Follow(ctx context.Context, log *logrus.Entry, sources ...Source) <-chan st
 	signals := make(chan struct{}, 1)
 	signal := func() { wake.Up(signals) }
 	for _, source := range sources {
-		go func() {
-			for pause := firstPause; ; pause = min(2*pause, longestPause) {
-				opened := time.Now()
-				err := source(ctx, signal)
-				if time.Since(opened) > longestPause {
-					pause = firstPause
-				}
-				select {
-				case <-ctx.Done():
-					return
-				case <-time.After(pause):
-					log.WithError(err).Debug("Opening a watch again")
-				}
-			}
-		}()
+		go retry.Forever(ctx, reopening, func() {
+			err := source(ctx, signal)
+			log.WithError(err).Debug("A watch has ended")
+		})
 	}
 	return signals
 }

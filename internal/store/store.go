@@ -1,5 +1,6 @@
 // Package store is the interface to the one place where a cluster's members
-// agree. It moves bytes; their formats belong to its callers.
+// agree, and has the formats of the record, the history and the registrations.
+// The back ends, which only move bytes, are in the packages below it.
 package store
 
 import (

@@ -25,7 +25,8 @@ func mendRequest(conn net.Conn) net.Conn {
 	var head []byte
 	for len(head) < headLimit {
 		line, err := reader.ReadSlice('\n')
-		if head = append(head, line...); err != nil || len(bytes.TrimSpace(line)) == 0 {
+		head = append(head, line...)
+		if err != nil || len(bytes.TrimSpace(line)) == 0 {
 			break
 		}
 	}

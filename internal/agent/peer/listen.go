@@ -40,17 +40,19 @@ func (n *Network) Listen(ctx context.Context, listener net.Listener) net.Listene
 			conn, err := limited.Accept()
 			if errors.Is(err, net.ErrClosed) {
 				return
-			} else if err != nil {
+			}
+			if err != nil {
 				time.Sleep(100 * time.Millisecond)
 				continue
 			}
-			go n.sort(ctx, conn, plain)
+			go n.dispatch(ctx, conn, plain)
 		}
 	}()
 	return plain
 }
 
-func (n *Network) sort(ctx context.Context, raw net.Conn, plain *plainListener) {
+// dispatch looks at how a caller begins, and gives its connection to whoever serves that kind.
+func (n *Network) dispatch(ctx context.Context, raw net.Conn, plain *plainListener) {
 	reader := bufio.NewReaderSize(raw, 16)
 	conn := peekedConn{raw, reader}
 	_ = conn.SetDeadline(time.Now().Add(greetingLimit))
@@ -64,7 +66,8 @@ func (n *Network) sort(ctx context.Context, raw net.Conn, plain *plainListener) 
 	case first[0] == tlsHandshake:
 		peer := true
 		secured := tls.Server(conn, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			if peer = public == nil || hello.ServerName == desired.PeerName; peer {
+			peer = public == nil || hello.ServerName == desired.PeerName
+			if peer {
 				return n.tls.Load(), nil
 			}
 			return public, nil

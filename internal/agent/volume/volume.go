@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -25,6 +24,12 @@ import (
 const Format = 1
 
 const fileSize = 16 << 10
+
+// Address says where a member listens, each as host:port.
+type Address struct {
+	API      string `json:"api"`
+	Postgres string `json:"postgres"`
+}
 
 // State is what the files hold.
 type State struct {
@@ -36,10 +41,10 @@ type State struct {
 	Claim string `json:"claim,omitempty"`
 	ha.Volume
 	// Addresses let members find each other while the store is down.
-	Addresses map[string]report.Address `json:"addresses,omitempty"`
+	Addresses map[string]Address `json:"addresses,omitempty"`
 	// Home and Address say where the member was when it saved the state.
-	Home    desired.Home   `json:"home,omitempty"`
-	Address report.Address `json:"address,omitzero"`
+	Home    desired.Home `json:"home,omitempty"`
+	Address Address      `json:"address,omitzero"`
 	// CopiedFrom is the id of the cluster of which this one is a copy.
 	CopiedFrom string `json:"copiedFrom,omitempty"`
 	// MadeUnder is the UID of the resource that the member had when its data was made.
@@ -75,9 +80,12 @@ func Open(dir, name, claim string) (*Store, State, error) {
 		return nil, State{}, err
 	}
 	s.serial = state.Serial
-	if state.Name != name || claim != "" && state.Claim != claim {
+	inOtherClaim := claim != "" && state.Claim != claim
+	if state.Name != name || inOtherClaim {
 		state.Copied = state.Name != ""
-		state.ID, state.Name, state.Claim = "", name, claim
+		state.ID = ""
+		state.Name = name
+		state.Claim = claim
 	}
 	return s, state, nil
 }
@@ -91,34 +99,38 @@ func (s *Store) path(serial uint64) string {
 
 func (s *Store) read() (newest State, err error) {
 	spoiled := 0
-	for slot := range uint64(2) {
-		data, err := os.ReadFile(s.path(slot))
+	for _, path := range []string{s.path(0), s.path(1)} {
+		data, err := os.ReadFile(path)
 		if errors.Is(err, os.ErrNotExist) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return State{}, err
 		}
 		line, _, _ := bytes.Cut(data, []byte("\n"))
-		if !bytes.HasPrefix(data, seal(line)) {
+		if !bytes.HasPrefix(data, withChecksum(line)) {
 			spoiled++
 			continue
 		}
 		// The file is whole, so the one before it must not stand in for it.
 		var state State
 		if json.Unmarshal(line, &state) != nil || state.Format != Format || state.Record.Format > ha.RecordFormat {
-			return State{}, fmt.Errorf("%s was written by a newer release", s.path(slot))
+			return State{}, fmt.Errorf("%s was written by a newer release", path)
 		}
 		if state.Serial > newest.Serial {
 			newest = state
 		}
 	}
 	if spoiled == 2 {
-		return State{}, fmt.Errorf("both volume files in %s are damaged; remove them to rejoin as a new member with the same data", s.dir.Name())
+		return State{}, fmt.Errorf("both volume files in %s are damaged; "+
+			"remove them to rejoin as a new member with the same data", s.dir.Name())
 	}
 	return newest, nil
 }
 
-func seal(line []byte) []byte { return fmt.Appendf(nil, "%s\n%08x\n", line, crc32.ChecksumIEEE(line)) }
+func withChecksum(line []byte) []byte {
+	return fmt.Appendf(nil, "%s\n%08x\n", line, crc32.ChecksumIEEE(line))
+}
 
 // Save returns once the state is on disk.
 func (s *Store) Save(state State) error {
@@ -127,14 +139,16 @@ func (s *Store) Save(state State) error {
 	if err != nil {
 		return fmt.Errorf("encode the volume's state: %w", err)
 	}
-	data := seal(line)
+	data := withChecksum(line)
 	data = append(data, bytes.Repeat([]byte(" "), max(0, fileSize-len(data)))...)
 	file, err := os.OpenFile(s.path(state.Serial), os.O_WRONLY|os.O_CREATE|unix.O_DSYNC, 0o600)
 	if err != nil {
 		return err
 	}
 	_, err = file.Write(data)
-	if err = errors.Join(err, file.Close()); err == nil && state.Serial <= 2 {
+	err = errors.Join(err, file.Close())
+	// The first two saves each make a file, whose name must be on disk too.
+	if err == nil && state.Serial <= 2 {
 		err = s.dir.Sync()
 	}
 	if err != nil {

@@ -55,7 +55,10 @@ func TestFormat1Opens(t *testing.T) {
 		t.Fatal(err)
 	}
 	got := reopen(t, dir, "m0", "")
-	if r := got.Record; got.ID == "" || got.Data != ha.DataReady || r.Term != 2 || r.Floor.LSN == 0 || len(r.Quorum.Voters) != 1 || r.Quorum.Acks != 1 || len(got.Addresses) != 1 {
+	record := got.Record
+	hasIdentity := got.ID != "" && got.Data == ha.DataReady
+	hasRecord := record.Term == 2 && record.Floor.LSN != 0 && len(record.Quorum.Voters) == 1 && record.Quorum.Acks == 1
+	if !hasIdentity || !hasRecord || len(got.Addresses) != 1 {
 		t.Errorf("got %+v", got)
 	}
 }
@@ -63,7 +66,7 @@ func TestFormat1Opens(t *testing.T) {
 func TestALaterFormatIsNotTakenForATornSave(t *testing.T) {
 	for _, line := range []string{`{"format": 2}`, `{"format": 2, "serial": "of another type"}`} {
 		dir := t.TempDir()
-		if err := os.WriteFile(filepath.Join(dir, "volume.0"), seal([]byte(line)), 0o600); err != nil {
+		if err := os.WriteFile(filepath.Join(dir, "volume.0"), withChecksum([]byte(line)), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		if _, _, err := Open(dir, "a", ""); err == nil || !strings.Contains(err.Error(), "newer release") {

@@ -130,7 +130,7 @@ func (p *pod) store(access *rest.Config, etcd *desired.Etcd) (store.Store, error
 	if err != nil {
 		return nil, err
 	}
-	return agent.Unshared(keys, etcd.Prefix, p.home), nil
+	return agent.Exclusive(keys, etcd.Prefix, p.home), nil
 }
 
 func (p *pod) newAgent(access *rest.Config, encoded []byte, claim string) (desired.State, *agent.Agent, error) {

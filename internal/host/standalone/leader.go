@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/store"
 )
 
 // keepLeaderKey keeps the key that vip-manager watches. No decision rests on it.
@@ -33,7 +33,7 @@ func (m *member) mirrorLeader(ctx context.Context, leads, left bool) error {
 	defer cancel()
 	name := m.config.Name
 	return m.etcd.Mirror(ctx, m.orders.Load().file.KeyPrefix+"leader", func(stored, present []byte) ([]byte, bool) {
-		record, err := agent.DecodeRecord(stored)
+		record, err := store.DecodeRecord(stored)
 		if err == nil && record.Leader.Name == name && !left {
 			return []byte(name), leads
 		}

@@ -209,7 +209,7 @@ func (m *member) found(ctx context.Context, plan adoption, timeline ha.Timeline)
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	return agent.Found(ctx, m.config, m.orders.Load().state)
+	return agent.AdoptPrimary(ctx, m.config, m.orders.Load().state)
 }
 
 func (m *member) noPatroniLeft(ctx context.Context, plan adoption, timeline ha.Timeline) error {

@@ -1,0 +1,86 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"reflect"
+	"time"
+
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
+)
+
+// seedPauseFactor is how many times as long as a failed copy took the next one waits.
+// A copy can load its source for hours, and this keeps it from doing so all the time.
+const seedPauseFactor = 10
+
+// seedFailure remembers a failure to copy the source.
+type seedFailure struct {
+	source  desired.Source
+	err     error
+	retryAt time.Time
+}
+
+// holdsBack reports whether it is too early to copy a source again.
+func (f seedFailure) holdsBack(source desired.Source) bool {
+	return time.Now().Before(f.retryAt) && reflect.DeepEqual(f.source, source)
+}
+
+// seed fills the data directory from the source. Only tasks call it.
+func (a *Agent) seed(ctx context.Context, source desired.Source) error {
+	if a.seedFailure.holdsBack(source) {
+		return a.seedFailure.err
+	}
+	began := time.Now()
+	j := job.Job{Kind: job.Seed, Site: a.server.Site(), Source: source}
+	result := a.attempt(ctx, j, &a.results.seed)
+	if ctx.Err() != nil {
+		a.post(func() { a.results.seed = report.Work{} })
+		return ctx.Err()
+	}
+	a.post(func() { a.results.seed = report.Work{Failure: result.Failure} })
+	if result.Failure == "" {
+		a.seedFailure = seedFailure{}
+		return nil
+	}
+	a.seedFailure = seedFailure{
+		source:  source,
+		err:     errors.New(result.Failure),
+		retryAt: time.Now().Add(seedPauseFactor * time.Since(began)),
+	}
+	return a.seedFailure.err
+}
+
+// seedsTowardsOtherTarget reports whether a copy is under way that would end at a target
+// other than that of the next source.
+func (a *Agent) seedsTowardsOtherTarget(next *desired.Source) bool {
+	present := a.state.Source
+	seeding := present != nil && a.results.seed.Step != "" && !a.reported.Born
+	return seeding && (next == nil || next.Target != present.Target)
+}
+
+// followArchive lays the WAL of a standby cluster's source into pg_wal.
+func (a *Agent) followArchive(ctx context.Context, j job.Job) {
+	a.fetchingWAL.Lock()
+	defer a.fetchingWAL.Unlock()
+	// A fence may have held the lock, and the cluster may have been promoted since.
+	stillStandby, _ := ask(a, func() bool { return a.machine.Status().Record.Standby })
+	if !stillStandby {
+		return
+	}
+	retry.Forever(ctx, retry.Every(jobRetryPause), func() {
+		result := a.attempt(ctx, j, &a.results.seed)
+		if ctx.Err() != nil {
+			return
+		}
+		a.post(func() {
+			a.results.seed = result
+			a.results.archiveDrained = result.Failure == ""
+			a.refreshSpec()
+			wake.Up(a.jobsDue)
+		})
+	})
+}

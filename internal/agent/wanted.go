@@ -1,0 +1,126 @@
+package agent
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// jobFacts is all on which it depends which of the archiver's jobs should run.
+type jobFacts struct {
+	name     string
+	site     job.Site
+	status   *ha.Status
+	archival ha.Archival
+	state    *desired.State
+	results  *jobResults
+}
+
+// wanted gives the jobs that should be running, by kind.
+func (f jobFacts) wanted() map[job.Kind]job.Job {
+	record := &f.status.Record
+	candidates := []func() (job.Job, bool){f.seal}
+	switch {
+	case record.SystemID == "" || f.status.Restoring:
+	case record.Standby:
+		candidates = append(candidates, f.follow)
+	default:
+		candidates = append(candidates, f.ship, f.backup, f.restore)
+	}
+	wanted := map[job.Kind]job.Job{}
+	for _, candidate := range candidates {
+		if j, ok := candidate(); ok {
+			wanted[j.Kind] = j
+		}
+	}
+	return wanted
+}
+
+func (f jobFacts) newJob(kind job.Kind) job.Job {
+	return job.Job{Kind: kind, Site: f.site, Archive: job.ArchiveOf(&f.status.Record)}
+}
+
+// postgresOpen reports whether this member's PostgreSQL runs, on data that is whole.
+func (f jobFacts) postgresOpen() bool {
+	runs := f.status.Role == ha.RolePrimary || f.status.Role == ha.RoleStandby
+	return runs && f.status.Data == ha.DataReady
+}
+
+func (f jobFacts) storage(name string) (desired.Storage, bool) {
+	storages := f.state.Backup.Storages
+	at := slices.IndexFunc(storages, func(s desired.Storage) bool { return s.Name == name })
+	if at < 0 {
+		return desired.Storage{}, false
+	}
+	return storages[at], true
+}
+
+// seal archives the WAL that a restore in place is about to leave behind.
+func (f jobFacts) seal() (job.Job, bool) {
+	j := f.newJob(job.Seal)
+	j.Backup = f.state.Backup
+	j.End = f.archival.End
+	j.Term = f.status.Record.Term
+	return j, f.archival.Pending()
+}
+
+// follow takes a standby cluster's WAL from its source's archive.
+func (f jobFacts) follow() (job.Job, bool) {
+	source := f.state.Source
+	fromArchive := source != nil && source.Storage != nil
+	if !fromArchive || !f.postgresOpen() || f.results.archiveDrained {
+		return job.Job{}, false
+	}
+	j := f.newJob(job.Follow)
+	j.Source = *source
+	return j, true
+}
+
+// ship archives WAL as it is written.
+func (f jobFacts) ship() (job.Job, bool) {
+	orders := &f.state.Orders
+	j := f.newJob(job.Ship)
+	j.Backup = f.state.Backup
+	j.Timeline = f.status.Record.Timeline
+	j.Order = orders.Finished
+	j.Verified = orders.Drill.Verified
+	j.Asked = orders.Restore.Asked
+	return j, f.postgresOpen() && len(f.state.Backup.Storages) > 0
+}
+
+// backup makes the backup that this member has been ordered to.
+func (f jobFacts) backup() (job.Job, bool) {
+	order := f.state.Orders.Backup
+	due := order.Member == f.name && !f.results.backup.Ended(order.ID)
+	// A member that is past a fork must not add to the archive.
+	onCurrentTimeline := f.status.End.Timeline == f.status.Record.Timeline
+	storage, known := f.storage(order.Storage)
+	if !due || !known || !onCurrentTimeline || !f.postgresOpen() {
+		return job.Job{}, false
+	}
+	j := f.newJob(job.Backup)
+	j.Backup.Storages = []desired.Storage{storage}
+	j.Order = order.ID
+	return j, true
+}
+
+// restore stages the data of the restore in place that this member has been ordered to.
+func (f jobFacts) restore() (job.Job, bool) {
+	order := f.state.Orders.Restore
+	id := strconv.FormatUint(order.Sequence, 10)
+	carriedOut := order.Sequence <= f.status.Record.Restores
+	due := order.Member == f.name && !carriedOut && !f.results.restore.Ended(id)
+	storage, known := f.storage(order.Storage)
+	if !due || !known {
+		return job.Job{}, false
+	}
+	j := f.newJob(job.Seed)
+	j.Order = id
+	j.Cluster = job.SiblingsOf(j.Archive)
+	j.Asked = order.Asked
+	j.Source = desired.Source{Storage: &storage, Target: order.Target}
+	return j, true
+}
