@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"net/http"
+	"net/url"
 	"strings"
 	"time"
 
@@ -25,16 +27,22 @@ func (k *Kubernetes) psql(ctx context.Context, t *Terminal, _ *health.View, memb
 	in, typed := terminalOf(t.In)
 	out, shown := terminalOf(t.Out)
 	streams := remotecommand.StreamOptions{Stdin: t.In, Stdout: t.Out, Stderr: t.Err, Tty: typed && shown}
-	url := k.to("POST", pods).Name(member).SubResource("exec").Timeout(0).VersionedParams(&corev1.PodExecOptions{
-		Container: layout.PostgresContainer, Command: append([]string{"psql"}, args...), Stdin: true, Stdout: true, Stderr: !streams.Tty, TTY: streams.Tty,
-	}, scheme.ParameterCodec).URL()
-	// Kubernetes 1.29 has only SPDY, and some proxies pass only WebSockets.
-	socket, socketErr := remotecommand.NewWebSocketExecutor(k.config, "GET", url.String())
-	spdy, spdyErr := remotecommand.NewSPDYExecutor(k.config, "POST", url)
-	executor, err := remotecommand.NewFallbackExecutor(socket, spdy, func(err error) bool {
-		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
-	})
-	if err = errors.Join(socketErr, spdyErr, err); err != nil {
+	url := k.untimed.RESTClient().Post().
+		Namespace(k.namespace).
+		Resource("pods").
+		Name(member).
+		SubResource("exec").
+		VersionedParams(&corev1.PodExecOptions{
+			Container: layout.PostgresContainer,
+			Command:   append([]string{"psql"}, args...),
+			Stdin:     true,
+			Stdout:    true,
+			Stderr:    !streams.Tty,
+			TTY:       streams.Tty,
+		}, scheme.ParameterCodec).
+		URL()
+	executor, err := k.newExecutor(url)
+	if err != nil {
 		return err
 	}
 	if streams.Tty {
@@ -48,11 +56,28 @@ func (k *Kubernetes) psql(ctx context.Context, t *Terminal, _ *health.View, memb
 	err = executor.StreamWithContext(ctx, streams)
 	if exit, ok := errors.AsType[exec.CodeExitError](err); ok {
 		return Code(exit.Code)
-	} else if err != nil && strings.Contains(err.Error(), " is forbidden: ") {
+	}
+	if err != nil && strings.Contains(err.Error(), " is forbidden: ") {
 		// SPDY keeps only the text of the API server's answer.
 		return refuse("%w", err)
 	}
 	return err
+}
+
+// newExecutor tries WebSockets and then SPDY. Some proxies pass only the first, and an
+// API server may offer only the second.
+func (k *Kubernetes) newExecutor(url *url.URL) (remotecommand.Executor, error) {
+	socket, err := remotecommand.NewWebSocketExecutor(k.config, http.MethodGet, url.String())
+	if err != nil {
+		return nil, err
+	}
+	spdy, err := remotecommand.NewSPDYExecutor(k.config, http.MethodPost, url)
+	if err != nil {
+		return nil, err
+	}
+	return remotecommand.NewFallbackExecutor(socket, spdy, func(err error) bool {
+		return httpstream.IsUpgradeFailure(err) || httpstream.IsHTTPSProxyError(err)
+	})
 }
 
 // window tells of each new size of a terminal.
@@ -79,29 +104,35 @@ func (k *Kubernetes) logs(ctx context.Context, members []string, options LogOpti
 	if options.Container != "" {
 		containers = []string{options.Container}
 	}
+	arbiter := (&v1.Postgresql{ObjectMeta: metav1.ObjectMeta{Name: k.Name}}).ArbiterName()
+	if options.Container == layout.PostgresContainer && len(members) == 1 && members[0] == arbiter {
+		return nil, refuseArbiter(arbiter)
+	}
 	for _, member := range members {
 		for _, container := range containers {
-			if container == layout.PostgresContainer && member == (&v1.Postgresql{ObjectMeta: metav1.ObjectMeta{Name: k.Name}}).ArbiterName() {
-				if len(members) == 1 && options.Container != "" {
-					return nil, refuseArbiter(member)
-				}
+			if member == arbiter && container == layout.PostgresContainer {
 				continue
 			}
-			wish := &corev1.PodLogOptions{Container: container, Follow: options.Follow, Previous: options.Previous}
-			if options.Tail >= 0 {
-				wish.TailLines = new(int64(options.Tail))
-			}
-			if options.Since > 0 {
-				wish.SinceSeconds = new(int64(options.Since/time.Second) + 1)
-			}
-			request := k.core.Pods(k.namespace).GetLogs(member, wish)
-			sources = append(sources, logSource{member + "/" + container, func() (io.ReadCloser, error) {
-				// A lost node never answers.
-				patient, giveUp := context.WithCancelCause(ctx)
-				defer time.AfterFunc(k.timeout, func() { giveUp(errors.New("its node does not answer")) }).Stop()
-				return request.Stream(patient)
-			}})
+			sources = append(sources, logSource{
+				name: member + "/" + container,
+				open: func() (io.ReadCloser, error) { return k.openLog(ctx, member, container, options) },
+			})
 		}
 	}
 	return sources, nil
+}
+
+func (k *Kubernetes) openLog(ctx context.Context, pod, container string, options LogOptions) (io.ReadCloser, error) {
+	query := &corev1.PodLogOptions{Container: container, Follow: options.Follow, Previous: options.Previous}
+	if options.Tail >= 0 {
+		query.TailLines = new(int64(options.Tail))
+	}
+	if options.Since > 0 {
+		query.SinceSeconds = new(int64(options.Since/time.Second) + 1)
+	}
+	// A lost node never answers, so the wait for the stream is bounded. The stream itself is not.
+	ctx, giveUp := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(k.timeout, func() { giveUp(errors.New("its node does not answer")) })
+	defer timer.Stop()
+	return k.untimed.Pods(k.namespace).GetLogs(pod, query).Stream(ctx)
 }

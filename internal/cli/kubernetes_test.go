@@ -14,8 +14,9 @@ import (
 	"testing"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/clientcmd"
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
@@ -61,9 +62,13 @@ kind: Pod
 metadata:
   name: shop-0
   namespace: default
-  labels: {app.kubernetes.io/instance: shop, app.kubernetes.io/managed-by: howdah, app.kubernetes.io/component: postgres}
+  labels:
+    app.kubernetes.io/instance: shop
+    app.kubernetes.io/managed-by: howdah
+    app.kubernetes.io/component: postgres
 spec:
-  containers: [{name: postgres, image: postgres, command: [sh, -c, PLANTED-script], env: [{name: KEY, value: PLANTED-env}]}]
+  containers:
+    - {name: postgres, image: postgres, command: [sh, -c, PLANTED-script], env: [{name: KEY, value: PLANTED-env}]}
 ---
 apiVersion: v1
 kind: Secret
@@ -83,7 +88,8 @@ message: 'invalid value for parameter "app.key": "PLANTED-setting"'
 // unattended is a resource on a real API server, with no operator and no agents.
 func unattended(t *testing.T) (open func(user string) *Kubernetes) {
 	server := apiserver.Start(t)
-	for _, document := range append([]string{string(manifests.PostgresqlDefinition), string(manifests.PostgresqlBackupDefinition)}, strings.Split(planted, "\n---\n")...) {
+	definitions := []string{string(manifests.PostgresqlDefinition), string(manifests.PostgresqlBackupDefinition)}
+	for _, document := range append(definitions, strings.Split(planted, "\n---\n")...) {
 		var object unstructured.Unstructured
 		if err := yaml.Unmarshal([]byte(document), &object); err != nil {
 			t.Fatal(err)
@@ -95,14 +101,18 @@ func unattended(t *testing.T) (open func(user string) *Kubernetes) {
 		t.Fatal(err)
 	}
 	open = func(user string) *Kubernetes {
-		k, err := OpenKubernetes(clientcmd.NewDefaultClientConfig(*config, &clientcmd.ConfigOverrides{AuthInfo: clientapi.AuthInfo{Impersonate: user}, Timeout: "2m"}))
+		overrides := &clientcmd.ConfigOverrides{AuthInfo: clientapi.AuthInfo{Impersonate: user}, Timeout: "2m"}
+		k, err := OpenKubernetes(clientcmd.NewDefaultClientConfig(*config, overrides))
 		if err != nil {
 			t.Fatal(err)
 		}
 		k.Name, k.Patience = "shop", 50*time.Millisecond
 		return k
 	}
-	wait.For(t, "backups to be served", func() error { _, err := namesIn(t.Context(), open("").to("GET", backups)); return err })
+	wait.For(t, "backups to be served", func() error {
+		_, err := listNames(t.Context(), open("").objects(backupResource))
+		return err
+	})
 	return open
 }
 
@@ -124,7 +134,9 @@ func TestWithoutAnOperator(t *testing.T) {
 	terminal := &Terminal{Out: &out, Err: io.Discard, Yes: true}
 
 	t.Run("explain says so", func(t *testing.T) {
-		if err := Explain(ctx, k, terminal); !errors.Is(err, CodeUnavailable) || !strings.Contains(out.String(), "the operator has never seen this resource") {
+		err := Explain(ctx, k, terminal)
+		const want = "the operator has never seen this resource"
+		if !errors.Is(err, CodeUnavailable) || !strings.Contains(out.String(), want) {
 			t.Errorf("got %v and %s", err, &out)
 		}
 	})
@@ -132,18 +144,26 @@ func TestWithoutAnOperator(t *testing.T) {
 	t.Run("requests are withdrawn", func(t *testing.T) {
 		state := func() string {
 			p, err := k.resource(ctx)
-			asked, listErr := namesIn(ctx, k.to("GET", backups))
-			if err = errors.Join(err, listErr); err != nil {
+			if err != nil {
 				t.Fatal(err)
 			}
-			return string(encode(p.Spec)) + string(encode(p.Annotations)) + strings.Join(asked, ",")
+			backups, err := listNames(ctx, k.objects(backupResource))
+			if err != nil {
+				t.Fatal(err)
+			}
+			data, err := json.Marshal([]any{p.Spec, p.Annotations, backups})
+			if err != nil {
+				t.Fatal(err)
+			}
+			return string(data)
 		}
 		before := state()
+		point := v1.Target{Time: "2027-01-31 09:30:00+01"}
 		for name, verb := range map[string]func() error{
 			"failover": func() error { return Failover(ctx, k, terminal, "1", true) },
 			"pause":    func() error { return Pause(ctx, k, terminal, true) },
 			"backup":   func() error { return Backup(ctx, k, terminal, "") },
-			"restore":  func() error { return Restore(ctx, k, terminal, "", v1.Target{Time: "2027-01-31 09:30:00+01"}) },
+			"restore":  func() error { return Restore(ctx, k, terminal, "", point) },
 			"rotate":   func() error { return Rotate(ctx, k, terminal, "app") },
 			"annotation that is in Git": func() error {
 				_, err := k.annotate(ctx, v1.AnnotationSwitchover, v1.AnyMember, "")
@@ -161,10 +181,9 @@ func TestWithoutAnOperator(t *testing.T) {
 
 	t.Run("an invalid spec is named as the cause", func(t *testing.T) {
 		setFsync := func(value string) {
-			p, err := k.resource(ctx)
-			if err == nil {
-				err = k.set(ctx, p, []string{"spec", "parameters", "fsync"}, json.RawMessage(value))
-			}
+			patch := []byte(`{"spec": {"parameters": {"fsync": ` + value + `}}}`)
+			client := k.objects(postgresqlResource)
+			_, err := client.Patch(ctx, k.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -189,7 +208,12 @@ func TestWithoutAnOperator(t *testing.T) {
 			p, err := k.resource(ctx)
 			return err == nil && p.Annotations[v1.AnnotationReplace] != ""
 		}
-		wait.For(t, "the request", func() error { return map[bool]error{false: io.EOF}[standing()] })
+		wait.For(t, "the request", func() error {
+			if !standing() {
+				return errors.New("the annotation is not set")
+			}
+			return nil
+		})
 		interrupt()
 		if err := <-ended; !errors.Is(err, CodeRefused) || standing() {
 			t.Errorf("got %v, and standing is %v", err, standing())
@@ -199,7 +223,9 @@ func TestWithoutAnOperator(t *testing.T) {
 	t.Run("a write with no answer is not taken for undone", func(t *testing.T) {
 		cut := open("")
 		cut.config.Wrap(func(next http.RoundTripper) http.RoundTripper { return deaf{next} })
-		cut.core = coreclient.NewForConfigOrDie(cut.config)
+		if err := cut.makeClients(); err != nil {
+			t.Fatal(err)
+		}
 		for _, err := range []error{cut.reinit(ctx, "shop-1"), Backup(ctx, cut, terminal, "")} {
 			if !errors.Is(err, CodeUnfinished) {
 				t.Errorf("got %v", err)
@@ -211,7 +237,8 @@ func TestWithoutAnOperator(t *testing.T) {
 	})
 
 	t.Run("RBAC refuses a stranger", func(t *testing.T) {
-		if err := Pause(ctx, open("stranger"), terminal, true); ExitCode(err) != int(CodeRefused) || !strings.Contains(err.Error(), `User "stranger" cannot get`) {
+		err := Pause(ctx, open("stranger"), terminal, true)
+		if ExitCode(err) != int(CodeRefused) || !strings.Contains(err.Error(), `User "stranger" cannot get`) {
 			t.Errorf("got %v", err)
 		}
 	})
@@ -228,12 +255,18 @@ func TestWithoutAnOperator(t *testing.T) {
 		files, archive := map[string]string{}, tar.NewReader(unzipped)
 		for header, err := archive.Next(); err == nil; header, err = archive.Next() {
 			data, _ := io.ReadAll(archive)
-			if files[path.Base(header.Name)] = string(data); bytes.Contains(data, []byte("PLANTED")) || path.Ext(header.Name) == ".json" && !json.Valid(data) {
+			files[path.Base(header.Name)] = string(data)
+			brokenJSON := path.Ext(header.Name) == ".json" && !json.Valid(data)
+			if bytes.Contains(data, []byte("PLANTED")) || brokenJSON {
 				t.Errorf("%s holds %s", header.Name, data)
 			}
 		}
 		for name, want := range map[string]string{
-			"postgresql.json": `"work_mem": "8MB"`, "pods.json": `"name": "KEY"`, "events.json": "invalid value for parameter", "missing.txt": "shop-record", "status.json": "Unavailable",
+			"postgresql.json": `"work_mem": "8MB"`,
+			"pods.json":       `"name": "KEY"`,
+			"events.json":     "invalid value for parameter",
+			"missing.txt":     "shop-record",
+			"status.json":     "Unavailable",
 		} {
 			if !strings.Contains(files[name], want) {
 				t.Errorf("%s lacks %q: %s", name, want, files[name])

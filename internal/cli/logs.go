@@ -2,7 +2,6 @@ package cli
 
 import (
 	"bufio"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,7 +32,7 @@ type logSource struct {
 	open func() (io.ReadCloser, error)
 }
 
-// logLine has fields unless its text is not JSON. Its time is then the last line's.
+// A logLine has fields if its text is JSON. One without a time takes that of the line before.
 type logLine struct {
 	source, text string
 	at           time.Time
@@ -47,11 +46,13 @@ func (s logSource) read(take func(logLine)) error {
 	}
 	defer stream.Close()
 	var at time.Time
-	for reader := bufio.NewReaderSize(stream, lineLimit); ; {
+	reader := bufio.NewReaderSize(stream, lineLimit)
+	for {
 		data, _, err := reader.ReadLine()
 		if errors.Is(err, io.EOF) {
 			return nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return err
 		}
 		line := logLine{source: s.name, text: string(data)}
@@ -75,7 +76,9 @@ func (l logLine) field(name string) (text string) {
 func (l logLine) render(output Output) string {
 	switch {
 	case output == JSON && l.fields == nil:
-		return string(encode(map[string]string{"member": strings.Split(l.source, "/")[0], "msg": l.text}))
+		member, _, _ := strings.Cut(l.source, "/")
+		data, _ := json.Marshal(map[string]string{"member": member, "msg": l.text}) // strings cannot fail
+		return string(data)
 	case output == JSON:
 		return l.text
 	case l.fields == nil:
@@ -114,50 +117,81 @@ func Logs(ctx context.Context, target Target, t *Terminal, options LogOptions) e
 		return errors.New("--output: logs are shown as text or as json")
 	}
 	cluster, members, err := membersOf(ctx, target)
-	if err == nil && options.Member != "" {
-		options.Member, err = pick(cluster, members, options.Member)
-		members = []string{options.Member}
-	}
 	if err != nil {
 		return err
+	}
+	if options.Member != "" {
+		options.Member, err = pick(cluster, members, options.Member)
+		if err != nil {
+			return err
+		}
+		members = []string{options.Member}
 	}
 	sources, err := target.logs(ctx, members, options)
 	if err != nil {
 		return err
 	}
-	var lock sync.Mutex
+	if len(sources) == 0 {
+		return errors.New(cluster + " has no members")
+	}
+	merger := &logMerger{terminal: t, options: options, oldest: time.Now().Add(-options.Since), sources: len(sources)}
 	var group sync.WaitGroup
-	var lines []logLine
-	var failures []error
-	oldest := time.Now().Add(-options.Since)
 	for _, source := range sources {
 		group.Go(func() {
-			err := source.read(func(line logLine) {
-				lock.Lock()
-				defer lock.Unlock()
-				switch {
-				case options.Since > 0 && !line.at.IsZero() && line.at.Before(oldest):
-				case options.Follow:
-					fmt.Fprintln(t.Out, line.render(t.Output))
-				default:
-					lines = append(lines, logLine{at: line.at, text: line.render(t.Output)})
-				}
-			})
-			lock.Lock()
-			defer lock.Unlock()
-			if err != nil && ctx.Err() == nil {
-				if failures = append(failures, fmt.Errorf("%s: %w", source.name, err)); len(failures) < len(sources) {
-					fmt.Fprintln(t.Err, failures[len(failures)-1])
-				}
+			if err := source.read(merger.take); err != nil && ctx.Err() == nil {
+				merger.fail(fmt.Errorf("%s: %w", source.name, err))
 			}
 		})
 	}
-	if group.Wait(); len(failures) == len(sources) {
-		return cmp.Or(append(failures[max(0, len(failures)-1):], errors.New(cluster+" has no members"))...)
+	group.Wait()
+	return merger.finish()
+}
+
+// A logMerger takes the lines of several logs, which are read at the same time.
+type logMerger struct {
+	terminal *Terminal
+	options  LogOptions
+	oldest   time.Time
+	sources  int
+
+	lock     sync.Mutex
+	lines    []logLine
+	failures []error
+}
+
+func (m *logMerger) take(line logLine) {
+	tooOld := m.options.Since > 0 && !line.at.IsZero() && line.at.Before(m.oldest)
+	if tooOld {
+		return
 	}
-	slices.SortStableFunc(lines, func(a, b logLine) int { return a.at.Compare(b.at) })
-	out := bufio.NewWriter(t.Out)
-	for _, line := range lines {
+	text := line.render(m.terminal.Output)
+	m.lock.Lock()
+	defer m.lock.Unlock()
+	if m.options.Follow {
+		fmt.Fprintln(m.terminal.Out, text)
+		return
+	}
+	m.lines = append(m.lines, logLine{at: line.at, text: text})
+}
+
+// fail shows why a log cannot be read. The last log's failure is left for finish to return.
+func (m *logMerger) fail(err error) {
+	m.lock.Lock()
+	defer m.lock.Unlock()
+	m.failures = append(m.failures, err)
+	if len(m.failures) < m.sources {
+		fmt.Fprintln(m.terminal.Err, err)
+	}
+}
+
+// finish shows the lines that were held back for sorting. Every log must have ended.
+func (m *logMerger) finish() error {
+	if len(m.failures) == m.sources {
+		return m.failures[m.sources-1]
+	}
+	slices.SortStableFunc(m.lines, func(a, b logLine) int { return a.at.Compare(b.at) })
+	out := bufio.NewWriter(m.terminal.Out)
+	for _, line := range m.lines {
 		fmt.Fprintln(out, line.text)
 	}
 	return out.Flush()

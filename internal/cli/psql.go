@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -17,10 +16,13 @@ func Psql(ctx context.Context, target Target, t *Terminal, member string, args [
 	view, status, err := glance(ctx, target)
 	if err != nil {
 		return err
-	} else if member == "" && status.Leader == "" {
-		return fmt.Errorf("there is no leader; name a standby with --member, or see: howdah explain %s%w", view.Target, CodeUnavailable)
 	}
-	if member, err = memberOf(status, cmp.Or(member, status.Leader)); err != nil {
+	if member == "" && status.Leader == "" {
+		return fmt.Errorf("there is no leader; name a standby with --member, or see: howdah explain %s%w",
+			view.Target, CodeUnavailable)
+	}
+	member, err = memberOf(status, cmp.Or(member, status.Leader))
+	if err != nil {
 		return err
 	}
 	if status.Member(member).Arbiter {
@@ -35,17 +37,21 @@ func becomePsql(program, address string, args []string, variables ...string) err
 	if err != nil {
 		return fmt.Errorf("the member's address is not known: %w", err)
 	}
-	if program, err = exec.LookPath(program); err != nil {
-		return err
-	}
-	// The first two would lead somewhere else.
-	err = errors.Join(os.Unsetenv("PGHOSTADDR"), os.Unsetenv("PGSERVICE"), os.Unsetenv(LoginVariable))
-	for _, variable := range append(variables, "PGHOST="+host, "PGPORT="+port) {
-		name, value, _ := strings.Cut(variable, "=")
-		err = errors.Join(err, os.Setenv(name, value))
-	}
+	program, err = exec.LookPath(program)
 	if err != nil {
 		return err
+	}
+	// The first two would send psql to another server, and the third is a secret that it does not need.
+	for _, name := range []string{"PGHOSTADDR", "PGSERVICE", LoginVariable} {
+		if err := os.Unsetenv(name); err != nil {
+			return err
+		}
+	}
+	for _, variable := range append(variables, "PGHOST="+host, "PGPORT="+port) {
+		name, value, _ := strings.Cut(variable, "=")
+		if err := os.Setenv(name, value); err != nil {
+			return err
+		}
 	}
 	return syscall.Exec(program, append([]string{program}, args...), os.Environ())
 }

@@ -32,7 +32,8 @@ func (*Output) Type() string { return "format" }
 
 // Set refuses an unknown format.
 func (o *Output) Set(value string) error {
-	if *o = Output(value); *o != JSON && *o != YAML {
+	*o = Output(value)
+	if *o != JSON && *o != YAML {
 		return errors.New("it must be json or yaml")
 	}
 	return nil
@@ -132,14 +133,17 @@ func (t *Terminal) confirm(ctx context.Context, loss string) error {
 
 // work asks for a change and waits for it, within the timeout.
 func (t *Terminal) work(ctx context.Context, do func(context.Context) error) error {
-	if t.began = time.Now(); t.Timeout > 0 {
+	t.began = time.Now()
+	if t.Timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, t.Timeout)
 		defer cancel()
 	}
 	err := do(ctx)
-	if _, judged := errors.AsType[Code](err); err != nil && ctx.Err() != nil && !judged {
-		return fmt.Errorf("no longer waiting after %s; what was asked for may go on%w", time.Since(t.began).Round(time.Second), CodeUnfinished)
+	_, hasExitCode := errors.AsType[Code](err)
+	if err != nil && ctx.Err() != nil && !hasExitCode {
+		waited := time.Since(t.began).Round(time.Second)
+		return fmt.Errorf("no longer waiting after %s; what was asked for may go on%w", waited, CodeUnfinished)
 	}
 	return err
 }

@@ -1,0 +1,88 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+)
+
+// A mergePatch is a JSON merge patch of a Postgresql. A field that is left out stays as
+// it is, and one that is null is removed.
+type mergePatch struct {
+	Metadata struct {
+		ResourceVersion string             `json:"resourceVersion"`
+		Annotations     map[string]*string `json:"annotations,omitempty"`
+	} `json:"metadata"`
+	Spec struct {
+		Failover struct {
+			Paused *bool `json:"paused,omitempty"`
+		} `json:"failover,omitzero"`
+		// Restore is left out if it is nil, and is null if it points to nil.
+		Restore **restoreFields `json:"restore,omitempty"`
+	} `json:"spec,omitzero"`
+}
+
+// restoreFields is a v1.Restore whose empty fields are null, so that nothing of an earlier
+// restore survives the merge.
+type restoreFields struct {
+	Sequence int64   `json:"sequence"`
+	Storage  *string `json:"storage"`
+	Target   struct {
+		Time         *string `json:"time"`
+		LSN          *string `json:"lsn"`
+		RestorePoint *string `json:"restorePoint"`
+		Archive      *string `json:"archive"`
+	} `json:"target"`
+}
+
+// annotationPatch sets an annotation, or removes it if value is nil.
+func annotationPatch(name string, value *string) mergePatch {
+	var patch mergePatch
+	patch.Metadata.Annotations = map[string]*string{name: value}
+	return patch
+}
+
+// pausePatch sets spec.failover.paused.
+func pausePatch(paused bool) mergePatch {
+	var patch mergePatch
+	patch.Spec.Failover.Paused = &paused
+	return patch
+}
+
+// restorePatch replaces the whole of spec.restore, or removes it if restore is nil.
+func restorePatch(restore *v1.Restore) mergePatch {
+	var fields *restoreFields
+	if restore != nil {
+		fields = &restoreFields{Sequence: restore.Sequence, Storage: nullIfEmpty(restore.Storage)}
+		fields.Target.Time = nullIfEmpty(restore.Target.Time)
+		fields.Target.LSN = nullIfEmpty(restore.Target.LSN)
+		fields.Target.RestorePoint = nullIfEmpty(restore.Target.RestorePoint)
+		fields.Target.Archive = nullIfEmpty(restore.Target.Archive)
+	}
+	var patch mergePatch
+	patch.Spec.Restore = &fields
+	return patch
+}
+
+func nullIfEmpty(text string) *string {
+	if text == "" {
+		return nil
+	}
+	return &text
+}
+
+// patch changes the resource. It fails with a conflict if that has changed since p was read.
+func (k *Kubernetes) patch(ctx context.Context, p *v1.Postgresql, patch mergePatch) error {
+	patch.Metadata.ResourceVersion = p.ResourceVersion
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return err
+	}
+	options := metav1.PatchOptions{FieldManager: "howdah-cli"}
+	_, err = k.objects(postgresqlResource).Patch(ctx, k.Name, types.MergePatchType, data, options)
+	return err
+}
