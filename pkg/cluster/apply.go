@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
@@ -96,7 +97,7 @@ func (p *pass) writable(s *slot) bool {
 	switch s.standing {
 	case foreign:
 		p.note(s.want, v1.ObjectConflict, "it is not this cluster's, and is left alone")
-		p.obstruct("Conflict", "%s %s exists and is not this cluster's; remove it, or name the cluster otherwise", kindOf(s.want), s.want.GetName())
+		p.obstruct(health.ReasonConflict, "%s %s exists and is not this cluster's; remove it, or name the cluster otherwise", kindOf(s.want), s.want.GetName())
 	case leaving:
 		p.note(s.want, v1.ObjectTerminating, "")
 	default:
@@ -135,7 +136,7 @@ func (p *pass) apply(ctx context.Context, s *slot) (bool, error) {
 		// Should it be deleted before a broken watch is back, no event would tell.
 		p.comeBack(time.Now().Add(6 * recheck))
 	}
-	if s.news.reason != "" {
+	if s.news.Reason != "" {
 		p.announce(s.news)
 	}
 	if untyped, ok := s.have.(*unstructured.Unstructured); ok {
@@ -158,7 +159,7 @@ func (p *pass) refused(object client.Object, err error) bool {
 		return false
 	}
 	p.note(object, v1.ObjectRefused, shorten(err.Error(), 1000))
-	p.obstruct("Refused", "the API server refused %s %s: %v", kindOf(object), object.GetName(), err)
+	p.obstruct(health.ReasonRefused, "the API server refused %s %s: %v", kindOf(object), object.GetName(), err)
 	p.comeBack(time.Now().Add(6 * recheck))
 	return true
 }

@@ -46,8 +46,8 @@ func TestAnArbiterIsReplacedLastUnlessItServesNobody(t *testing.T) {
 	expect := func(inputs, arbiterInputs, message string) {
 		t.Helper()
 		got := nextStep(s.resource, s.view(), &findings{inputs: inputs, arbiterInputs: arbiterInputs}, s.image, size{replicas: 2}, friday)
-		if !strings.HasPrefix(got.message, message) {
-			t.Errorf("got %q, want %q", got.message, message)
+		if !strings.HasPrefix(got.Message, message) {
+			t.Errorf("got %q, want %q", got.Message, message)
 		}
 	}
 	expect("new", "new", "replacing the pod of shop-0")

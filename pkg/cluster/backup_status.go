@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
@@ -195,7 +196,7 @@ func describeArchiving(status *v1.PostgresqlStatus, p *v1.Postgresql, v *view) {
 		meta.RemoveStatusCondition(&status.Conditions, v1.ConditionArchiving)
 		return
 	}
-	var filling, failing, lacking cause
+	var filling, failing, lacking health.Cause
 	for _, storage := range p.Spec.Backup.Storages {
 		switch account := v.archive(storage.Name); {
 		case account.Filling:
@@ -203,15 +204,15 @@ func describeArchiving(status *v1.PostgresqlStatus, p *v1.Postgresql, v *view) {
 			if p.Spec.Unsafe.DropUnarchivedWAL {
 				outcome = "it is dropped at a quarter of the volume"
 			}
-			filling = cause{"VolumeFilling", fmt.Sprintf("at least %s of WAL waits for storage %s, and %s: %s",
-				resource.NewQuantity(account.Pending, resource.BinarySI), storage.Name, outcome, cmp.Or(account.Failure, "the storage is too slow"))}
+			filling = health.ReasonVolumeFilling.Because(fmt.Sprintf("at least %s of WAL waits for storage %s, and %s: %s",
+				resource.NewQuantity(account.Pending, resource.BinarySI), storage.Name, outcome, cmp.Or(account.Failure, "the storage is too slow")))
 		case account.Failure != "":
-			failing = cause{"StorageFailing", "storage " + storage.Name + ": " + account.Failure}
+			failing = health.ReasonStorageFailing.Because("storage " + storage.Name + ": " + account.Failure)
 		case v.leader() == nil || v.newest.Follows:
-			lacking = cause{"NoPrimary", "nothing is archived while there is no primary"}
+			lacking = health.ReasonNoPrimary.Because("nothing is archived while there is no primary")
 		case account.Survey == nil || account.Survey.From.IsZero():
-			lacking = cause{"NoBackup", "no backup in storage " + storage.Name + " is known to lead to the present"}
+			lacking = health.ReasonNoBackup.Because("no backup in storage " + storage.Name + " is known to lead to the present")
 		}
 	}
-	setCondition(status, v1.ConditionArchiving, cmp.Or(filling, failing, lacking), cause{"Restorable", "every storage has a backup and the WAL since"})
+	setCondition(status, v1.ConditionArchiving, cmp.Or(filling, failing, lacking), health.ReasonRestorable.Because("every storage has a backup and the WAL since"))
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
@@ -94,7 +95,7 @@ func (p *pass) tendBackups(ctx context.Context, now time.Time) (orders desired.O
 			return orders, err
 		}
 		if !madeByOperator(&backups[i]) {
-			p.announce(news{corev1.EventTypeNormal, cause{"BackupSkipped", backups[i].Name + ": " + why}})
+			p.announce(news{corev1.EventTypeNormal, health.ReasonBackupSkipped.Because(backups[i].Name + ": " + why)})
 		}
 	}
 	statuses := backupStatuses(p.Postgresql, &p.view, backups, now)
@@ -115,7 +116,7 @@ func (p *pass) tendBackups(ctx context.Context, now time.Time) (orders desired.O
 		case status.Phase == v1.WorkRunning:
 			orders.Backup = desired.BackupOrder{ID: string(backup.UID), Member: status.Member, Storage: status.Storage}
 		case status.Phase == v1.WorkFailed && was != v1.WorkFailed:
-			p.announce(news{corev1.EventTypeWarning, cause{"BackupFailed", backup.Name + ": " + status.Message}})
+			p.announce(news{corev1.EventTypeWarning, health.ReasonBackupFailed.Because(backup.Name + ": " + status.Message)})
 		case status.Phase == v1.WorkCompleted && orders.Finished == "":
 			orders.Finished = string(backup.UID)
 		}

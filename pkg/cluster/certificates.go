@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/sys/pki"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
@@ -31,7 +32,7 @@ func (p *pass) prepareKeys(ctx context.Context, s *slot) (keys compile.Keys, ok 
 		p.view.past, err = readPast(stored[build.PastKey])
 	}
 	if err != nil {
-		p.obstruct("InvalidSecret", "Secret %s: %v", s.want.GetName(), err)
+		p.obstruct(health.ReasonInvalidSecret, "Secret %s: %v", s.want.GetName(), err)
 		return keys, false, nil
 	}
 	if err := p.updatePast(ctx); err != nil {
@@ -74,7 +75,7 @@ func (p *pass) renew(ctx context.Context, keys *compile.Keys) error {
 	// A change of the operator's own CA takes years, and is nothing to wait for.
 	for _, chain := range []*pki.Chain{&keys.Server, &keys.Internal} {
 		if coming := chain.Coming; coming.Root != "" && coming.Root != chain.NextCA.Cert {
-			p.findings.pending = cause{"IntroducingCA", "clients and members are given a new CA, whose certificate is used from " + coming.At.Format(time.RFC3339)}
+			p.findings.pending = health.ReasonIntroducingCA.Because("clients and members are given a new CA, whose certificate is used from " + coming.At.Format(time.RFC3339))
 		}
 	}
 	return err
@@ -97,7 +98,7 @@ func (p *pass) tendCertificate(ctx context.Context, wish pki.Wish) error {
 	case issuer == nil && meta.IsNoMatchError(err):
 		return nil
 	case meta.IsNoMatchError(err):
-		p.obstruct("CertManagerMissing", "spec.tls.issuer needs cert-manager, which is not installed")
+		p.obstruct(health.ReasonCertManagerMissing, "spec.tls.issuer needs cert-manager, which is not installed")
 		p.comeBack(time.Now().Add(recheck))
 		return nil
 	case p.refused(want, err):

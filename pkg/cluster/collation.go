@@ -3,7 +3,7 @@ package cluster
 import (
 	"slices"
 
-	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 )
 
 // mismatch is empty unless the member is known to sort text differently from what the
@@ -41,18 +41,18 @@ func mismatchedFirst(standbys []*member) []*member {
 // collationHold says why a member's pod must not be replaced: the new pods sort text
 // differently from the record, and this one does not yet sort as they do. So nothing is
 // held where all members differ alike, or where the new pods are the ones that are right.
-func collationHold(next *member, order []*member, inputs string) cause {
+func collationHold(next *member, order []*member, inputs string) health.Cause {
 	for _, m := range order {
 		if m == next || m.outdated(inputs) {
 			continue
 		}
 		if m.uncheckedCollations() {
-			return cause{"WaitingForMember", "waiting for " + m.name + " to compare its collations before " + next.name + " is replaced"}
+			return health.ReasonWaitingForMember.Because("waiting for " + m.name + " to compare its collations before " + next.name + " is replaced")
 		}
 		if !m.sortsLike(next) {
 			message := "the pod of " + next.name + " is not replaced, since " + m.name + " would sort text differently with its new one"
-			return cause{string(report.CollationMismatch), message}
+			return health.ReasonCollationMismatch.Because(message)
 		}
 	}
-	return cause{}
+	return health.Cause{}
 }

@@ -1,13 +1,9 @@
 package cluster
 
 import (
-	"strings"
 	"testing"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
 
@@ -59,47 +55,12 @@ func TestARolloutSpreadsNoCollationMismatch(t *testing.T) {
 		s := newScene()
 		test.arrange(s)
 		got := s.nextStep()
-		subject := got.reason
+		subject := string(got.Reason)
 		if got.member != nil {
 			subject = got.member.name
 		}
 		if got.act != test.act || subject != test.subject {
-			t.Errorf("%s: got %d on %q (%s)", name, got.act, subject, got.message)
-		}
-	}
-}
-
-func TestUnloggedTablesAreNamedBeforeAndAfterTheLeaderMoves(t *testing.T) {
-	const table = "shop.public.cart"
-	s := newScene()
-	s.reports[1].Notices = []report.Notice{report.UnloggedNotice(table)}
-	if s.update(2); strings.Contains(s.nextStep().message, table) {
-		t.Errorf("a standby's step is: %s", s.nextStep().message)
-	}
-	if s.update(0); !strings.Contains(s.nextStep().message, table) {
-		t.Errorf("the leader's step is: %s", s.nextStep().message)
-	}
-
-	s.reports[1].Leading.Election = &report.Election{Cause: "Switchover", From: "shop-0", To: "shop-1", Emptied: table}
-	status := describe(s.resource, s.view(), &findings{})
-	var events []news
-	for _, event := range newsBetween(&v1.PostgresqlStatus{}, &status, s.view()) {
-		if strings.Contains(event.message, table) {
-			events = append(events, event)
-		}
-	}
-	if len(status.Notices) != 1 || len(events) != 1 || events[0].reason != "Switchover" || events[0].kind != corev1.EventTypeWarning {
-		t.Errorf("the notices are %+v, and the events %+v", status.Notices, events)
-	}
-}
-
-func TestOnlyASwitchoverByNameGoesToAMemberThatSortsDifferently(t *testing.T) {
-	for value, refused := range map[string]bool{v1.AnyMember: true, "shop-2": false} {
-		s := newScene()
-		s.sorting("x", "", "x")
-		s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: value}
-		if request := takeRequests(s.resource, s.view())[0]; refused != (request.Refused != "") {
-			t.Errorf("got %+v", request)
+			t.Errorf("%s: got %d on %q (%s)", name, got.act, subject, got.Message)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
@@ -182,7 +183,7 @@ func (p *pass) fitsVolumes(record *slot) bool {
 	for key, field := range map[string]string{build.VersionAnnotation: "spec.version", build.StoreAnnotation: "spec.store", build.VolumesAnnotation: "spec.storage"} {
 		was := record.have.GetAnnotations()[key]
 		if was != "" && was != record.want.GetAnnotations()[key] && slices.ContainsFunc(p.view.members[:], func(m member) bool { return len(m.claims) > 0 }) {
-			p.obstruct("InvalidSpec", "%s: the volumes that were kept are for %s; go back to that, or delete them and ConfigMap %s", field, was, record.want.GetName())
+			p.obstruct(health.ReasonInvalidSpec, "%s: the volumes that were kept are for %s; go back to that, or delete them and ConfigMap %s", field, was, record.want.GetName())
 			return false
 		}
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
@@ -36,7 +37,7 @@ func (p *pass) deliver(ctx context.Context, o *objects) error {
 				kept = append(kept, client.ObjectKeyFromObject(want))
 			}
 			if err != nil {
-				p.obstruct("WaitingForNamespace", "the secretNamespaces of user %q: %v", user.Name, err)
+				p.obstruct(health.ReasonWaitingForNamespace, "the secretNamespaces of user %q: %v", user.Name, err)
 				p.comeBack(time.Now().Add(recheck))
 				continue
 			}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -89,18 +88,4 @@ func judgeDrill(status *v1.DrillStatus, pod *corev1.Pod, now time.Time) {
 	} else if now.Sub(pod.CreationTimestamp.Time) >= drillLimit {
 		status.LastEnded, status.Failure = ended, "it did not end within a day"
 	}
-}
-
-func describeDrill(status *v1.PostgresqlStatus) {
-	var against cause
-	switch drill := status.Drill; {
-	case drill == nil:
-		meta.RemoveStatusCondition(&status.Conditions, v1.ConditionDrillPassed)
-		return
-	case drill.Failure != "":
-		against = cause{"DrillFailed", drill.Failure}
-	case drill.LastSuccess == nil:
-		against = cause{"NotRunYet", "no drill has ended yet"}
-	}
-	setCondition(status, v1.ConditionDrillPassed, against, cause{"Restored", "the last drill restored the latest point"})
 }

@@ -4,12 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
-	"strings"
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
@@ -130,44 +127,4 @@ func twinsToTry(credentials map[string]compile.Credentials) map[string]string {
 		}
 	}
 	return twins
-}
-
-// describeExternal is describe for a server that runs elsewhere.
-func describeExternal(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
-	status := v1.PostgresqlStatus{
-		ObservedGeneration: p.Generation, Requests: f.requests, Conditions: slices.Clone(p.Status.Conditions),
-		UserFailures: failuresOf(v), Objects: describeObjects(v, f, cause{}), Notices: describeNotices(v, f),
-	}
-	outcome := v.external
-	for _, notice := range outcome.Notices {
-		status.Notices = append(status.Notices, noticeStatus(notice))
-	}
-	var unready cause
-	switch untried := outcome.Trouble+outcome.Revision == ""; {
-	case untried && f.obstacle.reason != "":
-		unready = f.obstacle
-	case untried && p.Status.ObservedGeneration == p.Generation && meta.IsStatusConditionTrue(p.Status.Conditions, v1.ConditionReady):
-		// A restart of the operator is no news.
-		return p.Status
-	case outcome.Trouble != "":
-		unready = cause{"ConnectionFailed", strings.Join(strings.Fields(outcome.Trouble), " ")}
-	case untried || f.usersRevision != "" && outcome.Revision != f.usersRevision:
-		unready = syncingUsers
-	}
-	stalled := cmp.Or(f.obstacle, needsAPerson(v, &status))
-	setCondition(&status, v1.ConditionReady, unready, cause{"Connected", "the operator could connect to the server"})
-	setProgress(&status, unready, stalled)
-	switch {
-	case stalled.reason != "":
-		status.Phase = v1.PhaseStalled
-	case unready.reason == "":
-		status.Phase = v1.PhaseRunning
-	case p.Status.Phase == "" || p.Status.Phase == v1.PhasePending:
-		status.Phase = v1.PhasePending
-	case unready == syncingUsers:
-		status.Phase = v1.PhaseUpdating
-	default:
-		status.Phase = v1.PhaseUnavailable
-	}
-	return status
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/hba"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 )
 
@@ -18,10 +19,10 @@ func (p *pass) settleRules(state *desired.State, given *slot) bool {
 	}
 	inForce, err := desired.Decode(given.have.(*corev1.Secret).Data[layout.StateKey])
 	if err != nil || given.standing != ours {
-		p.obstruct("InvalidSpec", "%v", refusal)
+		p.obstruct(health.ReasonInvalidSpec, "%v", refusal)
 		return false
 	}
-	p.obstruct("SettingsRejected", "%v; until then the rules in force stay", refusal)
+	p.obstruct(health.ReasonSettingsRejected, "%v; until then the rules in force stay", refusal)
 	state.HBA = inForce.HBA
 	return true
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/sys/pki"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
@@ -45,10 +46,10 @@ func (p *pass) settleKeys(ctx context.Context, keys *compile.Keys, s *slot) (boo
 		// With a new CA, not even a stale address lets a member stream from its original, or
 		// the reverse. Clients keep their CA and their passwords.
 		keys.Internal = pki.Chain{}
-		s.news = news{corev1.EventTypeNormal, cause{"Copied",
-			"the cluster was copied from another namespace; it goes on as a separate one, with an archive of its own"}}
+		s.news = news{corev1.EventTypeNormal, health.ReasonCopied.Because(
+			"the cluster was copied from another namespace; it goes on as a separate one, with an archive of its own")}
 	case server == keys.External:
-		p.obstruct("ServerShared", "the resource was copied from another namespace, "+
+		p.obstruct(health.ReasonServerShared, "the resource was copied from another namespace, "+
 			"and would change the users of its original's server; "+
 			"change spec.external.host or, if the original is gone, remove the entry %q from Secret %s", build.KeysKey, s.want.GetName())
 		return false, nil

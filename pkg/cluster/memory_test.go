@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -120,103 +119,6 @@ func (b *bench) annotate(annotation, value string) v1.RequestStatus {
 	return request
 }
 
-func aValueIsActedOnOnce(b *bench) {
-	b.create(resourceOf("shop", ""))
-	b.start()
-	b.awaitSeen()
-	b.runLeader()
-	b.runMember(report.Member{Name: "shop-2", Role: report.Standby})
-	claim := b.addClaim("shop-2")
-	b.await("shop", "the claim to be seen", func(s *v1.PostgresqlStatus) bool {
-		return slices.ContainsFunc(s.Objects, func(o v1.ObjectStatus) bool { return o.Name == claim.Name })
-	})
-	if request := b.annotate(v1.AnnotationReplace, "shop-2"); !slices.Contains(request.Discard, claim.UID) {
-		b.t.Fatalf("at first it is %+v", request)
-	}
-	for _, annotation := range []string{v1.AnnotationReplace, v1.AnnotationForcePromote} {
-		b.annotate(annotation, "shop-2")
-		b.annotate(annotation, "shop-1/later")
-		if request := b.annotate(annotation, "shop-2"); request.Refused != seenBefore {
-			b.t.Errorf("put back, it is %+v", request)
-		}
-	}
-
-	b.applyAgain("")
-	b.runLeader()
-	if request := b.annotate(v1.AnnotationReplace, "shop-1/later"); request.Refused != seenBefore {
-		b.t.Errorf("on a new resource it is %+v", request)
-	}
-	if request := b.annotate(v1.AnnotationReplace, "shop-1/new"); request.Refused != "" {
-		b.t.Errorf("a new value is %+v", request)
-	}
-}
-
-func aRotationBeginsAtOnceAndOnlyOnce(b *bench) {
-	b.create(resourceOf("shop", "users: [{name: app}]"))
-	b.start()
-	b.awaitSeen()
-	// howdah rotate reads the Secret as soon as status has the request.
-	for _, step := range [][2]string{{"app/1", "app/1"}, {"app/2", "app/2"}, {"app/1", "app/2"}} {
-		b.annotate(v1.AnnotationRotate, step[0])
-		var secret corev1.Secret
-		b.must(b.get("shop.app", &secret))
-		if rotation := secret.Annotations[layout.RotationAnnotation]; !strings.Contains(rotation, step[1]) {
-			b.t.Errorf("after %s the Secret has %s", step[0], rotation)
-		}
-	}
-}
-
-func TestLostVolumesStallAndRefuseAForcedPromotion(t *testing.T) {
-	s := newScene()
-	for i := range s.reports {
-		s.reports[i] = report.Member{Format: report.Format, Name: s.reports[i].Name, Term: 4, Born: true, Reason: string(ha.ReasonVolumesLost)}
-	}
-	s.resource.Annotations = map[string]string{v1.AnnotationForcePromote: "shop-0"}
-	stalled := meta.FindStatusCondition(describe(s.resource, s.view(), &findings{}).Conditions, v1.ConditionStalled)
-	if request := takeRequests(s.resource, s.view())[0]; stalled == nil || !strings.Contains(stalled.Message, "howdah restore") || request.Refused == "" {
-		t.Errorf("the condition is %+v, and the request %+v", stalled, request)
-	}
-}
-
-func TestARestoreOfAUsedSequenceFails(t *testing.T) {
-	s := newScene()
-	for i := range s.reports {
-		s.reports[i].Born, s.reports[i].Restores = true, 2
-	}
-	s.resource.Spec.Restore = &v1.Restore{Sequence: 1}
-	if status := takeRestore(s.resource, s.view(), friday); status.Phase != v1.WorkFailed || !strings.HasSuffix(status.Message, "sequence to 3") {
-		t.Errorf("it is %+v", status)
-	}
-}
-
-func aStalledFirstPassRunsNoRequest(b *bench) {
-	resource := b.object(resourceOf("shop", "parameters: {port: 1}"))
-	resource.SetAnnotations(map[string]string{v1.AnnotationReplace: "shop-2"})
-	b.must(b.Client.Create(b.t.Context(), resource))
-	b.start()
-	b.awaitStalled("shop", "port")
-	b.must(b.setSpec(""))
-	b.awaitSeen()
-	if request := b.annotate(v1.AnnotationReplace, "shop-2"); request.Refused != createdWithIt {
-		b.t.Errorf("it is %+v", request)
-	}
-}
-
-func TestThePastKeepsWhatGitPutsBack(t *testing.T) {
-	remembered, _ := readPast(nil)
-	for i := range 3 * pastLimit {
-		remembered.remember("kind", fmt.Sprint(i))
-		remembered.remember("kind", "in Git")
-	}
-	again, err := readPast(remembered.encode())
-	if err != nil || !again.has("kind", "in Git") || again.has("kind", "0") || len(again.Requests["kind"]) != pastLimit+1 {
-		t.Errorf("%d are remembered: %v", len(again.Requests["kind"]), err)
-	}
-	if _, err := readPast([]byte(`{"format": 2}`)); err == nil {
-		t.Error("a later format was read")
-	}
-}
-
 func (b *bench) requestBackup(name, labels string) {
 	b.t.Helper()
 	b.create(fmt.Sprintf("{apiVersion: howdah.dev/v1, kind: PostgresqlBackup, metadata: {name: %s, labels: {%s}}, spec: {cluster: shop}}", name, labels))
@@ -232,34 +134,6 @@ func (b *bench) awaitBackup(name string, phase v1.WorkPhase) *v1.PostgresqlBacku
 		return nil
 	})
 	return backup
-}
-
-func aBackupRequestRunsOnce(b *bench) {
-	b.must(v1.AddToScheme(b.Client.Scheme()))
-	b.create(resourceOf("shop", withStorage))
-	b.requestBackup("before-migration", "")
-	b.start()
-	b.awaitSeen()
-	b.runLeader()
-	backup := b.awaitBackup("before-migration", v1.WorkRunning)
-	backup.Status.Phase = v1.WorkCompleted
-	b.must(b.Client.Status().Update(b.t.Context(), backup))
-	b.awaitQuiet()
-
-	b.must(b.Client.Delete(b.t.Context(), backup))
-	b.requestBackup("before-migration", "")
-	b.awaitBackup("before-migration", v1.WorkSkipped)
-	b.requestBackup("shop-a-20270101-030000", ownLabels)
-	b.awaitBackup("shop-a-20270101-030000", v1.WorkSkipped)
-	b.requestBackup("another", "")
-	b.awaitBackup("another", v1.WorkRunning)
-
-	// Only the storage is left, so nothing remembers the requests that Git holds.
-	rebuilt := newBench(b.t, b.Server)
-	rebuilt.requestBackup("before-migration", "")
-	rebuilt.create(resourceOf("shop", withStorage+", source: {backup: {volume: {claimName: c}}}"))
-	rebuilt.start()
-	rebuilt.awaitBackup("before-migration", v1.WorkSkipped)
 }
 
 func aSourceMustHaveMadeKeptVolumes(b *bench) {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
@@ -50,7 +51,7 @@ func newsOfNotices(old, present []v1.Notice) (all []news) {
 		if notice.Warning {
 			kind = corev1.EventTypeWarning
 		}
-		all = append(all, news{kind, cause{notice.Reason, notice.Message}})
+		all = append(all, news{kind, health.Reason(notice.Reason).Because(notice.Message)})
 	}
 	return all
 }

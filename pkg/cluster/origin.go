@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
@@ -24,9 +23,6 @@ import (
 
 // noSource describes a cluster that began empty.
 const noSource = "an empty cluster"
-
-// reasonSourceUnused is that of a notice.
-const reasonSourceUnused report.NoticeReason = "SourceUnused"
 
 // lastOrigin gives the origin that a pass begins with.
 func lastOrigin(status *v1.PostgresqlStatus) v1.OriginStatus {
@@ -125,53 +121,6 @@ func describeBackupSource(backup *v1.BackupSource, name string) string {
 	return strings.Join(words, " ")
 }
 
-// sourceMismatch gives the choices while members withhold their data.
-func sourceMismatch(p *v1.Postgresql, v *view, origin v1.OriginStatus) cause {
-	withholds := func(m *member) bool { return m.report != nil && m.report.Reason == string(ha.ReasonSourceMismatch) }
-	// A member's report lags behind a spec that has just been mended.
-	if sourceFits(p, origin) || !slices.ContainsFunc(v.all(), withholds) {
-		return cause{}
-	}
-	asked := describeSource(p)
-	if p.Spec.Source.Standby {
-		asked = "a standby cluster, made from " + asked
-	}
-	found := "data of unknown origin"
-	if origin.Source != "" {
-		found = "data that began as " + origin.Source
-	}
-
-	return cause{"SourceMismatch", fmt.Sprintf("spec.source asks for %s, "+
-		"but the volumes that were kept hold %s, so no member serves. "+
-		"To serve that data and take writes, remove spec.source; spec.restore can then take it back in time. "+
-		"To discard it and use the source, delete this resource, its volumes and %s, and apply it again. "+
-		"To keep both, apply this resource under another name, and if its source is a backup, have spec.source.backup.cluster "+
-		"name the cluster that made that.", asked, found, recordObjects(p))}
-}
-
-// recordObjects names what must be deleted for a new cluster to be made under the resource's name.
-func recordObjects(p *v1.Postgresql) string {
-	objects := fmt.Sprintf("ConfigMaps %s and %s", layout.Record(p.Name), layout.Members(p.Name))
-	if p.Spec.Store.Etcd != nil {
-		objects += ", and the keys under " + build.EtcdPrefix(p) + " in etcd"
-	}
-	return objects
-}
-
-// volumesLost gives the choices while the record stands and no member has data.
-func volumesLost(p *v1.Postgresql, v *view, restore *v1.RestoreStatus) cause {
-	if !slices.ContainsFunc(v.all(), seesNoData) || restoring(restore).reason != "" {
-		return cause{}
-	}
-	return cause{"VolumesLost", fmt.Sprintf("the record of an earlier cluster was kept, but every volume is empty, so neither initdb "+
-		"nor spec.source is used. If the volumes cannot be brought back, take the latest backup with howdah restore %s --latest. "+
-		"To begin anew or from spec.source, delete this resource and %s, and apply it again.", p.Name, recordObjects(p))}
-}
-
-func seesNoData(m *member) bool {
-	return m.report != nil && m.report.Reason == string(ha.ReasonVolumesLost)
-}
-
 // noticeOfUnusedSource tells of a source that a serving cluster was given too late.
 func noticeOfUnusedSource(p *v1.Postgresql, v *view, origin v1.OriginStatus) []report.Notice {
 	leader := v.leader()
@@ -179,9 +128,9 @@ func noticeOfUnusedSource(p *v1.Postgresql, v *view, origin v1.OriginStatus) []r
 		return nil
 	}
 	if p.Spec.Source.Standby {
-		return []report.Notice{{Reason: reasonSourceUnused, Warning: true,
+		return []report.Notice{{Reason: report.SourceUnused, Warning: true,
 			Message: "spec.source asks for a standby cluster, but this one takes writes and follows nothing"}}
 	}
-	return []report.Notice{{Reason: reasonSourceUnused,
+	return []report.Notice{{Reason: report.SourceUnused,
 		Message: fmt.Sprintf("spec.source asks for %s, and has no effect: the data began as %s", describeSource(p), origin.Source)}}
 }

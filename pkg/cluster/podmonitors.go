@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
 
@@ -96,8 +97,8 @@ func (m podMonitors) Reconcile(ctx context.Context, request reconcile.Request) (
 		// The user's own stands in, for as long as it is there.
 		p.comeBack(time.Now().Add(10 * time.Minute))
 	}
-	if refusal := p.findings.obstacle.message; refusal != "" {
-		p.announce(news{kind: corev1.EventTypeWarning, cause: cause{"PodMonitorRefused", refusal}})
+	if refusal := p.findings.obstacle.Message; refusal != "" {
+		p.announce(news{kind: corev1.EventTypeWarning, Cause: health.ReasonPodMonitorRefused.Because(refusal)})
 		p.again = time.Now().Add(10 * time.Minute)
 	}
 	return p.result(), nil

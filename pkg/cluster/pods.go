@@ -3,9 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -59,36 +57,4 @@ func (p *pass) labelPods(ctx context.Context) (err error) {
 		err = errors.Join(err, client.IgnoreNotFound(p.client.Patch(ctx, pod, client.MergeFrom(m.pod))))
 	}
 	return err
-}
-
-// podTrouble says why a pod does not run, if it is known.
-func podTrouble(m *member) cause {
-	switch {
-	case m.pod == nil:
-		return cause{"PodMissing", "it has no pod; if that lasts, the StatefulSet's events say why"}
-	case m.pod.DeletionTimestamp != nil:
-		return cause{"PodTerminating", "its pod is being deleted"}
-	}
-	for _, condition := range m.pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			for _, claim := range m.claims {
-				if claim.Status.Phase != corev1.ClaimBound {
-					return cause{"Unschedulable", "claim " + claim.Name + " is not bound: " + condition.Message}
-				}
-			}
-			return cause{"Unschedulable", condition.Message}
-		}
-	}
-	for _, status := range slices.Concat(m.pod.Status.InitContainerStatuses, m.pod.Status.ContainerStatuses) {
-		if waiting := status.State.Waiting; waiting != nil && waiting.Message != "" {
-			return cause{"ContainerWaiting", "container " + status.Name + ": " + waiting.Reason + ": " + waiting.Message}
-		}
-	}
-	if m.report == nil {
-		return cause{"PodStarting", "its agent has not reported yet"}
-	}
-	if m.report.Reason == "" && !m.ready() {
-		return cause{"PodNotReady", "its pod is not ready"}
-	}
-	return cause{}
 }

@@ -5,6 +5,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
@@ -17,5 +18,5 @@ func (p *pass) notePoolers(deployment *appsv1.Deployment) {
 	}
 	message := fmt.Sprintf("%d of %d pods are ready, and %d are up to date", status.ReadyReplicas, wanted, status.UpdatedReplicas)
 	p.note(deployment, v1.ObjectPending, message)
-	p.findings.poolers = cause{"WaitingForPoolers", "Deployment " + deployment.Name + ": " + message}
+	p.findings.poolers = health.ReasonWaitingForPoolers.Because("Deployment " + deployment.Name + ": " + message)
 }

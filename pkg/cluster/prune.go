@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
@@ -43,7 +44,7 @@ func (p *pass) prune(ctx context.Context, o *objects) error {
 			// Nothing selects these by their labels.
 		default:
 			p.note(object, v1.ObjectConflict, "it has this cluster's labels, and is not the one in use")
-			p.obstruct("Conflict", "%s %s has this cluster's labels and is not the one in use; remove it or its labels", kind, name)
+			p.obstruct(health.ReasonConflict, "%s %s has this cluster's labels and is not the one in use; remove it or its labels", kind, name)
 		}
 	}
 	return nil

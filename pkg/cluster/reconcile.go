@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
@@ -38,7 +39,7 @@ type pass struct {
 // findings are what converging adds to the view.
 type findings struct {
 	// obstacle keeps the spec from being met until a person acts.
-	obstacle cause
+	obstacle health.Cause
 	objects  []v1.ObjectStatus
 	notices  []report.Notice
 	// revision is that of the desired state, and inputs the pods' digest. Both
@@ -49,7 +50,7 @@ type findings struct {
 	usersRevision   string
 	withoutPassword bool
 	// pending is a change that only needs time, and poolers says why those are not all ready.
-	pending, poolers cause
+	pending, poolers health.Cause
 	step             step
 	origin           v1.OriginStatus
 	requests         []v1.RequestStatus
@@ -58,12 +59,9 @@ type findings struct {
 	restore          *v1.RestoreStatus
 }
 
-// cause is a stable reason and a sentence.
-type cause struct{ reason, message string }
-
-func (p *pass) obstruct(reason, format string, args ...any) {
-	if p.findings.obstacle.reason == "" {
-		p.findings.obstacle = cause{reason, fmt.Sprintf(format, args...)}
+func (p *pass) obstruct(reason health.Reason, format string, args ...any) {
+	if p.findings.obstacle.Reason == "" {
+		p.findings.obstacle = reason.Becausef(format, args...)
 	}
 }
 
@@ -93,7 +91,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	if invalid != nil {
-		p.obstruct("InvalidSpec", "%v", invalid)
+		p.obstruct(health.ReasonInvalidSpec, "%v", invalid)
 	} else {
 		err = p.converge(ctx)
 	}
@@ -182,7 +180,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 
 func (p *pass) announce(n news) {
 	// Events of one action are folded into the first, whatever they say.
-	action := fmt.Sprintf("%s-%08x", n.reason, crc32.ChecksumIEEE([]byte(n.message)))
-	p.events.Eventf(p.resource, nil, n.kind, n.reason, action, "%s", shorten(n.message, 1000))
-	logrus.WithFields(logrus.Fields{"namespace": p.Namespace, "cluster": p.Name, "reason": n.reason}).Info(n.message)
+	action := fmt.Sprintf("%s-%08x", n.Reason, crc32.ChecksumIEEE([]byte(n.Message)))
+	p.events.Eventf(p.resource, nil, n.kind, string(n.Reason), action, "%s", shorten(n.Message, 1000))
+	logrus.WithFields(logrus.Fields{"namespace": p.Namespace, "cluster": p.Name, "reason": n.Reason}).Info(n.Message)
 }

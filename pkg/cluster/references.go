@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
@@ -187,15 +188,15 @@ func (p *pass) need(ctx context.Context, field string, r reference, fit func(map
 	data, err := p.referenced(ctx, r)
 	switch {
 	case err != nil:
-		p.obstruct("WaitingForSecret", "%s: %s could not be read: %v", field, r, err)
+		p.obstruct(health.ReasonWaitingForSecret, "%s: %s could not be read: %v", field, r, err)
 		p.comeBack(time.Now().Add(recheck))
 	case data == nil:
-		p.obstruct("WaitingForSecret", "%s: waiting for %s", field, r)
+		p.obstruct(health.ReasonWaitingForSecret, "%s: waiting for %s", field, r)
 	default:
 		if err = fit(data); err == nil {
 			return data, true
 		}
-		p.obstruct("InvalidSecret", "%s: %s: %v", field, r, err)
+		p.obstruct(health.ReasonInvalidSecret, "%s: %s: %v", field, r, err)
 	}
 	return nil, false
 }

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
@@ -31,7 +32,7 @@ const (
 type step struct {
 	act    act
 	member *member
-	cause
+	health.Cause
 	// until is when a hold may end by itself.
 	until time.Time
 	// asked is set if a person wants it now.
@@ -61,13 +62,13 @@ func nextStep(p *v1.Postgresql, v *view, f *findings, image string, s size, now 
 		return next
 	}
 	if next.movesLeader(leader) {
-		next.message += unloggedLoss(leader)
+		next.Message += unloggedLoss(leader)
 	}
 	if p.Spec.Failover.Paused {
-		return step{cause: cause{"Paused", "the cluster is paused, so this waits: " + next.message}}
+		return step{Cause: health.ReasonPaused.Because("the cluster is paused, so this waits: " + next.Message)}
 	}
-	if why := restoring(f.restore); why.reason != "" {
-		return step{cause: why}
+	if why := restoring(f.restore); why.Reason != "" {
+		return step{Cause: why}
 	}
 	if next.asked && next.member != leader && leader != nil && !v.healthy(next.member) {
 		return next
@@ -86,15 +87,15 @@ func nextStep(p *v1.Postgresql, v *view, f *findings, image string, s size, now 
 		}
 	}
 	if who := awaited(p, v, f, image, order, next); who != "" {
-		return step{cause: cause{"WaitingForMember", "waiting for " + who + " before " + next.message}}
+		return step{Cause: health.ReasonWaitingForMember.Because("waiting for " + who + " before " + next.Message)}
 	}
 	if next.act == replacePod && !next.member.arbiter {
-		if why := collationHold(next.member, order, f.inputs); why.reason != "" {
-			return step{cause: why}
+		if why := collationHold(next.member, order, f.inputs); why.Reason != "" {
+			return step{Cause: why}
 		}
 	}
-	if opens := nextWindow(p.Spec.MaintenanceWindows, now); opens.After(now) && !next.asked && next.act != replaceAgent && next.reason != "ScalingDown" {
-		return step{until: opens, cause: cause{"WaitingForWindow", fmt.Sprintf("waiting until %s before %s", opens.UTC().Format(time.RFC3339), next.message)}}
+	if opens := nextWindow(p.Spec.MaintenanceWindows, now); opens.After(now) && !next.asked && next.act != replaceAgent && next.Reason != health.ReasonScalingDown {
+		return step{until: opens, Cause: health.ReasonWaitingForWindow.Because(fmt.Sprintf("waiting until %s before %s", opens.UTC().Format(time.RFC3339), next.Message))}
 	}
 	return next
 }
@@ -118,7 +119,7 @@ func unloggedLoss(leader *member) string {
 
 // awaited names the member that must be well before a step is taken, if there is one.
 func awaited(p *v1.Postgresql, v *view, f *findings, image string, order []*member, next step) string {
-	shrinking := next.reason == "ScalingDown"
+	shrinking := next.Reason == health.ReasonScalingDown
 	for _, m := range order {
 		switch {
 		case !v.healthy(m) && (!shrinking || m == v.leader()), m.pod != nil && !m.outdated(f.inputs) && !m.has(corev1.PodReady),
@@ -137,20 +138,20 @@ func awaited(p *v1.Postgresql, v *view, f *findings, image string, order []*memb
 // firstChange gives the step that would be next if all were well.
 func firstChange(p *v1.Postgresql, v *view, f *findings, image string, order []*member) step {
 	leader := v.leader()
-	moveLeader := func(reason, why string) step {
+	moveLeader := func(reason health.Reason, why string) step {
 		for _, m := range slices.Backward(order) {
 			if m != leader && mayLead(p, m) && v.healthy(m) && m.sortsLike(leader) {
-				return step{act: switchOver, member: m, cause: cause{reason, "moving the leader to " + m.name + ", " + why}}
+				return step{act: switchOver, member: m, Cause: reason.Because("moving the leader to " + m.name + ", " + why)}
 			}
 		}
-		return step{cause: cause{reason, "waiting for a standby to take over from " + leader.name + ", " + why}}
+		return step{Cause: reason.Because("waiting for a standby to take over from " + leader.name + ", " + why)}
 	}
 	if leader != nil && ordinalOf(leader.name) >= p.Spec.Instances && !p.Spec.Hibernate {
-		return moveLeader("ScalingDown", "since "+leader.name+" is to be removed")
+		return moveLeader(health.ReasonScalingDown, "since "+leader.name+" is to be removed")
 	}
 	for _, m := range order {
 		if restartAsked(p, m) {
-			return step{act: restartInPlace, member: m, asked: true, cause: cause{"Restarting", "restarting " + m.name + ", as was asked"}}
+			return step{act: restartInPlace, member: m, asked: true, Cause: health.ReasonRestarting.Because("restarting " + m.name + ", as was asked")}
 		}
 	}
 	// A new pod brings a new agent, but a mismatch may hold the pods back. It is also
@@ -163,7 +164,7 @@ func firstChange(p *v1.Postgresql, v *view, f *findings, image string, order []*
 		}
 		// In async mode a primary does not outlive its agent for long.
 		if m == leader && p.Spec.Durability.Mode == v1.DurabilityAsync {
-			if move := moveLeader("ReplacingAgent", "so that its agent can be replaced"); move.act != hold {
+			if move := moveLeader(health.ReasonReplacingAgent, "so that its agent can be replaced"); move.act != hold {
 				return move
 			}
 		}
@@ -177,18 +178,18 @@ func firstChange(p *v1.Postgresql, v *view, f *findings, image string, order []*
 	for _, m := range order {
 		// A standby holds on to a higher limit until the primary has lowered its own.
 		if m.report != nil && len(m.report.PendingRestart) > 0 {
-			return step{act: restartInPlace, member: m, cause: cause{"Restarting", "restarting " + m.name + " for " + strings.Join(m.report.PendingRestart, ", ")}}
+			return step{act: restartInPlace, member: m, Cause: health.ReasonRestarting.Because("restarting " + m.name + " for " + strings.Join(m.report.PendingRestart, ", "))}
 		}
 	}
 	return step{}
 }
 
 func podStep(m *member, why string) step {
-	return step{act: replacePod, member: m, cause: cause{"ReplacingPod", "replacing the pod of " + m.name + ", " + why}}
+	return step{act: replacePod, member: m, Cause: health.ReasonReplacingPod.Because("replacing the pod of " + m.name + ", " + why)}
 }
 
 func agentStep(m *member, image string) step {
-	return step{act: replaceAgent, member: m, cause: cause{"ReplacingAgent", "changing the agent of " + m.name + " to " + image}}
+	return step{act: replaceAgent, member: m, Cause: health.ReasonReplacingAgent.Because("changing the agent of " + m.name + " to " + image)}
 }
 
 func running(statuses []corev1.ContainerStatus, name string) bool {

@@ -111,12 +111,12 @@ func TestNextStep(t *testing.T) {
 		test.arrange(s)
 		v := s.view()
 		got := nextStep(s.resource, v, &findings{inputs: s.inputs}, s.image, sizeFor(s.resource, v), friday)
-		subject := got.reason
+		subject := string(got.Reason)
 		if got.member != nil {
 			subject = got.member.name
 		}
 		if got.act != test.act || subject != test.subject {
-			t.Errorf("%s: got %d on %q (%s)", name, got.act, subject, got.message)
+			t.Errorf("%s: got %d on %q (%s)", name, got.act, subject, got.Message)
 		}
 	}
 }
@@ -130,62 +130,5 @@ func TestWindowsKnowDaysZonesAndMidnight(t *testing.T) {
 		if got := nextWindow([]v1.MaintenanceWindow{window}, friday).UTC().Format(time.RFC3339); got != want {
 			t.Errorf("%+v opens at %s, want %s", window, got, want)
 		}
-	}
-}
-
-func TestALeaderOnALostNodeIsNotBelieved(t *testing.T) {
-	s := newScene()
-	s.reports[0].SuspectsLeader, s.reports[2].SuspectsLeader = true, true
-	if status := describe(s.resource, s.view(), &findings{}); status.Leader != "" || status.Conditions[0].Status != metav1.ConditionFalse {
-		t.Errorf("the status is %+v", status)
-	}
-}
-
-func TestARequestRunsOnceAndNeverDiscardsTheLeader(t *testing.T) {
-	s := newScene()
-	s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: "shop-2/1", v1.AnnotationReplace: "shop-1"}
-	if _, pending := pendingChange(s.resource, s.view()); pending {
-		t.Error("a request was acted on before it reached status")
-	}
-	s.resource.Status.Requests = takeRequests(s.resource, s.view())
-	if request, _ := pendingChange(s.resource, s.view()); request.Term != 4 || request.Candidate != "shop-2" || s.resource.Status.Requests[1].Refused == "" {
-		t.Errorf("got %+v from %+v", request, s.resource.Status.Requests)
-	}
-	s.reports[0].Term++
-	s.resource.Status.Requests = takeRequests(s.resource, s.view())
-	if _, pending := pendingChange(s.resource, s.view()); pending {
-		t.Error("the request outlived its term")
-	}
-}
-
-func TestAForcedPromotionThatDoesNotBeginIsGivenUp(t *testing.T) {
-	for _, begins := range []bool{false, true} {
-		s := newScene()
-		s.resource.Annotations = map[string]string{v1.AnnotationForcePromote: "shop-2"}
-		pass := func(now time.Time) (again time.Time, pending bool) {
-			s.resource.Status.Requests = takeRequests(s.resource, s.view())
-			again = expireForce(s.resource.Status.Requests, s.view(), now)
-			_, pending = pendingChange(s.resource, s.view())
-			return again, pending
-		}
-		pass(friday)
-		again, pending := pass(friday.Add(time.Second))
-		if !pending || !again.Equal(friday.Add(time.Minute)) {
-			t.Fatalf("at first it is %+v", s.resource.Status.Requests)
-		}
-		if begins {
-			s.reports[2].Term++
-		}
-		if again, pending = pass(again); pending || !again.IsZero() || (s.resource.Status.Requests[0].Refused == "") != begins {
-			t.Errorf("in the end it is %+v", s.resource.Status.Requests)
-		}
-	}
-}
-
-func TestAMemberOnAHostPathIsNotReplaced(t *testing.T) {
-	s := newScene()
-	s.resource.Annotations, s.resource.Spec.Storage.HostPath = map[string]string{v1.AnnotationReplace: "shop-2"}, &v1.HostPath{Path: "/data"}
-	if request := takeRequests(s.resource, s.view())[0]; request.Refused == "" || len(request.Discard) > 0 {
-		t.Errorf("got %+v", request)
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/postgres/usersync"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
@@ -46,7 +47,7 @@ func (p *pass) prepareUsers(ctx context.Context, o *objects, keys compile.Keys, 
 		}
 		if c.Staged && p.settled(user.Name) {
 			c.Promote(now)
-			s.news = news{corev1.EventTypeNormal, cause{"Rotated", fmt.Sprintf("Secret %s now holds a new password, for the login %q", s.want.GetName(), c.Login(user.Name))}}
+			s.news = news{corev1.EventTypeNormal, health.ReasonRotated.Because(fmt.Sprintf("Secret %s now holds a new password, for the login %q", s.want.GetName(), c.Login(user.Name)))}
 		}
 		s.want = p.UserSecret(user.Name, compile.SecretData(p.Postgresql, user, c, endpoint), c.Rotation, s.have.(*corev1.Secret), s.supplied)
 	}
@@ -79,7 +80,7 @@ func (p *pass) credentialsOf(ctx context.Context, user v1.User, s *slot, now tim
 		s.standing = ours
 	}
 	if err != nil {
-		p.obstruct("InvalidSecret", "Secret %s: %v", secret.Name, err)
+		p.obstruct(health.ReasonInvalidSecret, "Secret %s: %v", secret.Name, err)
 	}
 	if err != nil || s.standing == foreign || s.standing == leaving {
 		return c, false
@@ -141,6 +142,6 @@ func (p *pass) dropSecrets(ctx context.Context) error {
 // warnIfLost tells of a Secret that has been deleted, and cannot come back as it was.
 func (p *pass) warnIfLost(s *slot, what string) {
 	if s.standing == absent && slices.Contains(p.Status.Objects, v1.ObjectStatus{Kind: kindSecret, Name: s.want.GetName(), State: v1.ObjectReady}) {
-		s.news = news{corev1.EventTypeWarning, cause{"SecretReplaced", "Secret " + s.want.GetName() + " was deleted, and is made again with new " + what}}
+		s.news = news{corev1.EventTypeWarning, health.ReasonSecretReplaced.Because("Secret " + s.want.GetName() + " was deleted, and is made again with new " + what)}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
@@ -42,32 +43,32 @@ func describe(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 		sourceMismatch(p, v, f.origin), f.obstacle, volumesLost(p, v, f.restore), awaitsSource(&status), needsAPerson(v, &status))
 	status.Objects = describeObjects(v, f, incomplete)
 
-	var busy cause
+	var busy health.Cause
 	if !p.Spec.Hibernate || status.Instances > 0 {
-		busy = cmp.Or(restoring(f.restore), f.step.cause, unready, incomplete, settingsOnTheirWay(v, f), f.poolers, f.pending)
+		busy = cmp.Or(restoring(f.restore), f.step.Cause, unready, incomplete, settingsOnTheirWay(v, f), f.poolers, f.pending)
 	}
-	serving := cause{"Serving", status.Leader + " takes writes"}
+	serving := health.ReasonServing.Because(status.Leader + " takes writes")
 	if v.newest != nil && v.newest.Follows {
-		serving = cause{"Following", status.Leader + " takes reads, as a standby of the source"}
+		serving = health.ReasonFollowing.Because(status.Leader + " takes reads, as a standby of the source")
 	}
 	setCondition(&status, v1.ConditionReady, unready, serving)
 	describeArchiving(&status, p, v)
 	describeDrill(&status)
-	setCondition(&status, v1.ConditionReplicasReady, incomplete, cause{"AllStreaming", "every member is up"})
+	setCondition(&status, v1.ConditionReplicasReady, incomplete, health.ReasonAllStreaming.Because("every member is up"))
 	setProgress(&status, busy, stalled)
 
 	switch {
-	case stalled.reason != "":
+	case stalled.Reason != "":
 		status.Phase = v1.PhaseStalled
 	case p.Spec.Hibernate:
 		status.Phase = v1.PhaseHibernated
-	case unready.reason != "" && (status.Term == 0 || p.Status.Phase == v1.PhasePending):
+	case unready.Reason != "" && (status.Term == 0 || p.Status.Phase == v1.PhasePending):
 		status.Phase = v1.PhasePending
-	case unready.reason != "" && unready != syncingUsers:
+	case unready.Reason != "" && unready != syncingUsers:
 		status.Phase = v1.PhaseUnavailable
-	case f.step.reason == "" && incomplete.reason != "":
+	case f.step.Reason == "" && incomplete.Reason != "":
 		status.Phase = v1.PhaseDegraded
-	case busy.reason != "":
+	case busy.Reason != "":
 		status.Phase = v1.PhaseUpdating
 	default:
 		status.Phase = v1.PhaseRunning
@@ -75,36 +76,36 @@ func describe(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 	return status
 }
 
-func restoring(restore *v1.RestoreStatus) cause {
+func restoring(restore *v1.RestoreStatus) health.Cause {
 	if restore == nil || restore.Phase != v1.WorkRunning {
-		return cause{}
+		return health.Cause{}
 	}
-	return cause{"Restoring", restore.Member + " is restoring the cluster in place"}
+	return health.ReasonRestoring.Because(restore.Member + " is restoring the cluster in place")
 }
 
-var syncingUsers = cause{"SyncingUsers", "users and databases are being put in place"}
+var syncingUsers = health.ReasonSyncingUsers.Because("users and databases are being put in place")
 
 // setCondition makes a condition true unless there is something against it.
-func setCondition(status *v1.PostgresqlStatus, kind string, against, otherwise cause) {
+func setCondition(status *v1.PostgresqlStatus, kind string, against, otherwise health.Cause) {
 	holds, why := metav1.ConditionTrue, otherwise
-	if against.reason != "" {
+	if against.Reason != "" {
 		holds, why = metav1.ConditionFalse, against
 	}
 	meta.SetStatusCondition(&status.Conditions, metav1.Condition{
-		Type: kind, Status: holds, Reason: why.reason, Message: shorten(why.message, 4000), ObservedGeneration: status.ObservedGeneration,
+		Type: kind, Status: holds, Reason: string(why.Reason), Message: shorten(why.Message, 4000), ObservedGeneration: status.ObservedGeneration,
 	})
 }
 
 // setProgress sets at most one of two conditions whose mere presence is a sign to Flux and its like.
-func setProgress(status *v1.PostgresqlStatus, busy, stalled cause) {
-	if stalled.reason != "" {
-		busy = cause{}
+func setProgress(status *v1.PostgresqlStatus, busy, stalled health.Cause) {
+	if stalled.Reason != "" {
+		busy = health.Cause{}
 	}
-	for kind, why := range map[string]cause{v1.ConditionReconciling: busy, v1.ConditionStalled: stalled} {
-		if why.reason == "" {
+	for kind, why := range map[string]health.Cause{v1.ConditionReconciling: busy, v1.ConditionStalled: stalled} {
+		if why.Reason == "" {
 			meta.RemoveStatusCondition(&status.Conditions, kind)
 		} else {
-			setCondition(status, kind, cause{}, why)
+			setCondition(status, kind, health.Cause{}, why)
 		}
 	}
 }
@@ -135,11 +136,11 @@ func describeMembers(status *v1.PostgresqlStatus, p *v1.Postgresql, v *view, f *
 		}
 		// What a member last said is void if the leader knows better.
 		if r := m.report; r != nil && r.Term == v.newest.Term && (r.Role != report.Primary || m == v.leader()) && (!r.Streaming || standby.Streaming || m == v.leader()) {
-			entry.Role, entry.PendingRestart, why = string(r.Role), r.PendingRestart, cmp.Or(why, cause{r.Reason, r.Message})
+			entry.Role, entry.PendingRestart, why = string(r.Role), r.PendingRestart, cmp.Or(why, health.Reason(r.Reason).Because(r.Message))
 		} else if r != nil {
-			why = cmp.Or(why, cause{"NotHeard", "its last report is out of date"})
+			why = cmp.Or(why, health.ReasonNotHeard.Because("its last report is out of date"))
 		}
-		entry.Reason, entry.Message = why.reason, shorten(why.message, 1000)
+		entry.Reason, entry.Message = string(why.Reason), shorten(why.Message, 1000)
 		if standby.Streaming && v.newest.Follows {
 			standbys = append(standbys, m.name)
 		} else if standby.Streaming {
@@ -153,41 +154,41 @@ func describeMembers(status *v1.PostgresqlStatus, p *v1.Postgresql, v *view, f *
 	status.Standbys = strings.Join(standbys, ",")
 }
 
-func memberCause(m v1.MemberStatus) cause {
-	return cause{cmp.Or(m.Reason, "NotStreaming"), m.Name + ": " + cmp.Or(m.Message, "it is not a streaming voter yet")}
+func memberCause(m v1.MemberStatus) health.Cause {
+	return health.Reason(cmp.Or(m.Reason, "NotStreaming")).Because(m.Name + ": " + cmp.Or(m.Message, "it is not a streaming voter yet"))
 }
 
-func whyNotReady(p *v1.Postgresql, v *view, f *findings, status *v1.PostgresqlStatus) cause {
+func whyNotReady(p *v1.Postgresql, v *view, f *findings, status *v1.PostgresqlStatus) health.Cause {
 	leader := v.leader()
 	switch {
 	case p.Spec.Hibernate && f.inputs != "":
-		return cause{"Hibernated", "spec.hibernate is set"}
-	case leader == nil && v.set == nil && f.obstacle.reason != "":
+		return health.ReasonHibernated.Because("spec.hibernate is set")
+	case leader == nil && v.set == nil && f.obstacle.Reason != "":
 		return f.obstacle
 	case leader == nil:
 		// A member that runs knows more than one that does not.
-		why := cause{"NoLeader", "no member is the primary"}
+		why := health.ReasonNoLeader.Because("no member is the primary")
 		for _, m := range slices.Backward(status.Members) {
-			if m.Reason != "" && (m.Role != "unknown" || why.reason == "NoLeader") {
+			if m.Reason != "" && (m.Role != "unknown" || why.Reason == health.ReasonNoLeader) {
 				why = memberCause(m)
 			}
 		}
 		for _, m := range v.members {
 			if m.report != nil && !m.report.Born && m.report.Seed.Step != "" {
-				why = cause{"CopyingSource", m.name + ": " + m.report.Message}
+				why = health.ReasonCopyingSource.Because(m.name + ": " + m.report.Message)
 			}
 		}
 		return why
 	}
 	switch leading := leader.report.Leading; {
 	case leader.report.Follows && (p.Spec.Source == nil || !p.Spec.Source.Standby) && f.inputs != "":
-		return cause{"Promoting", cmp.Or(leader.report.Message, "taking the source's last WAL")}
+		return health.ReasonPromoting.Because(cmp.Or(leader.report.Message, "taking the source's last WAL"))
 	case leader.report.Follows && leading.Published:
 		// Users cannot be synced until the cluster is promoted.
 	case !leading.Commits && !leader.report.Follows:
-		return cause{"WaitingForStandbys", "commits wait, because too few standbys are connected"}
+		return health.ReasonWaitingForStandbys.Because("commits wait, because too few standbys are connected")
 	case !leading.Published:
-		return cause{"NotPublished", "the write Service does not point at " + leader.name + " yet"}
+		return health.ReasonNotPublished.Because("the write Service does not point at " + leader.name + " yet")
 	case leading.UsersRevision == "" || f.revision != "" && leading.UsersRevision != f.usersRevision:
 		return syncingUsers
 	case f.withoutPassword:
@@ -195,71 +196,71 @@ func whyNotReady(p *v1.Postgresql, v *view, f *findings, status *v1.PostgresqlSt
 	case len(status.UserFailures) > 0:
 		return failureCause(status.UserFailures[0])
 	}
-	return cause{}
+	return health.Cause{}
 }
 
-func failureCause(f v1.UserFailure) cause {
-	return cause{"UsersFailed", fmt.Sprintf("%s %q: %s", f.Kind, f.Name, f.Message)}
+func failureCause(f v1.UserFailure) health.Cause {
+	return health.ReasonUsersFailed.Because(fmt.Sprintf("%s %q: %s", f.Kind, f.Name, f.Message))
 }
 
-func whyIncomplete(p *v1.Postgresql, v *view, status *v1.PostgresqlStatus) cause {
+func whyIncomplete(p *v1.Postgresql, v *view, status *v1.PostgresqlStatus) health.Cause {
 	switch {
 	case v.set == nil:
-		return cause{"StatefulSetMissing", "there is no StatefulSet"}
+		return health.ReasonStatefulSetMissing.Because("there is no StatefulSet")
 	case p.Spec.Hibernate:
-		return cause{"Hibernated", "spec.hibernate is set"}
+		return health.ReasonHibernated.Because("spec.hibernate is set")
 	}
 	for _, m := range status.Members {
 		if !slices.Contains(v.wanted(p), v.named(m.Name)) {
-			return cause{"ScalingDown", m.Name + " is yet to be removed"}
+			return health.ReasonScalingDown.Because(m.Name + " is yet to be removed")
 		} else if !v.healthy(v.named(m.Name)) {
 			return memberCause(m)
 		}
 	}
 	if ready := v.set.Status.ReadyReplicas; ready < p.Spec.Instances {
-		return cause{"PodsNotReady", fmt.Sprintf("the StatefulSet has %d of %d pods ready", ready, p.Spec.Instances)}
+		return health.ReasonPodsNotReady.Because(fmt.Sprintf("the StatefulSet has %d of %d pods ready", ready, p.Spec.Instances))
 	}
-	return cause{}
+	return health.Cause{}
 }
 
-func needsAPerson(v *view, status *v1.PostgresqlStatus) cause {
+func needsAPerson(v *view, status *v1.PostgresqlStatus) health.Cause {
 	for _, m := range v.all() {
 		switch r := m.report; {
 		case r == nil:
 		case r.Rejected != "":
-			return cause{"SettingsRejected", m.name + ": " + r.Rejected}
+			return health.ReasonSettingsRejected.Because(m.name + ": " + r.Rejected)
 		case r.Reason == string(ha.ReasonForeignData) || r.Reason == string(ha.ReasonForeignRecord):
-			return cause{r.Reason, m.name + ": " + r.Message}
+			return health.Reason(r.Reason).Because(m.name + ": " + r.Message)
 		case r.Seed.Failure != "" && !v.newest.Born && !slices.ContainsFunc(v.members[:], func(m member) bool { return m.report != nil && m.report.Seed.Step != "" }):
-			return cause{"SourceFailed", m.name + ": " + r.Seed.Failure}
+			return health.ReasonSourceFailed.Because(m.name + ": " + r.Seed.Failure)
 		}
 	}
 	if len(status.UserFailures) > 0 {
 		return failureCause(status.UserFailures[0])
 	}
-	return cause{}
+	return health.Cause{}
 }
 
-func settingsOnTheirWay(v *view, f *findings) cause {
+func settingsOnTheirWay(v *view, f *findings) health.Cause {
 	for _, m := range v.members {
 		if m.report != nil && m.report.Revision != f.revision {
-			return cause{"ApplyingSettings", m.name + " has yet to take the settings"}
+			return health.ReasonApplyingSettings.Because(m.name + " has yet to take the settings")
 		}
 	}
 	for _, object := range f.objects {
 		if object.State == v1.ObjectResizing || object.State == v1.ObjectTerminating {
-			return cause{string(object.State), strings.TrimSuffix(object.Kind+" "+object.Name+": "+object.Message, ": ")}
+			return health.Reason(object.State).Because(strings.TrimSuffix(object.Kind+" "+object.Name+": "+object.Message, ": "))
 		}
 	}
-	return cause{}
+	return health.Cause{}
 }
 
 // describeObjects puts those that need attention first.
-func describeObjects(v *view, f *findings, incomplete cause) []v1.ObjectStatus {
+func describeObjects(v *view, f *findings, incomplete health.Cause) []v1.ObjectStatus {
 	objects := slices.Clone(f.objects)
 	if v.set != nil && !slices.ContainsFunc(objects, func(o v1.ObjectStatus) bool { return o.Kind == "StatefulSet" && o.Name == v.set.Name }) {
 		set := v1.ObjectStatus{Kind: "StatefulSet", Name: v.set.Name, State: v1.ObjectReady}
-		if incomplete.reason != "" && incomplete.reason != "Hibernated" {
+		if incomplete.Reason != "" && incomplete.Reason != health.ReasonHibernated {
 			set.State = v1.ObjectPending
 		}
 		objects = append(objects, set)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/sys/pki"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
@@ -65,7 +65,7 @@ func (p *pass) needCA(ctx context.Context, field string, source v1.ValueSource) 
 	from, key := sourceOf(source)
 	ca := pki.Encode(pki.Certificates(p.needKey(ctx, field, from, cmp.Or(key, "ca.crt")))...)
 	if ca == "" {
-		p.obstruct("InvalidSecret", "%s: it holds no certificate in PEM", field)
+		p.obstruct(health.ReasonInvalidSecret, "%s: it holds no certificate in PEM", field)
 	}
 	return ca
 }
@@ -100,19 +100,4 @@ func (p *pass) source(ctx context.Context) *desired.Source {
 		source.Server = &server
 	}
 	return source
-}
-
-// awaitsSource says why a cluster that has no data yet does not run initdb, if it does not.
-func awaitsSource(status *v1.PostgresqlStatus) cause {
-	for _, notice := range status.Notices {
-		if keepsInitdbBack(notice) {
-			return cause{notice.Reason, notice.Message}
-		}
-	}
-	return cause{}
-}
-
-func keepsInitdbBack(notice v1.Notice) bool {
-	reason := report.NoticeReason(notice.Reason)
-	return reason == report.BackupsFound || reason == report.StorageUnreadable
 }

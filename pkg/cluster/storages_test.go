@@ -4,8 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
-	"testing"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -62,19 +60,4 @@ func aClusterThatFoundBackupsTakesAnySource(b *bench) {
 	}
 	b.must(b.setSpec("source: {empty: true, import: {}}"))
 	b.awaitStalled("shop", "an empty cluster has nothing to import")
-}
-
-func TestARestoreNamesTheArchiveThatItLeft(t *testing.T) {
-	p := &v1.Postgresql{Spec: v1.PostgresqlSpec{Restore: &v1.Restore{Sequence: 1}}}
-	p.Status.Restore = &v1.RestoreStatus{Sequence: 1, Phase: v1.WorkRunning, Member: "shop-0"}
-	var v view
-	v.members[0].name = "shop-0"
-	for restores, archive := range []string{"abc-0", "abc-1"} {
-		p.Status.Storages = []v1.StorageStatus{{Name: "main", Archive: archive}}
-		v.newest = &report.Member{Restores: uint64(restores)}
-		p.Status.Restore = takeRestore(p, &v, time.Now())
-	}
-	if status := p.Status.Restore; status.Phase != v1.WorkCompleted || status.PreviousArchive != "abc-0" {
-		t.Errorf("the status is %+v", status)
-	}
 }

@@ -22,9 +22,6 @@ import (
 
 const connectTimeout = 5 * time.Second
 
-// NoticeServerNotVerified is the reason of the notice that a server has no CA.
-const NoticeServerNotVerified report.NoticeReason = "ServerNotVerified"
-
 // safeMethods give a server nothing with which it could log in elsewhere. An MD5 response
 // is not among them: it is cheap to crack, and whoever passes it on is logged in.
 const safeMethods = "scram-sha-256,none"
@@ -61,7 +58,7 @@ func noticesOf(a desired.Server) []report.Notice {
 	const message = "the server is not verified, " +
 		"so whoever can intercept the connection could act as the administrator; " +
 		"set spec.external.ca and an sslMode other than disable"
-	return []report.Notice{{Reason: NoticeServerNotVerified, Message: message}}
+	return []report.Notice{{Reason: report.ServerNotVerified, Message: message}}
 }
 
 // connConfig takes nothing from the operator's own environment or files.
