@@ -20,6 +20,7 @@ import (
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster"
 	"github.com/howdah-pg/howdah/test/support/apiserver"
+	"github.com/howdah-pg/howdah/test/support/needs"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
@@ -113,9 +114,7 @@ func validate(resource []byte) error {
 }
 
 func TestChart(t *testing.T) {
-	if _, err := os.Stat(helm); err != nil {
-		t.Skipf("%s is missing: scripts/install helm makes it, with micromamba", helm)
-	}
+	needs.Program(t, helm, "helm")
 	a := newAdmin(t)
 	release := []string{"upgrade", "--install", "howdah", "--namespace=operators", "--create-namespace", "--set=namespaces={default}"}
 	for value, complaint := range map[string]string{"image.tag=7": "tag", "namespace=a": "namespace", "namespaces=a": "namespaces", "logLevel=loud": "logLevel"} {

@@ -15,11 +15,13 @@ import (
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/needs"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 func build(t *testing.T) (howdah, example string) {
+	needs.Server(t)
 	dir := pgtest.TempDir(t)
 	if out, err := exec.Command("go", "build", "-o", dir+"/bin/", "../../cmd/howdah", "../../cmd/agent", "../../cmd/supervisor").CombinedOutput(); err != nil {
 		t.Fatal(err, string(out))

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/howdah-pg/howdah/internal/sys/kube"
+	"github.com/howdah-pg/howdah/test/support/needs"
 )
 
 // Server is an API server and an administrator's access to it.
@@ -28,9 +29,7 @@ type Server struct {
 func Start(t testing.TB) *Server {
 	t.Helper()
 	programs := cmp.Or(os.Getenv("KUBE_RIG_BIN"), "/opt/kube-rig/bin")
-	if _, err := os.Stat(filepath.Join(programs, "etcd")); err != nil {
-		t.Skipf("%s is missing: scripts/install rig makes it, with micromamba", programs)
-	}
+	needs.Program(t, filepath.Join(programs, "etcd"), "rig")
 	log.SetLogger(kube.LogToLogrus())
 	environment := &envtest.Environment{BinaryAssetsDirectory: programs, UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
 	environment.ControlPlane.GetAPIServer().Configure().Set("service-cluster-ip-range", "10.96.0.0/16").

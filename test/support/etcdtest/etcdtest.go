@@ -18,6 +18,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/test/support/needs"
 	"github.com/howdah-pg/howdah/test/support/porttest"
 )
 
@@ -52,6 +53,7 @@ func Start(t testing.TB) *Server {
 // StartWith runs an etcd until the test ends.
 func StartWith(t testing.TB, options Options) *Server {
 	t.Helper()
+	needs.Server(t)
 	if options.Host == "" {
 		options.Host = "127.0.0.1"
 	}

@@ -14,6 +14,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/howdah-pg/howdah/test/support/needs"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
@@ -32,6 +33,7 @@ type Network struct {
 
 // NewNetwork skips the test unless it runs under Main as root.
 func NewNetwork(t testing.TB) *Network {
+	needs.Server(t)
 	if os.Getenv(programsEnv) == "" {
 		t.Skip("network namespaces need root")
 	}

@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"syscall"
 	"testing"
+
+	"github.com/howdah-pg/howdah/test/support/needs"
 )
 
 const programsEnv = "HOWDAH_LAB_PROGRAMS"
@@ -17,7 +19,7 @@ const programsEnv = "HOWDAH_LAB_PROGRAMS"
 // Main is a TestMain. It builds the programs, and runs the tests in namespaces
 // of their own, where every process, link and mount ends with them.
 func Main(m *testing.M) {
-	if os.Getenv(programsEnv) != "" || os.Geteuid() != 0 {
+	if os.Getenv(programsEnv) != "" || os.Geteuid() != 0 || needs.Short() {
 		os.Exit(m.Run())
 	}
 	code, err := runIsolated()

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/howdah-pg/howdah/test/support/needs"
 )
 
 // BinDirsEnv names the variable that lists the installations to test, as bin
@@ -25,6 +27,7 @@ func BinDirs() []string {
 // Each runs a subtest, named like "pg15", for every installation.
 func Each(t *testing.T, test func(t *testing.T, binDir string)) {
 	t.Helper()
+	needs.Server(t)
 	for _, binDir := range BinDirs() {
 		name := "missing"
 		if installed(binDir) {
@@ -73,6 +76,7 @@ func installed(binDir string) bool {
 
 func require(t testing.TB, binDir string) {
 	t.Helper()
+	needs.Server(t)
 	if !installed(binDir) {
 		t.Skipf("%s/postgres is missing: install it, or set %s", binDir, BinDirsEnv)
 	}

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/howdah-pg/howdah/test/support/needs"
 )
 
 const (
@@ -26,7 +28,7 @@ const (
 // That user may be unable to reach Go's caches, so the programs that the tests
 // need are named here by import path, built first, and found with Program.
 func Main(m *testing.M, programs ...string) {
-	if os.Getenv(programsEnv) != "" {
+	if os.Getenv(programsEnv) != "" || needs.Short() {
 		os.Exit(m.Run())
 	}
 	code, err := prepareAndRun(m, programs)

@@ -5,16 +5,14 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/howdah-pg/howdah/test/support/needs"
 )
 
 // Program finds prometheus or promtool, or skips the test.
 func Program(t testing.TB, name string) string {
 	t.Helper()
-	path, err := exec.LookPath(name)
-	if err != nil {
-		t.Skipf("%s is missing: scripts/install prometheus installs it", name)
-	}
-	return path
+	return needs.Program(t, name, "prometheus")
 }
 
 // Tool runs promtool, which must have no complaint.

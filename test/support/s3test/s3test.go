@@ -20,6 +20,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/sys/pki"
+	"github.com/howdah-pg/howdah/test/support/needs"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/porttest"
 	"github.com/howdah-pg/howdah/test/support/wait"
@@ -38,9 +39,7 @@ type Server struct {
 // Start makes a server on one of this host's addresses, which lasts as long as the test.
 func Start(t testing.TB, host string) *Server {
 	t.Helper()
-	if _, err := os.Stat(program); err != nil {
-		t.Skip(program + " is missing: run scripts/install backup")
-	}
+	needs.Program(t, program, "backup")
 	dir := pgtest.TempDir(t)
 	authority, _ := pki.NewCA("storage", time.Now(), 24*time.Hour)
 	pair, _ := pki.Issue(authority, pki.Subject{Hosts: []string{host, "localhost"}}, time.Now(), 24*time.Hour)
