@@ -76,6 +76,7 @@ var ofOthers = map[string]advice{
 	"ConnectionFailed":    {"The operator cannot log in to the server of spec.external.", "Check its host, port, login and CA, and the way there from the operator's pod."},
 	"ServerShared":        {"This resource is a copy, and spec.external names the server that its original manages. Both would set the same passwords.", "Point it at another server, or follow the message if the original is gone: " + edit},
 	"InvalidSpec":         {"The spec cannot be acted on. Any pods keep running as they were.", "Correct the field that is named: " + edit},
+	"KubeletTooOld":       {"A kubelet older than 1.32 does not restart the agent with its new image. The pod is left running with the old agent, and the rollout waits.", "Upgrade the node to Kubernetes 1.32 or later, or delete the pod that is named."},
 	"InvalidSecret":       {"A Secret that the cluster needs has content that cannot be used.", "Correct the Secret that is named. The operator notices by itself."},
 	"WaitingForSecret":    {"The spec names a Secret, ConfigMap or key that does not exist.", "Create it in the cluster's namespace, or correct the name: " + edit},
 	"WaitingForNamespace": {"A user's Secret is to be copied to a namespace that is missing or has not agreed.", "Have that namespace's owner add this one to its annotation howdah.dev/accept-secrets-from."},

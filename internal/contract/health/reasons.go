@@ -76,6 +76,7 @@ const (
 	ReasonServerShared        Reason = "ServerShared"
 	ReasonConflict            Reason = "Conflict"
 	ReasonRefused             Reason = "Refused"
+	ReasonKubeletTooOld       Reason = "KubeletTooOld"
 )
 
 // The reasons of a change that is under way. A rollout gives one with each of its steps.

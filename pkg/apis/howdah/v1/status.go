@@ -174,6 +174,11 @@ type OriginStatus struct {
 type RequestStatus struct {
 	Annotation string `json:"annotation"`
 	Value      string `json:"value"`
+	// Phase is Running, Completed, Failed or Skipped. It is empty until the request has
+	// reached the ledger of operations.
+	Phase WorkPhase `json:"phase,omitempty"`
+	// Step is the one that an operation of several steps has reached.
+	Step string `json:"step,omitempty"`
 	// Term is the one that a switchover or forced promotion is to end.
 	Term int64 `json:"term,omitempty"`
 	// Expires is when a forced promotion that has not begun is given up.
