@@ -12,7 +12,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/sys/pki"
 )
 
@@ -36,7 +36,7 @@ func TestCertificatesReachAgentsAndARefusalNamesTheFlag(t *testing.T) {
 
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if len(r.TLS.VerifiedChains) == 0 {
-			http.Error(w, patroni.CertificateRequired, http.StatusForbidden)
+			http.Error(w, api.CertificateRequired, http.StatusForbidden)
 		}
 	}))
 	own, _ := tls.X509KeyPair([]byte(pair.Cert), []byte(pair.Key))

@@ -11,7 +11,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/agent/api"
 )
 
 // stayPut follows no redirect, which could take the login elsewhere.
@@ -69,7 +69,7 @@ func send[Body any](ctx context.Context, a *agents, member, method, path string,
 	case answer.code == http.StatusUnauthorized:
 		return refuse("%s wants the login of its restapi.authentication; put NAME:PASSWORD into %s or a --login-file, "+
 			"or for howdah local use --dir", member, LoginVariable)
-	case answer.text == patroni.CertificateRequired:
+	case answer.text == api.CertificateRequired:
 		return refuse("%s wants a client certificate; %s", member, giveCertificate)
 	case answer.code/100 == 4:
 		return refuse("%s refuses: %w", member, err)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/hba"
@@ -136,7 +137,7 @@ func launch(d *directory, resource *v1.Postgresql, keys compile.Keys, state desi
 		m := &member{logPath: d.file("logs", wanted.Name+".log"), orders: standalone.Orders{State: state, File: patroni.File{
 			Scope: d.Name, Name: wanted.Name, APIListen: address.API, PostgresListen: address.Postgres, Address: address,
 			Etcd: etcd, DataDir: filepath.Join(where.members, wanted.Name, "data"), BinDir: binDir,
-			Access: patroni.Access{Login: login},
+			Access: api.Access{Login: login},
 		}}}
 		m.start(where)
 		members = append(members, m)

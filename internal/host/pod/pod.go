@@ -20,10 +20,10 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 	"github.com/howdah-pg/howdah/internal/postgres"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/store/etcdstore"
@@ -170,7 +170,7 @@ func (p *pod) config(access *rest.Config, state desired.State) (config agent.Con
 // routes serves the kubelet, and Patroni's routes that change nothing. An
 // election does not make a standby unready.
 func (p *pod) routes(member *agent.Agent, mux *http.ServeMux) {
-	patroni.API{Scope: p.cluster, ReadOnly: true}.Routes(member, mux)
+	api.Server{Scope: p.cluster, ReadOnly: true}.Routes(member, mux)
 	mux.HandleFunc("GET /livez", func(http.ResponseWriter, *http.Request) { member.Cluster() })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if self := member.Cluster().Self; self.Role != report.Primary && !self.Streaming && (self.Role != report.Standby || self.Leader != "" && !self.Follows) {

@@ -7,6 +7,7 @@ import (
 	"io"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 )
@@ -30,7 +31,7 @@ func RunChild(ctx context.Context, parent io.Reader) error {
 	if err != nil {
 		return err
 	}
-	config.Routes = patroni.API{Scope: orders.File.Scope, Login: orders.File.Access.Login}.Routes
+	config.Routes = api.Server{Scope: orders.File.Scope, Login: orders.File.Access.Login}.Routes
 	running, err := agent.New(config, orders.State)
 	if err != nil {
 		return err

@@ -8,7 +8,7 @@ import (
 	"maps"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -20,8 +20,8 @@ const lateLimit = time.Minute
 
 // notes are what members tell each other for the sake of the REST API.
 type notes struct {
-	Members    map[string]patroni.Notice `json:"members,omitempty"`
-	Switchover *patroni.Switchover       `json:"switchover,omitempty"`
+	Members    map[string]api.MemberDetails `json:"members,omitempty"`
+	Switchover *api.Switchover              `json:"switchover,omitempty"`
 }
 
 func (n *notes) nextLook() time.Duration {
@@ -31,8 +31,8 @@ func (n *notes) nextLook() time.Duration {
 	return min(refresh, max(time.Until(n.Switchover.At), time.Second))
 }
 
-func (m *member) notice() patroni.Notice {
-	return patroni.Notice{Tags: m.orders.Load().file.Tags, PendingRestart: m.pendingRestart.Load(), Restart: m.restart.Load()}
+func (m *member) notice() api.MemberDetails {
+	return api.MemberDetails{Tags: m.orders.Load().file.Tags, PendingRestart: m.pendingRestart.Load(), Restart: m.restart.Load()}
 }
 
 // changeNotes tries again if another member wrote first.
@@ -62,18 +62,18 @@ func (m *member) keepNotes(ctx context.Context) error {
 	stored, _ := json.Marshal(noted.Members[name])
 	if own, _ := json.Marshal(notice); !bytes.Equal(own, stored) {
 		err = m.changeNotes(ctx, func(n *notes) {
-			all := map[string]patroni.Notice{}
+			all := map[string]api.MemberDetails{}
 			maps.Copy(all, n.Members)
 			all[name], n.Members = notice, all
 		})
 	}
-	due := func(s *patroni.Switchover) bool { return s != nil && !time.Now().Before(s.At) }
+	due := func(s *api.Switchover) bool { return s != nil && !time.Now().Before(s.At) }
 	self := m.agent.Cluster().Self
 	if err != nil || !due(noted.Switchover) || !self.Leads() {
 		return err
 	}
 	// It is taken out first, so that it runs at most once.
-	var taken *patroni.Switchover
+	var taken *api.Switchover
 	err = m.changeNotes(ctx, func(n *notes) {
 		if taken = nil; due(n.Switchover) {
 			taken, n.Switchover = n.Switchover, nil

@@ -15,6 +15,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/agent/peer"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -45,7 +46,7 @@ type member struct {
 	orders atomic.Pointer[orders]
 	noted  atomic.Pointer[notes]
 	// restart is the one that is scheduled.
-	restart        atomic.Pointer[patroni.Restart]
+	restart        atomic.Pointer[api.Restart]
 	pendingRestart atomic.Bool
 	// goneSlots are those of the adoption that doChores has found absent.
 	goneSlots []string
@@ -93,7 +94,7 @@ func Run(ctx context.Context, source patroni.Source) error {
 		}
 		return err
 	}
-	config.Routes = patroni.API{Scope: file.Scope, Host: m}.Routes
+	config.Routes = api.Server{Scope: file.Scope, Host: m}.Routes
 	config.Listener = peer.SecureListener{Listener: config.Listener, Config: func() *tls.Config { return m.orders.Load().file.Access.TLS }}
 	if m.agent, err = agent.New(config, m.orders.Load().state); err != nil {
 		return err

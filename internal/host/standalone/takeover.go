@@ -15,9 +15,9 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/agent/volume"
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/sys/callers"
@@ -180,7 +180,7 @@ func (m *member) standIn(plan adoption, timeline ha.Timeline, message *atomic.Va
 		own := report.Peer{Name: self.Name, Address: m.config.Address, Heard: true, Role: self.Role, Timeline: timeline}
 		return report.Cluster{Self: self, SystemID: plan.SystemID, Members: []report.Peer{own}}
 	}
-	server := callers.NewServer(patroni.API{Scope: m.file.Scope, Host: m}.Viewer(view))
+	server := callers.NewServer(api.Server{Scope: m.file.Scope, Host: m}.Viewer(view))
 	// No connection may stay with this server when the agent's takes over.
 	server.SetKeepAlivesEnabled(false)
 	go func() { _ = server.Serve(listener) }()

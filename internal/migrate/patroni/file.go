@@ -15,6 +15,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 )
@@ -25,9 +26,9 @@ type File struct {
 	// APIListen and PostgresListen are host:port. The latter may list hosts.
 	APIListen, PostgresListen string
 	Address                   report.Address
-	Access                    Access
+	Access                    api.Access
 	// Client is how to call the REST APIs of the members.
-	Client Client `json:"-"`
+	Client api.Client `json:"-"`
 	Etcd   desired.Etcd
 	// KeyPrefix is that of Patroni's own keys in etcd, with a slash at the end.
 	KeyPrefix string

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/sys/input"
 )
 
@@ -73,8 +74,8 @@ func (s Source) Read() (File, Findings, error) {
 		}
 		findings = append(findings, finding)
 	}
-	if !file.Access.guarded() {
-		why := "the member runs, but writes such as a switchover are refused; " + howToAllowWrites
+	if !file.Access.Guarded() {
+		why := "the member runs, but writes such as a switchover are refused; " + api.HowToAllowWrites
 		findings = append(findings, Finding{Key: "restapi", Verdict: ReadOnly, Why: why})
 	}
 	return file, append(findings, unused...).sorted(), nil

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 )
 
@@ -16,8 +17,8 @@ var (
 	headerName = regexp.MustCompile(`^[\w-]+$`)
 )
 
-func readAccess(s *section) Access {
-	access := Access{Login: readAPILogin(s), AllowMembers: s.boolean("allowlist_include_members", false), Allowlist: s.words("allowlist"), Headers: map[string]string{}}
+func readAccess(s *section) api.Access {
+	access := api.Access{Login: readAPILogin(s), AllowMembers: s.boolean("allowlist_include_members", false), Allowlist: s.words("allowlist"), Headers: map[string]string{}}
 	for _, entry := range access.Allowlist {
 		_, networkErr := netip.ParsePrefix(entry)
 		if _, err := netip.ParseAddr(entry); err != nil && networkErr != nil && !hostName.MatchString(entry) {
@@ -26,12 +27,12 @@ func readAccess(s *section) Access {
 	}
 	s.inert("the agent's server needs no tuning", "request_queue_size", "thread_pool_size")
 	s.inert("no Server header is sent", "server_tokens")
-	access.addHeaders(s.section("http_extra_headers"))
+	addHeaders(access, s.section("http_extra_headers"))
 	if s.text("certfile") == "" {
 		s.inert("without certfile the API is plain http", "keyfile", "keyfile_password", "cafile", "ciphers", "verify_client", "https_extra_headers")
 		return access
 	}
-	access.addHeaders(s.section("https_extra_headers"))
+	addHeaders(access, s.section("https_extra_headers"))
 	s.inert("only TLS 1.2 and later is spoken, with Go's ciphers", "ciphers")
 	access.TLS = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: s.certificate(), ClientCAs: s.authority("cafile")}
 	access.TLS.ClientAuth = map[string]tls.ClientAuthType{
@@ -43,7 +44,7 @@ func readAccess(s *section) Access {
 	return access
 }
 
-func (a Access) addHeaders(s *section) {
+func addHeaders(a api.Access, s *section) {
 	for _, name := range s.keys() {
 		if a.Headers[name] = s.text(name); !headerName.MatchString(name) {
 			s.refuse(name, "is not the name of a header")
@@ -93,8 +94,8 @@ func (s *section) authority(key string) *x509.CertPool {
 }
 
 // readClient falls back on what the API itself uses, as Patroni's members do.
-func readClient(s *section, own Access) Client {
-	client := Client{Scheme: own.scheme(), Login: cmp.Or(readAPILogin(s), own.Login)}
+func readClient(s *section, own api.Access) api.Client {
+	client := api.Client{Scheme: own.Scheme(), Login: cmp.Or(readAPILogin(s), own.Login)}
 	if own.TLS == nil {
 		s.inert("without restapi.certfile the API is plain http", "insecure", "cacert", "certfile", "keyfile", "keyfile_password")
 		return client

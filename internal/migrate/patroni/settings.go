@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -65,9 +66,9 @@ func readSettings(s *section) Settings {
 		state.Mode = ha.ModeStrict
 	}
 	state.Source = readStandbyCluster(s.section("standby_cluster"))
-	settings := Settings{state: state, CallsVotersSync: !quorum, MaxLag: defaultMaxLag, Slots: readSlots(s.section("slots"))}
+	settings := Settings{state: state, CallsVotersSync: !quorum, MaxLag: api.DefaultMaxLag, Slots: readSlots(s.section("slots"))}
 	if s.has("maximum_lag_on_failover") {
-		settings.MaxLag = ha.LSN(max(0, s.integer("maximum_lag_on_failover", defaultMaxLag, math.MinInt, math.MaxInt)))
+		settings.MaxLag = ha.LSN(max(0, s.integer("maximum_lag_on_failover", api.DefaultMaxLag, math.MinInt, math.MaxInt)))
 		s.judge("maximum_lag_on_failover", Honoured, "only by /readiness; a new leader first gets all the WAL that any standby has")
 	}
 	s.inert("failover does not wait for a lease; see failure_timeout and lease_duration",

@@ -1,6 +1,7 @@
 package patroni
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -98,4 +99,9 @@ func parseInline(limited *input.Reader, text, opening, closing string) (any, err
 		}
 	}
 	return text, nil
+}
+
+func exceedsLimit(err error) bool {
+	_, exceeds := errors.AsType[*input.LimitError](err)
+	return exceeds
 }

@@ -1,4 +1,4 @@
-package patroni
+package api
 
 import (
 	"context"
@@ -12,7 +12,10 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 )
 
-// Client calls the REST API of a Patroni or of an agent.
+// callLimit bounds one call of a Client.
+const callLimit = 10 * time.Second
+
+// Client calls the REST API of an agent, or of a Patroni.
 type Client struct {
 	Scheme string
 	Login  desired.Login
@@ -28,20 +31,28 @@ func (c Client) Call(ctx context.Context, method, address, path, body string, re
 	if c.Login.Name != "" && method != http.MethodGet {
 		request.SetBasicAuth(c.Login.Name, c.Login.Password)
 	}
-	client := http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{TLSClientConfig: c.TLS, DisableKeepAlives: true}}
+	client := http.Client{
+		Timeout:   callLimit,
+		Transport: &http.Transport{TLSClientConfig: c.TLS, DisableKeepAlives: true},
+	}
 	response, err := client.Do(request)
 	if err != nil {
 		return err
 	}
 	defer response.Body.Close()
-	data, err := io.ReadAll(io.LimitReader(response.Body, SizeLimit))
-	if response.StatusCode != http.StatusOK {
-		err = fmt.Errorf("the answer is %s", response.Status)
-	} else if err == nil {
-		err = decodeBody(data, reply)
-	}
-	if err != nil {
+	if err := decodeAnswer(response, reply); err != nil {
 		return fmt.Errorf("%s %s: %w", method, request.URL, err)
 	}
 	return nil
+}
+
+func decodeAnswer(response *http.Response, reply any) error {
+	if response.StatusCode != http.StatusOK {
+		return fmt.Errorf("the answer is %s", response.Status)
+	}
+	data, err := io.ReadAll(io.LimitReader(response.Body, bodyLimit))
+	if err != nil {
+		return err
+	}
+	return decodeJSON(data, reply)
 }

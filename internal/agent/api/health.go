@@ -1,4 +1,4 @@
-package patroni
+package api
 
 import (
 	"math"
@@ -13,12 +13,13 @@ import (
 )
 
 // health serves every path that has no route of its own.
-func (api API) health(w http.ResponseWriter, r *http.Request) {
-	s, code := api.look(), http.StatusServiceUnavailable
+func (h *handlers) health(w http.ResponseWriter, r *http.Request) {
+	s, code := h.snapshot(), http.StatusServiceUnavailable
 	if s.healthy(r.URL.Path, r.URL.Query()) {
 		code = http.StatusOK
 	}
-	if route := firstSegment(r.URL.Path); r.Method != http.MethodGet || route == "liveness" || route == "readiness" {
+	route := firstSegment(r.URL.Path)
+	if r.Method != http.MethodGet || route == "liveness" || route == "readiness" {
 		w.WriteHeader(code)
 		return
 	}
@@ -31,7 +32,7 @@ func firstSegment(path string) string {
 }
 
 // healthy matches some routes by a part of the path, because Patroni does.
-func (s sight) healthy(path string, query url.Values) bool {
+func (s snapshot) healthy(path string, query url.Values) bool {
 	holds := func(words ...string) bool {
 		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(path, word) })
 	}
@@ -42,7 +43,7 @@ func (s sight) healthy(path string, query url.Values) bool {
 	case route == "liveness":
 		return s.Self.Name != ""
 	case route == "readiness":
-		return leads || s.Self.Streaming && s.lag(s.own(), query.Get("mode") == "write") <= lagLimit(query, s.MaxLag)
+		return leads || s.keepsUp(query)
 	case holds("standby-leader", "standby_leader"):
 		return s.standbyLeader()
 	case holds("leader"):
@@ -59,25 +60,44 @@ func (s sight) healthy(path string, query url.Values) bool {
 		return s.Self.Serves()
 	}
 	kind, orLeader := strings.CutPrefix(path, "/read-only-")
-	role, known := map[string]string{
-		"sync": syncRole, "synchronous": syncRole, "quorum": quorumRole, "async": replicaRole, "asynchronous": replicaRole,
-	}[strings.TrimPrefix(kind, "/")]
+	role, known := standbyRoutes[strings.TrimPrefix(kind, "/")]
 	if !known || orLeader && role == replicaRole {
 		return false
 	}
 	return orLeader && leads || s.servesReads(query) && s.standbyRole(s.own()) == role
 }
 
-func (s sight) servesReads(query url.Values) bool {
-	state := query.Get("replication_state")
-	return s.Self.Role == report.Standby && !s.Self.Arbiter && !s.standbyLeader() && s.Notices[s.Self.Name].Tags["noloadbalance"] != true &&
-		s.lag(s.own(), false) <= lagLimit(query, math.MaxUint64) && (state == "" || state == s.replicationState())
+// standbyRoutes gives the role that each of these routes asks for.
+var standbyRoutes = map[string]string{
+	"sync":         syncRole,
+	"synchronous":  syncRole,
+	"quorum":       quorumRole,
+	"async":        replicaRole,
+	"asynchronous": replicaRole,
 }
 
-func (s sight) hasTags(query url.Values) bool {
+// keepsUp is the readiness of a standby. With mode=write, WAL counts once it has been received.
+func (s snapshot) keepsUp(query url.Values) bool {
+	position := s.own().Replayed
+	if query.Get("mode") == "write" {
+		position = s.own().Written
+	}
+	return s.Self.Streaming && s.lagOf(position) <= lagLimit(query, s.MaxLag)
+}
+
+func (s snapshot) servesReads(query url.Values) bool {
+	isReplica := s.Self.Role == report.Standby && !s.Self.Arbiter && !s.standbyLeader()
+	isBalanced := s.Details[s.Self.Name].Tags["noloadbalance"] != true
+	isNear := s.lagOf(s.own().Replayed) <= lagLimit(query, math.MaxUint64)
+	state := query.Get("replication_state")
+	hasState := state == "" || state == s.replicationState()
+	return isReplica && isBalanced && isNear && hasState
+}
+
+func (s snapshot) hasTags(query url.Values) bool {
 	for key, values := range query {
 		if name, isTag := strings.CutPrefix(key, "tag_"); isTag && values[0] != "" {
-			if text, _ := scalarText(s.Notices[s.Self.Name].Tags[name]); text != values[0] {
+			if text, _ := scalarText(s.Details[s.Self.Name].Tags[name]); text != values[0] {
 				return false
 			}
 		}
@@ -97,9 +117,12 @@ func lagLimit(query url.Values, absent ha.LSN) ha.LSN {
 	return math.MaxUint64
 }
 
+// unitShifts gives each unit of size as a power of two.
+var unitShifts = map[string]int{"": 0, "B": 0, "kB": 10, "MB": 20, "GB": 30, "TB": 40}
+
 func parseBytes(text string) (ha.LSN, bool) {
 	digits := strings.TrimRight(text, "kMGTB ")
-	shift, known := map[string]int{"": 0, "B": 0, "kB": 10, "MB": 20, "GB": 30, "TB": 40}[strings.TrimSpace(text[len(digits):])]
+	shift, known := unitShifts[strings.TrimSpace(text[len(digits):])]
 	number, err := strconv.ParseFloat(digits, 64)
 	size := math.Ldexp(number, shift)
 	return ha.LSN(size), known && err == nil && size >= 0 && size < math.MaxInt64

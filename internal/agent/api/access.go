@@ -1,4 +1,4 @@
-package patroni
+package api
 
 import (
 	"context"
@@ -25,24 +25,25 @@ type Access struct {
 	TLS *tls.Config `json:"-"`
 }
 
-func (a Access) scheme() string {
+// Scheme is that of the API's URLs.
+func (a Access) Scheme() string {
 	if a.TLS != nil {
 		return "https"
 	}
 	return "http"
 }
 
-// howToAllowWrites completes a sentence that says that writes are refused.
-const howToAllowWrites = "to allow them, set restapi.authentication, restapi.allowlist, " +
+// HowToAllowWrites completes a sentence that says that writes are refused.
+const HowToAllowWrites = "to allow them, set restapi.authentication, restapi.allowlist, " +
 	"or client certificates with restapi.verify_client, and send the agent SIGHUP"
 
 func (a Access) listsCallers() bool { return len(a.Allowlist) > 0 || a.AllowMembers }
 
 func (a Access) needsCertificate() bool { return a.TLS != nil && a.TLS.ClientAuth != tls.NoClientCert }
 
-// guarded reports whether anything tells one caller from another. If nothing does,
+// Guarded reports whether anything tells one caller from another. If nothing does,
 // nobody may write, because the settings can run programs as the database's user.
-func (a Access) guarded() bool { return a.Login.Name != "" || a.listsCallers() || a.needsCertificate() }
+func (a Access) Guarded() bool { return a.Login.Name != "" || a.listsCallers() || a.needsCertificate() }
 
 func (a Access) takesLogin(r *http.Request) bool {
 	name, password, _ := r.BasicAuth()
@@ -51,17 +52,18 @@ func (a Access) takesLogin(r *http.Request) bool {
 
 // refuseWriter says why a caller may change nothing, or is nil. A caller must pass
 // every guard that is set.
-func (api API) refuseWriter(r *http.Request) *refusal {
-	access := api.profile().Access
+func (h *handlers) refuseWriter(r *http.Request) *refusal {
+	access := h.profile().Access
 	switch {
-	case api.ReadOnly:
+	case h.ReadOnly:
 		return &refusal{http.StatusForbidden, "on Kubernetes, changes are authenticated by the API server: " +
 			"use the howdah command, such as howdah switchover"}
-	case !access.guarded():
+	case !access.Guarded():
 		return &refusal{http.StatusForbidden, "writes are refused, since nothing guards this member's REST API; " +
-			howToAllowWrites}
-	case access.listsCallers() && !api.allows(r, access):
-		return &refusal{http.StatusForbidden, "Access is denied: " + callerOf(r).String() + " is not in restapi.allowlist"}
+			HowToAllowWrites}
+	case access.listsCallers() && !h.allows(r, access):
+		why := "Access is denied: " + callerOf(r).String() + " is not in restapi.allowlist"
+		return &refusal{http.StatusForbidden, why}
 	case access.needsCertificate() && (r.TLS == nil || len(r.TLS.VerifiedChains) == 0):
 		return &refusal{http.StatusForbidden, CertificateRequired}
 	case access.Login.Name != "" && !access.takesLogin(r):
@@ -74,9 +76,9 @@ func (api API) refuseWriter(r *http.Request) *refusal {
 const CertificateRequired = "client certificate required"
 
 // guard admits those who may change something.
-func (api API) guard(next http.HandlerFunc) http.HandlerFunc {
+func (h *handlers) guard(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		refused := api.refuseWriter(r)
+		refused := h.refuseWriter(r)
 		if refused == nil {
 			next(w, r)
 			return
@@ -93,11 +95,11 @@ func callerOf(r *http.Request) netip.Addr {
 	return remote.Addr().Unmap().WithZone("")
 }
 
-func (api API) allows(r *http.Request, access Access) bool {
+func (h *handlers) allows(r *http.Request, access Access) bool {
 	entries := slices.Clone(access.Allowlist)
 	if access.AllowMembers {
-		for _, member := range api.view().Members {
-			host, _ := SplitListen(member.Address.API)
+		for _, member := range h.view().Members {
+			host, _ := splitAddress(member.Address.API)
 			entries = append(entries, host)
 		}
 	}

@@ -1,4 +1,4 @@
-package patroni
+package api
 
 import (
 	"cmp"
@@ -28,33 +28,47 @@ type Restart struct {
 	timeout time.Duration
 }
 
-func readRestart(r *http.Request) (request Restart, err error) {
-	body, err := readBody(r, true)
+var restartRoles = []string{"", primaryRole, "master", standbyLeaderRole, replicaRole}
+
+func readRestart(r *http.Request) (Restart, error) {
+	body, err := optionalBody(r)
 	if err != nil {
-		return request, err
+		return Restart{}, err
 	}
-	request = Restart{Role: body.text("role"), Version: body.text("postgres_version"), Pending: body.boolean("restart_pending", false)}
-	if !slices.Contains([]string{"", "primary", "master", standbyLeaderRole, replicaRole}, request.Role) {
+	request := Restart{
+		Role:    body.text("role"),
+		Version: body.text("postgres_version"),
+		Pending: body.boolean("restart_pending"),
+	}
+	if !slices.Contains(restartRoles, request.Role) {
 		body.refuse("role", "must be primary, standby_leader or replica")
 	}
 	if request.Version != "" && versionNumber(request.Version) == 0 {
 		body.refuse("postgres_version", "must be written as in 17.2")
 	}
 	if text := body.text("timeout"); text != "" {
-		if request.timeout = parseSeconds(text); request.timeout <= 0 {
+		request.timeout = parseSeconds(text)
+		if request.timeout <= 0 {
 			body.refuse("timeout", "must be a positive number of seconds")
 		}
 	}
 	schedule := body.text("schedule")
-	for _, key := range body.keys() {
-		if !body.asked[key] {
-			body.refuse(key, "is not a condition of a restart")
-		}
+	body.refuseUnread("is not a condition of a restart")
+	if err := body.err(); err != nil {
+		return Restart{}, err
 	}
-	if err = badRequest(body); err == nil && schedule != "" {
+	if schedule != "" {
 		request.Schedule, err = parseSchedule(schedule)
 	}
 	return request, err
+}
+
+var timeUnits = map[string]time.Duration{
+	"":    time.Second,
+	"ms":  time.Millisecond,
+	"s":   time.Second,
+	"min": time.Minute,
+	"h":   time.Hour,
 }
 
 // parseSeconds takes a number, with or without one of PostgreSQL's units.
@@ -62,7 +76,7 @@ func parseSeconds(text string) time.Duration {
 	var number int32
 	var unit string
 	_, _ = fmt.Sscanf(text, "%d%s", &number, &unit)
-	return time.Duration(number) * map[string]time.Duration{"": time.Second, "ms": time.Millisecond, "s": time.Second, "min": time.Minute, "h": time.Hour}[unit]
+	return time.Duration(number) * timeUnits[unit]
 }
 
 func versionNumber(text string) int {
@@ -73,49 +87,48 @@ func versionNumber(text string) int {
 	return major*10000 + minor
 }
 
-func (r Restart) fits(s sight) bool {
-	return (r.Role == "" || r.Role == s.describeMember().Role || r.Role == "master" && s.Self.Role == report.Primary) &&
-		(r.Version == "" || s.ServerVersion < versionNumber(r.Version)) && (!r.Pending || len(s.Self.PendingRestart) > 0)
+func (r Restart) fits(s snapshot) bool {
+	isMaster := r.Role == "master" && s.Self.Role == report.Primary
+	hasRole := r.Role == "" || r.Role == s.describeMember().Role || isMaster
+	isOlder := r.Version == "" || s.ServerVersion < versionNumber(r.Version)
+	isPending := !r.Pending || len(s.Self.PendingRestart) > 0
+	return hasRole && isOlder && isPending
 }
 
-func (api API) restart(w http.ResponseWriter, r *http.Request) {
+func (h *handlers) restart(r *http.Request) (reply, error) {
 	request, err := readRestart(r)
-	request.Started = api.look().describeMember().StartTime
-	switch {
-	case err != nil:
-		fail(w, err)
-	case request.Schedule.IsZero():
-		if err := api.restartNow(r.Context(), request); err != nil {
-			fail(w, err)
-			return
-		}
-		writeText(w, http.StatusOK, "restarted successfully")
-	case api.view().Self.Paused:
-		http.Error(w, "a restart cannot be scheduled in a paused cluster", http.StatusInternalServerError)
-	case api.later.set(request, api.restartWhenDue(request)):
-		writeText(w, http.StatusAccepted, "Restart scheduled")
-	default:
-		http.Error(w, "another restart is already scheduled", http.StatusConflict)
+	if err != nil {
+		return reply{}, err
 	}
+	request.Started = h.snapshot().describeMember().StartTime
+	switch {
+	case request.Schedule.IsZero():
+		return done("restarted successfully"), h.restartNow(r.Context(), request)
+	case h.view().Self.Paused:
+		return reply{}, refusal{http.StatusInternalServerError, "a restart cannot be scheduled in a paused cluster"}
+	case h.later.set(request, h.restartWhenDue(request)):
+		return accepted("Restart scheduled"), nil
+	}
+	return reply{}, refusal{http.StatusConflict, "another restart is already scheduled"}
 }
 
-func (api API) restartNow(ctx context.Context, request Restart) error {
-	if !request.fits(api.look()) {
+func (h *handlers) restartNow(ctx context.Context, request Restart) error {
+	if !request.fits(h.snapshot()) {
 		return errors.New("restart conditions are not satisfied")
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(request.timeout, requestLimit))
 	defer cancel()
-	if api.Host != nil {
-		return api.Host.Restart(ctx)
+	if h.Host != nil {
+		return h.Host.Restart(ctx)
 	}
-	return api.agent.Restart(ctx)
+	return h.agent.Restart(ctx)
 }
 
-func (api API) restartWhenDue(request Restart) func() {
+func (h *handlers) restartWhenDue(request Restart) func() {
 	return func() {
 		err := errors.New("PostgreSQL has restarted since, or the cluster is paused")
-		if now := api.look().describeMember(); now.StartTime == request.Started && !now.Pause {
-			err = api.restartNow(context.Background(), request)
+		if now := h.snapshot().describeMember(); now.StartTime == request.Started && !now.Pause {
+			err = h.restartNow(context.Background(), request)
 		}
 		if err != nil {
 			logrus.WithError(err).Warn("The scheduled restart was not done")
@@ -123,12 +136,11 @@ func (api API) restartWhenDue(request Restart) func() {
 	}
 }
 
-func (api API) cancelRestart(w http.ResponseWriter, _ *http.Request) {
-	if !api.later.cancel() {
-		http.Error(w, "no restarts are scheduled", http.StatusNotFound)
-		return
+func (h *handlers) cancelRestart(*http.Request) (reply, error) {
+	if !h.later.cancel() {
+		return reply{}, refusal{http.StatusNotFound, "no restarts are scheduled"}
 	}
-	writeText(w, http.StatusOK, "scheduled restart deleted")
+	return done("scheduled restart deleted"), nil
 }
 
 // restartTimer holds one scheduled restart, for as long as the process lives.
@@ -158,7 +170,8 @@ func (t *restartTimer) set(request Restart, run func()) bool {
 func (t *restartTimer) cancel() (had bool) {
 	t.mutex.Lock()
 	defer t.mutex.Unlock()
-	if had = t.request != nil; had {
+	had = t.request != nil
+	if had {
 		t.timer.Stop()
 	}
 	t.replace(nil)
@@ -166,7 +179,8 @@ func (t *restartTimer) cancel() (had bool) {
 }
 
 func (t *restartTimer) replace(request *Restart) {
-	if t.request = request; t.changed != nil {
+	t.request = request
+	if t.changed != nil {
 		t.changed(request)
 	}
 }

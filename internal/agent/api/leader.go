@@ -1,0 +1,144 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// requestLimit is how long a change of leader or a restart is waited for.
+const requestLimit = time.Minute
+
+// LeaderChange is the body of POST /switchover and POST /failover.
+type LeaderChange struct {
+	// Leader is the present one, which a switchover must name.
+	Leader    string `json:"leader,omitempty"`
+	Candidate string `json:"candidate,omitempty"`
+	// Force lets a failover lose commits.
+	Force       bool   `json:"force,omitempty"`
+	ScheduledAt string `json:"scheduled_at,omitempty"`
+}
+
+var (
+	errCandidateLeads = BadRequest("the candidate is the leader")
+	errCannotSchedule = BadRequest("only a switchover can be scheduled, and not in a paused cluster")
+	errOtherLeader    = refusal{http.StatusPreconditionFailed, "leader name does not match"}
+)
+
+func readLeaderChange(body *body) LeaderChange {
+	return LeaderChange{
+		Leader:      body.text("leader"),
+		ScheduledAt: body.text("scheduled_at"),
+		Candidate:   cmp.Or(body.text("candidate"), body.text("member")),
+	}
+}
+
+func (h *handlers) switchover(r *http.Request) (reply, error) {
+	body, err := requiredBody(r)
+	if err != nil {
+		return reply{}, err
+	}
+	change := readLeaderChange(body)
+	if err := body.err(); err != nil {
+		return reply{}, err
+	}
+	self := h.view().Self
+	switch {
+	case change.Leader == "":
+		return reply{}, BadRequest("a switchover needs the name of the leader")
+	case change.Leader == change.Candidate:
+		return reply{}, errCandidateLeads
+	case self.Paused && change.ScheduledAt != "":
+		return reply{}, errCannotSchedule
+	case self.Paused && change.Candidate == "":
+		return reply{}, BadRequest("a switchover in a paused cluster needs a candidate")
+	case change.Leader != self.Leader:
+		return reply{}, errOtherLeader
+	case change.ScheduledAt != "":
+		return h.scheduleSwitchover(r.Context(), change)
+	}
+	return h.changeLeader(r.Context(), self, change, "switched")
+}
+
+func (h *handlers) failover(r *http.Request) (reply, error) {
+	body, err := requiredBody(r)
+	if err != nil {
+		return reply{}, err
+	}
+	change := readLeaderChange(body)
+	change.Force = body.boolean("force")
+	if err := body.err(); err != nil {
+		return reply{}, err
+	}
+	self := h.view().Self
+	switch {
+	case change.Candidate == "":
+		return reply{}, BadRequest("a failover needs a candidate")
+	case change.Leader == change.Candidate:
+		return reply{}, errCandidateLeads
+	case change.ScheduledAt != "":
+		return reply{}, errCannotSchedule
+	case change.Leader != "" && change.Leader != self.Leader:
+		return reply{}, errOtherLeader
+	}
+	answer, err := h.changeLeader(r.Context(), self, change, "failed")
+	if codeOf(err) == http.StatusPreconditionFailed && !change.Force {
+		err = fmt.Errorf(`%w; "force": true overrides this, and may lose acknowledged commits`, err)
+	}
+	return answer, err
+}
+
+// changeLeader ends the term of self, and waits for the next leader. The verb is Patroni's for the route.
+func (h *handlers) changeLeader(
+	ctx context.Context, self report.Member, change LeaderChange, verb string,
+) (reply, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	defer cancel()
+	leader, err := h.agent.Request(ctx, ha.Request{Term: self.Term, Candidate: change.Candidate, Force: change.Force})
+	switch {
+	case errors.Is(err, agent.ErrUnfit):
+		return reply{}, refusal{http.StatusPreconditionFailed, err.Error()}
+	case err != nil:
+		return reply{}, err
+	case leader == self.Leader:
+		return reply{}, errors.New("no other member took over")
+	case change.Candidate != "" && leader != change.Candidate:
+		return done(fmt.Sprintf("Changed over to %q instead of %q", leader, change.Candidate)), nil
+	}
+	return done(fmt.Sprintf("Successfully %s over to %q", verb, leader)), nil
+}
+
+func (h *handlers) scheduleSwitchover(ctx context.Context, change LeaderChange) (reply, error) {
+	if h.Host == nil {
+		return reply{}, errNoHost
+	}
+	at, err := parseSchedule(change.ScheduledAt)
+	if err != nil {
+		return reply{}, err
+	}
+	if change.Candidate != "" && h.snapshot().member(change.Candidate).Name == "" {
+		return reply{}, refusal{http.StatusPreconditionFailed, "the candidate is not a member"}
+	}
+	if _, err := h.Host.Schedule(ctx, &Switchover{At: at, From: change.Leader, To: change.Candidate}); err != nil {
+		return reply{}, err
+	}
+	return accepted("Switchover scheduled"), nil
+}
+
+func (h *handlers) cancelSwitchover(r *http.Request) (reply, error) {
+	old, err := h.Host.Schedule(r.Context(), nil)
+	if err != nil {
+		return reply{}, err
+	}
+	if old == nil {
+		return reply{}, refusal{http.StatusNotFound, "no switchover is scheduled"}
+	}
+	return done("scheduled switchover deleted"), nil
+}

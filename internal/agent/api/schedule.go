@@ -1,0 +1,31 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+	"time"
+)
+
+// parseSchedule takes a time in the future, in the forms of ISO 8601.
+func parseSchedule(text string) (time.Time, error) {
+	// A space may stand between the date and the time, and another before the zone.
+	text = strings.Replace(text, " ", "T", 1)
+	text = strings.Replace(text, " ", "", 1)
+	for _, clock := range []string{"2006-01-02T15:04:05", "2006-01-02T15:04"} {
+		if _, err := time.Parse(clock, text); err == nil {
+			return time.Time{}, BadRequest("the scheduled time needs a time zone")
+		}
+		for _, zone := range []string{"Z07:00", "Z0700", "Z07"} {
+			at, err := time.Parse(clock+zone, text)
+			if err != nil {
+				continue
+			}
+			if at.Before(time.Now()) {
+				return at, refusal{http.StatusUnprocessableEntity, "the scheduled time is in the past"}
+			}
+			return at, nil
+		}
+	}
+	const form = "the scheduled time must be written as in 2030-01-31T02:00:00+01:00"
+	return time.Time{}, refusal{http.StatusUnprocessableEntity, form}
+}
