@@ -25,7 +25,8 @@ func init() {
 		Use:   "check [FILE]",
 		Short: "Say what becomes of each key of a Patroni configuration",
 		Long: "Say what becomes of each key of a Patroni configuration. It contacts nothing.\n" + sourceHelp +
-			"\nIt exits 0 if the member could run, 1 if something is unsupported, missing or invalid, and 2 if FILE cannot be read.",
+			"\nIt exits 0 if the member could run, 1 if something is unsupported, missing or invalid, " +
+			"and 2 if FILE cannot be read.",
 		RunE: func(command *cobra.Command, args []string) error {
 			if err := cobra.MaximumNArgs(1)(command, args); err != nil {
 				return quit(cannotRead, err)

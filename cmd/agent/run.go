@@ -9,7 +9,8 @@ import (
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 )
 
-const sourceHelp = "FILE is a file or a directory of .yml and .yaml files. PATRONI_* variables win over it, and may replace it."
+const sourceHelp = "FILE is a file or a directory of .yml and .yaml files. PATRONI_* variables win over it, " +
+	"and may replace it."
 
 func source(args []string) patroni.Source {
 	if len(args) == 0 {

@@ -112,7 +112,8 @@ func documentsAreIndependent(t *testing.T, b backend) {
 		group.Go(func() {
 			for i := range 10 {
 				var err error
-				if version, err = s.Swap(t.Context(), key, version, fmt.Append(nil, key, i)); err != nil {
+				version, err = s.Swap(t.Context(), key, version, fmt.Append(nil, key, i))
+				if err != nil {
 					t.Errorf("swap %d of %s: %v", i, key, err)
 					return
 				}
@@ -154,8 +155,10 @@ func membersRegister(t *testing.T, b backend) {
 	var group sync.WaitGroup
 	for name, value := range want {
 		group.Go(func() {
-			if err := errors.Join(s.Register(t.Context(), name, []byte("old")), s.Register(t.Context(), name, value)); err != nil {
-				t.Error(err)
+			for _, next := range [][]byte{[]byte("old"), value} {
+				if err := s.Register(t.Context(), name, next); err != nil {
+					t.Error(err)
+				}
 			}
 		})
 	}
@@ -234,8 +237,11 @@ func callsEndWithContext(t *testing.T, b backend) {
 	old := get(t, s, store.Record).Version
 	link.muteAfter(0)
 	for name, call := range map[string]func(context.Context) error{
-		"Get":      func(ctx context.Context) error { _, err := s.Get(ctx, store.Record); return err },
-		"Swap":     func(ctx context.Context) error { _, err := s.Swap(ctx, store.Record, old, []byte("x")); return err },
+		"Get": func(ctx context.Context) error { _, err := s.Get(ctx, store.Record); return err },
+		"Swap": func(ctx context.Context) error {
+			_, err := s.Swap(ctx, store.Record, old, []byte("x"))
+			return err
+		},
 		"Members":  func(ctx context.Context) error { _, err := s.Members(ctx); return err },
 		"Register": func(ctx context.Context) error { return s.Register(ctx, "db-0", []byte("x")) },
 	} {

@@ -107,7 +107,8 @@ func TestEtcdSaysWhyItWasTurnedAway(t *testing.T) {
 	} {
 		cfg := server.Config("/db/")
 		spoil(&cfg)
-		if _, err := openEtcd(t, cfg).Get(t.Context(), store.Record); err == nil || !strings.Contains(err.Error(), want) {
+		_, err := openEtcd(t, cfg).Get(t.Context(), store.Record)
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

@@ -22,7 +22,9 @@ func TestKubernetesContract(t *testing.T) {
 	contract(t, func(t *testing.T) backend {
 		cluster := strings.ToLower(rand.Text())
 		for _, name := range []string{layout.Record(cluster), layout.Members(cluster)} {
-			if err := server.Client.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}}); err != nil {
+			err := server.Client.Create(t.Context(),
+				&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}})
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

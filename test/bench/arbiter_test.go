@@ -16,7 +16,8 @@ import (
 // memory that the arbiter has held after those and a bulk load.
 func TestArbiter(t *testing.T) {
 	const limit = 64
-	c := lab.Start(t, lab.Options{BinDir: pgtest.BinDirs()[0], Members: 3, Arbiter: true, Production: true, Quiet: true})
+	c := lab.Start(t,
+		lab.Options{BinDir: pgtest.BinDirs()[0], Members: 3, Arbiter: true, Production: true, Quiet: true})
 	load := c.Load()
 	var rows []figures.Row
 	for _, f := range faults {

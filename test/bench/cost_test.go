@@ -91,10 +91,14 @@ func TestThroughput(t *testing.T) {
 			}
 			// What an agent does on waking is no cost of running one.
 			time.Sleep(200 * time.Millisecond)
-			tps[signal] += number(t, `tps = ([0-9.]+)`, output(t, pgbench(c, leader, "-n", "-c", "8", "-j", "2", "-T", "1"))) / 2
+			tps[signal] += number(t, `tps = ([0-9.]+)`,
+				output(t, pgbench(c, leader, "-n", "-c", "8", "-j", "2", "-T", "1"))) / 2
 		}
 		difference := 100 * (tps[syscall.SIGCONT]/tps[syscall.SIGSTOP] - 1)
-		with, bare, sum, squares = with+tps[syscall.SIGCONT], bare+tps[syscall.SIGSTOP], sum+difference, squares+difference*difference
+		with = with + tps[syscall.SIGCONT]
+		bare = bare + tps[syscall.SIGSTOP]
+		sum = sum + difference
+		squares = squares + difference*difference
 	}
 	fmt.Printf("pgbench: %.0f transactions a second with Howdah, %.0f bare (%+.1f%%, with a standard error of %.1f)\n",
 		with/rounds, bare/rounds, 100*(with/bare-1), math.Sqrt((squares-sum*sum/rounds)/(rounds-1)/rounds))

@@ -23,10 +23,18 @@ type fault struct {
 }
 
 var (
-	switchover = fault{"Switchover", 5, func(_ system, m *lab.Member) { m.Must(http.MethodPost, "/switchover", `{"leader": "`+m.Name+`"}`) }}
-	killed     = fault{"PostgreSQL killed", 3, func(_ system, m *lab.Member) { m.Signal(lab.Postmaster, syscall.SIGKILL) }}
-	hostLost   = fault{"Host lost", 9, func(_ system, m *lab.Member) { m.PowerOff() }}
-	faults     = []fault{
+	switchover = fault{
+		"Switchover",
+		5,
+		func(_ system, m *lab.Member) { m.Must(http.MethodPost, "/switchover", `{"leader": "`+m.Name+`"}`) },
+	}
+	killed = fault{
+		"PostgreSQL killed",
+		3,
+		func(_ system, m *lab.Member) { m.Signal(lab.Postmaster, syscall.SIGKILL) },
+	}
+	hostLost = fault{"Host lost", 9, func(_ system, m *lab.Member) { m.PowerOff() }}
+	faults   = []fault{
 		switchover,
 		{"SIGTERM to the agent", 5, func(s system, m *lab.Member) { m.Signal(s.process, syscall.SIGTERM) }},
 		killed,
@@ -36,7 +44,13 @@ var (
 )
 
 // outage gives the longest gap between commits around one fault.
-func (s system) outage(t *testing.T, c *lab.Cluster, load lab.Load, f fault, meanwhile func(leader *lab.Member)) time.Duration {
+func (s system) outage(
+	t *testing.T,
+	c *lab.Cluster,
+	load lab.Load,
+	f fault,
+	meanwhile func(leader *lab.Member),
+) time.Duration {
 	leader := s.heal(t, c)
 	meanwhile(leader)
 	// The fault must not keep step with anyone's loop.
@@ -120,7 +134,8 @@ func TestHarmlessFaults(t *testing.T) {
 			time.Sleep(f.length)
 			elections := s.heal(t, c).Report().Term - term
 			load.AwaitCommits()
-			fmt.Printf("%s, %s for %s: longest gap %.3f s, %d elections\n", mode, f.name, f.length, load.TakeLongestGap().Seconds(), elections)
+			fmt.Printf("%s, %s for %s: longest gap %.3f s, %d elections\n", mode, f.name, f.length,
+				load.TakeLongestGap().Seconds(), elections)
 			if elections > 0 {
 				t.Error("there was an election")
 			}

@@ -34,7 +34,11 @@ func TestSteady(t *testing.T) {
 	freezes := 0
 	for end := time.Now().Add(*steadyFor); time.Now().Before(end); freezes++ {
 		// As the superuser, these take the reserved connections too.
-		for conn, err := pgx.Connect(t.Context(), leader.URI()); err == nil; conn, err = pgx.Connect(t.Context(), leader.URI()) {
+		for {
+			conn, err := pgx.Connect(t.Context(), leader.URI())
+			if err != nil {
+				break
+			}
 			hogs = append(hogs, conn)
 		}
 		leader.Signal([]string{"", "postgres"}[freezes%2], syscall.SIGSTOP)
@@ -47,7 +51,12 @@ func TestSteady(t *testing.T) {
 	}
 	elections := howdah.heal(t, c).Report().Term - term
 	load.Verify()
-	fmt.Printf("%s with every core saturated, connections exhausted, 1%% packet loss and %d freezes of 1 s: %d elections\n", *steadyFor, freezes, elections)
+	fmt.Printf(
+		"%s with every core saturated, connections exhausted, 1%% packet loss and %d freezes of 1 s: %d elections\n",
+		*steadyFor,
+		freezes,
+		elections,
+	)
 	if elections > 0 {
 		t.Error("there was an election")
 	}

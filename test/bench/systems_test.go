@@ -39,8 +39,11 @@ type system struct {
 var (
 	howdah  = system{name: "Howdah", process: lab.Agent, start: (*lab.Member).Start, whole: lab.Whole}
 	patroni = system{
-		name: "Patroni", process: "bin/patroni", whole: patroniWhole,
-		settings: "ttl: 20, loop_wait: 1, retry_timeout: 3, primary_start_timeout: 0, synchronous_mode: true, failsafe_mode: true, postgresql: {use_pg_rewind: true}",
+		name:    "Patroni",
+		process: "bin/patroni",
+		whole:   patroniWhole,
+		settings: "ttl: 20, loop_wait: 1, retry_timeout: 3, primary_start_timeout: 0, synchronous_mode: true, " +
+			"failsafe_mode: true, postgresql: {use_pg_rewind: true}",
 		start: func(m *lab.Member) {
 			if len(m.Processes("bin/patroni")) == 0 {
 				m.Spawn("/usr/bin/patroni", m.File())
@@ -60,7 +63,8 @@ func systems() []system {
 func patroniWhole(members []*lab.Member) (*lab.Member, error) {
 	var cluster struct{ Members []struct{ Name, Role string } }
 	_, reply, err := members[0].Call(http.MethodGet, "/cluster", "")
-	if err = errors.Join(err, json.Unmarshal([]byte(reply), &cluster)); err != nil {
+	err = errors.Join(err, json.Unmarshal([]byte(reply), &cluster))
+	if err != nil {
 		return nil, err
 	}
 	var leader *lab.Member
@@ -78,7 +82,10 @@ func patroniWhole(members []*lab.Member) (*lab.Member, error) {
 }
 
 func twoStream(m *lab.Member) error {
-	if count, err := m.Query("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND application_name LIKE 'm%'"); count != "2" {
+	count, err := m.Query(
+		"SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND application_name LIKE 'm%'",
+	)
+	if count != "2" {
 		return errors.Join(err, fmt.Errorf("%q standbys stream", count))
 	}
 	return nil
@@ -89,12 +96,14 @@ func (s system) launch(t *testing.T) (*lab.Cluster, time.Duration) {
 	if _, err := os.Stat("/usr/bin/patroni"); err != nil && s.name == patroni.name {
 		t.Fatal("Patroni is missing: install Debian's patroni and python3-etcd")
 	}
-	c := lab.New(t, lab.Options{BinDir: pgtest.BinDirs()[0], Members: 3, Settings: s.settings, Production: true, Quiet: true})
+	c := lab.New(t,
+		lab.Options{BinDir: pgtest.BinDirs()[0], Members: 3, Settings: s.settings, Production: true, Quiet: true})
 	began := time.Now()
 	for _, m := range c.Members {
 		s.start(m)
 	}
-	for !slices.ContainsFunc(c.Members, func(m *lab.Member) bool { return twoStream(m) == nil }) && time.Since(began) < wait.Patience {
+	hasTwoStandbys := func(m *lab.Member) bool { return twoStream(m) == nil }
+	for !slices.ContainsFunc(c.Members, hasTwoStandbys) && time.Since(began) < wait.Patience {
 		time.Sleep(100 * time.Millisecond)
 	}
 	took := time.Since(began)

@@ -33,7 +33,9 @@ func TestManyUsers(t *testing.T) {
 		})
 	}
 	for _, binDir := range pgtest.BinDirs() {
-		config, _ := pgx.ParseConfig(pgtest.Start(t, binDir, "fsync=on", "shared_buffers=128MB").Conninfo(pgtest.Superuser, "postgres"))
+		config, _ := pgx.ParseConfig(
+			pgtest.Start(t, binDir, "fsync=on", "shared_buffers=128MB").Conninfo(pgtest.Superuser, "postgres"),
+		)
 		var first time.Duration
 		var later figures.Samples
 		for pass := range 1 + *runs {
@@ -48,6 +50,11 @@ func TestManyUsers(t *testing.T) {
 				later.Add(time.Since(began))
 			}
 		}
-		fmt.Printf("PostgreSQL %d, 1,000 roles and 100 databases: %.1f s to make, %s for a pass that changes nothing\n", pgtest.Major(t, binDir), first.Seconds(), later.Summary())
+		fmt.Printf(
+			"PostgreSQL %d, 1,000 roles and 100 databases: %.1f s to make, %s for a pass that changes nothing\n",
+			pgtest.Major(t, binDir),
+			first.Seconds(),
+			later.Summary(),
+		)
 	}
 }

@@ -30,7 +30,8 @@ func main() {
 
 func run(ctx context.Context) error {
 	options := controller.ContextOptions{Kubeconfig: os.Getenv("KUBECONFIG")}
-	options.CertificateRequestMinimumBackoffDuration, options.CertificateRequestMaximumBackoffDuration = time.Second, time.Minute
+	options.CertificateRequestMinimumBackoffDuration = time.Second
+	options.CertificateRequestMaximumBackoffDuration = time.Minute
 	factory, err := controller.NewContextFactory(ctx, options)
 	if err != nil {
 		return err

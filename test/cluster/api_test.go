@@ -25,15 +25,22 @@ func TestTheRESTAPIAnswersAsPatronisDoes(t *testing.T) {
 		method, path, body string
 		code               int
 	}{
-		{leader, "GET", "/primary", "", 200}, {standby, "GET", "/primary", "", 503},
-		{leader, "HEAD", "/replica", "", 503}, {standby, "HEAD", "/replica?lag=16MB", "", 200},
-		{leader, "OPTIONS", "/", "", 200}, {standby, "GET", "/health", "", 200},
-		{standby, "POST", "/switchover", "{", 400}, {standby, "POST", "/switchover", "{}", 400},
+		{leader, "GET", "/primary", "", 200},
+		{standby, "GET", "/primary", "", 503},
+		{leader, "HEAD", "/replica", "", 503},
+		{standby, "HEAD", "/replica?lag=16MB", "", 200},
+		{leader, "OPTIONS", "/", "", 200},
+		{standby, "GET", "/health", "", 200},
+		{standby, "POST", "/switchover", "{", 400},
+		{standby, "POST", "/switchover", "{}", 400},
 		{standby, "POST", "/switchover", `{"leader": "nobody"}`, 412},
 		{standby, "POST", "/switchover", `{"leader": "` + leader.Name + `", "candidate": "nobody"}`, 412},
 		{leader, "PATCH", "/config", `{"synchronous_node_count": "many"}`, 400},
-		{standby, "GET", "/status", "", 200}, {standby, "GET", "/elections", "", 200}, {standby, "POST", "/reload", "{}", 202},
-		{leader, "POST", "/reinitialize", `{"force": true}`, 503}, {standby, "POST", "/restart", `{"role": "primary"}`, 503},
+		{standby, "GET", "/status", "", 200},
+		{standby, "GET", "/elections", "", 200},
+		{standby, "POST", "/reload", "{}", 202},
+		{leader, "POST", "/reinitialize", `{"force": true}`, 503},
+		{standby, "POST", "/restart", `{"role": "primary"}`, 503},
 	} {
 		if code, reply, err := want.member.Call(want.method, want.path, want.body); code != want.code {
 			t.Errorf("%s %s %s: got %d %s %v, want %d", want.method, want.path, want.body, code, reply, err, want.code)
@@ -52,7 +59,8 @@ func TestTheRESTAPIAnswersAsPatronisDoes(t *testing.T) {
 	}
 
 	started := standby.SQL("SELECT pg_postmaster_start_time()")
-	if standby.Must(http.MethodPost, "/restart", "{}"); standby.SQL("SELECT pg_postmaster_start_time()") == started {
+	standby.Must(http.MethodPost, "/restart", "{}")
+	if standby.SQL("SELECT pg_postmaster_start_time()") == started {
 		t.Error("the standby was not restarted")
 	}
 	c.AwaitWhole()
@@ -61,7 +69,9 @@ func TestTheRESTAPIAnswersAsPatronisDoes(t *testing.T) {
 		t.Fatal(err)
 	}
 	standby.Must(http.MethodPost, "/reinitialize", "{}")
-	standby.AwaitReport("a new copy", func(r report.Member) bool { return r.Volume != volume && r.Streaming && r.Reason == "" })
+	standby.AwaitReport("a new copy", func(r report.Member) bool {
+		return r.Volume != volume && r.Streaming && r.Reason == ""
+	})
 	c.AwaitWhole()
 	if _, err := os.Stat(stray); err == nil {
 		t.Error("the standby was not cloned again")
@@ -72,16 +82,23 @@ func TestTheRESTAPIAnswersAsPatronisDoes(t *testing.T) {
 	c.AwaitWhole()
 	metrics, labels := standby.Must(http.MethodGet, "/metrics", ""), `member="`+standby.Name+`",postgresql="lab"`
 	for _, want := range []string{
-		`howdah_role{` + labels + `,role="primary"} 1`, `howdah_timeline{` + labels + `} 2`, `howdah_voters{` + labels + `} 1`,
-		`howdah_failovers_total{cause="Switchover",` + labels + `} 1`, `howdah_failover_duration_seconds_count{` + labels + `} 1`,
-		`phase="promote"`, `howdah_replication_lag_bytes{`, `howdah_term{`,
+		`howdah_role{` + labels + `,role="primary"} 1`,
+		`howdah_timeline{` + labels + `} 2`,
+		`howdah_voters{` + labels + `} 1`,
+		`howdah_failovers_total{cause="Switchover",` + labels + `} 1`,
+		`howdah_failover_duration_seconds_count{` + labels + `} 1`,
+		`phase="promote"`,
+		`howdah_replication_lag_bytes{`,
+		`howdah_term{`,
 	} {
 		if !strings.Contains(metrics, want) {
 			t.Errorf("/metrics lacks %s", want)
 		}
 	}
 	for _, m := range c.Members {
-		if log := m.Log(); strings.Contains(log, "lab-superuser") || strings.Contains(log, "lab-replicator") || strings.Contains(log, "SCRAM-SHA-256$") {
+		log := m.Log()
+		if strings.Contains(log, "lab-superuser") || strings.Contains(log, "lab-replicator") ||
+			strings.Contains(log, "SCRAM-SHA-256$") {
 			t.Errorf("the log of %s holds a password", m.Name)
 		}
 	}

@@ -20,49 +20,55 @@ const strict = "synchronous_mode: true, synchronous_mode_strict: true"
 func awaitOnlyVoter(leader, voter *lab.Member) {
 	leader.AwaitReport(voter.Name+" as its only voter", func(r report.Member) bool {
 		return r.Role == report.Primary && r.Leading.Commits &&
-			!slices.ContainsFunc(r.Leading.Standbys, func(s report.Replica) bool { return s.Voter != (s.Name == voter.Name) })
+			!slices.ContainsFunc(r.Leading.Standbys, func(s report.Replica) bool {
+				return s.Voter != (s.Name == voter.Name)
+			})
 	})
 }
 
 func TestAnArbiterGivesTheStandbyWhatItMissed(t *testing.T) {
-	each(t, lab.Options{Members: 3, Arbiter: true, Settings: strict}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		load, arbiter := c.Load(), c.Members[2]
-		standby := c.Others(leader, arbiter)[0]
-		if code, _, _ := arbiter.Call(http.MethodGet, "/replica", ""); code != http.StatusServiceUnavailable {
-			t.Errorf("the arbiter answers /replica with %d", code)
-		}
-		standby.PowerOff()
-		awaitOnlyVoter(leader, arbiter)
-		load.AwaitCommits()
-
-		// The standby misses a record that spans segments, a new timeline and a switch of segments.
-		leader.SQL("SELECT pg_logical_emit_message(true, 'test', repeat('x', 20000000))")
-		term := leader.Report().Term
-		leader.Signal(lab.Postmaster, syscall.SIGKILL)
-		awaitTermAfter(leader, term)
-		awaitOnlyVoter(leader, arbiter)
-		leader.SQL("SELECT pg_switch_wal()")
-		load.AwaitCommits()
-
-		leader.PowerOff()
-		arbiter.KillAll()
-		arbiter.Start()
-		standby.Restore()
-		standby.AwaitReport("that it leads", func(r report.Member) bool { return r.Role == report.Primary })
-		load.Verify()
-
-		leader.Wipe()
-		leader.Restore()
-		c.AwaitWhole()
-		wait.For(t, "the arbiter to trim", func() error {
-			if files, err := filepath.Glob(arbiter.DataDir + ".howdah/arbiter/0*"); err != nil || len(files) != 1 {
-				return fmt.Errorf("it has %v (%w)", files, err)
+	each(
+		t,
+		lab.Options{Members: 3, Arbiter: true, Settings: strict},
+		func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
+			load, arbiter := c.Load(), c.Members[2]
+			standby := c.Others(leader, arbiter)[0]
+			if code, _, _ := arbiter.Call(http.MethodGet, "/replica", ""); code != http.StatusServiceUnavailable {
+				t.Errorf("the arbiter answers /replica with %d", code)
 			}
-			return nil
-		})
-		switchOver(standby, leader)
-		load.Verify()
-	})
+			standby.PowerOff()
+			awaitOnlyVoter(leader, arbiter)
+			load.AwaitCommits()
+
+			// The standby misses a record that spans segments, a new timeline and a switch of segments.
+			leader.SQL("SELECT pg_logical_emit_message(true, 'test', repeat('x', 20000000))")
+			term := leader.Report().Term
+			leader.Signal(lab.Postmaster, syscall.SIGKILL)
+			awaitTermAfter(leader, term)
+			awaitOnlyVoter(leader, arbiter)
+			leader.SQL("SELECT pg_switch_wal()")
+			load.AwaitCommits()
+
+			leader.PowerOff()
+			arbiter.KillAll()
+			arbiter.Start()
+			standby.Restore()
+			standby.AwaitReport("that it leads", func(r report.Member) bool { return r.Role == report.Primary })
+			load.Verify()
+
+			leader.Wipe()
+			leader.Restore()
+			c.AwaitWhole()
+			wait.For(t, "the arbiter to trim", func() error {
+				if files, err := filepath.Glob(arbiter.DataDir + ".howdah/arbiter/0*"); err != nil || len(files) != 1 {
+					return fmt.Errorf("it has %v (%w)", files, err)
+				}
+				return nil
+			})
+			switchOver(standby, leader)
+			load.Verify()
+		},
+	)
 }
 
 func TestAFullArbiterKeepsItsWALForAsLongAsItIsAVoter(t *testing.T) {
@@ -74,7 +80,9 @@ func TestAFullArbiterKeepsItsWALForAsLongAsItIsAVoter(t *testing.T) {
 		m.Start()
 	}
 	leader := c.AwaitWhole()
-	load, standby, volume := c.Load(), c.Others(leader, arbiter)[0], arbiter.Report().Volume
+	load := c.Load()
+	standby := c.Others(leader, arbiter)[0]
+	volume := arbiter.Report().Volume
 	standby.PowerOff()
 	awaitOnlyVoter(leader, arbiter)
 	// The arbiter fills up in the middle of this record, and is left with none of it.

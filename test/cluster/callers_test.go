@@ -39,7 +39,8 @@ func TestAnAgentsPortWithstandsItsCallers(t *testing.T) {
 	// Without a guard the members work together, and take no orders.
 	target, err := cli.OpenAgents("lab", []string{leader.IP + ":8008"}, cli.AgentAccess{})
 	if err == nil {
-		err = cli.Pause(t.Context(), target, &cli.Terminal{Out: io.Discard, Err: io.Discard, Timeout: wait.Patience}, true)
+		err = cli.Pause(t.Context(), target, &cli.Terminal{Out: io.Discard, Err: io.Discard, Timeout: wait.Patience},
+			true)
 	}
 	if !strings.Contains(fmt.Sprint(err), "to allow them, set restapi.authentication") || leader.Report().Paused {
 		t.Fatalf("a pause without a guard gives %v", err)

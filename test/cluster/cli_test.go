@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -20,8 +19,15 @@ func TestTheCommandLineRescuesAgentsWithALogin(t *testing.T) {
 	login := filepath.Join(t.TempDir(), "login")
 	for _, m := range c.Members {
 		file, err := os.ReadFile(m.File())
-		guarded := strings.Replace(string(file), "restapi: {", "restapi: {authentication: {username: admin, password: 'a: b'}, ", 1)
-		if err = errors.Join(err, os.WriteFile(m.File(), []byte(guarded), 0o644), os.WriteFile(login, []byte("\ufeffadmin:a: b\r\n"), 0o600)); err != nil {
+		guarded := strings.Replace(string(file), "restapi: {",
+			"restapi: {authentication: {username: admin, password: 'a: b'}, ", 1)
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(m.File(), []byte(guarded), 0o644); err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(login, []byte("\ufeffadmin:a: b\r\n"), 0o600); err != nil {
 			t.Fatal(err)
 		}
 		m.Start()
@@ -35,7 +41,10 @@ func TestTheCommandLineRescuesAgentsWithALogin(t *testing.T) {
 		if err == nil {
 			err = do(target, &cli.Terminal{Out: &out, Err: &out, Yes: true, Timeout: wait.Patience})
 		}
-		if said := fmt.Sprint(&out, err); (err != nil || code != 0) && (err == nil || cli.ExitCode(err) != code) || !strings.Contains(said, want) {
+		said := fmt.Sprint(&out, err)
+		succeededAsWanted := err == nil && code == 0
+		failedAsWanted := err != nil && cli.ExitCode(err) == code
+		if !succeededAsWanted && !failedAsWanted || !strings.Contains(said, want) {
 			return fmt.Errorf("got %s, want %d and %q", said, code, want)
 		}
 		return nil
@@ -65,7 +74,9 @@ func TestTheCommandLineRescuesAgentsWithALogin(t *testing.T) {
 	leader.PowerOff()
 	standby.Start()
 	wait.For(t, "advice to force", func() error {
-		return try("", 3, "--force --to "+standby.Name, func(target cli.Target, terminal *cli.Terminal) error { return cli.Explain(ctx, target, terminal) })
+		return try("", 3, "--force --to "+standby.Name, func(target cli.Target, terminal *cli.Terminal) error {
+			return cli.Explain(ctx, target, terminal)
+		})
 	})
 	must(try(login, 4, "only good copy", func(target cli.Target, terminal *cli.Terminal) error {
 		return cli.Reinit(ctx, target, terminal, standby.Name)
@@ -74,5 +85,7 @@ func TestTheCommandLineRescuesAgentsWithALogin(t *testing.T) {
 		return cli.Failover(ctx, target, terminal, standby.Name, true)
 	}))
 	standby.SQL("CREATE TABLE lost ()")
-	must(try("", 0, "Forced", func(target cli.Target, terminal *cli.Terminal) error { return cli.History(ctx, target, terminal) }))
+	must(try("", 0, "Forced", func(target cli.Target, terminal *cli.Terminal) error {
+		return cli.History(ctx, target, terminal)
+	}))
 }

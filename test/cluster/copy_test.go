@@ -58,7 +58,10 @@ func TestACopyOnOtherHostsLeavesItsOriginalAlone(t *testing.T) {
 			t.Fatalf("%v: %s", err, out)
 		}
 		file, err := os.ReadFile(m.File())
-		if err := errors.Join(err, os.WriteFile(m.File(), append(file, "namespace: /staging/\n"...), 0o644)); err != nil {
+		if err != nil {
+			t.Fatal(err)
+		}
+		if err := os.WriteFile(m.File(), append(file, "namespace: /staging/\n"...), 0o644); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -67,8 +70,11 @@ func TestACopyOnOtherHostsLeavesItsOriginalAlone(t *testing.T) {
 		m.Start()
 	}
 	leader := c.AwaitWhole(originals...)
-	const connections = "SELECT pg_postmaster_start_time() || string_agg(pid || ' ' || client_addr, ',') FROM pg_stat_replication"
-	term, before, load := leader.Report().Term, leader.SQL(connections), lab.StartLoad(t, leader.URI())
+	const connections = "SELECT pg_postmaster_start_time() || string_agg(pid || ' ' || client_addr, ',') " +
+		"FROM pg_stat_replication"
+	term := leader.Report().Term
+	before := leader.SQL(connections)
+	load := lab.StartLoad(t, leader.URI())
 
 	for _, m := range copies {
 		m.Start()

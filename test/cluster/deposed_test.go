@@ -229,7 +229,9 @@ func TestAHardenedPrimaryIsNotStoppedForItsAgentsDeath(t *testing.T) {
 		standard_conforming_strings: "off"}}`
 	options := lab.Options{Members: 3, Settings: quick + parameters}
 	each(t, options, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		standbys, before, reader := c.Others(leader), leader.Report(), connect(t, leader)
+		standbys := c.Others(leader)
+		before := leader.Report()
+		reader := connect(t, leader)
 		leader.AwaitSQL("SELECT count(*) FROM pg_stat_activity WHERE "+guardSession, "1")
 
 		// Nothing is written, and nothing of Howdah's runs but the supervisors.

@@ -67,7 +67,8 @@ func TestEachWayToLoseThePrimaryLosesNoCommit(t *testing.T) {
 			leader = c.AwaitWhole()
 			load.Verify()
 		}
-		if history := leader.Must(http.MethodGet, "/elections", ""); !strings.Contains(history, `"cause":"LeaderLost"`) {
+		history := leader.Must(http.MethodGet, "/elections", "")
+		if !strings.Contains(history, `"cause":"LeaderLost"`) {
 			t.Errorf("the history lacks the failovers: %s", history)
 		}
 	})
@@ -82,7 +83,8 @@ func TestSwitchoverNeedsNoRewind(t *testing.T) {
 				t.Fatal(reply)
 			}
 			if got := c.AwaitWhole(); got != target || leader.Report().Volume != volume {
-				t.Fatalf("%s leads, and the old leader's volume went from %s to %s", got.Name, volume, leader.Report().Volume)
+				t.Fatalf("%s leads, and the old leader's volume went from %s to %s", got.Name, volume,
+					leader.Report().Volume)
 			}
 			leader = target
 		}
@@ -116,7 +118,9 @@ func silent(t *testing.T, load lab.Load, duration time.Duration) {
 
 func TestNoFailoverWhilePostgresIsWell(t *testing.T) {
 	each(t, lab.Options{Members: 3, Settings: quick}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		load, standby, before := c.Load(), c.Others(leader)[0], leader.Report()
+		load := c.Load()
+		standby := c.Others(leader)[0]
+		before := leader.Report()
 		leader.Kill(lab.Agent)
 		steady(t, load, standby, before.Term, 5*time.Second)
 		leader.Restore()
@@ -139,7 +143,9 @@ func TestNoFailoverWhilePostgresIsWell(t *testing.T) {
 
 func TestAStaleStandbyWaitsUntilItIsForced(t *testing.T) {
 	each(t, lab.Options{Members: 3, Settings: quick}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		load, stale, fresh := c.Load(), c.Others(leader)[0], c.Others(leader)[1]
+		load := c.Load()
+		stale := c.Others(leader)[0]
+		fresh := c.Others(leader)[1]
 		stale.KillAll()
 		load.AwaitCommits()
 		load.AwaitCommits()
@@ -151,12 +157,14 @@ func TestAStaleStandbyWaitsUntilItIsForced(t *testing.T) {
 			t.Errorf("%q does not name the member that is needed", message)
 		}
 		silent(t, load, 3*time.Second)
-		if code, _, _ := stale.Call(http.MethodPost, "/failover", `{"candidate": "`+stale.Name+`"}`); code != http.StatusPreconditionFailed {
+		code, _, _ := stale.Call(http.MethodPost, "/failover", `{"candidate": "`+stale.Name+`"}`)
+		if code != http.StatusPreconditionFailed {
 			t.Errorf("a failover without force gave %d", code)
 		}
 
 		stale.Must(http.MethodPost, "/failover", `{"candidate": "`+stale.Name+`", "force": true}`)
-		if election := stale.Report().Leading.Election; election == nil || election.Cause != "Forced" || election.Epoch != 1 || election.MayHaveLost == "" {
+		election := stale.Report().Leading.Election
+		if election == nil || election.Cause != "Forced" || election.Epoch != 1 || election.MayHaveLost == "" {
 			t.Errorf("the act is recorded as %+v", election)
 		}
 		if load.CountLost() == 0 {
@@ -167,7 +175,8 @@ func TestAStaleStandbyWaitsUntilItIsForced(t *testing.T) {
 		fresh.Start()
 		c.AwaitWhole()
 		for _, m := range []*lab.Member{leader, fresh} {
-			if kept, _ := filepath.Glob(m.DataDir + ".howdah/diverged/*/*"); len(kept) == 0 || strings.Contains(m.Log(), "Could not rewind") {
+			kept, _ := filepath.Glob(m.DataDir + ".howdah/diverged/*/*")
+			if len(kept) == 0 || strings.Contains(m.Log(), "Could not rewind") {
 				t.Errorf("%s was not rewound with its WAL kept aside", m.Name)
 			}
 		}
@@ -176,7 +185,9 @@ func TestAStaleStandbyWaitsUntilItIsForced(t *testing.T) {
 
 func TestPausedReplayNeitherBlocksTheFenceNorHidesWAL(t *testing.T) {
 	each(t, lab.Options{Members: 3}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		load, ahead, behind := c.Load(), c.Others(leader)[0], c.Others(leader)[1]
+		load := c.Load()
+		ahead := c.Others(leader)[0]
+		behind := c.Others(leader)[1]
 		ahead.SQL("SELECT pg_wal_replay_pause()")
 		behind.Signal(lab.Receiver, syscall.SIGSTOP)
 		leader.SQL("CREATE TABLE big AS SELECT generate_series(1, 500000)")
@@ -216,14 +227,18 @@ func TestAPreferredMemberFetchesWhatItLacksAndOneThatNeverLeadsVotes(t *testing.
 			switchOver(leader, c.Members[0])
 		}
 		leader = c.AwaitWhole()
-		load, preferred, voter := c.Load(), c.Members[1], c.Members[2]
-		if code, _, _ := leader.Call(http.MethodPost, "/switchover", `{"leader": "m0", "candidate": "m2"}`); code != http.StatusPreconditionFailed {
+		load := c.Load()
+		preferred := c.Members[1]
+		voter := c.Members[2]
+		code, _, _ := leader.Call(http.MethodPost, "/switchover", `{"leader": "m0", "candidate": "m2"}`)
+		if code != http.StatusPreconditionFailed {
 			t.Errorf("a switchover to a member that never leads gave %d", code)
 		}
 		preferred.Deafen(leader.IP)
 		load.AwaitCommits()
 		leader.PowerOff()
-		if c.AwaitWhole(preferred, voter) != preferred || !strings.Contains(preferred.Log(), string(ha.ReasonFetching)) {
+		if c.AwaitWhole(preferred, voter) != preferred ||
+			!strings.Contains(preferred.Log(), string(ha.ReasonFetching)) {
 			t.Error("the preferred member did not win by fetching")
 		}
 		load.Verify()
@@ -239,7 +254,8 @@ func TestPauseHoldsAFailoverBackUntilResumed(t *testing.T) {
 		awaitReason(standby, ha.ReasonPaused)
 		silent(t, load, 3*time.Second)
 		c.Etcd.Stop()
-		if code, reply, err := standby.Call(http.MethodPatch, "/config", `{"pause": null}`); code != http.StatusServiceUnavailable {
+		code, reply, err := standby.Call(http.MethodPatch, "/config", `{"pause": null}`)
+		if code != http.StatusServiceUnavailable {
 			t.Fatal("without the store, resuming is answered with", code, reply, err)
 		}
 		c.Etcd.Restart()

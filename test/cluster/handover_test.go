@@ -50,8 +50,10 @@ func TestASwitchoverNamesTheUnloggedTablesThatItEmpties(t *testing.T) {
 		old.SQL("CREATE DATABASE shop")
 		old.SQL("CREATE DATABASE closed")
 		old.SQL(`CREATE UNLOGGED TABLE untouched (id serial PRIMARY KEY); CREATE TABLE logged AS SELECT 1;
-			CREATE UNLOGGED TABLE drained (id int) WITH (autovacuum_enabled = off); INSERT INTO drained VALUES (1); DELETE FROM drained;
-			CREATE SEQUENCE runs; CREATE FUNCTION planted() RETURNS int IMMUTABLE LANGUAGE plpgsql AS $$ BEGIN RETURN nextval('public.runs'); END $$;
+			CREATE UNLOGGED TABLE drained (id int) WITH (autovacuum_enabled = off);
+			INSERT INTO drained VALUES (1); DELETE FROM drained;
+			CREATE SEQUENCE runs; CREATE FUNCTION planted() RETURNS int IMMUTABLE LANGUAGE plpgsql
+				AS $$ BEGIN RETURN nextval('public.runs'); END $$;
 			CREATE INDEX ON drained ((id + planted())); SELECT setval('runs', 100)`)
 		_ = openDatabase(t, old, "closed", "CREATE UNLOGGED TABLE t AS SELECT 1").Close(t.Context())
 		old.SQL("ALTER DATABASE closed ALLOW_CONNECTIONS false")
@@ -60,13 +62,15 @@ func TestASwitchoverNamesTheUnloggedTablesThatItEmpties(t *testing.T) {
 			"CREATE UNLOGGED TABLE locked AS SELECT 1", "BEGIN", "LOCK TABLE locked")
 
 		const tables = `tables in database "closed" that could not be named, shop.public.Cart's, shop.public.locked`
-		if got := old.Must(http.MethodGet, report.UnloggedRoute, ""); !strings.Contains(got, "locked") || old.SQL("SELECT last_value FROM runs") != "100" {
+		got := old.Must(http.MethodGet, report.UnloggedRoute, "")
+		if !strings.Contains(got, "locked") || old.SQL("SELECT last_value FROM runs") != "100" {
 			t.Errorf("the survey gave %s, or ran the owner's function", got)
 		}
 		awaitNotice(t, old, report.UnloggedTables, ": "+tables)
 		said, err := switchover(t, old, "")
 		before, after, _ := strings.Cut(said, "asking for")
-		if err != nil || !strings.Contains(before, ": "+tables+".") || !strings.Contains(after, "were emptied: "+tables+".") {
+		if err != nil || !strings.Contains(before, ": "+tables+".") ||
+			!strings.Contains(after, "were emptied: "+tables+".") {
 			t.Errorf("it said %s: %v", said, err)
 		}
 
@@ -99,8 +103,9 @@ func installation(t *testing.T, binDir string, other bool) string {
 		}
 	}
 	script := fmt.Sprintf("#!/bin/sh\nLOCPATH=%s LD_LIBRARY_PATH=%[1]s exec %s \"$@\"\n", dir, server)
-	err = errors.Join(err, os.WriteFile(filepath.Join(dir, "postgres"), []byte(script), 0o755),
-		os.Symlink("/usr/lib/locale/C.utf8", filepath.Join(dir, versionedLocale)), os.Chmod(dir, 0o755))
+	err = errors.Join(err, os.WriteFile(filepath.Join(dir, "postgres"), []byte(script), 0o755))
+	err = errors.Join(err, os.Symlink("/usr/lib/locale/C.utf8", filepath.Join(dir, versionedLocale)))
+	err = errors.Join(err, os.Chmod(dir, 0o755))
 	if other {
 		err = errors.Join(err, copyLibc(server, dir))
 	}
@@ -152,7 +157,8 @@ func TestAMemberThatSortsDifferentlyLeadsLast(t *testing.T) {
 		if said, err := switchover(t, first, ""); !errors.Is(err, cli.CodeRefused) {
 			t.Errorf("with nobody else to lead, a switchover said %s: %v", said, err)
 		}
-		if code, said, _ := first.Call(http.MethodPost, "/switchover", `{"leader": "`+first.Name+`"}`); !strings.Contains(said, "sort text differently") {
+		code, said, _ := first.Call(http.MethodPost, "/switchover", `{"leader": "`+first.Name+`"}`)
+		if !strings.Contains(said, "sort text differently") {
 			t.Errorf("the REST API said %d %s", code, said)
 		}
 

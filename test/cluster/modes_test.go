@@ -52,33 +52,38 @@ func TestTwoMembersGoOnAloneAndFailOverOnlyWhenThatIsSafe(t *testing.T) {
 }
 
 func TestStrictModeWaitsForAStandbyEvenIfTheListIsResetByHand(t *testing.T) {
-	each(t, lab.Options{Members: 2, Settings: "synchronous_mode: true, synchronous_mode_strict: true"}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		load, standby := c.Load(), c.Others(leader)[0]
-		names := leader.SQL("SHOW synchronous_standby_names")
-		leader.SQL("ALTER SYSTEM SET synchronous_standby_names = ''")
-		leader.SQL("SELECT pg_reload_conf()")
-		leader.AwaitSQL("SELECT count(*) FROM pg_file_settings WHERE sourcefile LIKE '%auto.conf'", "0")
-		leader.AwaitSQL("SHOW synchronous_standby_names", names)
-		standby.Wipe()
-		awaitReason(leader, ha.ReasonWaitingForStandbys)
-		time.Sleep(time.Second) // replies that were on their way
-		silent(t, load, 4*time.Second)
-		standby.Start()
-		c.AwaitWhole()
-		load.Verify()
-	})
+	each(
+		t,
+		lab.Options{Members: 2, Settings: "synchronous_mode: true, synchronous_mode_strict: true"},
+		func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
+			load, standby := c.Load(), c.Others(leader)[0]
+			names := leader.SQL("SHOW synchronous_standby_names")
+			leader.SQL("ALTER SYSTEM SET synchronous_standby_names = ''")
+			leader.SQL("SELECT pg_reload_conf()")
+			leader.AwaitSQL("SELECT count(*) FROM pg_file_settings WHERE sourcefile LIKE '%auto.conf'", "0")
+			leader.AwaitSQL("SHOW synchronous_standby_names", names)
+			standby.Wipe()
+			awaitReason(leader, ha.ReasonWaitingForStandbys)
+			time.Sleep(time.Second) // replies that were on their way
+			silent(t, load, 4*time.Second)
+			standby.Start()
+			c.AwaitWhole()
+			load.Verify()
+		},
+	)
 }
 
 func TestFiveMembersWithTwoAcksSurviveTwoLossesAtOnce(t *testing.T) {
-	each(t, lab.Options{Members: 5, Settings: "synchronous_node_count: 2"}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		load := c.Load()
-		awaitQuorum(leader, ha.ModeQuorum, 2)
-		other := c.Others(leader)[0]
-		other.PowerOff()
-		leader.PowerOff()
-		awaitQuorum(c.AwaitWhole(c.Others(leader, other)...), ha.ModeQuorum, 2)
-		load.Verify()
-	})
+	each(t, lab.Options{Members: 5, Settings: "synchronous_node_count: 2"},
+		func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
+			load := c.Load()
+			awaitQuorum(leader, ha.ModeQuorum, 2)
+			other := c.Others(leader)[0]
+			other.PowerOff()
+			leader.PowerOff()
+			awaitQuorum(c.AwaitWhole(c.Others(leader, other)...), ha.ModeQuorum, 2)
+			load.Verify()
+		})
 }
 
 func TestModesChangeOnALiveCluster(t *testing.T) {
@@ -96,7 +101,10 @@ func TestModesChangeOnALiveCluster(t *testing.T) {
 		} {
 			leader.Must(http.MethodPatch, "/config", step.patch)
 			awaitQuorum(leader, step.mode, step.acks)
-			leader.AwaitSQL("SELECT '0' || coalesce(substring(current_setting('synchronous_standby_names') FROM 'ANY (.)'), '0')", fmt.Sprintf("%02d", step.acks))
+			leader.AwaitSQL(
+				"SELECT '0' || coalesce(substring(current_setting('synchronous_standby_names') FROM 'ANY (.)'), '0')",
+				fmt.Sprintf("%02d", step.acks),
+			)
 			load.AwaitCommits()
 		}
 		if leader.Report().Term != term {
@@ -108,23 +116,24 @@ func TestModesChangeOnALiveCluster(t *testing.T) {
 }
 
 func TestInAsyncModeTheLeaseKillsAPrimaryWhoseAgentIsFrozen(t *testing.T) {
-	each(t, lab.Options{Members: 3, Settings: quick + "synchronous_mode: false"}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		load, standbys := c.Load(), c.Others(leader)
-		leader.Signal(lab.Agent, syscall.SIGSTOP)
-		leader.Deafen(standbys[0].IP, standbys[1].IP)
-		next := c.AwaitWhole(standbys...)
-		if len(leader.Processes("postgres:")) > 0 {
-			t.Error("the old primary outlived the election")
-		}
-		if election := next.Report().Leading.Election; election == nil || election.MayHaveLost == "" {
-			t.Errorf("the loss is not reported: %+v", election)
-		}
-		if lost, split := load.CountLost(), load.SecondsWithTwoWriters(); lost == 0 || split > 0 {
-			t.Errorf("%d commits were lost, with two writers for %d s; want some, and none", lost, split)
-		}
-		leader.Restore()
-		c.AwaitWhole()
-	})
+	each(t, lab.Options{Members: 3, Settings: quick + "synchronous_mode: false"},
+		func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
+			load, standbys := c.Load(), c.Others(leader)
+			leader.Signal(lab.Agent, syscall.SIGSTOP)
+			leader.Deafen(standbys[0].IP, standbys[1].IP)
+			next := c.AwaitWhole(standbys...)
+			if len(leader.Processes("postgres:")) > 0 {
+				t.Error("the old primary outlived the election")
+			}
+			if election := next.Report().Leading.Election; election == nil || election.MayHaveLost == "" {
+				t.Errorf("the loss is not reported: %+v", election)
+			}
+			if lost, split := load.CountLost(), load.SecondsWithTwoWriters(); lost == 0 || split > 0 {
+				t.Errorf("%d commits were lost, with two writers for %d s; want some, and none", lost, split)
+			}
+			leader.Restore()
+			c.AwaitWhole()
+		})
 }
 
 func TestALeaderThatReachesNobodyStops(t *testing.T) {

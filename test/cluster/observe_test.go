@@ -31,7 +31,10 @@ func awaitEntry(t *testing.T, m *lab.Member, what string, check func(logEntry) b
 			var entry logEntry
 			if !strings.HasSuffix(line, "\n") {
 				break
-			} else if err := json.Unmarshal([]byte(line), &entry); err != nil || entry.Source != "" && (entry.Cluster != "lab" || entry.Member != m.Name) {
+			}
+			err := json.Unmarshal([]byte(line), &entry)
+			mislabelled := entry.Source != "" && (entry.Cluster != "lab" || entry.Member != m.Name)
+			if err != nil || mislabelled {
 				t.Fatalf("the log has %q: %v", line, err)
 			}
 			entries = append(entries, entry)
@@ -59,9 +62,12 @@ func TestMembersCanBeWatched(t *testing.T) {
 		return nil
 	})
 	awaitEntry(t, leader, "its parts", func(e logEntry) bool {
-		return e.Source == "postgres" && e.Sqlstate == "42704" && e.User == "postgres" && e.Statement == "ALTER ROLE absent\nPASSWORD [redacted]"
+		return e.Source == "postgres" && e.Sqlstate == "42704" && e.User == "postgres" &&
+			e.Statement == "ALTER ROLE absent\nPASSWORD [redacted]"
 	})
-	awaitEntry(t, old, "the agent's own line", func(e logEntry) bool { return e.Source == "" && e.Term == term && e.Cluster == "lab" })
+	awaitEntry(t, old, "the agent's own line", func(e logEntry) bool {
+		return e.Source == "" && e.Term == term && e.Cluster == "lab"
+	})
 	if strings.Contains(leader.Log(), "hunter2") {
 		t.Error("the log holds a password")
 	}
@@ -70,15 +76,18 @@ func TestMembersCanBeWatched(t *testing.T) {
 	arbiter := c.Members[2]
 	wait.For(t, "an arbiter's metrics, which start no alert", func() (err error) {
 		_, metrics, err = arbiter.Call(http.MethodGet, "/metrics", "")
-		if !strings.Contains(metrics, `howdah_streaming{member="m2",postgresql="lab"} 1`) || !strings.Contains(metrics, `howdah_members{member="m2",postgresql="lab"} 3`) ||
-			strings.Contains(metrics, "howdah_postgres_") || strings.Contains(metrics, "howdah_role") {
+		if !strings.Contains(metrics, `howdah_streaming{member="m2",postgresql="lab"} 1`) ||
+			!strings.Contains(metrics, `howdah_members{member="m2",postgresql="lab"} 3`) ||
+			strings.Contains(metrics, "howdah_postgres_") ||
+			strings.Contains(metrics, "howdah_role") {
 			return fmt.Errorf("they are %s: %w", metrics, err)
 		}
 		return nil
 	})
 	for _, m := range c.Others(arbiter) {
 		wait.For(t, "PostgreSQL's metrics on "+m.Name, func() (err error) {
-			if _, metrics, err = m.Call(http.MethodGet, "/metrics", ""); !strings.Contains(metrics, `howdah_postgres_wal_size_bytes{member="`+m.Name) {
+			_, metrics, err = m.Call(http.MethodGet, "/metrics", "")
+			if !strings.Contains(metrics, `howdah_postgres_wal_size_bytes{member="`+m.Name) {
 				return fmt.Errorf("they are %s: %w", metrics, err)
 			}
 			return nil
@@ -87,7 +96,8 @@ func TestMembersCanBeWatched(t *testing.T) {
 
 	// Not even a password lets the role in from outside.
 	leader.SQL("ALTER ROLE " + monitor.Role + " PASSWORD 'known'")
-	if _, err := pgx.Connect(t.Context(), "postgres://"+monitor.Role+":known@"+leader.IP+"/postgres?sslmode=disable"); !strings.Contains(fmt.Sprint(err), "pg_hba.conf rejects") {
+	_, err := pgx.Connect(t.Context(), "postgres://"+monitor.Role+":known@"+leader.IP+"/postgres?sslmode=disable")
+	if !strings.Contains(fmt.Sprint(err), "pg_hba.conf rejects") {
 		t.Errorf("a login over the network got %v", err)
 	}
 	promtest.Check(t, metrics)

@@ -38,39 +38,41 @@ func shell(t *testing.T, script string) {
 }
 
 func TestSlotsKeepAnAbsentStandbysWALAcrossAFailover(t *testing.T) {
-	each(t, lab.Options{Members: 3, Settings: fmt.Sprintf(smallWAL, "")}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		absent, next := c.Others(leader)[0], c.Others(leader)[1]
-		next.AwaitSQL("SELECT count(*) FROM pg_replication_slots WHERE restart_lsn IS NOT NULL", "2")
-		volume := absent.Report().Volume
-		absent.Stop()
-		burnSegments(leader, 5)
-		switchOver(leader, next)
-		burnSegments(next, 2)
-		absent.Start()
-		c.AwaitWhole()
-		if absent.Report().Volume != volume {
-			t.Error("the standby had to be cloned")
-		}
-	})
+	each(t, lab.Options{Members: 3, Settings: fmt.Sprintf(smallWAL, "")},
+		func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
+			absent, next := c.Others(leader)[0], c.Others(leader)[1]
+			next.AwaitSQL("SELECT count(*) FROM pg_replication_slots WHERE restart_lsn IS NOT NULL", "2")
+			volume := absent.Report().Volume
+			absent.Stop()
+			burnSegments(leader, 5)
+			switchOver(leader, next)
+			burnSegments(next, 2)
+			absent.Start()
+			c.AwaitWhole()
+			if absent.Report().Volume != volume {
+				t.Error("the standby had to be cloned")
+			}
+		})
 }
 
 func TestAStandbyIsClonedAgainWhenWALIsGone(t *testing.T) {
-	each(t, lab.Options{Members: 2, Settings: fmt.Sprintf(smallWAL, "max_slot_wal_keep_size: 32MB")}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		standby := c.Others(leader)[0]
-		for _, lose := range []func(){
-			func() { burnSegments(leader, 6) },
-			func() { shell(t, "rm "+standby.DataDir+"/pg_wal/0*") },
-		} {
-			volume := standby.Report().Volume
-			standby.Stop()
-			lose()
-			standby.Start()
-			c.AwaitWhole()
-			if standby.Report().Volume == volume {
-				t.Fatal("the standby kept its identity, so the cap on its slot did nothing")
+	each(t, lab.Options{Members: 2, Settings: fmt.Sprintf(smallWAL, "max_slot_wal_keep_size: 32MB")},
+		func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
+			standby := c.Others(leader)[0]
+			for _, lose := range []func(){
+				func() { burnSegments(leader, 6) },
+				func() { shell(t, "rm "+standby.DataDir+"/pg_wal/0*") },
+			} {
+				volume := standby.Report().Volume
+				standby.Stop()
+				lose()
+				standby.Start()
+				c.AwaitWhole()
+				if standby.Report().Volume == volume {
+					t.Fatal("the standby kept its identity, so the cap on its slot did nothing")
+				}
 			}
-		}
-	})
+		})
 }
 
 // pg_rewind succeeds even if its source no longer has the WAL since the fork, and the
@@ -143,12 +145,15 @@ func TestAnInterruptedRewindOrCloneEndsInAFreshClone(t *testing.T) {
 func TestAnotherClustersDataIsLeftAlone(t *testing.T) {
 	each(t, lab.Options{Members: 1}, func(t *testing.T, c *lab.Cluster, _ *lab.Member) {
 		stranger := c.Add()
-		if out, err := stranger.Command(c.Options.BinDir+"/initdb", "--no-sync", stranger.DataDir).CombinedOutput(); err != nil {
+		out, err := stranger.Command(c.Options.BinDir+"/initdb", "--no-sync", stranger.DataDir).CombinedOutput()
+		if err != nil {
 			t.Fatal(err, string(out))
 		}
 		before, _ := os.ReadFile(stranger.DataDir + "/global/pg_control")
 		stranger.Start()
-		stranger.AwaitReport("the cluster and foreign data", func(r report.Member) bool { return r.Term > 0 && r.Reason == string(ha.ReasonForeignData) })
+		stranger.AwaitReport("the cluster and foreign data", func(r report.Member) bool {
+			return r.Term > 0 && r.Reason == string(ha.ReasonForeignData)
+		})
 		stranger.Stop()
 		if after, _ := os.ReadFile(stranger.DataDir + "/global/pg_control"); string(after) != string(before) {
 			t.Error("the data was changed")
@@ -212,12 +217,14 @@ func TestHungStorageOnThePrimaryFailsOver(t *testing.T) {
 
 func TestALogicalSlotSurvivesAFailover(t *testing.T) {
 	t.Parallel()
-	c := lab.Start(t, lab.Options{BinDir: pgtest.Newest(t), Members: 3, Settings: "postgresql: {parameters: {wal_level: logical}}"})
+	c := lab.Start(t,
+		lab.Options{BinDir: pgtest.Newest(t), Members: 3, Settings: "postgresql: {parameters: {wal_level: logical}}"})
 	leader := c.AwaitWhole()
 	leader.SQL("CREATE TABLE orders (id int)")
 	leader.SQL("SELECT pg_create_logical_replication_slot('feed', 'pgoutput', failover => true)")
 	leader.SQL("CREATE PUBLICATION everything FOR ALL TABLES")
-	changes := "SELECT count(*) FROM pg_logical_slot_get_binary_changes('feed', NULL, NULL, 'proto_version', '1', 'publication_names', 'everything') WHERE get_byte(data, 0) = ascii('I')"
+	changes := "SELECT count(*) FROM pg_logical_slot_get_binary_changes('feed', NULL, NULL, 'proto_version', '1', " +
+		"'publication_names', 'everything') WHERE get_byte(data, 0) = ascii('I')"
 	for range 2 {
 		for _, standby := range c.Others(leader) {
 			wait.For(t, "the slot to be synced", func() error {
@@ -246,13 +253,19 @@ func TestSettingsApplyByReloadAndBadOnesTakeNobodyDown(t *testing.T) {
 		}
 		set(`"work_mem": "8MB", "max_connections": 50, "search_path": "\"a'\nb\""`)
 		standby.AwaitSQL("SHOW work_mem", "8MB")
-		leader.AwaitReport("a pending restart", func(r report.Member) bool { return slices.Equal(r.PendingRestart, []string{"max_connections"}) })
+		leader.AwaitReport("a pending restart", func(r report.Member) bool {
+			return slices.Equal(r.PendingRestart, []string{"max_connections"})
+		})
 		set(`"work_mem": "plenty"`)
-		standby.AwaitReport("the refusal", func(r report.Member) bool { return strings.Contains(r.Rejected, `"work_mem"`) })
+		standby.AwaitReport("the refusal", func(r report.Member) bool {
+			return strings.Contains(r.Rejected, `"work_mem"`)
+		})
 		set(`"work_mem": null, "shared_preload_libraries": "missing"`)
 		standby.AwaitSQL("SHOW work_mem", "4MB")
 		standby.Signal(lab.Postmaster, syscall.SIGKILL)
-		standby.AwaitReport("streaming despite a failed start", func(r report.Member) bool { return r.Streaming && strings.Contains(r.Rejected, "did not start") })
+		standby.AwaitReport("streaming despite a failed start", func(r report.Member) bool {
+			return r.Streaming && strings.Contains(r.Rejected, "did not start")
+		})
 
 		// A standby may not go below the primary's limit.
 		set(`"shared_preload_libraries": null`)
@@ -279,7 +292,8 @@ func TestAStalePidFileBlocksNoStart(t *testing.T) {
 	each(t, lab.Options{Members: 1}, func(t *testing.T, c *lab.Cluster, only *lab.Member) {
 		only.KillAll()
 		only.Spawn("sleep", "1000")
-		shell(t, fmt.Sprintf("sed -i 1s/.*/%d/ %s/postmaster.pid %s/.s.PGSQL.5432.lock", only.Processes("sleep")[0], only.DataDir, only.Dir))
+		shell(t, fmt.Sprintf("sed -i 1s/.*/%d/ %s/postmaster.pid %s/.s.PGSQL.5432.lock", only.Processes("sleep")[0],
+			only.DataDir, only.Dir))
 		only.Start()
 		c.AwaitWhole()
 	})
@@ -287,7 +301,9 @@ func TestAStalePidFileBlocksNoStart(t *testing.T) {
 
 func TestAReservedTimelineIsSkipped(t *testing.T) {
 	each(t, lab.Options{Members: 3}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		load, doomed, next := c.Load(), c.Others(leader)[0], c.Others(leader)[1]
+		load := c.Load()
+		doomed := c.Others(leader)[0]
+		next := c.Others(leader)[1]
 		// Nobody can fetch the history of the timeline that this member takes.
 		doomed.RefusePort(5432)
 		switchOver(leader, doomed)
@@ -309,7 +325,11 @@ func TestAReservedTimelineIsSkipped(t *testing.T) {
 
 func TestAnyMemberNameCanAcknowledge(t *testing.T) {
 	t.Parallel()
-	c := lab.New(t, lab.Options{BinDir: pgtest.Newest(t), Members: 3, Settings: "synchronous_mode_strict: true, synchronous_node_count: 2"})
+	c := lab.New(t, lab.Options{
+		BinDir:   pgtest.Newest(t),
+		Members:  3,
+		Settings: "synchronous_mode_strict: true, synchronous_node_count: 2",
+	})
 	for i, name := range []string{`any`, `Db-1.Éast\"*`, strings.Repeat("x_", 60)} {
 		shell(t, fmt.Sprintf(`sed -i 's/^name: .*/name: %s/' %s`, name, c.Members[i].File()))
 		c.Members[i].Start()
@@ -330,24 +350,31 @@ func TestAPrimaryThatLosesItsControlFileIsReplaced(t *testing.T) {
 }
 
 func TestARefusedEditUndoesNoEarlierOne(t *testing.T) {
-	each(t, lab.Options{Members: 1, Settings: "postgresql: {parameters: {shared_preload_libraries: pg_stat_statements, max_wal_senders: 3}}"}, func(t *testing.T, _ *lab.Cluster, only *lab.Member) {
-		set := func(parameters string) {
-			only.Must(http.MethodPatch, "/config", `{"postgresql": {"parameters": {`+parameters+`}}}`)
-		}
-		refused := func(r report.Member) bool {
-			return r.Rejected != "" && r.Revision != "" && len(r.PendingRestart) == 0 && !strings.Contains(r.Rejected, "hush")
-		}
-		set(`"work_mem": "8MB", "pg_stat_statements.track": "hush"`)
-		only.AwaitReport("a refusal, and no restart", refused)
-		set(`"pg_stat_statements.track": null`)
-		only.AwaitReport("no refusal", func(r report.Member) bool { return r.Rejected == "" })
-		set(`"temp_buffers": "hush"`)
-		only.AwaitReport("a refusal", refused)
-		only.Kill(lab.Agent)
-		only.Start()
-		only.AwaitReport("the same refusal", refused)
-		if got := only.SQL("SELECT current_setting('work_mem') || current_setting('max_wal_senders')"); got != "8MB10" {
-			t.Errorf("got %s", got)
-		}
-	})
+	each(t, lab.Options{
+		Members:  1,
+		Settings: "postgresql: {parameters: {shared_preload_libraries: pg_stat_statements, max_wal_senders: 3}}",
+	},
+		func(t *testing.T, _ *lab.Cluster, only *lab.Member) {
+			set := func(parameters string) {
+				only.Must(http.MethodPatch, "/config", `{"postgresql": {"parameters": {`+parameters+`}}}`)
+			}
+			refused := func(r report.Member) bool {
+				return r.Rejected != "" && r.Revision != "" && len(r.PendingRestart) == 0 &&
+					!strings.Contains(r.Rejected, "hush")
+			}
+			set(`"work_mem": "8MB", "pg_stat_statements.track": "hush"`)
+			only.AwaitReport("a refusal, and no restart", refused)
+			set(`"pg_stat_statements.track": null`)
+			only.AwaitReport("no refusal", func(r report.Member) bool { return r.Rejected == "" })
+			set(`"temp_buffers": "hush"`)
+			only.AwaitReport("a refusal", refused)
+			only.Kill(lab.Agent)
+			only.Start()
+			only.AwaitReport("the same refusal", refused)
+			if got := only.SQL(
+				"SELECT current_setting('work_mem') || current_setting('max_wal_senders')",
+			); got != "8MB10" {
+				t.Errorf("got %s", got)
+			}
+		})
 }

@@ -75,12 +75,17 @@ func alterSystem(m *lab.Member, settings ...string) {
 	m.SQL("SELECT pg_reload_conf()")
 }
 
-const overridden = "SELECT coalesce(string_agg(name, ' ' ORDER BY name), '') FROM pg_file_settings WHERE sourcefile LIKE '%auto.conf'"
+const overridden = "SELECT coalesce(string_agg(name, ' ' ORDER BY name), '') FROM pg_file_settings " +
+	"WHERE sourcefile LIKE '%auto.conf'"
 
 func TestSettingsThatBreakAPromise(t *testing.T) {
 	t.Parallel()
 	pgtest.Each(t, func(t *testing.T, binDir string) {
-		c := lab.Start(t, lab.Options{BinDir: binDir, Members: 2, Settings: "postgresql: {parameters: {work_mem: 7MB, app.key: declared}}"})
+		c := lab.Start(t, lab.Options{
+			BinDir:   binDir,
+			Members:  2,
+			Settings: "postgresql: {parameters: {work_mem: 7MB, app.key: declared}}",
+		})
 		leader := c.AwaitWhole()
 		standby := c.Others(leader)[0]
 		for _, m := range c.Members {
@@ -100,8 +105,10 @@ func alterSystemIsUndone(t *testing.T, m *lab.Member) {
 		"app.key = 'hunter2'", "max_wal_senders = 1", "unix_socket_directories = '/nowhere'", "random_page_cost = 2")
 	m.AwaitSQL(overridden, "random_page_cost")
 	m.AwaitSQL(`SELECT string_agg(setting, ' ' ORDER BY name) FROM pg_settings
-		WHERE name IN ('fsync', 'full_page_writes', 'random_page_cost', 'synchronous_commit', 'work_mem')`, "on on 2 on 7168")
-	awaitNotice(t, m, report.AlterSystemUndone, m.Name, "fsync", "synchronous_commit", "full_page_writes", "work_mem", "app.key")
+		WHERE name IN ('fsync', 'full_page_writes', 'random_page_cost', 'synchronous_commit', 'work_mem')`,
+		"on on 2 on 7168")
+	awaitNotice(t, m, report.AlterSystemUndone, m.Name, "fsync", "synchronous_commit", "full_page_writes", "work_mem",
+		"app.key")
 	m.AwaitReport("no restart to wait for", func(r report.Member) bool { return len(r.PendingRestart) == 0 })
 	before := noticed(m, report.AlterSystemUndone)
 	if strings.Contains(before, "hunter2") {
@@ -144,7 +151,8 @@ func concurrentAlterSystemStays(t *testing.T, m *lab.Member) {
 }
 
 func alterSystemIsUndoneWhereItIsForbidden(t *testing.T, m *lab.Member) {
-	restore := appendTo(t, m, "postgresql.auto.conf", "allow_alter_system = off\r\n  FSYNC off # by hand\r\nrandom_page_cost = 3")
+	restore := appendTo(t, m, "postgresql.auto.conf",
+		"allow_alter_system = off\r\n  FSYNC off # by hand\r\nrandom_page_cost = 3")
 	m.AwaitSQL(overridden, "allow_alter_system random_page_cost")
 	m.AwaitSQL("SELECT current_setting('fsync') || ' ' || current_setting('random_page_cost')", "on 3")
 	restore()
@@ -180,8 +188,10 @@ func statusGoesByTheValuesInForce(t *testing.T, leader, standby *lab.Member) {
 	awaitVerdict(t, leader, safe)
 
 	leader.SQL("CREATE DATABASE logs")
-	leader.SQL(`CREATE ROLE "a b"; CREATE ROLE careful; ALTER ROLE "a b" IN DATABASE postgres SET synchronous_commit = 'No';
-		ALTER ROLE careful SET synchronous_commit = remote_apply; ALTER DATABASE logs SET synchronous_commit = local`)
+	leader.SQL(
+		`CREATE ROLE "a b"; CREATE ROLE careful; ALTER ROLE "a b" IN DATABASE postgres SET synchronous_commit = 'No';
+		ALTER ROLE careful SET synchronous_commit = remote_apply; ALTER DATABASE logs SET synchronous_commit = local`,
+	)
 	awaitNotice(t, leader, report.SessionDefaultsLowered, `: database "logs", role "a b" in database "postgres"`)
 	if said := noticed(leader, report.SessionDefaultsLowered); strings.Contains(said, "careful") {
 		t.Error(said)
@@ -214,14 +224,18 @@ func cancelledWaitsAreCounted(t *testing.T, leader, standby *lab.Member) {
 	}
 	awaitCount("0")
 	leader.Must(http.MethodPatch, "/config", `{"synchronous_mode": true, "synchronous_mode_strict": true}`)
-	leader.AwaitReport("strict mode", func(r report.Member) bool { return r.Leading != nil && r.Leading.Mode == "strict" })
+	leader.AwaitReport("strict mode", func(r report.Member) bool {
+		return r.Leading != nil && r.Leading.Mode == "strict"
+	})
 	standby.Stop()
 	committed := make(chan error)
 	go func() {
 		_, err := leader.Query("CREATE TABLE waits ()")
 		committed <- err
 	}()
-	leader.AwaitSQL("SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE 'CREATE%'", "1")
+	leader.AwaitSQL("SELECT count(pg_cancel_backend(pid)) FROM pg_stat_activity "+
+		"WHERE wait_event = 'SyncRep' AND query LIKE 'CREATE%'",
+		"1")
 	if err := <-committed; err != nil {
 		t.Fatal(err)
 	}

@@ -42,7 +42,9 @@ func TestANewAgentWorksWithTheReleasedSupervisorAndNamesIt(t *testing.T) {
 		startReleased(t, m)
 	}
 	leader := c.AwaitWhole()
-	load, reader, standby := c.Load(), connect(t, leader), c.Others(leader)[0]
+	load := c.Load()
+	reader := connect(t, leader)
+	standby := c.Others(leader)[0]
 	outdated := func(r report.Member) bool { return hasNotice(r, postgres.NoticeSupervisorOutdated) }
 	for _, m := range []*lab.Member{standby, leader} {
 		killAgent(m)

@@ -26,7 +26,8 @@ func (kube) create(ctx context.Context) (string, error) {
 }
 
 func (kube) killPrimary(ctx context.Context) (string, error) {
-	node, err := run(ctx, "kubectl", "get", "postgresql/shop", "-o", `jsonpath={.status.members[?(@.role=="primary")].node}`)
+	node, err := run(ctx, "kubectl", "get", "postgresql/shop", "-o",
+		`jsonpath={.status.members[?(@.role=="primary")].node}`)
 	if err == nil {
 		_, err = run(ctx, os.Getenv("KUBE_RIG"), "kill-node", node)
 	}

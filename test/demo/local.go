@@ -22,7 +22,8 @@ type local struct {
 }
 
 func (l *local) create(ctx context.Context) (uri string, err error) {
-	if l.dir, err = os.MkdirTemp("", "howdah-demo"); err != nil {
+	l.dir, err = os.MkdirTemp("", "howdah-demo")
+	if err != nil {
 		return "", err
 	}
 	file, err := l.exampleForThisMachine()
@@ -82,7 +83,8 @@ func (l *local) killPrimary(ctx context.Context) (string, error) {
 	}
 	defer conn.Close(ctx)
 	var pid int
-	if err := conn.QueryRow(ctx, `SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)::int`).Scan(&pid); err != nil {
+	err = conn.QueryRow(ctx, `SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)::int`).Scan(&pid)
+	if err != nil {
 		return "", err
 	}
 	return fmt.Sprint("Killed the primary, process ", pid), syscall.Kill(pid, syscall.SIGKILL)

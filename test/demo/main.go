@@ -71,7 +71,8 @@ func show(where place) error {
 	if err != nil {
 		return err
 	}
-	fmt.Printf("\nWrites paused for %.2f s.\nAcknowledged rows: %d. Lost: %d.\n\n", client.TakeLongestGap().Seconds(), client.Acknowledged(), lost)
+	fmt.Printf("\nWrites paused for %.2f s.\nAcknowledged rows: %d. Lost: %d.\n\n", client.TakeLongestGap().Seconds(),
+		client.Acknowledged(), lost)
 	if lost > 0 {
 		return errors.New("acknowledged rows were lost")
 	}

@@ -12,17 +12,20 @@ import (
 
 func TestArbiterKeepsCommits(t *testing.T) {
 	s := newNamespace(t)
-	s.apply(strings.Replace(example(t, "  durability: {mode: strict}\n  arbiter: {storage: {size: 1Gi}}\n"), "instances: 3", "instances: 2", 1))
+	s.apply(strings.Replace(example(t, "  durability: {mode: strict}\n  arbiter: {storage: {size: 1Gi}}\n"),
+		"instances: 3", "instances: 2", 1))
 	before, load := s.awaitRunning(), s.load()
 	standby := map[string]string{"shop-0": "shop-1", "shop-1": "shop-0"}[before.Leader]
-	if nodes := slices.Compact(slices.Sorted(strings.FieldsSeq(s.get("postgresql/shop", "{.status.members[*].node}")))); len(nodes) != 3 {
+	nodes := slices.Compact(slices.Sorted(strings.FieldsSeq(s.get("postgresql/shop", "{.status.members[*].node}"))))
+	if len(nodes) != 3 {
 		t.Fatalf("the members and the arbiter are on %v", nodes)
 	}
 	s.awaitField("pdb/shop-arbiter", "{.spec.maxUnavailable}", "1")
 	// Either node may be the operator's, which a failover does not need.
 	lostNode := s.nodeOf(before.Leader)
 	bringBack := killNode(t, s.nodeOf(standby))
-	s.awaitSQL(s.secret("postgres", "uri"), "current_setting('synchronous_standby_names') NOT LIKE '%"+standby+"%'", "true")
+	s.awaitSQL(s.secret("postgres", "uri"), "current_setting('synchronous_standby_names') NOT LIKE '%"+standby+"%'",
+		"true")
 	for range 20 {
 		load.AwaitCommits()
 	}

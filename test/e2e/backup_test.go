@@ -22,12 +22,17 @@ import (
 
 // admit gives a namespace the Secrets of a storage.
 func (s shop) admit(s3 *s3test.Server) {
-	s.applySecret("s3", map[string]string{"AWS_ACCESS_KEY_ID": s3.AccessKey + "\n", "AWS_SECRET_ACCESS_KEY": s3.SecretKey, "ca.crt": s3.CA})
+	s.applySecret("s3", map[string]string{
+		"AWS_ACCESS_KEY_ID":     s3.AccessKey + "\n",
+		"AWS_SECRET_ACCESS_KEY": s3.SecretKey,
+		"ca.crt":                s3.CA,
+	})
 }
 
 // stored gives an example that uses the test's storage.
 func stored(t testing.TB, name string, s3 *s3test.Server) string {
-	return strings.Replace(readExample(t, name), `"https://s3.example.com"`, `"`+s3.Endpoint+`", ca: {secretKeyRef: {name: s3}}`, 1)
+	return strings.Replace(readExample(t, name), `"https://s3.example.com"`,
+		`"`+s3.Endpoint+`", ca: {secretKeyRef: {name: s3}}`, 1)
 }
 
 func newBackedUpShop(t *testing.T, edits ...string) (shop, *s3test.Server) {
@@ -104,13 +109,18 @@ func TestPointInTimeRestore(t *testing.T) {
 	started, term := s.read("pg_postmaster_start_time()"), s.resource().Status.Term
 	s.write("CREATE TABLE t (id serial PRIMARY KEY, noise text DEFAULT random()); " + addRows)
 	admit(s)
-	s.apply(strings.Replace(encrypted(stored(t, "backup.yaml", s3)), "  backup:", "  parameters: {max_connections: 200}\n  backup:", 1))
+	s.apply(strings.Replace(encrypted(stored(t, "backup.yaml", s3)), "  backup:",
+		"  parameters: {max_connections: 200}\n  backup:", 1))
 	s.awaitCondition(v1.ConditionArchiving, "Restorable")
 	name := must(t, readExample(t, "one-backup.yaml"), "kubectl", "--namespace="+s.namespace, "create", "-f-", "-oname")
 	s.awaitField(name, "{.status.phase}", "Completed")
 	var backup v1.PostgresqlBackup
 	_ = json.Unmarshal([]byte(s.kubectl("get", name, "-ojson")), &backup)
-	if b := backup.Status; b.Member == s.awaitRunning().Leader || b.StoredBytes == 0 || b.SizeBytes < b.StoredBytes || b.Restorable == nil || s.read("pg_postmaster_start_time()") != started || s.resource().Status.Term != term {
+	b := backup.Status
+	onStandby := b.Member != s.awaitRunning().Leader
+	described := b.StoredBytes > 0 && b.SizeBytes >= b.StoredBytes && b.Restorable != nil
+	undisturbed := s.read("pg_postmaster_start_time()") == started && s.resource().Status.Term == term
+	if !onStandby || !described || !undisturbed {
 		t.Errorf("the backup is %+v, or there was a restart or an election", b)
 	}
 
@@ -160,9 +170,11 @@ func TestRestoreInPlace(t *testing.T) {
 	s, _ := newBackedUpShop(t, "size: 1Gi}", "size: 1Gi, wal: {size: 1Gi}}\n  restore: {sequence: 1}")
 	restore := func(sequence int64, target string, phase v1.WorkPhase) string {
 		t.Helper()
-		s.edit(fmt.Sprintf(`{"op": "replace", "path": "/spec/restore", "value": {"sequence": %d, "target": {%s}}}`, sequence, target))
+		s.edit(fmt.Sprintf(`{"op": "replace", "path": "/spec/restore", "value": {"sequence": %d, "target": {%s}}}`,
+			sequence, target))
 		return s.await("the restore to be "+string(phase), func(status v1.PostgresqlStatus) bool {
-			return status.Restore.Sequence == sequence && status.Restore.Phase == phase && status.Phase == v1.PhaseRunning
+			return status.Restore.Sequence == sequence && status.Restore.Phase == phase &&
+				status.Phase == v1.PhaseRunning
 		}).Restore.Message
 	}
 	restore(1, "", v1.WorkSkipped)
@@ -173,7 +185,8 @@ func TestRestoreInPlace(t *testing.T) {
 	second, later := s.read(allRows), s.read("now()")
 	s.write("DROP TABLE t")
 	term := s.resource().Status.Term
-	if why := restore(2, `"restorePoint": "never"`, v1.WorkFailed); !strings.Contains(why, `restore points are ["before"]`) || s.resource().Status.Term != term {
+	why := restore(2, `"restorePoint": "never"`, v1.WorkFailed)
+	if !strings.Contains(why, `restore points are ["before"]`) || s.resource().Status.Term != term {
 		t.Errorf("the cluster was disturbed, or the refusal is %q", why)
 	}
 
@@ -199,7 +212,8 @@ func TestRestoreInPlace(t *testing.T) {
 	}
 	for _, pod := range []string{"shop-0", "shop-1", "shop-2"} {
 		wait.For(t, "the old data to go", func() error {
-			if left := s.kubectl("exec", pod, "--", "ls", "/howdah/data", "/howdah/wal"); strings.Contains(left, ".re") {
+			left := s.kubectl("exec", pod, "--", "ls", "/howdah/data", "/howdah/wal")
+			if strings.Contains(left, ".re") {
 				return fmt.Errorf("%s has %s", pod, left)
 			}
 			return nil
@@ -214,13 +228,22 @@ func TestStandbyCluster(t *testing.T) {
 	s.awaitRunning()
 	byArchive, byStream := newNamespace(t), newNamespace(t)
 	byArchive.admit(s3)
-	byArchive.apply(strings.NewReplacer("production", s.namespace, `      target: {time: "2027-01-31T09:30:00Z"}`, "    standby: true\n  instances: 2").Replace(stored(t, "restore.yaml", s3)))
-	byStream.applySecret("origin", map[string]string{"username": "copier", "password": s.secret("copier", "password"), "ca.crt": s.secret("copier", "ca.crt")})
-	byStream.apply(example(t, strings.ReplaceAll("  source: {standby: true, server: {host: shop."+s.namespace+".svc, username: KEY, password: KEY, ca: KEY}}\n", "KEY", "{secretKeyRef: {name: origin}}")))
+	byArchive.apply(strings.NewReplacer("production", s.namespace, `      target: {time: "2027-01-31T09:30:00Z"}`,
+		"    standby: true\n  instances: 2").Replace(stored(t, "restore.yaml", s3)))
+	byStream.applySecret("origin", map[string]string{
+		"username": "copier",
+		"password": s.secret("copier", "password"),
+		"ca.crt":   s.secret("copier", "ca.crt"),
+	})
+	byStream.apply(example(t,
+		strings.ReplaceAll("  source: {standby: true, server: {host: shop."+s.namespace+".svc, "+
+			"username: KEY, password: KEY, ca: KEY}}\n",
+			"KEY", "{secretKeyRef: {name: origin}}")))
 	standbys := []shop{byArchive, byStream}
 	follows := func(standby shop, rows string) {
 		t.Helper()
-		standby.awaitSQL(strings.Replace(s.secret("app", "uri"), s.namespace, standby.namespace, 1), "pg_is_in_recovery() || ("+allRows+")", "true"+rows)
+		standby.awaitSQL(strings.Replace(s.secret("app", "uri"), s.namespace, standby.namespace, 1),
+			"pg_is_in_recovery() || ("+allRows+")", "true"+rows)
 	}
 	for _, standby := range standbys {
 		standby.awaitRunning()
@@ -250,13 +273,15 @@ func TestStandbyCluster(t *testing.T) {
 		standby.awaitSQL(standby.secret("app", "read-only-uri"), allRows, want)
 		standby.write(addRows)
 	}
-	if _, err := byStream.try("patch", "postgresql/shop", "--type=merge", "-p", `{"spec": {"source": {"standby": true}}}`); !strings.Contains(fmt.Sprint(err), "cannot be set") {
+	_, err := byStream.try("patch", "postgresql/shop", "--type=merge", "-p", `{"spec": {"source": {"standby": true}}}`)
+	if !strings.Contains(fmt.Sprint(err), "cannot be set") {
 		t.Errorf("going back gave %v", err)
 	}
 }
 
 func TestRestoreDrill(t *testing.T) {
-	s, s3 := newBackedUpShop(t, "  users:", "  instances: 1\n  users:", "version: 15", "version: 18", "age: 30d", "count: 1")
+	s, s3 := newBackedUpShop(t, "  users:", "  instances: 1\n  users:", "version: 15", "version: 18", "age: 30d",
+		"count: 1")
 	s.write(addRows)
 	s.administer("SELECT pg_switch_wal()")
 	s.patch(`{"backup": {"drill": {"cron": "@every 8s", "query": "SELECT count(*) = 100 FROM t"}}}`)
@@ -285,7 +310,8 @@ func TestAStorageOutageLosesNoWALUnlessAllowed(t *testing.T) {
 	s, s3 := newBackedUpShop(t, "  users:", "  instances: 1\n  users:", "size: 1Gi", "size: 256Mi")
 	first := s.resource().Status.Storages[0].Restorable.From
 	pileUp := func() {
-		s.applySecret("s3", map[string]string{"AWS_SECRET_ACCESS_KEY": "wrong", "AWS_ACCESS_KEY_ID": s3.AccessKey, "ca.crt": s3.CA})
+		s.applySecret("s3",
+			map[string]string{"AWS_SECRET_ACCESS_KEY": "wrong", "AWS_ACCESS_KEY_ID": s3.AccessKey, "ca.crt": s3.CA})
 		s.awaitCondition(v1.ConditionArchiving, "StorageFailing")
 		s.awaitMetric(`howdah_archive_failing\S+ 1`)
 		for range 7 {
@@ -312,14 +338,24 @@ func TestAStorageOutageLosesNoWALUnlessAllowed(t *testing.T) {
 func TestImportIntoALaterVersionAndBackUpToAVolume(t *testing.T) {
 	t.Parallel()
 	s := newNamespace(t)
-	s.apply(strings.NewReplacer("metadata: {name: shop}", "metadata: {name: old}", "instances: 3", "instances: 1").Replace(example(t, "")))
+	s.apply(strings.NewReplacer(
+		"metadata: {name: shop}",
+		"metadata: {name: old}",
+		"instances: 3",
+		"instances: 1",
+	).Replace(example(t, "")))
 	s.kubectl("wait", "postgresql/old", "--for=condition=Ready", "--timeout=2m")
-	awaitError(t, s.kubectl("get", "secret/old.app", "-o", "go-template={{.data.uri | base64decode}}"), "CREATE TABLE t AS SELECT 1 AS id", "")
-	s.apply("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: vault}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
-	s.apply(strings.NewReplacer("version: 15", "version: 18", "instances: 3", "instances: 1").Replace(
-		example(t, "  source: {cluster: old, import: {}}\n  backup: {storages: [{name: disk, volume: {claimName: vault}}], drill: {cron: '@yearly', query: SELECT id = 1 FROM t}}\n")))
+	awaitError(t, s.kubectl("get", "secret/old.app", "-o", "go-template={{.data.uri | base64decode}}"),
+		"CREATE TABLE t AS SELECT 1 AS id", "")
+	s.apply("{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: vault}, " +
+		"spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+	s.apply(strings.NewReplacer("version: 15", "version: 18", "instances: 3", "instances: 1").Replace(example(t,
+		"  source: {cluster: old, import: {}}\n"+
+			"  backup: {storages: [{name: disk, volume: {claimName: vault}}], "+
+			"drill: {cron: '@yearly', query: SELECT id = 1 FROM t}}\n")))
 	s.awaitRunning()
-	s.awaitSQL(s.secret("app", "uri"), "SELECT id || ' ' || current_setting('server_version_num')::int / 10000 FROM t", "1 18")
+	s.awaitSQL(s.secret("app", "uri"), "SELECT id || ' ' || current_setting('server_version_num')::int / 10000 FROM t",
+		"1 18")
 	s.awaitCondition(v1.ConditionDrillPassed, "Restored")
 	s.kubectl("delete", "postgresql/old", "secret/old.postgres")
 	s.patch(`{"parameters": {"work_mem": "9MB"}}`)

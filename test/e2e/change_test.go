@@ -15,18 +15,24 @@ import (
 
 // runs tells one run of each PostgreSQL container from another.
 func (s shop) runs() string {
-	return s.get("pods", `{range .items[*]}{.metadata.uid} {.status.containerStatuses[?(@.name=="postgres")].containerID}{"\n"}{end}`)
+	return s.get("pods",
+		`{range .items[*]}{.metadata.uid} {.status.containerStatuses[?(@.name=="postgres")].containerID}{"\n"}{end}`)
 }
 
 func TestRollingUpdate(t *testing.T) {
 	s := newShop(t, "")
-	load, uri, before, runs := s.load(), s.secret("postgres", "uri"), s.resource().Status, s.runs()
+	load := s.load()
+	uri := s.secret("postgres", "uri")
+	before := s.resource().Status
+	runs := s.runs()
 
 	// Lowering a limit takes the primary first, and raising one the standbys.
 	s.patch(`{"parameters": {"max_connections": 150, "max_locks_per_transaction": 128, "work_mem": null}}`)
 	for _, member := range []string{"shop-0", "shop-1", "shop-2"} {
 		s.awaitSQL(strings.Replace(uri, "@shop.", "@"+member+".shop-pods.", 1),
-			"concat_ws(' ', current_setting('max_connections'), current_setting('max_locks_per_transaction'), current_setting('work_mem'))", "150 128 4MB")
+			"concat_ws(' ', current_setting('max_connections'), current_setting('max_locks_per_transaction'), "+
+				"current_setting('work_mem'))",
+			"150 128 4MB")
 	}
 	s.awaitRunning()
 	s.patch(`{"parameters": {"work_mem": "plenty"}}`)
@@ -39,7 +45,8 @@ func TestRollingUpdate(t *testing.T) {
 	// This container runs, and its PostgreSQL cannot.
 	s.patch(`{"image": "postgres:18"}`)
 	wait.For(t, "a member on that image to fail", func() error {
-		if log, _ := s.try("logs", "-l", "app.kubernetes.io/instance=shop", "-c", "postgres"); !strings.Contains(log, "incompatible") {
+		log, _ := s.try("logs", "-l", "app.kubernetes.io/instance=shop", "-c", "postgres")
+		if !strings.Contains(log, "incompatible") {
 			return errors.New("none has")
 		}
 		return nil
@@ -55,7 +62,8 @@ func TestRollingUpdate(t *testing.T) {
 		}
 		return nil
 	})
-	s.patch(`{"resources": {"requests": null, "limits": {"memory": "512Mi"}}, "pod": {"runAsUser": 999, "labels": {"team": "shop"}}}`)
+	s.patch(`{"resources": {"requests": null, "limits": {"memory": "512Mi"}}, ` +
+		`"pod": {"runAsUser": 999, "labels": {"team": "shop"}}}`)
 	after := s.awaitRunning()
 	if after.Term != before.Term+1 || s.get("pods", "{.items[*].metadata.labels.team}") != "shop shop shop" {
 		t.Errorf("the term went from %d to %d, or a pod is left", before.Term, after.Term)
@@ -68,10 +76,14 @@ func TestRollingUpdate(t *testing.T) {
 
 func TestOperatorUpgradeKeepsPostgres(t *testing.T) {
 	s := newShop(t, "")
-	load, uri, term, runs := s.load(), s.secret("postgres", "uri"), s.resource().Status.Term, s.runs()
+	load := s.load()
+	uri := s.secret("postgres", "uri")
+	term := s.resource().Status.Term
+	runs := s.runs()
 	setImage := func(image string) {
 		operator(t, "patch", "deployment/howdah-operator", "--type=json", "-p",
-			`[{"op": "replace", "path": "/spec/template/spec/containers/0/args/0", "value": "--agent-image=`+image+`"}]`)
+			`[{"op": "replace", "path": "/spec/template/spec/containers/0/args/0", `+
+				`"value": "--agent-image=`+image+`"}]`)
 		operator(t, "rollout", "status", "deployment/howdah-operator", "--timeout=2m")
 	}
 	began := time.Now().UTC().Format(time.RFC3339Nano)
@@ -82,7 +94,8 @@ func TestOperatorUpgradeKeepsPostgres(t *testing.T) {
 		t.Error("there was an election, or a PostgreSQL container was restarted")
 	}
 	for _, member := range []string{"shop-0", "shop-1", "shop-2"} {
-		s.awaitSQL(strings.Replace(uri, "@shop.", "@"+member+".shop-pods.", 1), "pg_postmaster_start_time() < '"+began+"'", "true")
+		s.awaitSQL(strings.Replace(uri, "@shop.", "@"+member+".shop-pods.", 1),
+			"pg_postmaster_start_time() < '"+began+"'", "true")
 	}
 	load.Verify()
 }
@@ -116,18 +129,24 @@ func TestDrain(t *testing.T) {
 	load, before := s.load(), s.resource().Status
 	node := s.nodeOf(before.Leader)
 	single.apply(`{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: shop},
-		spec: {version: 15, instances: 1, storage: {wal: {}}, pod: {runAsUser: 1000680000, nodeSelector: {kubernetes.io/hostname: ` + node + `}}}}`)
+		spec: {version: 15, instances: 1, storage: {wal: {}},
+  pod: {runAsUser: 1000680000, nodeSelector: {kubernetes.io/hostname: ` + node + `}}}}`)
 	single.awaitRunning()
-	single.awaitSQL(single.secret("postgres", "uri"), "SELECT count(*) > 0 FROM pg_ls_dir('/howdah/wal/pg_wal')", "true")
+	single.awaitSQL(single.secret("postgres", "uri"), "SELECT count(*) > 0 FROM pg_ls_dir('/howdah/wal/pg_wal')",
+		"true")
 
 	defer s.kubectl("uncordon", node)
 	s.kubectl("drain", node, "--delete-emptydir-data", "--timeout=2m")
-	s.await("another leader", func(status v1.PostgresqlStatus) bool { return status.Leader != "" && status.Leader != before.Leader })
+	s.await("another leader", func(status v1.PostgresqlStatus) bool {
+		return status.Leader != "" && status.Leader != before.Leader
+	})
 	s.awaitEvent("Switchover")
 	load.Verify()
 	// The budget now keeps the other two.
 	other := s.nodeOf(s.resource().Status.Leader)
-	if _, err := s.try("drain", other, "--delete-emptydir-data", "--timeout=3s", "--pod-selector=app.kubernetes.io/instance=shop"); err == nil {
+	_, err := s.try("drain", other, "--delete-emptydir-data", "--timeout=3s",
+		"--pod-selector=app.kubernetes.io/instance=shop")
+	if err == nil {
 		t.Error("a second member was evicted")
 	}
 	s.kubectl("uncordon", node, other)
@@ -145,7 +164,9 @@ func TestReplaceLostMember(t *testing.T) {
 	defer s.kubectl("uncordon", node)
 	operator(t, "delete", "pods", "--all")
 	killNode(t, node)
-	s.await("another leader", func(status v1.PostgresqlStatus) bool { return status.Leader != "" && status.Leader != lost })
+	s.await("another leader", func(status v1.PostgresqlStatus) bool {
+		return status.Leader != "" && status.Leader != lost
+	})
 	s.kubectl("annotate", "postgresql/shop", v1.AnnotationReplace+"="+lost)
 	s.awaitRunning()
 	if s.nodeOf(lost) == node || s.get("pvc/data-"+lost, "{.metadata.uid}") == claim {
@@ -167,7 +188,10 @@ func TestDeleteKeepsData(t *testing.T) {
 	load.AwaitCommits()
 	s.deleteResource()
 
-	for old, other := range map[string]string{"version: 15": "version: 18", "storage: {": "storage: {wal: {size: 1Gi}, "} {
+	for old, other := range map[string]string{
+		"version: 15": "version: 18",
+		"storage: {":  "storage: {wal: {size: 1Gi}, ",
+	} {
 		s.apply(strings.Replace(example(t, ""), old, other, 1))
 		s.awaitCondition(v1.ConditionStalled, "InvalidSpec")
 		s.kubectl("delete", "postgresql/shop")
@@ -178,7 +202,8 @@ func TestDeleteKeepsData(t *testing.T) {
 
 	s.kubectl("delete", "postgresql/shop")
 	wait.For(t, "everything to go", func() error {
-		if left := s.kubectl("get", "pods,pvc,secrets,configmaps", "-l", "app.kubernetes.io/instance=shop", "-oname"); left != "" {
+		left := s.kubectl("get", "pods,pvc,secrets,configmaps", "-l", "app.kubernetes.io/instance=shop", "-oname")
+		if left != "" {
 			return errors.New(left)
 		}
 		return nil

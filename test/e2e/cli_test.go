@@ -27,7 +27,8 @@ func (s shop) plugin() plugin {
 	p := plugin{s, s.t.TempDir()}
 	program, err := filepath.Abs("bin/howdah")
 	for _, name := range []string{"kubectl-howdah", "kubectl_complete-howdah"} {
-		if err = cmp.Or(err, os.Symlink(program, filepath.Join(p.dir, name))); err != nil {
+		err = cmp.Or(err, os.Symlink(program, filepath.Join(p.dir, name)))
+		if err != nil {
 			s.t.Fatal(err)
 		}
 	}
@@ -82,7 +83,9 @@ func TestCommandLine(t *testing.T) {
 	p.run(0, standby+" leads", "switchover", "--to", standby, patient)
 	p.run(0, "Switchover", "history")
 	p.run(0, "42\n", "psql", "--", "-Atc", "SELECT 42")
-	if out := must(t, "SELECT 6*7;\n\\q\n", "script", "-qec", p.dir+"/kubectl-howdah psql -n "+p.namespace+" -- -At -P pager=off", os.DevNull); !strings.Contains(out, "postgres=#") || !strings.Contains(out, "42") {
+	out := must(t, "SELECT 6*7;\n\\q\n", "script", "-qec",
+		p.dir+"/kubectl-howdah psql -n "+p.namespace+" -- -At -P pager=off", os.DevNull)
+	if !strings.Contains(out, "postgres=#") || !strings.Contains(out, "42") {
 		t.Errorf("on a terminal, psql said %q", out)
 	}
 	p.run(1, "PLANTED", "psql", "--", "-c", "SELECT 'PLANTED'::int")
@@ -105,7 +108,8 @@ func TestCommandLine(t *testing.T) {
 	p.run(0, "is paused", "pause", patient)
 	p.run(0, "not paused", "resume", patient)
 	password := p.secret("app", "password")
-	if p.run(0, "has a new login", "rotate", "app", "--yes", patient); p.secret("app", "password") == password {
+	p.run(0, "has a new login", "rotate", "app", "--yes", patient)
+	if p.secret("app", "password") == password {
 		t.Error("the password is the same")
 	}
 	p.run(5, "overlap", "rotate", "app", "--yes", patient)
@@ -115,20 +119,30 @@ func TestCommandLine(t *testing.T) {
 	bundle := filepath.Join(t.TempDir(), "report.tar.gz")
 	p.run(0, bundle, "report", "--file", bundle)
 	all := must(t, "", "tar", "-xzOf", bundle)
-	for text, want := range map[string]bool{"Won the election": true, `"kind": "PodList"`: true, "PLANTED": false, password: false, p.secret("app", "password"): false, s3.SecretKey: false, "PRIVATE KEY": false} {
+	for text, want := range map[string]bool{
+		"Won the election":          true,
+		`"kind": "PodList"`:         true,
+		"PLANTED":                   false,
+		password:                    false,
+		p.secret("app", "password"): false,
+		s3.SecretKey:                false,
+		"PRIVATE KEY":               false,
+	} {
 		if strings.Contains(all, text) != want {
 			t.Errorf("that the report holds %q is not %v", text, want)
 		}
 	}
 
-	p.run(0, "", "psql", "--", "-c", "SELECT pg_create_restore_point('before')", "-c", "CREATE TABLE mistake ()", "-c", "SELECT pg_switch_wal()")
+	p.run(0, "", "psql", "--", "-c", "SELECT pg_create_restore_point('before')", "-c", "CREATE TABLE mistake ()", "-c",
+		"SELECT pg_switch_wal()")
 	p.run(4, `Every commit after the restore point "before"`, "restore", "--restore-point=before")
 	p.run(0, "is restored", "restore", "--restore-point=before", "--yes", patient)
 	p.run(0, "t\n", "psql", "--", "-Atc", "SELECT to_regclass('mistake') IS NULL")
 
 	_, standby = p.settle()
 	claim := p.get("pvc/data-"+standby, "{.metadata.uid}")
-	if p.run(0, "has a new copy", "reinit", "--member", standby, "--yes", "--timeout=3m", patient); p.get("pvc/data-"+standby, "{.metadata.uid}") == claim {
+	p.run(0, "has a new copy", "reinit", "--member", standby, "--yes", "--timeout=3m", patient)
+	if p.get("pvc/data-"+standby, "{.metadata.uid}") == claim {
 		t.Error("the claim is the same")
 	}
 

@@ -23,17 +23,23 @@ func TestResourceBecomesCluster(t *testing.T) {
 	s.apply(example(t, ""))
 	s.kubectl("wait", "postgresql/shop", "--for=condition=Ready", "--timeout=2m")
 	uri := s.secret("app", "uri")
-	s.awaitSQL(uri, "format('%s %s %s %s %s', current_user, current_database(), current_setting('max_connections'), current_setting('jit'), current_setting('work_mem'))", "app shop 200 off 8MB")
+	s.awaitSQL(uri,
+		"format('%s %s %s %s %s', current_user, current_database(), current_setting('max_connections'), "+
+			"current_setting('jit'), current_setting('work_mem'))",
+		"app shop 200 off 8MB")
 	s.awaitSQL(s.secret("postgres", "uri"), "current_setting('is_superuser')", "on")
-	if password, dbname := s.secret("app", "password"), s.secret("app", "dbname"); password != "it's m!ne:/@?" || dbname != "shop" {
+	password, dbname := s.secret("app", "password"), s.secret("app", "dbname")
+	if password != "it's m!ne:/@?" || dbname != "shop" {
 		t.Errorf("the Secret has the password %q and the database %q", password, dbname)
 	}
 
 	status := s.awaitRunning()
-	if table := s.kubectl("get", "postgresql"); !strings.Contains(table, status.Leader) || !strings.Contains(table, "lag=0") {
+	table := s.kubectl("get", "postgresql")
+	if !strings.Contains(table, status.Leader) || !strings.Contains(table, "lag=0") {
 		t.Errorf("kubectl get shows:\n%s", table)
 	}
-	if nodes := slices.Compact(slices.Sorted(strings.FieldsSeq(s.get("postgresql/shop", "{.status.members[*].node}")))); len(nodes) != 3 {
+	nodes := slices.Compact(slices.Sorted(strings.FieldsSeq(s.get("postgresql/shop", "{.status.members[*].node}"))))
+	if len(nodes) != 3 {
 		t.Errorf("the members are on %v", nodes)
 	}
 	ip := s.get("pod/"+status.Leader, "{.status.podIP}")
@@ -45,12 +51,20 @@ func TestResourceBecomesCluster(t *testing.T) {
 	}
 
 	// The pods reach their own cluster's objects, and the database none.
-	for object, want := range map[string]string{"secret/shop-desired": "yes", "secret/shop.app": "no", "secret/shop-keys": "no", "configmap/other-record": "no"} {
-		if got, _ := s.try("auth", "can-i", "get", object, "--as=system:serviceaccount:"+s.namespace+":shop"); got != want {
+	for object, want := range map[string]string{
+		"secret/shop-desired":    "yes",
+		"secret/shop.app":        "no",
+		"secret/shop-keys":       "no",
+		"configmap/other-record": "no",
+	} {
+		got, _ := s.try("auth", "can-i", "get", object, "--as=system:serviceaccount:"+s.namespace+":shop")
+		if got != want {
 			t.Errorf("may the pods get %s: %s", object, got)
 		}
 	}
-	if found := s.kubectl("exec", status.Leader, "--", "sh", "-c", "ls /var/run/secrets /howdah/agent 2>/dev/null; psql -Atc 'SELECT 1'"); found != "1" {
+	found := s.kubectl("exec", status.Leader, "--", "sh", "-c",
+		"ls /var/run/secrets /howdah/agent 2>/dev/null; psql -Atc 'SELECT 1'")
+	if found != "1" {
 		t.Errorf("PostgreSQL's container has %q", found)
 	}
 
@@ -63,7 +77,8 @@ func TestEmptySpecWorks(t *testing.T) {
 	s := newNamespace(t)
 	s.apply("{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: shop}, spec: {}}")
 	s.awaitRunning()
-	s.awaitSQL(s.secret("postgres", "uri"), "left(current_setting('server_version_num'), 2) || (SELECT count(*) FROM pg_stat_replication)", "182")
+	s.awaitSQL(s.secret("postgres", "uri"),
+		"left(current_setting('server_version_num'), 2) || (SELECT count(*) FROM pg_stat_replication)", "182")
 }
 
 func TestFailoverOnNodeLoss(t *testing.T) {
@@ -92,10 +107,15 @@ func TestFailoverOnNodeLoss(t *testing.T) {
 func TestEtcdStore(t *testing.T) {
 	etcd := etcdtest.StartWith(t, etcdtest.Options{Host: clientHost, Secure: true})
 	access, s := etcd.Config("/"), newNamespace(t)
-	s.apply(example(t, fmt.Sprintf("  store: {etcd: {endpoints: [%q], credentialsSecret: etcd, tlsSecret: etcd}}\n", etcd.URL)))
+	s.apply(example(t,
+		fmt.Sprintf("  store: {etcd: {endpoints: [%q], credentialsSecret: etcd, tlsSecret: etcd}}\n", etcd.URL)))
 	s.awaitCondition(v1.ConditionStalled, "WaitingForSecret")
 	s.applySecret("etcd", map[string]string{
-		"username": access.Login.Name, "password": access.Login.Password, "ca.crt": access.TLS.CA, "tls.crt": access.TLS.Cert, "tls.key": access.TLS.Key,
+		"username": access.Login.Name,
+		"password": access.Login.Password,
+		"ca.crt":   access.TLS.CA,
+		"tls.crt":  access.TLS.Cert,
+		"tls.key":  access.TLS.Key,
 	})
 	before, load := s.awaitRunning(), s.load()
 	if record := s.get("configmap/shop-record", "{.data}"); record != "" {
@@ -112,7 +132,17 @@ func TestDriftIsRepaired(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, "")
 	load, leader := s.load(), s.resource().Status.Leader
-	for _, object := range []string{"service/shop-repl", "endpoints/shop", "endpointslice/shop", "pdb/shop", "secret/shop-desired", "secret/shop.postgres", "configmap/shop-reports", "configmap/shop-members", "rolebinding/shop"} {
+	for _, object := range []string{
+		"service/shop-repl",
+		"endpoints/shop",
+		"endpointslice/shop",
+		"pdb/shop",
+		"secret/shop-desired",
+		"secret/shop.postgres",
+		"configmap/shop-reports",
+		"configmap/shop-members",
+		"rolebinding/shop",
+	} {
 		s.kubectl("delete", object)
 		s.awaitField(object, "{.metadata.labels.app\\.kubernetes\\.io/instance}", "shop")
 	}
@@ -125,7 +155,9 @@ func TestDriftIsRepaired(t *testing.T) {
 
 	term := s.awaitRunning().Term
 	s.kubectl("delete", "configmap/shop-record")
-	s.await("the record to be rebuilt", func(status v1.PostgresqlStatus) bool { return status.Term > term && status.Phase == v1.PhaseRunning })
+	s.await("the record to be rebuilt", func(status v1.PostgresqlStatus) bool {
+		return status.Term > term && status.Phase == v1.PhaseRunning
+	})
 	load.Verify()
 
 	uid := s.get("pod/shop-0", "{.metadata.uid}")
@@ -149,10 +181,14 @@ func TestUnsafeStorage(t *testing.T) {
 		rig(t, "on", node, "install", "-d", "-m", "1777", "/var/lib/host-path")
 	}
 	var shops []shop
-	for _, spec := range []string{"storage: {emptyDir: {}}, unsafe: {emptyDir: true}", "storage: {hostPath: {path: /var/lib/host-path}}, unsafe: {hostPath: true}"} {
+	for _, spec := range []string{
+		"storage: {emptyDir: {}}, unsafe: {emptyDir: true}",
+		"storage: {hostPath: {path: /var/lib/host-path}}, unsafe: {hostPath: true}",
+	} {
 		s := newNamespace(t)
 		s.kubectl("label", "--overwrite", "namespace", s.namespace, "pod-security.kubernetes.io/enforce=privileged")
-		s.apply("{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: shop}, spec: {version: 15, instances: 2, " + spec + "}}")
+		s.apply("{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: shop}, " +
+			"spec: {version: 15, instances: 2, " + spec + "}}")
 		shops = append(shops, s)
 	}
 	for _, s := range shops {

@@ -40,11 +40,17 @@ func (s shop) export(kinds ...string) []unstructured.Unstructured {
 	}
 	for _, object := range list.Items {
 		for _, field := range []string{
-			"status", "spec.clusterIPs", "metadata.uid", "metadata.resourceVersion", "metadata.ownerReferences", "metadata.namespace",
+			"status",
+			"spec.clusterIPs",
+			"metadata.uid",
+			"metadata.resourceVersion",
+			"metadata.ownerReferences",
+			"metadata.namespace",
 		} {
 			unstructured.RemoveNestedField(object.Object, strings.Split(field, ".")...)
 		}
-		if address, _, _ := unstructured.NestedString(object.Object, "spec", "clusterIP"); address != corev1.ClusterIPNone {
+		address, _, _ := unstructured.NestedString(object.Object, "spec", "clusterIP")
+		if address != corev1.ClusterIPNone {
 			unstructured.RemoveNestedField(object.Object, "spec", "clusterIP")
 		}
 	}
@@ -60,7 +66,8 @@ func (s shop) snapshot() snapshot {
 	taken.resources = s.export("postgresqlbackups,postgresqls")
 	for claim := range strings.FieldsSeq(s.get("pvc", "{.items[*].metadata.name}")) {
 		wait.For(s.t, "a copy during which no file went", func() error {
-			_, err := try("", "cp", "-aT", volumeDir(s.get("pvc/"+claim, "{.spec.volumeName}")), filepath.Join(taken.volumes, claim))
+			_, err := try("", "cp", "-aT", volumeDir(s.get("pvc/"+claim, "{.spec.volumeName}")),
+				filepath.Join(taken.volumes, claim))
 			return err
 		})
 	}
@@ -88,12 +95,15 @@ func (s shop) restoreClaim(claim, node, content string) {
 		_ = os.RemoveAll(volumeDir(volume))
 	})
 	s.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolume, metadata: {name: %s}, spec: {
-		storageClassName: copied, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], local: {path: /var/lib/volumes/%[1]s},
-		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}`,
+		storageClassName: copied, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce],
+			local: {path: /var/lib/volumes/%[1]s},
+		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [
+				{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}`,
 		volume, node))
 	s.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s,
 		labels: {app.kubernetes.io/instance: shop, app.kubernetes.io/managed-by: howdah}}, spec: {
-		storageClassName: copied, volumeName: %s, accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}`, claim, volume))
+		storageClassName: copied, volumeName: %s, accessModes: [ReadWriteOnce],
+			resources: {requests: {storage: 1Gi}}}}`, claim, volume))
 }
 
 // restore makes a snapshot's cluster serve here. Its pods run before the operator learns of it.
@@ -110,7 +120,8 @@ func (s shop) restore(from snapshot) {
 	s.awaitField("postgresqlbackups", "{.items[*].status.phase}", "Skipped Skipped")
 	// Every claim is new, so no member has a vote.
 	s.await("the members to wait for voters", func(status v1.PostgresqlStatus) bool {
-		return len(status.Members) == 2 && status.Members[0].Reason == "WaitingForVoters" && status.Members[1].Reason == "WaitingForVoters"
+		return len(status.Members) == 2 && status.Members[0].Reason == "WaitingForVoters" &&
+			status.Members[1].Reason == "WaitingForVoters"
 	})
 	s.kubectl("annotate", "postgresql/shop", v1.AnnotationForcePromote+"="+from.leader)
 	s.awaitRunning()
@@ -120,7 +131,9 @@ func (s shop) restore(from snapshot) {
 // backUp takes a backup under a name, and gives its status.
 func (s shop) backUp(name string) v1.PostgresqlBackupStatus {
 	s.t.Helper()
-	s.apply("{apiVersion: howdah.dev/v1, kind: PostgresqlBackup, metadata: {name: " + name + "}, spec: {cluster: shop}}")
+	s.apply(
+		"{apiVersion: howdah.dev/v1, kind: PostgresqlBackup, metadata: {name: " + name + "}, spec: {cluster: shop}}",
+	)
 	s.awaitField("postgresqlbackup/"+name, "{.status.phase}", "Completed")
 	var backup v1.PostgresqlBackup
 	if err := json.Unmarshal([]byte(s.kubectl("get", "postgresqlbackup/"+name, "-ojson")), &backup); err != nil {
@@ -134,9 +147,11 @@ func TestCopyLeavesOriginalAlone(t *testing.T) {
 	original.write(addRows)
 	archive := original.backUp("before-the-copy").Archive
 	taken, rows := original.snapshot(), original.read(allRows)
-	const connections = "SELECT pg_postmaster_start_time() || string_agg(pid || ' ' || client_addr, ',') FROM pg_stat_replication"
+	const connections = "SELECT pg_postmaster_start_time() || string_agg(pid || ' ' || client_addr, ',') " +
+		"FROM pg_stat_replication"
 	state := func() string {
-		return fmt.Sprint(original.resource().Status.Term, original.kubectl("exec", taken.leader, "--", "psql", "-Atc", connections))
+		return fmt.Sprint(original.resource().Status.Term,
+			original.kubectl("exec", taken.leader, "--", "psql", "-Atc", connections))
 	}
 	before, load := state(), original.load()
 

@@ -26,13 +26,19 @@ func startManaged(t *testing.T, binDir string, authority pki.Pair, names ...stri
 		t.Fatal(err)
 	}
 	server := pgtest.Start(t, binDir, "listen_addresses="+clientHost, "log_statement=all")
-	for name, content := range map[string]string{"server.crt": pair.Cert, "server.key": pair.Key, "pg_hba.conf": "local all all trust\nhostssl all all all scram-sha-256\n"} {
+	for name, content := range map[string]string{
+		"server.crt":  pair.Cert,
+		"server.key":  pair.Key,
+		"pg_hba.conf": "local all all trust\nhostssl all all all scram-sha-256\n",
+	} {
 		path := filepath.Join(server.DataDir, name)
-		if err := os.WriteFile(path, []byte(content), 0o640); err != nil || os.Chown(path, 0, 65534) != nil || os.Chmod(path, 0o640) != nil {
+		err := os.WriteFile(path, []byte(content), 0o640)
+		if err != nil || os.Chown(path, 0, 65534) != nil || os.Chmod(path, 0o640) != nil {
 			t.Fatal(path, err)
 		}
 	}
-	server.Exec(t, "postgres", "CREATE ROLE admin LOGIN CREATEROLE CREATEDB PASSWORD 'let me in'", "ALTER SYSTEM SET ssl = on", "SELECT pg_reload_conf()")
+	server.Exec(t, "postgres", "CREATE ROLE admin LOGIN CREATEROLE CREATEDB PASSWORD 'let me in'",
+		"ALTER SYSTEM SET ssl = on", "SELECT pg_reload_conf()")
 	return server
 }
 
@@ -53,7 +59,8 @@ func TestExternalServer(t *testing.T) {
 			}
 			name := "provider." + s.namespace + ".svc.cluster.local"
 			server := startManaged(t, binDir, authority, clientHost, name)
-			manifest := strings.Replace(readExample(t, "external.yaml"), "db.example.com", fmt.Sprintf("%s\n    port: %d", clientHost, silent.Addr().(*net.TCPAddr).Port), 1)
+			manifest := strings.Replace(readExample(t, "external.yaml"), "db.example.com",
+				fmt.Sprintf("%s\n    port: %d", clientHost, silent.Addr().(*net.TCPAddr).Port), 1)
 			s.apply(manifest)
 			s.awaitCondition(v1.ConditionStalled, "WaitingForSecret")
 			s.applySecret("db-admin", map[string]string{"username": "admin", "password": "let me in"})
@@ -63,7 +70,9 @@ func TestExternalServer(t *testing.T) {
 				s.apply(strings.Replace(manifest, "{name: shop}", fmt.Sprintf("{name: hung%d}", i), 1))
 			}
 
-			s.patch(fmt.Sprintf(`{"external": {"port": %d}, "users": [{"name": "app"}, {"name": "viewer", "memberOf": ["shop_reader"]}]}`, server.Port))
+			s.patch(fmt.Sprintf(`{"external": {"port": %d}, "users": [{"name": "app"}, `+
+				`{"name": "viewer", "memberOf": ["shop_reader"]}]}`,
+				server.Port))
 			s.kubectl("wait", "postgresql/shop", "--for=jsonpath={.status.phase}=Running", "--timeout=2m")
 			first := s.secret("app", "uri")
 			awaitError(t, first, "CREATE TABLE orders AS SELECT 1 AS id", "")
@@ -73,13 +82,17 @@ func TestExternalServer(t *testing.T) {
 			// The host becomes a name, and a password that was changed by hand is put back.
 			s.apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: provider}, spec: {clusterIP: None}}
 ---
-{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: provider, labels: {kubernetes.io/service-name: provider}}, addressType: IPv4, endpoints: [{addresses: [%s]}], ports: [{port: %d}]}`, clientHost, server.Port))
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice,
+  metadata: {name: provider, labels: {kubernetes.io/service-name: provider}},
+  addressType: IPv4, endpoints: [{addresses: [%s]}], ports: [{port: %d}]}`, clientHost, server.Port))
 			s.patch(`{"external": {"host": "` + name + `"}}`)
 			s.awaitField("service/shop", "{.spec.externalName}", name)
 			s.awaitRunning()
 			server.Exec(t, "postgres", "ALTER ROLE viewer PASSWORD 'by hand'")
 			admit := func(users string) {
-				server.Exec(t, "postgres", "COPY (VALUES ('local all all trust'), ('hostssl all "+users+" all scram-sha-256')) TO '"+server.DataDir+"/rules'")
+				server.Exec(t, "postgres",
+					"COPY (VALUES ('local all all trust'), "+
+						"('hostssl all "+users+" all scram-sha-256')) TO '"+server.DataDir+"/rules'")
 				if err := os.Rename(server.DataDir+"/rules", server.DataDir+"/pg_hba.conf"); err != nil {
 					t.Fatal(err)
 				}
@@ -100,7 +113,8 @@ func TestExternalServer(t *testing.T) {
 			}
 
 			other, _ := pki.NewCA("another", time.Now(), time.Hour)
-			s.apply(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: db-ca}, data: {ca.crt: %q}}", other.Cert))
+			s.apply(fmt.Sprintf("{apiVersion: v1, kind: ConfigMap, metadata: {name: db-ca}, data: {ca.crt: %q}}",
+				other.Cert))
 			s.awaitCondition(v1.ConditionReady, "ConnectionFailed")
 		})
 	}

@@ -35,12 +35,16 @@ func TestHelmInstall(t *testing.T) {
 			}
 		}
 	})
-	must(t, "", "kubectl", "delete", "-k", "manifests", "-l", "app.kubernetes.io/name=howdah-operator", "--cascade=foreground", "--timeout=2m")
+	must(t, "", "kubectl", "delete", "-k", "manifests", "-l", "app.kubernetes.io/name=howdah-operator",
+		"--cascade=foreground", "--timeout=2m")
 
-	release("install", "howdah", "manifests/chart", "--take-ownership", "--force-conflicts", "--set=namespaces={"+s.namespace+"}")
+	release("install", "howdah", "manifests/chart", "--take-ownership", "--force-conflicts",
+		"--set=namespaces={"+s.namespace+"}")
 	s.apply(example(t, ""))
 	term := s.awaitRunning().Term
-	load, runs, uri := s.load(), s.runs(), s.secret("postgres", "uri")
+	load := s.load()
+	runs := s.runs()
+	uri := s.secret("postgres", "uri")
 	began := time.Now().UTC().Format(time.RFC3339Nano)
 
 	// This also trades the Roles for a ClusterRole.
@@ -51,7 +55,8 @@ func TestHelmInstall(t *testing.T) {
 
 	release("uninstall", "howdah")
 	wait.For(t, "the operator to go", func() error {
-		left, err := s.try("get", "pods,serviceaccounts,roles,clusterroles", "--all-namespaces", "-l", "app.kubernetes.io/name=howdah-operator", "-oname")
+		left, err := s.try("get", "pods,serviceaccounts,roles,clusterroles", "--all-namespaces", "-l",
+			"app.kubernetes.io/name=howdah-operator", "-oname")
 		if left != "" {
 			return errors.New(left)
 		}
@@ -72,10 +77,12 @@ func TestHelmInstall(t *testing.T) {
 func TestTheImagesOwnSettingsAreNotUsed(t *testing.T) {
 	t.Parallel()
 	s := newNamespace(t)
-	s.apply(`{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: shop}, spec: {instances: 1, databases: [{name: english, locale: en_US.utf8}]}}`)
+	s.apply(`{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: shop}, ` +
+		`spec: {instances: 1, databases: [{name: english, locale: en_US.utf8}]}}`)
 	s.awaitRunning()
 	got := s.kubectl("exec", "shop-0", "--", "sh", "-ec", `echo $PGDATA $LANG $(ls -A /var/lib/postgresql)
-		psql -XAt -c 'SHOW data_directory' -c "SELECT datcollate FROM pg_database WHERE datname IN ('english', 'postgres') ORDER BY datname"`)
+		psql -XAt -c 'SHOW data_directory' \
+			-c "SELECT datcollate FROM pg_database WHERE datname IN ('english', 'postgres') ORDER BY datname"`)
 	if want := "/var/lib/postgresql/18/docker en_US.utf8\n/howdah/data/pgdata\nen_US.utf8\nC.UTF-8"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}

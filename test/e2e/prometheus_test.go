@@ -28,7 +28,8 @@ const byAnnotations = `
     kubernetes_sd_configs: [{role: pod}]
     relabel_configs:
       - {source_labels: [__meta_kubernetes_pod_annotation_prometheus_io_scrape], regex: "true", action: keep}
-      - {source_labels: [__meta_kubernetes_pod_ip, __meta_kubernetes_pod_annotation_prometheus_io_port], separator: ":", target_label: __address__}
+      - {source_labels: [__meta_kubernetes_pod_ip, __meta_kubernetes_pod_annotation_prometheus_io_port],
+         separator: ":", target_label: __address__}
       - {action: labelmap, regex: __meta_kubernetes_pod_label_(.+)}
       - {source_labels: [__meta_kubernetes_namespace], target_label: namespace}
       - {source_labels: [__meta_kubernetes_pod_name], target_label: pod}
@@ -40,7 +41,8 @@ global: {scrape_interval: 15s, evaluation_interval: 15s}
 rule_files: [alerts.yaml]
 scrape_configs:
   - job_name: howdah
-    dns_sd_configs: [{type: A, port: 8008, refresh_interval: 15s, names: [shop-pods.%s.svc.cluster.local, shop-pods.%s.svc.cluster.local]}]
+    dns_sd_configs: [{type: A, port: 8008, refresh_interval: 15s,
+      names: [shop-pods.%s.svc.cluster.local, shop-pods.%s.svc.cluster.local]}]
     relabel_configs: [{source_labels: [__meta_dns_name], regex: '[^.]+\.([^.]+)\..*', target_label: namespace}]
   - job_name: others
     static_configs: [{targets: [%s], labels: {namespace: howdah-system}}, {targets: [%s], labels: {namespace: %[1]s}}]
@@ -62,26 +64,36 @@ func observe(t *testing.T, one, other shop) observers {
 	if err != nil {
 		t.Fatal(err)
 	}
-	confined := fmt.Sprintf("role: pod, kubeconfig_file: %q, namespaces: {names: [%s, %s, howdah-system]}", os.Getenv("KUBECONFIG"), one.namespace, other.namespace)
+	confined := fmt.Sprintf("role: pod, kubeconfig_file: %q, namespaces: {names: [%s, %s, howdah-system]}",
+		os.Getenv("KUBECONFIG"), one.namespace, other.namespace)
 	targets := func(port, which string) string {
-		return one.kubectl("get", "pods", which, "--field-selector=status.phase=Running", `-ojsonpath={range .items[*]}"{.status.podIP}:`+port+`",{end}`)
+		return one.kubectl("get", "pods", which, "--field-selector=status.phase=Running",
+			`-ojsonpath={range .items[*]}"{.status.podIP}:`+port+`",{end}`)
 	}
-	operators, poolers := targets("8080", "--namespace=howdah-system"), targets("8008", "--selector=app.kubernetes.io/component=pooler")
+	operators, poolers := targets("8080", "--namespace=howdah-system"), targets("8008",
+		"--selector=app.kubernetes.io/component=pooler")
 	return observers{
 		startPrometheus(t, "prometheus", fmt.Sprintf(byDNS, one.namespace, other.namespace, operators, poolers)),
-		startPrometheus(t, "/opt/howdah/prometheus/bin/prometheus", strings.ReplaceAll(string(shipped)+byAnnotations, "role: pod", confined)),
+		startPrometheus(t, "/opt/howdah/prometheus/bin/prometheus",
+			strings.ReplaceAll(string(shipped)+byAnnotations, "role: pod", confined)),
 	}
 }
 
 func startPrometheus(t *testing.T, program, config string) prometheus {
-	p, dir := prometheus{t, promtest.Program(t, program), fmt.Sprint("127.0.0.1:", porttest.Free(t, "127.0.0.1"))}, t.TempDir()
+	p, dir := prometheus{
+		t,
+		promtest.Program(t, program),
+		fmt.Sprint("127.0.0.1:", porttest.Free(t, "127.0.0.1")),
+	}, t.TempDir()
 	rules, err := filepath.Abs(monitoringDir + "alerts.yaml")
 	config = strings.NewReplacer("15s", "3s", "alerts.yaml", rules).Replace(config)
-	if err = errors.Join(err, os.WriteFile(dir+"/config", []byte(config), 0o600)); err != nil {
+	err = errors.Join(err, os.WriteFile(dir+"/config", []byte(config), 0o600))
+	if err != nil {
 		t.Fatal(err)
 	}
 	var log strings.Builder
-	server := exec.Command(p.program, "--config.file="+dir+"/config", "--storage.tsdb.path="+dir+"/data", "--web.listen-address="+p.address)
+	server := exec.Command(p.program, "--config.file="+dir+"/config", "--storage.tsdb.path="+dir+"/data",
+		"--web.listen-address="+p.address)
 	server.Stderr, server.SysProcAttr = &log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := server.Start(); err != nil {
 		t.Fatal(err)
@@ -91,7 +103,8 @@ func startPrometheus(t *testing.T, program, config string) prometheus {
 			t.Log(p.query(`{__name__=~"up|ALERTS|howdah_leading|howdah_reason|howdah_postgres_up"}`))
 		}
 		_ = server.Process.Kill()
-		if _ = server.Wait(); t.Failed() {
+		_ = server.Wait()
+		if t.Failed() {
 			t.Log(log.String())
 		}
 	})
@@ -113,7 +126,8 @@ func (p prometheus) query(expression string) ([]sample, error) {
 		Error string
 		Data  struct{ Result []sample }
 	}
-	if err = json.NewDecoder(response.Body).Decode(&answer); answer.Error != "" {
+	err = json.NewDecoder(response.Body).Decode(&answer)
+	if answer.Error != "" {
 		err = errors.New(answer.Error)
 	}
 	return answer.Data.Result, err
@@ -142,16 +156,20 @@ func (all observers) expectNone(expression string) {
 }
 
 func TestPrometheusSeesFailover(t *testing.T) {
-	s, _ := newBackedUpShop(t, "  version: 15\n", "  version: 15\n  instances: 2\n  durability: {mode: strict}\n  pooler: {instances: 1}\n")
+	s, _ := newBackedUpShop(t, "  version: 15\n",
+		"  version: 15\n  instances: 2\n  durability: {mode: strict}\n  pooler: {instances: 1}\n")
 	namesake := newNamespace(t)
 	namesake.apply(strings.Replace(example(t, ""), "instances: 3", "instances: 1", 1))
 	p := observe(t, s, namesake)
-	ours, theirs := `namespace="`+s.namespace+`", postgresql="shop"`, `namespace="`+namesake.namespace+`", postgresql="shop"`
+	ours := `namespace="` + s.namespace + `", postgresql="shop"`
+	theirs := `namespace="` + namesake.namespace + `", postgresql="shop"`
 	p.await("sum(min by (member) (howdah_postgres_up{" + ours + "})) == 2")
 	p.await("howdah_leading{" + theirs + "} == 1")
 	p.await(`howdah_cluster_phase{phase="Running", postgresql_` + ours + "} == 1")
 	for _, job := range []string{"howdah", "annotated"} {
-		p[1:].await(fmt.Sprintf(`count(howdah_term{job=%q, %s}) == 2 and count(howdah_cluster_phase{job=%[1]q})`, job, ours))
+		p[1:].await(
+			fmt.Sprintf(`count(howdah_term{job=%q, %s}) == 2 and count(howdah_cluster_phase{job=%[1]q})`, job, ours),
+		)
 	}
 
 	s.crashLeader()
@@ -159,14 +177,17 @@ func TestPrometheusSeesFailover(t *testing.T) {
 	p.await(fmt.Sprintf(`howdah_leading{%s, member=%q} == 1`, ours, leader))
 	p.await(`ALERTS{alertname="HowdahFailedOver", alertstate="firing", ` + ours + "}")
 	p.await("sum(howdah_failover_duration_seconds_sum{" + ours + "}) > 0")
-	if logs := s.kubectl("logs", leader); !strings.Contains(logs, `"member":"`+leader+`","msg":"database system is ready to accept connections"`) {
+	logs := s.kubectl("logs", leader)
+	if !strings.Contains(logs, `"member":"`+leader+`","msg":"database system is ready to accept connections"`) {
 		t.Errorf("the new leader's log is:\n%s", logs)
 	}
 
 	// The only standby hangs, while its agent still answers.
 	standby := map[string]string{"shop-0": "shop-1", "shop-1": "shop-0"}[leader]
 	signal := func(name string) {
-		s.kubectl("exec", standby, "--", "sh", "-c", `for p in /proc/[0-9]*; do read -r name <$p/comm && [ "$name" = postgres ] && kill -`+name+` ${p#/proc/}; done; true`)
+		s.kubectl("exec", standby, "--", "sh", "-c",
+			`for p in /proc/[0-9]*; do read -r name <$p/comm && [ "$name" = `+
+				`postgres ] && kill -`+name+` ${p#/proc/}; done; true`)
 	}
 	blocked := `ALERTS{alertname="HowdahCommitsBlocked", alertstate="firing", ` + ours + "}"
 	signal("STOP")
@@ -178,10 +199,12 @@ func TestPrometheusSeesFailover(t *testing.T) {
 	s.awaitSQL(s.secret("app", "pooler-uri")+unprepared, "current_user", "app")
 	p.expectNone(`last_over_time(ALERTS{alertname=~"HowdahCommitsBlocked|HowdahFailedOver", ` + theirs + "}[1h])")
 
-	variables := strings.NewReplacer("$namespace", s.namespace, "$postgresql", "shop", "$__rate_interval", "1m", "$__range", "1h")
+	variables := strings.NewReplacer("$namespace", s.namespace, "$postgresql", "shop", "$__rate_interval", "1m",
+		"$__range", "1h")
 	for _, query := range promtest.Queries(t, monitoringDir+"dashboard.json") {
 		p.await(variables.Replace(query))
 	}
-	p.expectNone(`count({exported_namespace!=""}) or count({exported_pod!=""}) or count({exported_job!=""}) or count({exported_instance!=""})`)
+	p.expectNone(`count({exported_namespace!=""}) or count({exported_pod!=""}) or count({exported_job!=""}) or ` +
+		`count({exported_instance!=""})`)
 	promtest.Check(t, s.metrics(leader))
 }

@@ -59,8 +59,10 @@ type shop struct {
 var recycling sync.Mutex
 
 func newNamespace(t testing.TB) shop {
-	s := shop{t, strings.TrimPrefix(must(t, `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": "e2e-",
-		"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`, "kubectl", "create", "-f-", "-oname"), "namespace/")}
+	const namespace = `{"apiVersion": "v1", "kind": "Namespace", "metadata": {"generateName": "e2e-",
+		"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}}`
+	created := must(t, namespace, "kubectl", "create", "-f-", "-oname")
+	s := shop{t, strings.TrimPrefix(created, "namespace/")}
 	t.Cleanup(func() {
 		if t.Failed() {
 			s.dump()
@@ -130,7 +132,8 @@ func (s shop) await(what string, check func(v1.PostgresqlStatus) bool) (status v
 	s.t.Helper()
 	wait.For(s.t, what, func() error {
 		p := s.resource()
-		if status = p.Status; status.ObservedGeneration != p.Generation || !check(status) {
+		status = p.Status
+		if status.ObservedGeneration != p.Generation || !check(status) {
 			return fmt.Errorf("the status is %+v", status)
 		}
 		return nil
@@ -140,7 +143,9 @@ func (s shop) await(what string, check func(v1.PostgresqlStatus) bool) (status v
 
 func (s shop) awaitRunning() v1.PostgresqlStatus {
 	s.t.Helper()
-	return s.await("the phase Running", func(status v1.PostgresqlStatus) bool { return status.Phase == v1.PhaseRunning })
+	return s.await("the phase Running", func(status v1.PostgresqlStatus) bool {
+		return status.Phase == v1.PhaseRunning
+	})
 }
 
 func (s shop) awaitCondition(kind, reason string) {
@@ -153,7 +158,9 @@ func (s shop) awaitCondition(kind, reason string) {
 
 func (s shop) awaitLeader(name string) {
 	s.t.Helper()
-	s.await(name+" to lead", func(status v1.PostgresqlStatus) bool { return status.Leader == name && status.Phase == v1.PhaseRunning })
+	s.await(name+" to lead", func(status v1.PostgresqlStatus) bool {
+		return status.Leader == name && status.Phase == v1.PhaseRunning
+	})
 }
 
 func (s shop) moveLeader(to string) {
@@ -210,8 +217,19 @@ func killNode(t testing.TB, node string) (restore func()) {
 
 func (s shop) dump() {
 	for _, args := range [][]string{
-		{"get", "pods,pvc,endpointslices", "-owide"}, {"get", "events"}, {"get", "configmaps/shop-reports", "-ojsonpath={.data}"},
-		{"logs", "-l", "app.kubernetes.io/instance=shop", "--all-containers", "--prefix", "--tail=40", "--ignore-errors", "--request-timeout=10s"},
+		{"get", "pods,pvc,endpointslices", "-owide"},
+		{"get", "events"},
+		{"get", "configmaps/shop-reports", "-ojsonpath={.data}"},
+		{
+			"logs",
+			"-l",
+			"app.kubernetes.io/instance=shop",
+			"--all-containers",
+			"--prefix",
+			"--tail=40",
+			"--ignore-errors",
+			"--request-timeout=10s",
+		},
 		{"logs", "--namespace=howdah-system", "deployment/howdah-operator", "--tail=25", "--request-timeout=10s"},
 	} {
 		out, err := s.try(args...)

@@ -27,14 +27,16 @@ func (s shop) awaitMismatch(asked string) {
 	s.awaitMessage(v1.ConditionStalled, "remove spec.source")
 	noPrimary := func() error {
 		for pod := range strings.FieldsSeq(s.get("pods", "{.items[*].metadata.name}")) {
-			if recovering, _ := s.try("exec", pod, "--", "psql", "-Atc", "SELECT pg_is_in_recovery()"); recovering == "f" {
+			recovering, _ := s.try("exec", pod, "--", "psql", "-Atc", "SELECT pg_is_in_recovery()")
+			if recovering == "f" {
 				return fmt.Errorf("%s is a primary", pod)
 			}
 		}
 		return nil
 	}
 	s.await("every member to say so", func(status v1.PostgresqlStatus) bool {
-		return len(status.Members) == 2 && status.Members[0].Reason == "SourceMismatch" && status.Members[1].Reason == "SourceMismatch"
+		return len(status.Members) == 2 && status.Members[0].Reason == "SourceMismatch" &&
+			status.Members[1].Reason == "SourceMismatch"
 	})
 	wait.For(s.t, "no primary", noPrimary)
 	wait.Throughout(s.t, 3*time.Second, "no primary", noPrimary)
@@ -50,7 +52,8 @@ func TestSourceIsNeverIgnored(t *testing.T) {
 	s := newNamespace(t)
 	s.admit(s3)
 	manifest := func(instead string) string {
-		edits := strings.NewReplacer("production", original.namespace, `      target: {time: "2027-01-31T09:30:00Z"}`, instead)
+		edits := strings.NewReplacer("production", original.namespace, `      target: {time: "2027-01-31T09:30:00Z"}`,
+			instead)
 		return edits.Replace(stored(t, "restore.yaml", s3)) + "  instances: 2\n"
 	}
 	made := manifest(`      target: {time: "` + target + `"}`)

@@ -35,7 +35,9 @@ func (s shop) metrics(pod string) string {
 
 func (s shop) expiry(certificate string) time.Time {
 	s.t.Helper()
-	match := regexp.MustCompile(`howdah_certificate_expiry_timestamp_seconds\{certificate="` + certificate + `".* (\S+)`).FindStringSubmatch(s.metrics("shop-0"))
+	match := regexp.MustCompile(
+		`howdah_certificate_expiry_timestamp_seconds\{certificate="` + certificate + `".* (\S+)`,
+	).FindStringSubmatch(s.metrics("shop-0"))
 	if match == nil {
 		s.t.Fatalf("there is no metric for %s", certificate)
 	}
@@ -46,7 +48,9 @@ func (s shop) expiry(certificate string) time.Time {
 func (s shop) applySecret(name string, data map[string]string) {
 	s.t.Helper()
 	encoded, _ := json.Marshal(data)
-	s.apply(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "` + name + `"}, "stringData": ` + string(encoded) + `}`)
+	s.apply(`{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "` + name + `"}, "stringData": ` + string(
+		encoded,
+	) + `}`)
 }
 
 // verified gives the URI of app with another host, verified against ca.crt.
@@ -55,13 +59,16 @@ func (s shop) verified(host, authorities string) string {
 	if err := os.WriteFile(path, []byte(authorities), 0o600); err != nil {
 		s.t.Fatal(err)
 	}
-	return fmt.Sprintf("postgres://%s@%s/shop?sslmode=verify-full&sslrootcert=%s", url.UserPassword("app", s.secret("app", "password")), host, path)
+	return fmt.Sprintf("postgres://%s@%s/shop?sslmode=verify-full&sslrootcert=%s",
+		url.UserPassword("app", s.secret("app", "password")), host, path)
 }
 
 func TestCertificateRenewal(t *testing.T) {
 	s := newShop(t, "")
 	address, superuser := s.get("service/shop", "{.spec.clusterIP}"), s.secret("postgres", "uri")
-	before, began, load := s.resource().Status, time.Now(), s.load()
+	before := s.resource().Status
+	began := time.Now()
+	load := s.load()
 	t.Run("while they are renewed", func(t *testing.T) {
 		s := shop{t, s.namespace}
 		s.patch(`{"tls": {"lifetime": "30s", "caLifetime": "60s", "extraNames": ["` + address + `"]}}`)
@@ -71,7 +78,9 @@ func TestCertificateRenewal(t *testing.T) {
 	})
 	for _, certificate := range []string{"server", "server_ca", "internal", "internal_ca"} {
 		// The first CAs are still trusted.
-		if left := time.Until(s.expiry(certificate)); left < 0 || left > 31*time.Second && !strings.HasSuffix(certificate, "_ca") {
+		left := time.Until(s.expiry(certificate))
+		livesTooLong := left > 31*time.Second && !strings.HasSuffix(certificate, "_ca")
+		if left < 0 || livesTooLong {
 			t.Errorf("%s expires in %s", certificate, left)
 		}
 	}
@@ -85,7 +94,12 @@ func TestCertificateRenewal(t *testing.T) {
 		return status.Term > before.Term && status.Phase == v1.PhaseRunning
 	})
 	load.Verify()
-	for _, host := range []string{address, "shop." + s.namespace, "shop-repl." + s.namespace + ".svc.cluster.local", "shop-1.shop-pods." + s.namespace + ".svc"} {
+	for _, host := range []string{
+		address,
+		"shop." + s.namespace,
+		"shop-repl." + s.namespace + ".svc.cluster.local",
+		"shop-1.shop-pods." + s.namespace + ".svc",
+	} {
 		wait.For(t, host, func() error { return execute(s.verified(host, s.secret("app", "ca.crt")), "SELECT") })
 	}
 }
@@ -101,7 +115,11 @@ func TestOwnCertificates(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s.applySecret(name, map[string]string{"tls.crt": strings.TrimSpace(pair.Cert), "tls.key": pair.Key, "ca.crt": strings.ReplaceAll(authority.Cert, "\n", "\r\n")})
+		s.applySecret(name, map[string]string{
+			"tls.crt": strings.TrimSpace(pair.Cert),
+			"tls.key": pair.Key,
+			"ca.crt":  strings.ReplaceAll(authority.Cert, "\n", "\r\n"),
+		})
 		return pki.Certificates(pair.Cert)[0].NotAfter
 	}
 	public, _ := pki.NewCA("public", time.Now(), 24*time.Hour)
@@ -110,7 +128,8 @@ func TestOwnCertificates(t *testing.T) {
 	supply("server", public, server, time.Hour)
 	supply("internal", private, server, time.Hour)
 	s.awaitCondition(v1.ConditionStalled, "InvalidSecret")
-	supply("internal", private, pki.Subject{CommonName: "howdah_replication", Hosts: []string{"peer.howdah.internal"}}, time.Hour)
+	supply("internal", private, pki.Subject{CommonName: "howdah_replication", Hosts: []string{"peer.howdah.internal"}},
+		time.Hour)
 	s.awaitRunning()
 	uri := s.verified(host, public.Cert)
 	s.awaitSQL(uri, "current_user", "app")
@@ -142,7 +161,9 @@ func TestCertManager(t *testing.T) {
 	}
 	authority, _ := pki.NewCA("company", time.Now(), 1000*24*time.Hour)
 	s.applySecret("company", map[string]string{"tls.crt": authority.Cert, "tls.key": authority.Key})
-	s.apply("{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: company}, spec: {ca: {secretName: company}}}")
+	s.apply(
+		"{apiVersion: cert-manager.io/v1, kind: Issuer, metadata: {name: company}, spec: {ca: {secretName: company}}}",
+	)
 	s.awaitRunning()
 	s.awaitSQL(s.verified("shop-repl."+s.namespace+".svc", authority.Cert), "pg_is_in_recovery()", "true")
 

@@ -23,7 +23,8 @@ const (
       - name: brake
         image: postgres:15
         command: [sh, -c, 'trap exit TERM INT; sleep 9999 & wait']
-        readinessProbe: {exec: {command: [test, '!', -e, /dev/shm/held]}, periodSeconds: 1, failureThreshold: 1, timeoutSeconds: 10}
+        readinessProbe: {exec: {command: [test, '!', -e, /dev/shm/held]},
+          periodSeconds: 1, failureThreshold: 1, timeoutSeconds: 10}
 `
 )
 
@@ -45,7 +46,9 @@ func (s shop) postmasters(members ...string) (starts []string) {
 func (s shop) awaitVoters(after int64) v1.PostgresqlStatus {
 	s.t.Helper()
 	return s.await("a leader with two voters", func(status v1.PostgresqlStatus) bool {
-		voters := slices.DeleteFunc(slices.Clone(status.Members), func(m v1.MemberStatus) bool { return !m.Voter || !m.Streaming })
+		voters := slices.DeleteFunc(slices.Clone(status.Members), func(m v1.MemberStatus) bool {
+			return !m.Voter || !m.Streaming
+		})
 		return status.Term > after && status.Leader != "" && len(voters) == 2
 	})
 }
@@ -53,7 +56,8 @@ func (s shop) awaitVoters(after int64) v1.PostgresqlStatus {
 func (s shop) awaitNewAgents(members ...string) {
 	s.t.Helper()
 	for _, member := range members {
-		s.awaitField("pod/"+member, `{.status.initContainerStatuses[?(@.name=="agent")]['restartCount', 'ready']}`, "1 true")
+		s.awaitField("pod/"+member, `{.status.initContainerStatuses[?(@.name=="agent")]['restartCount', 'ready']}`,
+			"1 true")
 	}
 }
 
@@ -62,7 +66,9 @@ func (s shop) awaitNewAgents(members ...string) {
 func TestUpgradeFromRelease(t *testing.T) {
 	t.Cleanup(func() { install(t, "-k", "manifests") })
 	install(t, "-f", os.Getenv("HOWDAH_RELEASED_MANIFEST"))
-	s3, mixed, whole := s3test.Start(t, clientHost), newNamespace(t), newNamespace(t)
+	s3 := s3test.Start(t, clientHost)
+	mixed := newNamespace(t)
+	whole := newNamespace(t)
 	members := []string{"shop-0", "shop-1", "shop-2"}
 	_, backup, _ := strings.Cut(stored(t, "backup.yaml", s3), "  backup:")
 	for _, s := range []shop{mixed, whole} {
@@ -77,14 +83,17 @@ func TestUpgradeFromRelease(t *testing.T) {
 	}
 	mixed.kubectl("exec", "shop-0", "-c", "brake", "--", "touch", "/dev/shm/held")
 	mixed.awaitCondition(v1.ConditionReplicasReady, "PodsNotReady")
-	before, runs, starts := whole.resource().Status, whole.runs(), whole.postmasters(members...)
+	before := whole.resource().Status
+	runs := whole.runs()
+	starts := whole.postmasters(members...)
 	wholeLoad, mixedLoad := whole.load(), mixed.load()
 
 	install(t, "-k", "manifests")
 
 	t.Log("One cluster gets its new agents, and nothing else of it changes.")
 	whole.awaitNewAgents(members...)
-	if after := whole.awaitRunning(); after.Term != before.Term || whole.runs() != runs || !slices.Equal(whole.postmasters(members...), starts) {
+	after := whole.awaitRunning()
+	if after.Term != before.Term || whole.runs() != runs || !slices.Equal(whole.postmasters(members...), starts) {
 		t.Error("there was an election, or a pod or a PostgreSQL was restarted")
 	}
 	whole.awaitField("statefulset/shop", "{.spec.template.spec.containers[0].image}", "postgres:15")
@@ -103,18 +112,23 @@ func TestUpgradeFromRelease(t *testing.T) {
 	status := mixed.awaitVoters(0)
 	upgraded := slices.DeleteFunc(slices.Clone(members), func(name string) bool { return name == status.Leader })[0]
 	mixed.kubectl("patch", "pod/"+upgraded, "-p", fmt.Sprintf(
-		`{"metadata": {"annotations": {"howdah.dev/agent-image": %q}}, "spec": {"initContainers": [{"name": "agent", "image": %[1]q}]}}`, presentAgent))
+		`{"metadata": {"annotations": {"howdah.dev/agent-image": %q}}, `+
+			`"spec": {"initContainers": [{"name": "agent", "image": %[1]q}]}}`,
+		presentAgent,
+	))
 	mixed.awaitNewAgents(upgraded)
 	mixed.patch(`{"members": [{"ordinal": ` + strings.TrimPrefix(upgraded, "shop-") + `, "priority": 1}]}`)
 	for _, winnerIsNew := range []bool{true, false} {
 		mixedLoad.AwaitCommits()
 		status = mixed.awaitVoters(0)
 		mixed.kubectl("exec", status.Leader, "--", "sh", "-c", "kill -9 $(head -1 /howdah/data/pgdata/postmaster.pid)")
-		if status = mixed.awaitVoters(status.Term); (status.Leader == upgraded) != winnerIsNew {
+		status = mixed.awaitVoters(status.Term)
+		if (status.Leader == upgraded) != winnerIsNew {
 			t.Errorf("%s won, and %s has the new agent", status.Leader, upgraded)
 		}
 	}
-	if images := mixed.get("pods", `{.items[*].spec.initContainers[?(@.name=="agent")].image}`); strings.Count(images, presentAgent) != 1 {
+	images := mixed.get("pods", `{.items[*].spec.initContainers[?(@.name=="agent")].image}`)
+	if strings.Count(images, presentAgent) != 1 {
 		t.Errorf("the agents were not mixed: %s", images)
 	}
 	mixed.kubectl("exec", "shop-0", "-c", "brake", "--", "rm", "/dev/shm/held")

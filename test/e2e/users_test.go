@@ -68,16 +68,21 @@ func TestRolesAndGrants(t *testing.T) {
 	s.apply(readExample(t, "roles.yaml"))
 	before := s.awaitRunning()
 	app, clerk := s.secret("app", "uri"), s.secret("clerk", "dsn")
-	viewer := s.kubectl("get", "secrets", "-l", "howdah.dev/user,howdah.dev/user notin (app,clerk,postgres)", "-o", `go-template={{range .items}}{{index .data "read-only-uri" | base64decode}}{{end}}`)
+	viewer := s.kubectl("get", "secrets", "-l", "howdah.dev/user,howdah.dev/user notin (app,clerk,postgres)", "-o",
+		`go-template={{range .items}}{{index .data "read-only-uri" | base64decode}}{{end}}`)
 	awaitError(t, app, "CREATE TABLE orders (id serial, name citext)", "")
 	awaitError(t, clerk, "INSERT INTO sales.orders (name) VALUES ('A')", "")
 	awaitError(t, clerk, "DROP TABLE orders", "must be owner")
-	s.awaitSQL(viewer, "SELECT format('%s %s %s %s', current_user, pg_is_in_recovery(), current_setting('statement_timeout'), count(*)) FROM orders WHERE name = 'a'", "Report Viewer t 30s 1")
+	s.awaitSQL(viewer,
+		"SELECT format('%s %s %s %s', current_user, pg_is_in_recovery(), current_setting('statement_timeout'), "+
+			"count(*)) FROM orders WHERE name = 'a'",
+		"Report Viewer t 30s 1")
 
 	// A change by hand is put back by whoever leads next.
 	awaitError(t, s.secret("postgres", "uri"), "REVOKE shop_writer FROM clerk", "")
 	s.kubectl("delete", "pod", before.Leader, "--wait=false")
-	s.edit(`{"op": "add", "path": "/spec/users/-", "value": {"name": "guest", "memberOf": ["shop_reader"], "passwordSecret": {"name": "vault"}, "secretNamespaces": ["` + team.namespace + `"]}}`)
+	s.edit(`{"op": "add", "path": "/spec/users/-", "value": {"name": "guest", "memberOf": ["shop_reader"], ` +
+		`"passwordSecret": {"name": "vault"}, "secretNamespaces": ["` + team.namespace + `"]}}`)
 	awaitError(t, clerk, "DELETE FROM orders", "")
 	s.awaitCondition(v1.ConditionStalled, "WaitingForSecret")
 	s.kubectl("create", "secret", "generic", "vault", "--from-literal=password=first\n")
@@ -85,7 +90,8 @@ func TestRolesAndGrants(t *testing.T) {
 	s.kubectl("annotate", "namespace", team.namespace, v1.AnnotationAcceptSecretsFrom+"=other,"+s.namespace)
 	s.awaitRunning()
 	delivered := "secret/" + s.namespace + ".shop.guest"
-	s.awaitSQL(team.kubectl("get", delivered, "-o", "go-template={{.data.uri | base64decode}}"), "SELECT current_user || count(*) FROM orders", "guest0")
+	s.awaitSQL(team.kubectl("get", delivered, "-o", "go-template={{.data.uri | base64decode}}"),
+		"SELECT current_user || count(*) FROM orders", "guest0")
 	s.kubectl("patch", "secret/vault", "-p", `{"stringData": {"password": "second"}}`)
 	guest := "postgres://guest:second@shop." + s.namespace + ".svc/shop"
 	s.awaitSQL(guest, "current_user", "guest")
@@ -95,13 +101,18 @@ func TestRolesAndGrants(t *testing.T) {
 	awaitError(t, guest+"?sslmode=disable", "SELECT", "no pg_hba.conf entry")
 
 	// A Secret that cannot be written holds nothing else up.
-	s.apply("{apiVersion: v1, kind: Secret, metadata: {name: shop.frozen}, immutable: true, stringData: {password: ice}}")
+	s.apply(
+		"{apiVersion: v1, kind: Secret, metadata: {name: shop.frozen}, immutable: true, stringData: {password: ice}}",
+	)
 	s.edit(`{"op": "add", "path": "/spec/users/-", "value": {"name": "frozen", "memberOf": ["shop_reader"]}}`)
 	s.awaitSQL(strings.Replace(guest, "guest:second", "frozen:ice", 1), "current_user", "frozen")
 
-	s.edit(`{"op": "add", "path": "/spec/users/0/ensure", "value": "absent"}, {"op": "add", "path": "/spec/users/3/ensure", "value": "absent"}, {"op": "remove", "path": "/spec/users/1"}`)
+	s.edit(`{"op": "add", "path": "/spec/users/0/ensure", "value": "absent"}, ` +
+		`{"op": "add", "path": "/spec/users/3/ensure", "value": "absent"}, ` +
+		`{"op": "remove", "path": "/spec/users/1"}`)
 	s.await("the drop to be blocked", func(status v1.PostgresqlStatus) bool {
-		return len(status.UserFailures) == 1 && status.UserFailures[0].Name == "app" && strings.Contains(status.UserFailures[0].Message, "owner of database shop")
+		return len(status.UserFailures) == 1 && status.UserFailures[0].Name == "app" &&
+			strings.Contains(status.UserFailures[0].Message, "owner of database shop")
 	})
 	s.awaitSQL(app, "to_regrole('guest') IS NULL", "true")
 	awaitError(t, clerk, "SELECT", "not permitted to log in")
@@ -127,7 +138,8 @@ func TestWhatARestoreBringsBackIsOnlyNamed(t *testing.T) {
 
 	// The leader goes before it can hear of the change.
 	s.kubectl("delete", "pod", s.awaitRunning().Leader, "--wait=false")
-	s.edit(`{"op": "remove", "path": "/spec/users/1"}, {"op": "add", "path": "/spec/databases/-", "value": {"name": "old", "ensure": "absent"}}`)
+	s.edit(`{"op": "remove", "path": "/spec/users/1"}, ` +
+		`{"op": "add", "path": "/spec/databases/-", "value": {"name": "old", "ensure": "absent"}}`)
 	const countOld = "SELECT count(*) FROM pg_database WHERE datname = 'old'"
 	s.awaitSQL(s.secret("app", "uri"), countOld, "0")
 	awaitError(t, clerk, "SELECT", "not permitted to log in")
@@ -148,7 +160,11 @@ type client struct {
 }
 
 func (s shop) startClient() *client {
-	c, dir := &client{logins: map[string]bool{}, authorities: map[string]bool{}, certificates: map[string]bool{}}, s.t.TempDir()
+	c, dir := &client{
+		logins:       map[string]bool{},
+		authorities:  map[string]bool{},
+		certificates: map[string]bool{},
+	}, s.t.TempDir()
 	ctx, stop := context.WithCancel(context.Background())
 	read := func() (secret corev1.Secret, err error) {
 		out, err := s.try("get", "secret/shop.app", "-ojson")
@@ -169,7 +185,8 @@ func (s shop) startClient() *client {
 					err = c.connect(secret.Data, filepath.Join(dir, "ca.crt"))
 				}
 			}
-			if last = next; err != nil {
+			last = next
+			if err != nil {
 				s.t.Errorf("the client failed: %v", err)
 				return
 			}
@@ -184,16 +201,20 @@ func (c *client) connect(secret map[string][]byte, authority string) error {
 		return err
 	}
 	ctx := context.Background()
-	conn, err := pgx.Connect(ctx, strings.Replace(string(secret["uri"]), "sslmode=require", "sslmode=verify-full&sslrootcert="+authority, 1))
+	conn, err := pgx.Connect(ctx,
+		strings.Replace(string(secret["uri"]), "sslmode=require", "sslmode=verify-full&sslrootcert="+authority, 1))
 	if err != nil {
 		return err
 	}
 	defer conn.Close(ctx)
 	certificate := conn.PgConn().Conn().(*tls.Conn).ConnectionState().PeerCertificates[0]
 	c.mutex.Lock()
-	c.logins[string(secret["password"])], c.certificates[certificate.SerialNumber.String()], c.authorities[certificate.Issuer.CommonName] = true, true, true
+	c.logins[string(secret["password"])] = true
+	c.certificates[certificate.SerialNumber.String()] = true
+	c.authorities[certificate.Issuer.CommonName] = true
 	c.mutex.Unlock()
-	_, err = conn.Exec(ctx, "CREATE TABLE IF NOT EXISTS visits (); INSERT INTO visits DEFAULT VALUES; ALTER TABLE visits OWNER TO app")
+	_, err = conn.Exec(ctx,
+		"CREATE TABLE IF NOT EXISTS visits (); INSERT INTO visits DEFAULT VALUES; ALTER TABLE visits OWNER TO app")
 	return err
 }
 
@@ -211,7 +232,8 @@ func (c *client) awaitMany(t testing.TB, what string, seen map[string]bool, coun
 
 func TestRotationWithoutClientErrors(t *testing.T) {
 	s := newShop(t, "")
-	s.patch(`{"hba": ["host all app all scram-sha-256", "host shop all all reject"], "users": [{"name": "app", "rotation": {"overlap": "10s"}}]}`)
+	s.patch(`{"hba": ["host all app all scram-sha-256", "host shop all all reject"], ` +
+		`"users": [{"name": "app", "rotation": {"overlap": "10s"}}]}`)
 	s.awaitRunning()
 	first, c := s.secret("app", "uri"), s.startClient()
 	s.kubectl("annotate", "postgresql/shop", v1.AnnotationRotate+"=app/once")

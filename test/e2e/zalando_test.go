@@ -28,7 +28,8 @@ spec:
   preparedDatabases: {books: {defaultUsers: true}}
   postgresql:
     version: "15"
-    parameters: {wal_keep_size: 256MB, wal_level: hot_standby, shared_preload_libraries: "bg_mon,pg_stat_statements,set_user", log_directory: ../pg_log}
+    parameters: {wal_keep_size: 256MB, wal_level: hot_standby,
+      shared_preload_libraries: "bg_mon,pg_stat_statements,set_user", log_directory: ../pg_log}
 `
 
 // spiloSettings are what Patroni writes. The paths and libraries are in neither image.
@@ -45,7 +46,8 @@ logging_collector = 'on'
 max_connections = '136'
 max_wal_senders = '10'
 password_encryption = 'md5'
-shared_preload_libraries = 'bg_mon,pg_stat_statements,pgextwlist,pg_auth_mon,set_user,timescaledb,pg_cron,pg_stat_kcache'
+shared_preload_libraries = 'bg_mon,pg_stat_statements,pgextwlist,pg_auth_mon,set_user,` +
+	`timescaledb,pg_cron,pg_stat_kcache'
 ssl = 'on'
 ssl_cert_file = '/run/certs/server.crt'
 ssl_key_file = '/run/certs/server.key'
@@ -55,7 +57,12 @@ wal_log_hints = 'on'
 `
 
 // oldPasswords are those of the roles that have a Secret.
-var oldPasswords = map[string]string{"postgres": "old-root", "standby": "old-copier", "app_user": "old-app", "books_reader_user": "old-reader"}
+var oldPasswords = map[string]string{
+	"postgres":          "old-root",
+	"standby":           "old-copier",
+	"app_user":          "old-app",
+	"books_reader_user": "old-reader",
+}
 
 // startSpiloLike starts a server with Spilo's files, roles and rules.
 func startSpiloLike(t *testing.T) *pgtest.Server {
@@ -63,45 +70,60 @@ func startSpiloLike(t *testing.T) *pgtest.Server {
 	server.Stop()
 	certificate, err := pki.NewCA("spilo.dummy.org", time.Now(), time.Hour)
 	if err == nil {
-		err = os.Rename(filepath.Join(server.DataDir, "postgresql.conf"), filepath.Join(server.DataDir, "postgresql.base.conf"))
+		err = os.Rename(filepath.Join(server.DataDir, "postgresql.conf"),
+			filepath.Join(server.DataDir, "postgresql.base.conf"))
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
 	for name, content := range map[string]string{
 		"data/postgresql.conf": spiloSettings, "server.crt": certificate.Cert, "server.key": certificate.Key,
-		"data/pg_hba.conf": "local all all trust\nhostssl replication standby all md5\nhostnossl all all all reject\nhostssl all all all md5\n",
+		"data/pg_hba.conf": "local all all trust\nhostssl replication standby all md5\n" +
+			"hostnossl all all all reject\nhostssl all all all md5\n",
 	} {
 		path := filepath.Join(server.Dir, name)
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil || os.Chown(path, 65534, 65534) != nil {
 			t.Fatal(path, err)
 		}
 	}
-	server.Launch(t, "listen_addresses="+clientHost, "hba_file="+server.DataDir+"/pg_hba.conf", "shared_preload_libraries=pg_stat_statements",
-		"ssl_cert_file=../server.crt", "ssl_key_file=../server.key", "archive_command=true")
-	server.Exec(t, "postgres", `CREATE ROLE standby LOGIN REPLICATION; CREATE ROLE admin CREATEDB; CREATE ROLE zalandos; CREATE ROLE app_user LOGIN CREATEDB ADMIN admin;
-		CREATE ROLE books_owner ADMIN admin; CREATE ROLE books_reader ADMIN books_owner; CREATE ROLE books_writer IN ROLE books_reader ADMIN books_owner;
+	server.Launch(t, "listen_addresses="+clientHost, "hba_file="+server.DataDir+"/pg_hba.conf",
+		"shared_preload_libraries=pg_stat_statements", "ssl_cert_file=../server.crt", "ssl_key_file=../server.key",
+		"archive_command=true")
+	server.Exec(t, "postgres",
+		`CREATE ROLE standby LOGIN REPLICATION; CREATE ROLE admin CREATEDB; CREATE ROLE zalandos;
+		CREATE ROLE app_user LOGIN CREATEDB ADMIN admin;
+		CREATE ROLE books_owner ADMIN admin; CREATE ROLE books_reader ADMIN books_owner;
+		CREATE ROLE books_writer IN ROLE books_reader ADMIN books_owner;
 		CREATE ROLE books_data_owner ADMIN books_owner; CREATE ROLE books_data_reader ADMIN books_data_owner;
-		CREATE ROLE books_data_writer IN ROLE books_data_reader ADMIN books_data_owner; CREATE ROLE books_reader_user LOGIN IN ROLE books_reader ADMIN books_owner;
-		CREATE ROLE by_hand LOGIN PASSWORD 'old-hand'`, "CREATE DATABASE shop OWNER app_user", "CREATE DATABASE books OWNER books_owner")
+		CREATE ROLE books_data_writer IN ROLE books_data_reader ADMIN books_data_owner;
+		CREATE ROLE books_reader_user LOGIN IN ROLE books_reader ADMIN books_owner;
+		CREATE ROLE by_hand LOGIN PASSWORD 'old-hand'`,
+		"CREATE DATABASE shop OWNER app_user", "CREATE DATABASE books OWNER books_owner")
 	for role, password := range oldPasswords {
 		server.Exec(t, "postgres", "ALTER ROLE "+role+" PASSWORD '"+password+"'")
 	}
-	server.Exec(t, "books", "CREATE SCHEMA data AUTHORIZATION books_data_owner; SET ROLE books_data_owner; CREATE TABLE data.titles AS SELECT 'Kim' AS title")
+	server.Exec(t, "books",
+		"CREATE SCHEMA data AUTHORIZATION books_data_owner; SET ROLE books_data_owner; "+
+			"CREATE TABLE data.titles AS SELECT 'Kim' AS title")
 	// An extension whose library is missing is made from one that is there.
-	server.Exec(t, "shop", `CREATE EXTENSION sslinfo; UPDATE pg_extension SET extname = 'set_user' WHERE extname = 'sslinfo';
+	server.Exec(t, "shop",
+		`CREATE EXTENSION sslinfo; UPDATE pg_extension SET extname = 'set_user' WHERE extname = 'sslinfo';
 		UPDATE pg_proc SET probin = '$libdir/set_user' WHERE probin = '$libdir/sslinfo'; CREATE SCHEMA metric_helpers;
-		SET ROLE app_user; CREATE TABLE t (id serial PRIMARY KEY, noise text DEFAULT random()); CREATE INDEX ON t (noise);`+addRows)
+		SET ROLE app_user; CREATE TABLE t (id serial PRIMARY KEY, noise text DEFAULT random());
+		CREATE INDEX ON t (noise);`+addRows)
 	return server
 }
 
 // besideZalando gives a namespace with the old cluster's Service and Secrets.
 func besideZalando(t *testing.T, server *pgtest.Server) shop {
 	s := newNamespace(t)
-	s.apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: acid-shop}, spec: {ports: [{name: postgresql, port: 5432}]}}
+	s.apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: acid-shop},
+  spec: {ports: [{name: postgresql, port: 5432}]}}
 ---
-{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice, metadata: {name: acid-shop, labels: {kubernetes.io/service-name: acid-shop}}, addressType: IPv4,
-  endpoints: [{addresses: [%s]}], ports: [{name: postgresql, port: %d}]}`, clientHost, server.Port))
+{apiVersion: discovery.k8s.io/v1, kind: EndpointSlice,
+  metadata: {name: acid-shop, labels: {kubernetes.io/service-name: acid-shop}}, addressType: IPv4,
+  endpoints: [{addresses: [%s]}], ports: [{name: postgresql, port: %d}]}`,
+		clientHost, server.Port))
 	for role, password := range oldPasswords {
 		s.applySecret(zalandoSecret(role), map[string]string{"username": role, "password": password})
 	}
@@ -127,8 +149,13 @@ func documented(t testing.TB, words string) string {
 
 // runDocumented runs a block of commands in the namespace, beside the old manifest.
 func (s shop) runDocumented(words, variables string, instances int) (string, error) {
-	script := fmt.Sprintf("PATH=$PWD/bin:$PATH; cd %s; cat >old.yaml; kubectl() { command kubectl --namespace=%s \"$@\"; }; %s\n%s",
-		s.t.TempDir(), s.namespace, variables, strings.ReplaceAll(documented(s.t, words), "24h", "3m"))
+	script := fmt.Sprintf(
+		"PATH=$PWD/bin:$PATH; cd %s; cat >old.yaml; kubectl() { command kubectl --namespace=%s \"$@\"; }; %s\n%s",
+		s.t.TempDir(),
+		s.namespace,
+		variables,
+		strings.ReplaceAll(documented(s.t, words), "24h", "3m"),
+	)
 	return try(fmt.Sprintf(zalandoManifest, instances), "sh", "-ec", script)
 }
 
@@ -141,7 +168,8 @@ func (s shop) mustRunDocumented(words, variables string, instances int) {
 
 // asBefore logs in to the new cluster with a password of the old one.
 func (s shop) asBefore(role, password, database string) string {
-	return fmt.Sprintf("postgresql://%s:%s@shop.%s.svc/%s?sslmode=require&connect_timeout=5", role, password, s.namespace, database)
+	return fmt.Sprintf("postgresql://%s:%s@shop.%s.svc/%s?sslmode=require&connect_timeout=5", role, password,
+		s.namespace, database)
 }
 
 func TestMoveFromZalando(t *testing.T) {
@@ -185,9 +213,11 @@ func TestMoveFromZalando(t *testing.T) {
 	followed.mustRunDocumented("REINDEX", "DATABASE=shop", 2)
 	awaitError(t, root, cleanUp, "")
 	followed.awaitSQL(root, extensions, "plpgsql")
-	followed.awaitSQL(root, "current_setting('default_text_search_config') || current_setting('archive_mode')", "pg_catalog.englishoff")
+	followed.awaitSQL(root, "current_setting('default_text_search_config') || current_setting('archive_mode')",
+		"pg_catalog.englishoff")
 	dumped.mustRunDocumented("--dump", "", 1)
-	dumped.awaitSQL(dumped.asBefore("postgres", "old-root", "shop"), "current_setting('server_version_num')::int / 10000", "18")
+	dumped.awaitSQL(dumped.asBefore("postgres", "old-root", "shop"),
+		"current_setting('server_version_num')::int / 10000", "18")
 
 	for _, s := range []shop{followed, dumped} {
 		s.awaitRunning()

@@ -39,15 +39,21 @@ type fleet struct {
 func TestFleet(t *testing.T) {
 	var columns [][]string
 	for _, size := range []int{100, 1000} {
-		t.Run(strconv.Itoa(size), func(t *testing.T) { columns = append(columns, measure(&fleet{t: t, Server: apiserver.Start(t)}, size)) })
+		t.Run(strconv.Itoa(size), func(t *testing.T) {
+			columns = append(columns, measure(&fleet{t: t, Server: apiserver.Start(t)}, size))
+		})
 	}
 	if t.Failed() || len(columns) < 2 {
 		return
 	}
 	fmt.Println("| Resources | 100 | 1,000 |\n|---|---|---|")
 	for i, name := range []string{
-		"Until all have their objects", "One edit: median (worst)", "One edit beside 50 broken clusters", "Operator's peak memory",
-		"Peak after a restart, beside 5,000 Secrets of 50 KiB", "Writes after a restart",
+		"Until all have their objects",
+		"One edit: median (worst)",
+		"One edit beside 50 broken clusters",
+		"Operator's peak memory",
+		"Peak after a restart, beside 5,000 Secrets of 50 KiB",
+		"Writes after a restart",
 	} {
 		fmt.Printf("| %s | %s | %s |\n", name, columns[0][i], columns[1][i])
 	}
@@ -55,7 +61,9 @@ func TestFleet(t *testing.T) {
 
 func measure(f *fleet, size int) (column []string) {
 	f.start()
-	wait.For(f.t, "the CRD", func() error { return f.Client.Create(f.t.Context(), resource("probe", ""), client.DryRunAll) })
+	wait.For(f.t, "the CRD", func() error {
+		return f.Client.Create(f.t.Context(), resource("probe", ""), client.DryRunAll)
+	})
 	began := time.Now()
 	f.createAll(size, func(i int) client.Object {
 		return resource(fmt.Sprint("c", i), "users: [{name: app}], databases: [{name: app, owner: app}]")
@@ -68,13 +76,20 @@ func measure(f *fleet, size int) (column []string) {
 	f.awaitQuiet()
 	column = append(column, f.edit(0))
 
-	broken := []string{"parameters: {port: 1}", "pod: {sidecars: [{name: BAD, image: x}]}", "store: {etcd: {endpoints: ['http://e:1'], credentialsSecret: missing}}"}
+	broken := []string{
+		"parameters: {port: 1}",
+		"pod: {sidecars: [{name: BAD, image: x}]}",
+		"store: {etcd: {endpoints: ['http://e:1'], credentialsSecret: missing}}",
+	}
 	f.createAll(50, func(i int) client.Object { return resource(fmt.Sprint("broken", i), broken[i%len(broken)]) })
 	f.awaitQuiet()
 	column = append(column, f.edit(10), f.peak())
 
 	f.createAll(5000, func(i int) client.Object {
-		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("other", i)}, Data: map[string][]byte{"blob": make([]byte, 50<<10)}}
+		return &corev1.Secret{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: fmt.Sprint("other", i)},
+			Data:       map[string][]byte{"blob": make([]byte, 50<<10)},
+		}
 	})
 	f.stop()
 	before := f.writes()
@@ -86,7 +101,10 @@ func measure(f *fleet, size int) (column []string) {
 
 func resource(name, spec string) client.Object {
 	object := &unstructured.Unstructured{}
-	_ = yaml.Unmarshal(fmt.Appendf(nil, "{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: %s, namespace: default}, spec: {%s}}", name, spec), object)
+	_ = yaml.Unmarshal(fmt.Appendf(nil,
+		"{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: %s, namespace: default}, spec: {%s}}", name,
+		spec),
+		object)
 	return object
 }
 
@@ -127,10 +145,15 @@ func (f *fleet) edit(first int) string {
 	var samples figures.Samples
 	for i := first; i < first+9; i++ {
 		name, began := fmt.Sprint("c", i), time.Now()
-		f.must(f.Client.Patch(f.t.Context(), resource(name, ""), client.RawPatch(types.MergePatchType, []byte(`{"spec": {"instances": 4}}`))))
+		f.must(f.Client.Patch(
+			f.t.Context(),
+			resource(name, ""),
+			client.RawPatch(types.MergePatchType, []byte(`{"spec": {"instances": 4}}`)),
+		))
 		wait.For(f.t, "the edit", func() error {
 			var set appsv1.StatefulSet
-			if f.must(f.get(name, &set)); *set.Spec.Replicas != 4 {
+			f.must(f.get(name, &set))
+			if *set.Spec.Replicas != 4 {
 				return os.ErrNotExist
 			}
 			return nil
@@ -149,9 +172,12 @@ func (f *fleet) peak() string {
 
 // writes counts those that the API server took, less its own leases.
 func (f *fleet) writes() (total int) {
-	metrics, err := discovery.NewDiscoveryClientForConfigOrDie(f.Config).RESTClient().Get().AbsPath("/metrics").DoRaw(f.t.Context())
+	metrics, err := discovery.NewDiscoveryClientForConfigOrDie(
+		f.Config,
+	).RESTClient().Get().AbsPath("/metrics").DoRaw(f.t.Context())
 	f.must(err)
-	for _, match := range regexp.MustCompile(`(?m)^apiserver_request_total\{code="2.*verb="(?:APPLY|PATCH|POST|PUT|DELETE)".*\} (\d+)$`).FindAllStringSubmatch(string(metrics), -1) {
+	for _, match := range regexp.MustCompile(`(?m)^apiserver_request_total\{code="2.*verb="(?:APPLY|PATCH|POST|PUT|`+
+		`DELETE)".*\} (\d+)$`).FindAllStringSubmatch(string(metrics), -1) {
 		if count, _ := strconv.Atoi(match[1]); !strings.Contains(match[0], `resource="leases"`) {
 			total += count
 		}
@@ -162,7 +188,8 @@ func (f *fleet) writes() (total int) {
 func (f *fleet) awaitQuiet() {
 	wait.For(f.t, "the writes to stop", func() error {
 		before := f.writes()
-		if time.Sleep(2 * time.Second); f.writes() != before {
+		time.Sleep(2 * time.Second)
+		if f.writes() != before {
 			return os.ErrExist
 		}
 		return nil

@@ -90,7 +90,8 @@ func TestEveryExampleIsValid(t *testing.T) {
 		for objects := json.NewDecoder(strings.NewReader(out)); err == nil && objects.More(); {
 			var object json.RawMessage
 			var head struct{ Kind string }
-			if err = cmp.Or(objects.Decode(&object), json.Unmarshal(object, &head)); err == nil && head.Kind == v1.Kind {
+			err = cmp.Or(objects.Decode(&object), json.Unmarshal(object, &head))
+			if err == nil && head.Kind == v1.Kind {
 				err = validate(object)
 				validated++
 			}
@@ -116,9 +117,22 @@ func validate(resource []byte) error {
 func TestChart(t *testing.T) {
 	needs.Program(t, helm, "helm")
 	a := newAdmin(t)
-	release := []string{"upgrade", "--install", "howdah", "--namespace=operators", "--create-namespace", "--set=namespaces={default}"}
-	for value, complaint := range map[string]string{"image.tag=7": "tag", "namespace=a": "namespace", "namespaces=a": "namespaces", "logLevel=loud": "logLevel"} {
-		if _, err := a.try(helm, "template", "manifests/chart", "--set", value); err == nil || !strings.Contains(strings.SplitN(err.Error(), ": ", 2)[1], complaint) {
+	release := []string{
+		"upgrade",
+		"--install",
+		"howdah",
+		"--namespace=operators",
+		"--create-namespace",
+		"--set=namespaces={default}",
+	}
+	for value, complaint := range map[string]string{
+		"image.tag=7":   "tag",
+		"namespace=a":   "namespace",
+		"namespaces=a":  "namespaces",
+		"logLevel=loud": "logLevel",
+	} {
+		_, err := a.try(helm, "template", "manifests/chart", "--set", value)
+		if err == nil || !strings.Contains(strings.SplitN(err.Error(), ": ", 2)[1], complaint) {
 			t.Errorf("%s gave: %v", value, err)
 		}
 	}
@@ -126,14 +140,20 @@ func TestChart(t *testing.T) {
 	// An earlier release had other CRDs.
 	earlier := filepath.Join(a.home, "chart")
 	a.check(os.CopyFS(earlier, os.DirFS("../../manifests/chart")))
-	a.check(os.WriteFile(earlier+"/definitions/howdah.dev_postgresqls.yaml", bytes.ReplaceAll(manifests.PostgresqlDefinition, []byte("hibernate"), []byte("doze")), 0o600))
+	a.check(os.WriteFile(earlier+"/definitions/howdah.dev_postgresqls.yaml",
+		bytes.ReplaceAll(manifests.PostgresqlDefinition, []byte("hibernate"), []byte("doze")), 0o600))
 	a.run(helm, append(release, earlier)...)
-	a.run(helm, append(release, "manifests/chart", "--set=replicas=2,podLabels.team=data,nodeSelector.pool=a,tolerations[0].operator=Exists,priorityClassName=high,image.pullSecrets={login}")...)
+	a.run(
+		helm,
+		append(release, "manifests/chart",
+			"--set=replicas=2,podLabels.team=data,nodeSelector.pool=a,tolerations[0].operator=Exists,"+
+				"priorityClassName=high,image.pullSecrets={login}")...)
 	if got := a.run(kubectl, "get", "crd/postgresqls.howdah.dev", "-ojsonpath={..hibernate.type}"); got != "boolean" {
 		t.Errorf("the CRD was not upgraded: %q", got)
 	}
 	if got := a.run(kubectl, "get", "-n", "operators", "deployment/howdah-operator",
-		"-ojsonpath={.spec.replicas} {..labels.team} {..nodeSelector.pool} {..tolerations[0].operator} {..priorityClassName} {..imagePullSecrets[0].name}"); got != "2 data a Exists high login" {
+		"-ojsonpath={.spec.replicas} {..labels.team} {..nodeSelector.pool} {..tolerations[0].operator} "+
+			"{..priorityClassName} {..imagePullSecrets[0].name}"); got != "2 data a Exists high login" {
 		t.Errorf("the values gave %q", got)
 	}
 	if got := a.run(kubectl, "get", "clusterroles,clusterrolebindings", "-oname"); strings.Contains(got, "howdah") {
@@ -150,7 +170,8 @@ func TestChart(t *testing.T) {
 	stop()
 
 	a.run(helm, "uninstall", "howdah", "--namespace=operators")
-	if got := a.run(kubectl, "get", "crds", "-ojsonpath={.items[*].spec.names.plural}{..deletionTimestamp}"); got != "postgresqlbackups postgresqls" {
+	got := a.run(kubectl, "get", "crds", "-ojsonpath={.items[*].spec.names.plural}{..deletionTimestamp}")
+	if got != "postgresqlbackups postgresqls" {
 		t.Errorf("the CRDs are %q", got)
 	}
 	a.run(helm, append(release, "manifests/chart")...)
@@ -164,7 +185,11 @@ func (a admin) operate(user string) (stop func()) {
 	ctx, cancel := context.WithCancel(a.t.Context())
 	done := make(chan error, 1)
 	go func() {
-		done <- cluster.Run(ctx, config, cluster.Options{AgentImage: "agent:1", PostgresImage: "postgres:{version}", Namespaces: []string{"default"}})
+		done <- cluster.Run(ctx, config, cluster.Options{
+			AgentImage:    "agent:1",
+			PostgresImage: "postgres:{version}",
+			Namespaces:    []string{"default"},
+		})
 	}()
 	return func() {
 		cancel()

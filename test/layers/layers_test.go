@@ -11,8 +11,9 @@ import (
 func TestImports(t *testing.T) {
 	const module = "github.com/howdah-pg/howdah/"
 	for part, barred := range map[string]string{
-		"pkg/ha":         `^([^/]*\.|net$|log$)`,
-		"cmd/agent":      `howdah/(pkg/cluster|pkg/apis|internal/contract/compile)|controller-runtime|client-go/kubernetes$`,
+		"pkg/ha": `^([^/]*\.|net$|log$)`,
+		"cmd/agent": `howdah/(pkg/cluster|pkg/apis|internal/contract/compile)|controller-runtime|` +
+			`client-go/kubernetes$`,
 		"cmd/supervisor": `k8s\.io|etcd|pgx|prometheus`,
 	} {
 		out, err := exec.Command("go", "list", "-f", `{{join .Deps "\n"}}`, module+part).Output()

@@ -26,8 +26,11 @@ func TestEveryCommandBoundsItsInput(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), wait.Patience)
 			defer cancel()
-			reading := func(file string) *exec.Cmd { return exec.CommandContext(ctx, words[0], append(words[1:], file)...) }
-			if out, err := reading(repeated).CombinedOutput(); err == nil || !strings.Contains(string(out), "the input expands") {
+			reading := func(file string) *exec.Cmd {
+				return exec.CommandContext(ctx, words[0], append(words[1:], file)...)
+			}
+			out, err := reading(repeated).CombinedOutput()
+			if err == nil || !strings.Contains(string(out), "the input expands") {
 				t.Errorf("a text that is repeated by alias gives %v: %.200s", err, out)
 			}
 			if out := terminateWhileReading(t, reading); !strings.Contains(out, "stopped reading: terminated") {

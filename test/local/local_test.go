@@ -23,7 +23,9 @@ import (
 func build(t *testing.T) (howdah, example string) {
 	needs.Server(t)
 	dir := pgtest.TempDir(t)
-	if out, err := exec.Command("go", "build", "-o", dir+"/bin/", "../../cmd/howdah", "../../cmd/agent", "../../cmd/supervisor").CombinedOutput(); err != nil {
+	out, err := exec.Command("go", "build", "-o", dir+"/bin/", "../../cmd/howdah", "../../cmd/agent",
+		"../../cmd/supervisor").CombinedOutput()
+	if err != nil {
 		t.Fatal(err, string(out))
 	}
 	data, err := os.ReadFile("../../manifests/examples/shop.yaml")
@@ -70,7 +72,11 @@ func TestAClusterFailsOverStopsAndResumes(t *testing.T) {
 	howdah, example := build(t)
 	pgtest.Each(t, func(t *testing.T, binDir string) {
 		major := pgtest.Major(t, binDir)
-		file := write(t, "\ufeff"+strings.ReplaceAll(strings.Replace(example, "version: 15", fmt.Sprint("version: ", major), 1)+"---\n", "\n", "\r\n"))
+		file := write(t, "\ufeff"+strings.ReplaceAll(
+			strings.Replace(example, "version: 15", fmt.Sprint("version: ", major), 1)+"---\n",
+			"\n",
+			"\r\n",
+		))
 		// One runs as this user below a directory closed to all others, and one as nobody.
 		dir, user := filepath.Join(t.TempDir(), "my cluster"), (*syscall.Credential)(nil)
 		if major > 15 && os.Geteuid() == 0 {
@@ -92,7 +98,10 @@ func TestAClusterFailsOverStopsAndResumes(t *testing.T) {
 			t.Fatal(err)
 		}
 		var pid int
-		if err := conn.QueryRow(t.Context(), `SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)::int WHERE current_setting('work_mem') = '8MB'`).Scan(&pid); err != nil {
+		err = conn.QueryRow(t.Context(),
+			`SELECT split_part(pg_read_file('postmaster.pid'), E'\n', 1)::int `+
+				`WHERE current_setting('work_mem') = '8MB'`).Scan(&pid)
+		if err != nil {
 			t.Fatal(err)
 		}
 		_ = syscall.Kill(pid, syscall.SIGKILL)
@@ -101,7 +110,8 @@ func TestAClusterFailsOverStopsAndResumes(t *testing.T) {
 		interrupt()
 		clean := 0
 		for ordinal := range 3 {
-			if control, _ := wal.ReadControl(fmt.Sprintf("%s/members/shop-%d/data", dir, ordinal)); control.Shutdown == ha.ShutdownAsPrimary {
+			control, _ := wal.ReadControl(fmt.Sprintf("%s/members/shop-%d/data", dir, ordinal))
+			if control.Shutdown == ha.ShutdownAsPrimary {
 				clean++
 			}
 		}
@@ -116,9 +126,12 @@ func TestAClusterFailsOverStopsAndResumes(t *testing.T) {
 func TestUsersAndDatabasesAreHonoured(t *testing.T) {
 	howdah, _ := build(t)
 	dir := filepath.Join(t.TempDir(), "cluster")
-	defer start(t, exec.Command(howdah, "local", "../../manifests/examples/roles.yaml", "--dir", dir, "--bin-dir", pgtest.Pick(t, 0)))()
+	defer start(t, exec.Command(howdah, "local", "../../manifests/examples/roles.yaml", "--dir", dir, "--bin-dir",
+		pgtest.Pick(t, 0)))()
 	for _, step := range []struct{ user, sql, refusal string }{
-		{"app", "CREATE TABLE orders (name citext)", "<nil>"}, {"clerk", "INSERT INTO sales.orders VALUES ('A')", "<nil>"}, {"clerk", "DROP TABLE orders", "must be owner"},
+		{"app", "CREATE TABLE orders (name citext)", "<nil>"},
+		{"clerk", "INSERT INTO sales.orders VALUES ('A')", "<nil>"},
+		{"clerk", "DROP TABLE orders", "must be owner"},
 	} {
 		uri, _ := os.ReadFile(filepath.Join(dir, "secrets", "shop."+step.user, "uri"))
 		conn, err := pgx.Connect(t.Context(), string(uri))
@@ -135,13 +148,14 @@ func TestUsersAndDatabasesAreHonoured(t *testing.T) {
 func TestABadFileTouchesNothing(t *testing.T) {
 	howdah, example := build(t)
 	for want, content := range map[string]string{
-		`unknown field "spec.instance"`:                               strings.Replace(example, "instances", "instance", 1),
-		"spec.instances: Invalid value":                               strings.Replace(example, "instances: 3", "instances: 0", 1),
-		"spec.version: Invalid value: string: must be a whole number": strings.Replace(example, "version: 15", `version: "15"`, 1),
-		"spec.parameters[port]":                                       strings.Replace(example, "jit", "port", 1),
-		"a second Postgresql":                                         example + "---\n" + example,
-		"already set":                                                 example + "  instances: 1\n",
-		"there is no resource":                                        "",
+		`unknown field "spec.instance"`: strings.Replace(example, "instances", "instance", 1),
+		"spec.instances: Invalid value": strings.Replace(example, "instances: 3", "instances: 0", 1),
+		"spec.version: Invalid value: string: must be " +
+			"a whole number": strings.Replace(example, "version: 15", `version: "15"`, 1),
+		"spec.parameters[port]": strings.Replace(example, "jit", "port", 1),
+		"a second Postgresql":   example + "---\n" + example,
+		"already set":           example + "  instances: 1\n",
+		"there is no resource":  "",
 	} {
 		dir := filepath.Join(t.TempDir(), "cluster")
 		out, err := exec.Command(howdah, "local", write(t, content), "--dir", dir).CombinedOutput()

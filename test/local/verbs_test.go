@@ -2,7 +2,6 @@ package local
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -57,7 +56,8 @@ func TestTheVerbs(t *testing.T) {
 	next := map[bool]string{true: "shop-2", false: "shop-1"}[old == "shop-1"]
 	watch := exec.Command(howdah, "status", "--dir", dir, "--watch")
 	watched, err := os.Create(filepath.Join(t.TempDir(), "watched"))
-	if watch.Stdout = watched; err != nil || watch.Start() != nil {
+	watch.Stdout = watched
+	if err != nil || watch.Start() != nil {
 		t.Fatal("cannot watch:", err)
 	}
 	t.Cleanup(func() { _ = watch.Process.Kill() })
@@ -72,7 +72,10 @@ func TestTheVerbs(t *testing.T) {
 	awaitShown(old)
 	run(0, next+" leads", "switchover", "--to", next)
 	awaitShown(next)
-	if err := errors.Join(watch.Process.Signal(os.Interrupt), watch.Wait()); err != nil {
+	if err := watch.Process.Signal(os.Interrupt); err != nil {
+		t.Fatal(err)
+	}
+	if err := watch.Wait(); err != nil {
 		t.Error("after Ctrl-C the watch ended with", err)
 	}
 	run(0, "Switchover", "history")
@@ -91,8 +94,10 @@ func TestTheVerbs(t *testing.T) {
 	run(4, "--yes", "restart")
 	for answer, want := range map[string]string{"\n": "nothing was done", "y\n": "Restarted " + old} {
 		terminal := exec.Command("script", "-qec", `"$H" restart --dir "$D" --member `+old, os.DevNull)
-		terminal.Stdin, terminal.Env = strings.NewReader(answer), append(os.Environ(), "H="+howdah, "D="+dir, "SHELL=/bin/sh")
-		if out, _ := terminal.CombinedOutput(); !strings.Contains(string(out), "Go ahead?") || !strings.Contains(string(out), want) {
+		terminal.Stdin, terminal.Env = strings.NewReader(answer), append(os.Environ(), "H="+howdah, "D="+dir,
+			"SHELL=/bin/sh")
+		out, _ := terminal.CombinedOutput()
+		if !strings.Contains(string(out), "Go ahead?") || !strings.Contains(string(out), want) {
 			t.Errorf("after the answer %q it said %s", answer, out)
 		}
 	}
@@ -122,13 +127,20 @@ func TestTheVerbs(t *testing.T) {
 	run(0, "not paused", "resume")
 
 	run(1, "PLANTED", "psql", "--", "-Xc", "SELECT 'PLANTED'::int")
-	wait.For(t, "the statement in the log", func() error { _, err := try(0, "PLANTED", "logs", "--member", next); return err })
+	wait.For(t, "the statement in the log", func() error {
+		_, err := try(0, "PLANTED", "logs", "--member", next)
+		return err
+	})
 	bundle := filepath.Join(t.TempDir(), "report.tar.gz")
 	run(0, bundle, "report", "--file", bundle)
 	run(1, "exists", "report", "--file", bundle)
 	password, _ := os.ReadFile(filepath.Join(dir, "secrets", "shop.app", "password"))
-	if all, err := exec.Command("tar", "-xzOf", bundle).Output(); err != nil || !strings.Contains(string(all), "Won the election") ||
-		strings.Contains(string(all), "PLANTED") || strings.Contains(string(all), string(password)) || strings.Contains(string(all), "PRIVATE KEY") {
+	all, err := exec.Command("tar", "-xzOf", bundle).Output()
+	if err != nil || !strings.Contains(string(all), "Won the election") ||
+		strings.Contains(
+			string(all),
+			"PLANTED",
+		) || strings.Contains(string(all), string(password)) || strings.Contains(string(all), "PRIVATE KEY") {
 		t.Errorf("%v: the report holds %s", err, all)
 	}
 

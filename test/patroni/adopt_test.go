@@ -28,10 +28,16 @@ const (
 // The steps are those of docs/patroni.md, there and back.
 func TestAdoptPatroniCluster(t *testing.T) {
 	t.Parallel()
-	c := lab.New(t, lab.Options{BinDir: pgtest.BinDirs()[0], Members: 3, Production: true, Settings: patient + "failure_timeout: 4s, synchronous_mode: true, postgresql: {use_pg_rewind: true}"})
+	c := lab.New(t, lab.Options{
+		BinDir:     pgtest.BinDirs()[0],
+		Members:    3,
+		Production: true,
+		Settings:   patient + "failure_timeout: 4s, synchronous_mode: true, postgresql: {use_pg_rewind: true}",
+	})
 	for _, m := range c.Members {
 		// As in most files, the rules are given only for the bootstrap. There are no checksums.
-		rules := "  pg_hba: [host replication replicator all scram-sha-256, host all all all scram-sha-256, local all all trust]\n"
+		rules := "  pg_hba: [host replication replicator all scram-sha-256, host all all all scram-sha-256, " +
+			"local all all trust]\n"
 		edit(t, m, rules, "", ", data-checksums]\n", "]\n"+rules)
 	}
 	launchPatroni(t, c.Members)
@@ -48,7 +54,9 @@ func TestAdoptPatroniCluster(t *testing.T) {
 	})
 	awaitPatroni(t, primary, members)
 	standbys := c.Others(primary)
-	primary.Must(http.MethodPatch, "/config", `{"ignore_slots": [{"name": "barman"}], "postgresql": {"parameters": {"work_mem": "7MB", "shared_bufers": "1GB"}}}`)
+	primary.Must(http.MethodPatch, "/config",
+		`{"ignore_slots": [{"name": "barman"}], `+
+			`"postgresql": {"parameters": {"work_mem": "7MB", "shared_bufers": "1GB"}}}`)
 	rules, err := os.OpenFile(filepath.Join(primary.DataDir, "pg_hba.conf"), os.O_WRONLY|os.O_APPEND, 0)
 	check(t, err)
 	fmt.Fprintln(rules, "host all edited_by_hand all reject")
@@ -67,7 +75,8 @@ func TestAdoptPatroniCluster(t *testing.T) {
 	}
 	refused(newcomer, "run", "Patroni has a cluster of this scope")
 	refused(standbys[0], "adopt", "run this on the host of the primary")
-	primary.Must(http.MethodPatch, "/config", `{"slots": {"feed": {"type": "logical", "database": "none", "plugin": "pgoutput"}}}`)
+	primary.Must(http.MethodPatch, "/config",
+		`{"slots": {"feed": {"type": "logical", "database": "none", "plugin": "pgoutput"}}}`)
 	awaitText(t, "the slot to be in the settings", "feed", func() string { return get(primary, "/config").body })
 	refused(primary, "adopt", "slots.feed: unsupported")
 	if strings.Contains(get(primary, "/config").body, "pause") {
@@ -91,7 +100,8 @@ func TestAdoptPatroniCluster(t *testing.T) {
 			check(t, err)
 			wait.For(t, "a second adoption to name the slots that it leaves", func() error {
 				output := adopt()
-				if !strings.Contains(output, "slot barman: left") || !strings.Contains(output, ": "+standbys[1].Name+", "+primary.Name+".") {
+				if !strings.Contains(output, "slot barman: left") ||
+					!strings.Contains(output, ": "+standbys[1].Name+", "+primary.Name+".") {
 					return errors.New(output)
 				}
 				return nil
@@ -103,9 +113,12 @@ func TestAdoptPatroniCluster(t *testing.T) {
 			return r.Reason == "Adopting" && strings.Contains(r.Message, "waiting for an agent")
 		})
 	}
-	newcomer.AwaitReport("that it must not run initdb", func(r report.Member) bool { return r.Reason == "DataElsewhere" })
+	newcomer.AwaitReport("that it must not run initdb", func(r report.Member) bool {
+		return r.Reason == "DataElsewhere"
+	})
 	wait.Throughout(t, time.Second, "nothing to be touched while a Patroni runs", func() error {
-		got := fmt.Sprint(primary.SQL(startedAt), get(primary, "/primary").code, get(standbys[0], "/primary").code, get(standbys[0], "/replica").code)
+		got := fmt.Sprint(primary.SQL(startedAt), get(primary, "/primary").code, get(standbys[0], "/primary").code,
+			get(standbys[0], "/replica").code)
 		if key := leaderKey(t, etcd); got != fmt.Sprint(before, 200, 503, 200) || strings.HasSuffix(key, "false") {
 			return fmt.Errorf("got %s, and the leader key is %s", got, key)
 		}
@@ -120,7 +133,8 @@ func TestAdoptPatroniCluster(t *testing.T) {
 		t.Fatalf("%s leads, on timeline %s", leader.Name, leader.SQL(timeline))
 	}
 	load.Verify()
-	if _, since, _ := strings.Cut(primary.Log(), "Taking PostgreSQL over"); strings.Count(since, "ready to accept connections") != 1 {
+	_, since, _ := strings.Cut(primary.Log(), "Taking PostgreSQL over")
+	if strings.Count(since, "ready to accept connections") != 1 {
 		t.Errorf("the primary was not restarted exactly once")
 	}
 	awaitText(t, "the leader key", primary.Name+", leased: false", func() string { return leaderKey(t, etcd) })
@@ -144,7 +158,8 @@ func TestAdoptPatroniCluster(t *testing.T) {
 	c.AwaitWhole(members...)
 
 	// The way back.
-	successor.Must(http.MethodPost, "/switchover", fmt.Sprintf(`{"leader": %q, "candidate": %q}`, successor.Name, primary.Name))
+	successor.Must(http.MethodPost, "/switchover",
+		fmt.Sprintf(`{"leader": %q, "candidate": %q}`, successor.Name, primary.Name))
 	c.AwaitWhole(members...)
 	for _, m := range append(standbys, primary) {
 		m.Stop()

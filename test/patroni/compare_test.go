@@ -19,9 +19,12 @@ import (
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
-var healthPaths = strings.Fields(`/ /primary /master /read-write /leader /standby-leader /standby_leader /replica /read-only /health
+var healthPaths = strings.Fields(
+	`/ /primary /master /read-write /leader /standby-leader /standby_leader /replica /read-only /health
 	/sync /synchronous /async /asynchronous /read-only-sync /read-only-synchronous /nonsense /replica/ /my-primary
-	/replica?lag=1GB /replica?lag=junk /replica?tag_zone=far /replica?tag_zone=near /read-only?tag_zone=far /primary?tag_zone=far /health?tag_fast=true`)
+	/replica?lag=1GB /replica?lag=junk /replica?tag_zone=far /replica?tag_zone=near
+	/read-only?tag_zone=far /primary?tag_zone=far /health?tag_fast=true`,
+)
 
 // pair is two clusters from the same files, with the same leader.
 type pair struct {
@@ -36,7 +39,8 @@ func (p pair) send(member int, login, method, path, body string) (patroni, howda
 
 func (p pair) write(member int, method, path, body string, want int) {
 	p.t.Helper()
-	if patroni, howdah := p.send(member, "admin:secret@", method, path, body); patroni.code != want || howdah.code != want {
+	patroni, howdah := p.send(member, "admin:secret@", method, path, body)
+	if patroni.code != want || howdah.code != want {
 		p.t.Fatalf("%s %s %s: want %d, but Patroni gives %v and Howdah %v", method, path, body, want, patroni, howdah)
 	}
 }
@@ -58,7 +62,8 @@ func (p pair) agree(leader int, state string) {
 				ours := facts(howdah)
 				for name, want := range facts(patroni) {
 					if got, given := ours[name]; !given || got != want {
-						differences = append(differences, fmt.Errorf("m%d%s: %s is %q, and Patroni's is %q", member, path, name, got, want))
+						differences = append(differences,
+							fmt.Errorf("m%d%s: %s is %q, and Patroni's is %q", member, path, name, got, want))
 					}
 				}
 			}
@@ -69,8 +74,10 @@ func (p pair) agree(leader int, state string) {
 		for member := range p.howdah.Members {
 			for _, path := range healthPaths {
 				for _, method := range []string{http.MethodGet, http.MethodHead, http.MethodOptions} {
-					if patroni, howdah := p.send(member, "", method, path, ""); patroni.code != howdah.code || patroni.code == 0 {
-						differences = append(differences, fmt.Errorf("%s m%d%s: got %d, and Patroni gives %d", method, member, path, howdah.code, patroni.code))
+					patroni, howdah := p.send(member, "", method, path, "")
+					if patroni.code != howdah.code || patroni.code == 0 {
+						differences = append(differences, fmt.Errorf("%s m%d%s: got %d, and Patroni gives %d", method,
+							member, path, howdah.code, patroni.code))
 					}
 				}
 			}
@@ -81,10 +88,14 @@ func (p pair) agree(leader int, state string) {
 
 var (
 	// varying are the values that differ between any two clusters. They must be of one kind.
-	varying = regexp.MustCompile(`time$|timestamp$|location$|identifier|last_seen|version$|host$|api_url|client_addr|lag$|^\.\d\.[13]$|schedule$|\.at$`)
-	metric  = regexp.MustCompile(`(?m)^(patroni_\w+) ?\{.*scope="lab".*\} (\S+)$`)
+	varying = regexp.MustCompile(
+		`time$|timestamp$|location$|identifier|last_seen|version$|host$|api_url|client_addr|lag$|^\.\d\.[13]$|` +
+			`schedule$|\.at$`,
+	)
+	metric = regexp.MustCompile(`(?m)^(patroni_\w+) ?\{.*scope="lab".*\} (\S+)$`)
 	// renamed are the words that Patroni has changed since 3.0.
-	renamed = strings.NewReplacer(`"master"`, `"primary"`, "patroni_master", "patroni_primary", `"streaming"`, `"running"`)
+	renamed = strings.NewReplacer(`"master"`, `"primary"`, "patroni_master", "patroni_primary", `"streaming"`,
+		`"running"`)
 )
 
 // facts flattens an answer in JSON or in Prometheus's format.
@@ -106,7 +117,8 @@ func facts(a answer) map[string]string {
 				walk(name+"."+key, inner)
 			}
 		default:
-			if all[name] = fmt.Sprint(value); varying.MatchString(name) {
+			all[name] = fmt.Sprint(value)
+			if varying.MatchString(name) {
 				all[name] = fmt.Sprintf("%T", value)
 			}
 		}
@@ -116,7 +128,8 @@ func facts(a answer) map[string]string {
 		walk("", tree)
 	}
 	for _, match := range metric.FindAllStringSubmatch(text, -1) {
-		if all[match[1]] = match[2]; varying.MatchString(match[1]) {
+		all[match[1]] = match[2]
+		if varying.MatchString(match[1]) {
 			all[match[1]] = fmt.Sprint(match[2] == "0")
 		}
 	}
@@ -126,8 +139,14 @@ func facts(a answer) map[string]string {
 func TestAnswersAsRealPatroniDoes(t *testing.T) {
 	t.Parallel()
 	options := lab.Options{
-		BinDir: pgtest.BinDirs()[0], Members: 3, Production: true, Settings: patient + "failure_timeout: 20s, synchronous_mode: on",
-		Tags: map[int]string{1: "zone: far, fast: yes", 2: "nosync: true, nofailover: true, clonefrom: false, zone: near"},
+		BinDir:     pgtest.BinDirs()[0],
+		Members:    3,
+		Production: true,
+		Settings:   patient + "failure_timeout: 20s, synchronous_mode: on",
+		Tags: map[int]string{
+			1: "zone: far, fast: yes",
+			2: "nosync: true, nofailover: true, clonefrom: false, zone: near",
+		},
 	}
 	p := pair{t, lab.New(t, options), lab.New(t, options)}
 	for _, m := range slices.Concat(p.patroni.Members, p.howdah.Members) {
@@ -142,22 +161,39 @@ func TestAnswersAsRealPatroniDoes(t *testing.T) {
 	p.agree(0, "the cluster is whole")
 
 	for _, login := range []string{"", "admin:wrong@"} {
-		for route := range strings.SplitSeq("POST /switchover,POST /failover,POST /restart,POST /reload,POST /reinitialize,PATCH /config,PUT /config,DELETE /restart,DELETE /switchover", ",") {
+		for route := range strings.SplitSeq("POST /switchover,POST /failover,POST /restart,POST /reload,POST "+
+			"/reinitialize,PATCH /config,PUT /config,DELETE /restart,DELETE /switchover", ",") {
 			method, path, _ := strings.Cut(route, " ")
-			if patroni, howdah := p.send(1, login, method, path, ""); patroni.code != http.StatusUnauthorized || howdah.code != patroni.code {
+			patroni, howdah := p.send(1, login, method, path, "")
+			if patroni.code != http.StatusUnauthorized || howdah.code != patroni.code {
 				t.Errorf("%s as %q: got %v, and Patroni gives %v", route, login, howdah, patroni)
 			}
 		}
 	}
 	refusals := map[string]int{
-		`POST /switchover {`: 400, `POST /switchover {}`: 400, `POST /switchover {"candidate":"m1"}`: 400, `POST /failover {"leader":"m0"}`: 400,
-		`POST /switchover {"leader":"m1"}`: 412, `POST /switchover {"leader":"m0","member":"m2"}`: 412, `POST /failover {"candidate":"nobody"}`: 412,
-		`POST /switchover {"leader":"m0","scheduled_at":"2001-01-01T00:00Z"}`: 422, `POST /switchover {"leader":"m0","scheduled_at":"2999-01-01T00:00"}`: 400,
-		`POST /switchover {"leader":"m0","scheduled_at":"soon"}`: 422, `DELETE /switchover `: 404, `DELETE /restart `: 404,
-		`POST /restart {"role":"replica"}`: 503, `POST /restart {"role":"king"}`: 400, `POST /restart {"restart_pending":true}`: 503,
-		`POST /restart {"postgres_version":"9.6.1"}`: 503, `POST /restart {"postgres_version":"new"}`: 400, `POST /restart {"timeout":0}`: 400,
-		`POST /restart {"colour":"red"}`: 400, `POST /restart {"schedule":"2001-01-01T00:00Z"}`: 422,
-		`POST /reinitialize {}`: 503, `PATCH /config {}`: 400, `PUT /config [1]`: 400,
+		`POST /switchover {`:                                                  400,
+		`POST /switchover {}`:                                                 400,
+		`POST /switchover {"candidate":"m1"}`:                                 400,
+		`POST /failover {"leader":"m0"}`:                                      400,
+		`POST /switchover {"leader":"m1"}`:                                    412,
+		`POST /switchover {"leader":"m0","member":"m2"}`:                      412,
+		`POST /failover {"candidate":"nobody"}`:                               412,
+		`POST /switchover {"leader":"m0","scheduled_at":"2001-01-01T00:00Z"}`: 422,
+		`POST /switchover {"leader":"m0","scheduled_at":"2999-01-01T00:00"}`:  400,
+		`POST /switchover {"leader":"m0","scheduled_at":"soon"}`:              422,
+		`DELETE /switchover `:                                                 404,
+		`DELETE /restart `:                                                    404,
+		`POST /restart {"role":"replica"}`:                                    503,
+		`POST /restart {"role":"king"}`:                                       400,
+		`POST /restart {"restart_pending":true}`:                              503,
+		`POST /restart {"postgres_version":"9.6.1"}`:                          503,
+		`POST /restart {"postgres_version":"new"}`:                            400,
+		`POST /restart {"timeout":0}`:                                         400,
+		`POST /restart {"colour":"red"}`:                                      400,
+		`POST /restart {"schedule":"2001-01-01T00:00Z"}`:                      422,
+		`POST /reinitialize {}`:                                               503,
+		`PATCH /config {}`:                                                    400,
+		`PUT /config [1]`:                                                     400,
 	}
 	for _, request := range slices.Sorted(maps.Keys(refusals)) {
 		parts := strings.SplitN(request, " ", 3)
@@ -167,10 +203,13 @@ func TestAnswersAsRealPatroniDoes(t *testing.T) {
 	p.write(1, http.MethodPost, "/reload", "", 202)
 	p.write(1, http.MethodPost, "/restart", `{"schedule": "2099-01-01 02:00:00+01:00"}`, 202)
 	p.write(1, http.MethodPost, "/restart", `{"schedule": "2099-01-01T03:00Z"}`, 409)
-	p.write(1, http.MethodPost, "/switchover", `{"leader": "m0", "candidate": "m1", "scheduled_at": "2099-01-01T02:00Z"}`, 202)
+	p.write(1, http.MethodPost, "/switchover",
+		`{"leader": "m0", "candidate": "m1", "scheduled_at": "2099-01-01T02:00Z"}`, 202)
 	p.write(2, http.MethodPatch, "/config", `{"postgresql": {"parameters": {"shared_buffers": "20MB"}}}`, 200)
 	for _, c := range []*lab.Cluster{p.patroni, p.howdah} {
-		awaitText(t, "a pending restart", "pending_restart", func() string { return get(c.Members[2], "/patroni").body })
+		awaitText(t, "a pending restart", "pending_restart", func() string {
+			return get(c.Members[2], "/patroni").body
+		})
 	}
 	p.agree(0, "changes are scheduled and pending")
 	p.write(1, http.MethodDelete, "/restart", "", 200)
@@ -178,7 +217,8 @@ func TestAnswersAsRealPatroniDoes(t *testing.T) {
 	p.write(2, http.MethodPost, "/restart", `{"restart_pending": true, "role": "replica", "timeout": "2min"}`, 200)
 
 	// On a busy machine, Patroni gives up waiting for its own switchover.
-	if patroni, howdah := p.send(0, "admin:secret@", http.MethodPost, "/switchover", `{"leader": "m0", "candidate": "m1"}`); patroni != howdah && !strings.Contains(patroni.body, "unknown") {
+	patroni, howdah := p.send(0, "admin:secret@", http.MethodPost, "/switchover", `{"leader": "m0", "candidate": "m1"}`)
+	if patroni != howdah && !strings.Contains(patroni.body, "unknown") {
 		t.Fatalf("a switchover gives %v, and Patroni's %v", howdah, patroni)
 	}
 	awaitPatroni(t, p.patroni.Members[1], p.patroni.Members)

@@ -40,7 +40,8 @@ func TestHAProxyFollowsFailover(t *testing.T) {
 	})
 	for _, m := range c.Members {
 		script := put(t, m, "call back", `echo "$@" >>calls`)
-		edit(t, m, "etcd3:", "etcd:", "directories: "+m.Dir, "directories: .", "  bin_dir:", fmt.Sprintf("  callbacks: {on_start: &c sh '%s', on_stop: *c, on_role_change: *c}\n  bin_dir:", script))
+		edit(t, m, "etcd3:", "etcd:", "directories: "+m.Dir, "directories: .", "  bin_dir:",
+			fmt.Sprintf("  callbacks: {on_start: &c sh '%s', on_stop: *c, on_role_change: *c}\n  bin_dir:", script))
 		m.Start()
 	}
 	calls := func(m *lab.Member) func() string {
@@ -53,10 +54,19 @@ func TestHAProxyFollowsFailover(t *testing.T) {
 	leader := c.AwaitWhole(c.Members[:2]...)
 	standby := c.Others(leader, tagged)[0]
 
-	config := fmt.Sprintf("global\n  maxconn 200\ndefaults\n  mode tcp\n  timeout connect 4s\n  timeout client 30m\n  timeout server 30m\n  timeout check 2s\n"+
-		"listen stats\n  mode http\n  bind %s:7000\n  stats enable\n  stats uri /\n", c.Network.Gateway)
+	config := fmt.Sprintf("global\n  maxconn 200\ndefaults\n  mode tcp\n  timeout connect 4s\n  timeout client 30m\n"+
+		"  timeout server 30m\n  timeout check 2s\n"+
+		"listen stats\n  mode http\n  bind %s:7000\n  stats enable\n  stats uri /\n",
+		c.Network.Gateway)
 	for i, backend := range backends {
-		config += fmt.Sprintf("listen %s\n  bind %s:%d\n  %s\n  default-server inter 500ms fall 2 rise 1 on-marked-down shutdown-sessions\n", backend.name, c.Network.Gateway, 5000+i, backend.check)
+		config += fmt.Sprintf(
+			"listen %s\n  bind %s:%d\n  %s\n  default-server inter 500ms fall 2 rise 1 on-marked-down "+
+				"shutdown-sessions\n",
+			backend.name,
+			c.Network.Gateway,
+			5000+i,
+			backend.check,
+		)
 		for _, m := range c.Members {
 			config += fmt.Sprintf("  server %s %s:5432 check port 8008\n", m.Name, m.IP)
 		}
@@ -65,7 +75,9 @@ func TestHAProxyFollowsFailover(t *testing.T) {
 	awaitRoutes := func(roles map[string]string) {
 		t.Helper()
 		wait.For(t, fmt.Sprint("HAProxy to route by ", roles), func() error {
-			reader := csv.NewReader(strings.NewReader(call(plain, http.MethodGet, "http://"+c.Network.Gateway+":7000/;csv", "").body))
+			reader := csv.NewReader(
+				strings.NewReader(call(plain, http.MethodGet, "http://"+c.Network.Gateway+":7000/;csv", "").body),
+			)
 			rows, err := reader.ReadAll()
 			status := map[string]string{}
 			for _, row := range rows {
@@ -75,7 +87,10 @@ func TestHAProxyFollowsFailover(t *testing.T) {
 			}
 			for _, backend := range backends {
 				for _, m := range c.Members {
-					want := map[bool]string{true: "UP", false: "DOWN"}[roles[m.Name] != "" && strings.Contains(backend.up, roles[m.Name])]
+					want := map[bool]string{
+						true:  "UP",
+						false: "DOWN",
+					}[roles[m.Name] != "" && strings.Contains(backend.up, roles[m.Name])]
 					if got := status[backend.name+" "+m.Name]; got != want {
 						return fmt.Errorf("%s is %q in %s (%w)", m.Name, got, backend.name, err)
 					}

@@ -137,13 +137,15 @@ func awaitPatroni(t *testing.T, leader *lab.Member, members []*lab.Member) {
 			}
 			err := json.Unmarshal([]byte(get(m, "/cluster").body), &cluster)
 			text := fmt.Sprint(cluster)
-			if !strings.Contains(text, leader.Name+" leader running") || !strings.Contains(text, "sync_standby") || strings.Count(text, "running") != len(members) {
+			if !strings.Contains(text, leader.Name+" leader running") || !strings.Contains(text, "sync_standby") ||
+				strings.Count(text, "running") != len(members) {
 				return errors.Join(err, fmt.Errorf("%s sees %s", m.Name, text))
 			}
 		}
 		return nil
 	})
-	leader.AwaitSQL("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND application_name ~ '^m.$'", fmt.Sprint(len(members)-1))
+	leader.AwaitSQL("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND application_name ~ '^m.$'",
+		fmt.Sprint(len(members)-1))
 }
 
 // launchPatroni makes the first member the leader.

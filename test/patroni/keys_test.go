@@ -49,14 +49,15 @@ func TestWritesNeedACertificateAndAnAllowedAddress(t *testing.T) {
 	c := lab.New(t, lab.Options{BinDir: pgtest.Newest(t), Members: 2})
 	authority, err := pki.NewCA("authority", time.Now(), 24*time.Hour)
 	check(t, err)
-	pair, err := pki.Issue(authority, pki.Subject{CommonName: "test", Hosts: []string{c.Members[0].IP, c.Members[1].IP}}, time.Now(), 24*time.Hour)
+	pair, err := pki.Issue(authority,
+		pki.Subject{CommonName: "test", Hosts: []string{c.Members[0].IP, c.Members[1].IP}}, time.Now(), 24*time.Hour)
 	check(t, err)
 	for _, m := range c.Members {
 		ca, both := put(t, m, "ca.pem", authority.Cert), put(t, m, "both.pem", pair.Cert+pair.Key)
 		check(t, m.Command("install", "-m", "600", both, "private.pem").Run())
 		edit(t, m, "restapi: {", fmt.Sprintf("restapi: {certfile: %s, cafile: %s, verify_client: optional, ", both, ca),
-			"allowlist: ["+c.Network.Gateway, "allowlist: [192.0.2.0/24",
-			"parameters: {", fmt.Sprintf("parameters: {ssl: on, ssl_cert_file: %s, ssl_key_file: %s/private.pem, ", both, m.Dir),
+			"allowlist: ["+c.Network.Gateway, "allowlist: [192.0.2.0/24", "parameters: {",
+			fmt.Sprintf("parameters: {ssl: on, ssl_cert_file: %s, ssl_key_file: %s/private.pem, ", both, m.Dir),
 			"lab-replicator", "lab-replicator, sslmode: verify-full, sslrootcert: "+ca)
 		m.Start()
 	}
@@ -85,29 +86,45 @@ func TestWritesNeedACertificateAndAnAllowedAddress(t *testing.T) {
 
 func TestBootstrapSlotsSchedulesAndTheOnlyGoodCopy(t *testing.T) {
 	t.Parallel()
-	c := lab.New(t, lab.Options{BinDir: pgtest.Newest(t), Members: 2, Settings: "failure_timeout: 20s, slots: {tail: {type: physical}, m0: {type: physical}, m1: {}}"})
+	c := lab.New(t, lab.Options{
+		BinDir:   pgtest.Newest(t),
+		Members:  2,
+		Settings: "failure_timeout: 20s, slots: {tail: {type: physical}, m0: {type: physical}, m1: {}}",
+	})
 	for _, m := range c.Members {
-		edit(t, m, "  initdb: [", fmt.Sprintf("  users: {app: {password: x, options: [createdb]}}\n  post_init: %s/psql -c 'CREATE TABLE born (); INSERT INTO born SELECT' -d\n  initdb: [waldir=%s/wal, ", c.Options.BinDir, m.Dir),
-			"  bin_dir:", "  pg_ident: ['ops /^(.*)@corp$ app']\n  callbacks: {on_restart: &c sh -c 'echo called $0 $1', on_reload: *c}\n  bin_dir:")
+		edit(t, m, "  initdb: [",
+			fmt.Sprintf("  users: {app: {password: x, options: [createdb]}}\n"+
+				"  post_init: %s/psql -c 'CREATE TABLE born (); INSERT INTO born SELECT' -d\n"+
+				"  initdb: [waldir=%s/wal, ",
+				c.Options.BinDir, m.Dir),
+			"  bin_dir:",
+			"  pg_ident: ['ops /^(.*)@corp$ app']\n"+
+				"  callbacks: {on_restart: &c sh -c 'echo called $0 $1', on_reload: *c}\n  bin_dir:")
 		m.Start()
 	}
 	old := c.AwaitWhole()
 	next := c.Others(old)[0]
-	const slots = "SELECT coalesce(string_agg(slot_name, ' '), '') FROM pg_replication_slots WHERE slot_name NOT LIKE 'howdah%'"
+	const slots = "SELECT coalesce(string_agg(slot_name, ' '), '') FROM pg_replication_slots " +
+		"WHERE slot_name NOT LIKE 'howdah%'"
 	old.AwaitSQL(slots, "tail")
-	next.AwaitSQL("SELECT count(*) FROM born, pg_roles, pg_ident_file_mappings WHERE rolname = 'app' AND rolcreatedb AND map_name = 'ops'", "1")
+	next.AwaitSQL("SELECT count(*) FROM born, pg_roles, pg_ident_file_mappings "+
+		"WHERE rolname = 'app' AND rolcreatedb AND map_name = 'ops'",
+		"1")
 	if wal, err := filepath.EvalSymlinks(filepath.Join(next.DataDir, "pg_wal")); wal != next.Dir+"/wal" {
 		t.Errorf("the WAL is in %s (%v)", wal, err)
 	}
 
 	soon := func() string { return time.Now().Add(2 * time.Second).Format(time.RFC3339Nano) }
-	awaitText(t, "a restart to be scheduled", "202", func() string { return fmt.Sprint(next.Call(http.MethodPost, "/restart", `{"schedule": "`+soon()+`"}`)) })
+	awaitText(t, "a restart to be scheduled", "202", func() string {
+		return fmt.Sprint(next.Call(http.MethodPost, "/restart", `{"schedule": "`+soon()+`"}`))
+	})
 	awaitText(t, "the restart", "called on_restart replica", next.Log)
 	next.Must(http.MethodPatch, "/config", `{"postgresql": {"parameters": {"work_mem": "5MB"}}}`)
 	awaitText(t, "a reload", "called on_reload primary", old.Log)
 	c.AwaitWhole()
 	awaitText(t, "a switchover to be scheduled", "202", func() string {
-		return fmt.Sprint(next.Call(http.MethodPost, "/switchover", fmt.Sprintf(`{"leader": %q, "scheduled_at": %q}`, old.Name, soon())))
+		return fmt.Sprint(next.Call(http.MethodPost, "/switchover",
+			fmt.Sprintf(`{"leader": %q, "scheduled_at": %q}`, old.Name, soon())))
 	})
 	next.AwaitSQL(slots, "tail")
 	c.AwaitWhole()
@@ -117,7 +134,8 @@ func TestBootstrapSlotsSchedulesAndTheOnlyGoodCopy(t *testing.T) {
 	// The standby cannot know yet that its leader is gone.
 	volume := old.Report().Volume
 	next.PowerOff()
-	if code, reply, err := old.Call(http.MethodPost, "/reinitialize", `{"force": true}`); code != http.StatusServiceUnavailable {
+	code, reply, err := old.Call(http.MethodPost, "/reinitialize", `{"force": true}`)
+	if code != http.StatusServiceUnavailable {
 		t.Fatalf("a reinitialize without a leader gives %d %s %v", code, reply, err)
 	}
 	old.AwaitReport("the same data", func(r report.Member) bool { return r.Volume == volume })
@@ -126,7 +144,9 @@ func TestBootstrapSlotsSchedulesAndTheOnlyGoodCopy(t *testing.T) {
 func TestAStandbyClusterFollowsAndIsPromoted(t *testing.T) {
 	t.Parallel()
 	c := lab.Start(t, lab.Options{BinDir: pgtest.Newest(t), Members: 1})
-	if out, err := exec.Command("go", "build", "-o", filepath.Dir(agentProgram()), "github.com/howdah-pg/howdah/cmd/archiver").CombinedOutput(); err != nil {
+	out, err := exec.Command("go", "build", "-o", filepath.Dir(agentProgram()),
+		"github.com/howdah-pg/howdah/cmd/archiver").CombinedOutput()
+	if err != nil {
 		t.Fatalf("%v: %s", err, out)
 	}
 	source, m := c.Members[0], c.Add()
@@ -136,14 +156,16 @@ func TestAStandbyClusterFollowsAndIsPromoted(t *testing.T) {
 	source.SQL("CREATE TABLE followed AS SELECT 1")
 	m.AwaitSQL("TABLE followed", "1")
 	wait.For(t, "the routes of a standby leader", func() error {
-		if got := fmt.Sprint(get(m, "/leader").code, get(m, "/primary").code, get(m, "/replica").code); got != "200 503 503" {
+		got := fmt.Sprint(get(m, "/leader").code, get(m, "/primary").code, get(m, "/replica").code)
+		if got != "200 503 503" {
 			return fmt.Errorf("got %s", got)
 		}
 		return nil
 	})
 	m.Must(http.MethodPatch, "/config", `{"standby_cluster": null}`)
 	awaitCode(t, m, "/primary", http.StatusOK)
-	if code, reply, _ := m.Call(http.MethodPatch, "/config", `{"standby_cluster": {"host": "elsewhere"}}`); code != http.StatusBadRequest {
+	code, reply, _ := m.Call(http.MethodPatch, "/config", `{"standby_cluster": {"host": "elsewhere"}}`)
+	if code != http.StatusBadRequest {
 		t.Errorf("a demotion gives %d %s", code, reply)
 	}
 }

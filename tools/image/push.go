@@ -25,7 +25,8 @@ func push(tag name.Tag, archives []string) error {
 		if err != nil {
 			return fmt.Errorf("read %s: %w", archive, err)
 		}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()}})
+		index = mutate.AppendManifests(index,
+			mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: config.Platform()}})
 	}
 	digest, err := index.Digest()
 	if err == nil {

@@ -29,12 +29,17 @@ type apiPage struct {
 
 func writeAPI(text *strings.Builder) error {
 	page := &apiPage{Builder: text}
-	page.WriteString("# API\n\nThe resources of `" + v1.GroupVersion.String() + "`: [Postgresql](#postgresql) and [PostgresqlBackup](#postgresqlbackup). " +
-		"`kubectl explain` has the same,\nand the fields of Kubernetes' own types too. The operator checks more than the bounds given here.\n")
+	page.WriteString("# API\n\nThe resources of `" + v1.GroupVersion.String() + "`: [Postgresql](#postgresql) and " +
+		"[PostgresqlBackup](#postgresqlbackup). " +
+		"`kubectl explain` has the same,\nand the fields of Kubernetes' own types too. The operator checks more " +
+		"than the bounds given here.\n")
 	for _, resource := range []struct {
 		of         reflect.Type
 		definition []byte
-	}{{reflect.TypeFor[v1.Postgresql](), manifests.PostgresqlDefinition}, {reflect.TypeFor[v1.PostgresqlBackup](), manifests.PostgresqlBackupDefinition}} {
+	}{
+		{reflect.TypeFor[v1.Postgresql](), manifests.PostgresqlDefinition},
+		{reflect.TypeFor[v1.PostgresqlBackup](), manifests.PostgresqlBackupDefinition},
+	} {
 		var definition apiextensions.CustomResourceDefinition
 		if err := yaml.Unmarshal(resource.definition, &definition); err != nil {
 			return err
@@ -60,7 +65,8 @@ func (p *apiPage) write(s section) {
 		} else if schema.Default == nil && slices.Contains(s.schema.Required, name) {
 			fallback = "required"
 		}
-		fmt.Fprintf(p, "| `%s` | %s | %s | %s |\n", name, p.typeOf(field.Type, schema), fallback, cell(schema.Description+" "+bounds(schema)))
+		fmt.Fprintf(p, "| `%s` | %s | %s | %s |\n", name, p.typeOf(field.Type, schema), fallback,
+			cell(schema.Description+" "+bounds(schema)))
 	}
 	for _, next := range slices.Clone(p.sections[known:]) {
 		p.write(next)

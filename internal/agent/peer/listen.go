@@ -65,13 +65,14 @@ func (n *Network) dispatch(ctx context.Context, raw net.Conn, plain *plainListen
 	case err != nil:
 	case first[0] == tlsHandshake:
 		peer := true
-		secured := tls.Server(conn, &tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
-			peer = public == nil || hello.ServerName == desired.PeerName
-			if peer {
-				return n.tls.Load(), nil
-			}
-			return public, nil
-		}})
+		secured := tls.Server(conn,
+			&tls.Config{GetConfigForClient: func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
+				peer = public == nil || hello.ServerName == desired.PeerName
+				if peer {
+					return n.tls.Load(), nil
+				}
+				return public, nil
+			}})
 		if err := secured.Handshake(); err != nil {
 			n.Log.WithError(err).Debug("Turned a caller away")
 		} else if peer {

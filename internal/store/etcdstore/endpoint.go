@@ -53,14 +53,25 @@ func newEndpoint(address string, cfg desired.Etcd, log *logrus.Entry) (*endpoint
 		DialKeepAliveTime:    10 * time.Second,
 		DialKeepAliveTimeout: 3 * time.Second,
 		DialOptions: []grpc.DialOption{grpc.WithConnectParams(grpc.ConnectParams{
-			Backoff:           backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: 500 * time.Millisecond},
+			Backoff: backoff.Config{
+				BaseDelay:  50 * time.Millisecond,
+				Multiplier: 1.6,
+				Jitter:     0.2,
+				MaxDelay:   500 * time.Millisecond,
+			},
 			MinConnectTimeout: 3 * time.Second,
 		})},
 	})
 	if err != nil {
 		return nil, err
 	}
-	return &endpoint{address: address, client: client, kv: pb.NewKVClient(client.ActiveConnection()), login: cfg.Login, tls: secure}, nil
+	return &endpoint{
+		address: address,
+		client:  client,
+		kv:      pb.NewKVClient(client.ActiveConnection()),
+		login:   cfg.Login,
+		tls:     secure,
+	}, nil
 }
 
 func tlsConfig(pair desired.KeyPair) (*tls.Config, error) {
@@ -133,18 +144,26 @@ func (e *endpoint) read(ctx context.Context, key, end string) (response *pb.Rang
 		response, err = e.kv.Range(ctx, &pb.RangeRequest{Key: []byte(key), RangeEnd: []byte(end)})
 		return err
 	}
-	if err = e.call(ctx, attempt); tokenExpired(err) {
+	err = e.call(ctx, attempt)
+	if tokenExpired(err) {
 		err = e.call(ctx, attempt)
 	}
 	return response, err
 }
 
 // put is sent once, whatever becomes of it.
-func (e *endpoint) put(ctx context.Context, key string, value []byte, conditions []*pb.Compare) (response *pb.TxnResponse, err error) {
+func (e *endpoint) put(
+	ctx context.Context,
+	key string,
+	value []byte,
+	conditions []*pb.Compare,
+) (response *pb.TxnResponse, err error) {
 	err = e.call(ctx, func(ctx context.Context) (err error) {
 		response, err = e.kv.Txn(ctx, &pb.TxnRequest{
 			Compare: conditions,
-			Success: []*pb.RequestOp{{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(key), Value: value}}}},
+			Success: []*pb.RequestOp{
+				{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(key), Value: value}}},
+			},
 		})
 		return err
 	})
@@ -167,7 +186,10 @@ func (e *endpoint) watch(ctx context.Context, prefix string, signal func()) erro
 			return err
 		}
 		err = stream.Send(&pb.WatchRequest{RequestUnion: &pb.WatchRequest_CreateRequest{
-			CreateRequest: &pb.WatchCreateRequest{Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix))},
+			CreateRequest: &pb.WatchCreateRequest{
+				Key:      []byte(prefix),
+				RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)),
+			},
 		}})
 		if err != nil {
 			return err

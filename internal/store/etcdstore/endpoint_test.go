@@ -19,7 +19,8 @@ func TestOnlyATokenThatEtcdRefusesIsForgotten(t *testing.T) {
 	} {
 		var e endpoint
 		e.token.Store(new("token"))
-		if err := e.call(t.Context(), func(context.Context) error { return answer }); err == nil || (e.token.Load() == nil) != refused {
+		err := e.call(t.Context(), func(context.Context) error { return answer })
+		if err == nil || (e.token.Load() == nil) != refused {
 			t.Errorf("after %v: got %v, and the token %v", answer, err, e.token.Load())
 		}
 	}

@@ -9,7 +9,9 @@ import (
 // Logger adapts log for etcd's client and server. Their errors are logged as
 // errors, their warnings at the given level, and the rest not at all.
 func Logger(log *logrus.Entry, warnings logrus.Level) *zap.Logger {
-	return zap.New(logCore{LevelEnabler: zapcore.WarnLevel, log: log.WithField("component", "etcd"), warnings: warnings})
+	return zap.New(
+		logCore{LevelEnabler: zapcore.WarnLevel, log: log.WithField("component", "etcd"), warnings: warnings},
+	)
 }
 
 type logCore struct {

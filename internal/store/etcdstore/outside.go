@@ -36,7 +36,8 @@ func (s *Store) Exists(ctx context.Context, path string) (bool, error) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.address+(&url.URL{Path: "/v2/keys" + path}).EscapedPath(), nil)
+	key := url.URL{Path: "/v2/keys" + path}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, e.address+key.EscapedPath(), nil)
 	if err != nil {
 		return false, err
 	}
@@ -54,7 +55,11 @@ func (s *Store) Exists(ctx context.Context, path string) (bool, error) {
 // Mirror gives a key the value that choose derives from the record and from the
 // key's present value, or deletes it for none. If either has changed meanwhile,
 // it fails with store.ErrRefused. A value that is written has no lease.
-func (s *Store) Mirror(ctx context.Context, path string, choose func(record, present []byte) (value []byte, mine bool)) error {
+func (s *Store) Mirror(
+	ctx context.Context,
+	path string,
+	choose func(record, present []byte) (value []byte, mine bool),
+) error {
 	var unchanged []*pb.Compare
 	var values [2][]byte
 	var leased bool
@@ -65,14 +70,25 @@ func (s *Store) Mirror(ctx context.Context, path string, choose func(record, pre
 			return err
 		}
 		revision, value := found(response)
-		e, values[i], leased = answered, value, revision != 0 && response.Kvs[0].Lease != 0
-		unchanged = append(unchanged, &pb.Compare{Key: []byte(key), Target: pb.Compare_MOD, TargetUnion: &pb.Compare_ModRevision{ModRevision: revision}})
+		e = answered
+		values[i] = value
+		leased = revision != 0 && response.Kvs[0].Lease != 0
+		unchanged = append(unchanged, &pb.Compare{
+			Key:         []byte(key),
+			Target:      pb.Compare_MOD,
+			TargetUnion: &pb.Compare_ModRevision{ModRevision: revision},
+		})
 	}
 	value, mine := choose(values[0], values[1])
-	if !mine || value == nil && leased || bytes.Equal(value, values[1]) && !leased {
+	// A key with a lease is another program's, and goes by itself.
+	leftToExpire := value == nil && leased
+	upToDate := bytes.Equal(value, values[1]) && !leased
+	if !mine || leftToExpire || upToDate {
 		return nil
 	}
-	change := &pb.RequestOp{Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(path), Value: value}}}
+	change := &pb.RequestOp{
+		Request: &pb.RequestOp_RequestPut{RequestPut: &pb.PutRequest{Key: []byte(path), Value: value}},
+	}
 	if value == nil {
 		change.Request = &pb.RequestOp_RequestDeleteRange{RequestDeleteRange: &pb.DeleteRangeRequest{Key: []byte(path)}}
 	}

@@ -31,9 +31,16 @@ func Start(t testing.TB) *Server {
 	programs := cmp.Or(os.Getenv("KUBE_RIG_BIN"), "/opt/kube-rig/bin")
 	needs.Program(t, filepath.Join(programs, "etcd"), "rig")
 	log.SetLogger(kube.LogToLogrus())
-	environment := &envtest.Environment{BinaryAssetsDirectory: programs, UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
+	environment := &envtest.Environment{
+		BinaryAssetsDirectory:    programs,
+		UseExistingCluster:       new(false),
+		ControlPlaneStartTimeout: 2 * time.Minute,
+	}
 	environment.ControlPlane.GetAPIServer().Configure().Set("service-cluster-ip-range", "10.96.0.0/16").
-		Append("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").Append("disable-admission-plugins", "StorageObjectInUseProtection")
+		Append(
+			"enable-admission-plugins",
+			"OwnerReferencesPermissionEnforcement",
+		).Append("disable-admission-plugins", "StorageObjectInUseProtection")
 	config, err := environment.Start()
 	if err != nil {
 		t.Fatal(err)
@@ -41,7 +48,8 @@ func Start(t testing.TB) *Server {
 	t.Cleanup(func() { _ = environment.Stop() })
 	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
 	s := &Server{Config: config, KubeConfig: environment.KubeConfig}
-	if s.Client, err = client.New(config, client.Options{}); err != nil {
+	s.Client, err = client.New(config, client.Options{})
+	if err != nil {
 		t.Fatal(err)
 	}
 	return s

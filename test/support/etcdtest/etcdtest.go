@@ -67,7 +67,10 @@ func StartWith(t testing.TB, options Options) *Server {
 	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(zap.NewNop())
 	config.ListenPeerUrls = []url.URL{{Scheme: "http", Host: "127.0.0.1:0"}}
 
-	address := url.URL{Scheme: "http", Host: net.JoinHostPort(options.Host, strconv.Itoa(porttest.Free(t, options.Host)))}
+	address := url.URL{
+		Scheme: "http",
+		Host:   net.JoinHostPort(options.Host, strconv.Itoa(porttest.Free(t, options.Host))),
+	}
 	if options.Secure {
 		address.Scheme = "https"
 		config.ClientTLSInfo = s.issueCertificate(options.Host)
@@ -145,7 +148,8 @@ func (s *Server) Wipe() {
 // issueCertificate makes one self-signed certificate that serves as the CA, the
 // server's and the client's.
 func (s *Server) issueCertificate(host string) transport.TLSInfo {
-	info, err := transport.SelfCert(zap.NewNop(), s.t.TempDir(), []string{net.JoinHostPort(host, "0")}, 1, x509.ExtKeyUsageClientAuth)
+	info, err := transport.SelfCert(zap.NewNop(), s.t.TempDir(), []string{net.JoinHostPort(host, "0")}, 1,
+		x509.ExtKeyUsageClientAuth)
 	s.must(err)
 	info.TrustedCAFile, info.ClientCertAuth = info.CertFile, true
 	certificate, err := os.ReadFile(info.CertFile)

@@ -38,12 +38,14 @@ type Row struct {
 func Table(rows []Row) string {
 	text := "| | Howdah: median (worst) |\n|---|---|\n"
 	if rows[0].Patroni != nil {
-		text = "| | Howdah: median (worst) | Patroni: median (worst) | Times shorter | Target |\n|---|---|---|---|---|\n"
+		text = "| | Howdah: median (worst) | Patroni: median (worst) | Times shorter | Target |\n" +
+			"|---|---|---|---|---|\n"
 	}
 	for _, row := range rows {
 		text += fmt.Sprintf("| %s | %s |", row.Name, row.Howdah.Summary())
 		if row.Patroni != nil {
-			text += fmt.Sprintf(" %s | %.1f | %g |", row.Patroni.Summary(), row.Patroni.Median()/row.Howdah.Median(), row.Target)
+			text += fmt.Sprintf(" %s | %.1f | %g |", row.Patroni.Summary(), row.Patroni.Median()/row.Howdah.Median(),
+				row.Target)
 		}
 		text += "\n"
 	}
@@ -62,9 +64,13 @@ func DrawChart(path string, rows []Row) error {
 		}
 	}
 	var svg strings.Builder
-	fmt.Fprintf(&svg, `<svg xmlns="http://www.w3.org/2000/svg" width="740" height="%d" font-family="sans-serif" font-size="13">`+"\n", top+step*len(rows))
+	fmt.Fprintf(&svg,
+		`<svg xmlns="http://www.w3.org/2000/svg" width="740" height="%d" font-family="sans-serif" font-size="13">`+"\n",
+		top+step*len(rows))
 	svg.WriteString(`<rect width="100%" height="100%" fill="white"/>` + "\n")
-	fmt.Fprintf(&svg, `<text x="10" y="22" font-weight="bold">Longest gap between commits, median of %d runs</text>`+"\n", len(rows[0].Howdah))
+	fmt.Fprintf(&svg,
+		`<text x="10" y="22" font-weight="bold">Longest gap between commits, median of %d runs</text>`+"\n",
+		len(rows[0].Howdah))
 	for i, row := range rows {
 		y := top + i*step
 		fmt.Fprintf(&svg, `<text x="%d" y="%d" text-anchor="end">%s</text>`+"\n", left-10, y+24, row.Name)
@@ -73,8 +79,10 @@ func DrawChart(path string, rows []Row) error {
 				continue
 			}
 			length := samples.Median() / longest * width
-			fmt.Fprintf(&svg, `<rect x="%d" y="%d" width="%.1f" height="18" fill="%s"/><text x="%.1f" y="%d">%s %.2f s</text>`+"\n",
-				left, y+20*j, length, []string{"#1b6ca8", "#a0a0a0"}[j], left+length+6, y+20*j+14, []string{"Howdah", "Patroni"}[j], samples.Median())
+			fmt.Fprintf(&svg,
+				`<rect x="%d" y="%d" width="%.1f" height="18" fill="%s"/><text x="%.1f" y="%d">%s %.2f s</text>`+"\n",
+				left, y+20*j, length, []string{"#1b6ca8", "#a0a0a0"}[j], left+length+6, y+20*j+14,
+				[]string{"Howdah", "Patroni"}[j], samples.Median())
 		}
 	}
 	return os.WriteFile(path, []byte(svg.String()+"</svg>\n"), 0o644)

@@ -93,7 +93,8 @@ func (c *Cluster) Add() *Member {
 	m.DataDir = filepath.Join(m.Dir, "volume", "data")
 	c.Members = append(c.Members, m)
 	tags := c.Options.Tags[number]
-	if m.Arbiter = c.Options.Arbiter && number == c.Options.Members-1; m.Arbiter {
+	m.Arbiter = c.Options.Arbiter && number == c.Options.Members-1
+	if m.Arbiter {
 		tags = "arbiter: true"
 	}
 	file := fmt.Sprintf(`scope: lab
@@ -114,7 +115,8 @@ postgresql:
   pg_hba: [host replication replicator all scram-sha-256, host all all all scram-sha-256, local all all trust]
   parameters: {unix_socket_directories: %s}
 tags: {%s}
-`, m.Name, m.IP, strings.TrimPrefix(c.Etcd.URL, "http://"), c.Options.Settings, m.DataDir, c.Options.BinDir, m.Dir, tags, c.Network.Gateway)
+`, m.Name, m.IP, strings.TrimPrefix(c.Etcd.URL, "http://"), c.Options.Settings,
+		m.DataDir, c.Options.BinDir, m.Dir, tags, c.Network.Gateway)
 	if err := os.WriteFile(m.File(), []byte(file), 0o644); err != nil {
 		c.t.Fatal(err)
 	}
@@ -131,7 +133,11 @@ func (m *Member) File() string { return filepath.Join(m.Dir, "member.yml") }
 // Start starts the agent, unless it runs.
 func (m *Member) Start() {
 	if len(m.Processes(Agent)) == 0 {
-		m.Spawn(filepath.Join(os.Getenv(programsEnv), "agent"), "run", m.File(), "--log-level="+map[bool]string{false: "debug", true: "info"}[m.cluster.Options.Quiet])
+		level := "debug"
+		if m.cluster.Options.Quiet {
+			level = "info"
+		}
+		m.Spawn(filepath.Join(os.Getenv(programsEnv), "agent"), "run", m.File(), "--log-level="+level)
 	}
 }
 
@@ -204,7 +210,8 @@ func (m *Member) AwaitSQL(sql, want string) {
 
 // Call makes a request of the member's REST API.
 func (m *Member) Call(method, path, body string) (code int, reply string, err error) {
-	return m.call(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: wait.Patience}, method, path, body)
+	return m.call(&http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Timeout: wait.Patience}, method,
+		path, body)
 }
 
 // polls gives up on a member that is cut off or frozen.

@@ -41,7 +41,11 @@ func NewNetwork(t testing.TB) *Network {
 	n := &Network{t: t, bridge: fmt.Sprint("lab", number), prefix: fmt.Sprintf("10.%d.%d.", 64+number/256, number%256)}
 	n.Gateway = n.prefix + "1"
 	// A bridge without an address of its own changes it whenever a port is added.
-	shell(t, fmt.Sprintf("ip link add %[1]s address 02:00:00:00:00:01 up type bridge && ip address add %[2]s/24 dev %[1]s", n.bridge, n.Gateway))
+	shell(t, fmt.Sprintf(
+		"ip link add %[1]s address 02:00:00:00:00:01 up type bridge && ip address add %[2]s/24 dev %[1]s",
+		n.bridge,
+		n.Gateway,
+	))
 	t.Cleanup(func() { shell(t, "ip link delete "+n.bridge) })
 	return n
 }
@@ -76,7 +80,8 @@ func (n *Network) AddHost() *Host {
 	}
 	h := &Host{t: t, IP: n.prefix + strconv.Itoa(10+n.hosts), Dir: dir, holder: holder.Process.Pid}
 	shell(t, fmt.Sprintf(`chown %d %s; ip link add %s-%d up master %[3]s type veth peer name eth0 netns %[5]d
-		nsenter -t %[5]d -n sh -ec 'ip link set lo up; ip address add %[6]s/24 dev eth0; ip link set eth0 up'`, nobody, dir, n.bridge, n.hosts, h.holder, h.IP))
+		nsenter -t %[5]d -n sh -ec 'ip link set lo up; ip address add %[6]s/24 dev eth0; ip link set eth0 up'`,
+		nobody, dir, n.bridge, n.hosts, h.holder, h.IP))
 	h.Heal()
 	t.Cleanup(func() {
 		h.KillAll()
@@ -108,8 +113,15 @@ func (h *Host) showLog() {
 // Command prepares a program to run on the host, as an ordinary user.
 func (h *Host) Command(program string, args ...string) *exec.Cmd {
 	id := strconv.Itoa(nobody)
-	command := exec.Command("nsenter", append([]string{"-t", strconv.Itoa(h.holder), "-n", "-S", id, "-G", id, program}, args...)...)
-	command.Dir, command.Env = h.Dir, []string{"PATH=/usr/bin:/bin", "HOME=" + h.Dir, "LANG=C.UTF-8", "GORACE=" + os.Getenv("GORACE")}
+	command := exec.Command(
+		"nsenter",
+		append([]string{"-t", strconv.Itoa(h.holder), "-n", "-S", id, "-G", id, program}, args...)...)
+	command.Dir, command.Env = h.Dir, []string{
+		"PATH=/usr/bin:/bin",
+		"HOME=" + h.Dir,
+		"LANG=C.UTF-8",
+		"GORACE=" + os.Getenv("GORACE"),
+	}
 	return command
 }
 
@@ -145,10 +157,12 @@ func (h *Host) Processes(text string) []int {
 	var pids []int
 	for _, entry := range entries {
 		pid, _ := strconv.Atoi(entry.Name())
-		if link, _ := os.Readlink("/proc/" + entry.Name() + "/ns/net"); link != namespace || pid == 0 || pid == h.holder {
+		link, _ := os.Readlink("/proc/" + entry.Name() + "/ns/net")
+		if link != namespace || pid == 0 || pid == h.holder {
 			continue
 		}
-		if line, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline"); bytes.Contains(bytes.ReplaceAll(line, []byte{0}, []byte{' '}), []byte(text)) {
+		line, _ := os.ReadFile("/proc/" + entry.Name() + "/cmdline")
+		if bytes.Contains(bytes.ReplaceAll(line, []byte{0}, []byte{' '}), []byte(text)) {
 			pids = append(pids, pid)
 		}
 	}
@@ -181,7 +195,8 @@ func (h *Host) awaitEnd(text string, prod func()) {
 	seen := h.Processes(text)
 	wait.For(h.t, "processes on "+h.IP+" to end", func() error {
 		prod()
-		if seen = slices.DeleteFunc(append(seen, h.Processes(text)...), ended); len(seen) > 0 {
+		seen = slices.DeleteFunc(append(seen, h.Processes(text)...), ended)
+		if len(seen) > 0 {
 			return fmt.Errorf("%v are left", slices.Compact(slices.Sorted(slices.Values(seen))))
 		}
 		return nil
@@ -190,7 +205,9 @@ func (h *Host) awaitEnd(text string, prod func()) {
 
 func ended(pid int) bool {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-	return err != nil || bytes.Contains(status, []byte("\nState:\tZ")) && bytes.Contains(status, []byte("\nThreads:\t1\n"))
+	zombie := bytes.Contains(status, []byte("\nState:\tZ"))
+	lastThread := bytes.Contains(status, []byte("\nThreads:\t1\n"))
+	return err != nil || zombie && lastThread
 }
 
 // Thaw resumes every process.

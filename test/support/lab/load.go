@@ -69,6 +69,7 @@ func (l Load) CountLost() int {
 func (l Load) Verify() {
 	l.t.Helper()
 	if lost, split := l.CountLost(), l.SecondsWithTwoWriters(); lost > 0 || split > 0 {
-		l.t.Fatalf("%d of %d acknowledged commits are lost, and there were two writers for %d s", lost, l.Acknowledged(), split)
+		l.t.Fatalf("%d of %d acknowledged commits are lost, and there were two writers for %d s", lost,
+			l.Acknowledged(), split)
 	}
 }

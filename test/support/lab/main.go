@@ -35,7 +35,8 @@ func runIsolated() (int, error) {
 		return 1, err
 	}
 	defer os.RemoveAll(dir)
-	build := exec.Command("go", "build", "-o", dir+"/", "github.com/howdah-pg/howdah/cmd/agent", "github.com/howdah-pg/howdah/cmd/supervisor")
+	build := exec.Command("go", "build", "-o", dir+"/", "github.com/howdah-pg/howdah/cmd/agent",
+		"github.com/howdah-pg/howdah/cmd/supervisor")
 	if out, err := build.CombinedOutput(); err != nil {
 		return 1, fmt.Errorf("build the programs: %w\n%s", err, out)
 	}
@@ -43,10 +44,14 @@ func runIsolated() (int, error) {
 		return 1, err
 	}
 	// The shell stays as PID 1, to reap orphans.
-	tests := exec.Command("unshare", append([]string{"--net", "--ipc", "--pid", "--mount-proc", "--kill-child", "sh", "-c",
-		`ip link set lo up && mount -t tmpfs tmpfs /dev/shm && "$@"; exit $?`, "sh"}, os.Args...)...)
+	tests := exec.Command(
+		"unshare",
+		append([]string{"--net", "--ipc", "--pid", "--mount-proc", "--kill-child", "sh", "-c",
+			`ip link set lo up && mount -t tmpfs tmpfs /dev/shm && "$@"; exit $?`, "sh"}, os.Args...)...)
 	tests.Env = append(os.Environ(), programsEnv+"="+dir, "TMPDIR="+dir, "PATH="+os.Getenv("PATH")+":/usr/sbin:/sbin")
-	tests.Stdout, tests.Stderr, tests.SysProcAttr = os.Stdout, os.Stderr, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	tests.Stdout = os.Stdout
+	tests.Stderr = os.Stderr
+	tests.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	runtime.LockOSThread()
 	if err := tests.Run(); !errors.As(err, new(*exec.ExitError)) && err != nil {
 		return 1, err

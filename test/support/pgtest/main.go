@@ -1,7 +1,6 @@
 package pgtest
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -67,7 +66,10 @@ func prepareAndRun(m *testing.M, programs []string) (int, error) {
 
 func runUnprivileged(dir string) (int, error) {
 	binary := filepath.Join(dir, filepath.Base(os.Args[0]))
-	if err := errors.Join(copyFile("/proc/self/exe", binary, 0o755), os.Chown(dir, nobody, nobody)); err != nil {
+	if err := copyFile("/proc/self/exe", binary, 0o755); err != nil {
+		return 0, err
+	}
+	if err := os.Chown(dir, nobody, nobody); err != nil {
 		return 0, err
 	}
 	// The go command names files in a directory that only root can enter.
@@ -85,7 +87,9 @@ func runUnprivileged(dir string) (int, error) {
 	}
 	cmd := exec.Command(binary, args...)
 	cmd.Env = append(os.Environ(), "HOME="+dir, "USER=nobody", "LOGNAME=nobody")
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	cmd.Stdin = os.Stdin
+	cmd.Stdout = os.Stdout
+	cmd.Stderr = os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: unprivileged(), Pdeathsig: syscall.SIGKILL}
 
 	// Pdeathsig follows the thread that forked.

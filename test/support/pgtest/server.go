@@ -50,7 +50,19 @@ func Start(t testing.TB, binDir string, settings ...string) *Server {
 func (s *Server) Launch(t testing.TB, settings ...string) {
 	t.Helper()
 	dir := s.Dir
-	args := []string{"-D", s.DataDir, "-k", dir, "-h", "127.0.0.1", "-p", strconv.Itoa(s.Port), "-F", "-c", "shared_buffers=32MB"}
+	args := []string{
+		"-D",
+		s.DataDir,
+		"-k",
+		dir,
+		"-h",
+		"127.0.0.1",
+		"-p",
+		strconv.Itoa(s.Port),
+		"-F",
+		"-c",
+		"shared_buffers=32MB",
+	}
 	for _, setting := range settings {
 		args = append(args, "-c", setting)
 	}
@@ -111,7 +123,9 @@ func (s *Server) Command(program string, args ...string) *exec.Cmd {
 
 // Conninfo logs a role in over the socket.
 func (s *Server) Conninfo(user, database string) string {
-	return pgtext.Conninfo(map[string]string{"host": s.Dir, "port": strconv.Itoa(s.Port), "user": user, "dbname": database})
+	return pgtext.Conninfo(
+		map[string]string{"host": s.Dir, "port": strconv.Itoa(s.Port), "user": user, "dbname": database},
+	)
 }
 
 // Connect logs in as the superuser. The caller closes the connection.

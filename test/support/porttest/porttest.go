@@ -30,7 +30,8 @@ func Free(t testing.TB, host string) int {
 	var err error
 	for range 1000 {
 		port := 20000 + (os.Getpid()*500+int(given.Add(1)))%12000
-		if err = probe(net.JoinHostPort(host, strconv.Itoa(port))); err == nil {
+		err = probe(net.JoinHostPort(host, strconv.Itoa(port)))
+		if err == nil {
 			return port
 		}
 	}

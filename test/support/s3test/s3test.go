@@ -43,23 +43,56 @@ func Start(t testing.TB, host string) *Server {
 	dir := pgtest.TempDir(t)
 	authority, _ := pki.NewCA("storage", time.Now(), 24*time.Hour)
 	pair, _ := pki.Issue(authority, pki.Subject{Hosts: []string{host, "localhost"}}, time.Now(), 24*time.Hour)
-	s := &Server{S3: desired.S3{Bucket: "backups", Region: "us-east-1", PathStyle: true, CA: authority.Cert, AccessKey: "tester", SecretKey: "not much of a secret"}}
-	users := fmt.Sprintf(`{"identities": [{"name": "tester", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, s.AccessKey, s.SecretKey)
+	s := &Server{
+		S3: desired.S3{
+			Bucket:    "backups",
+			Region:    "us-east-1",
+			PathStyle: true,
+			CA:        authority.Cert,
+			AccessKey: "tester",
+			SecretKey: "not much of a secret",
+		},
+	}
+	users := fmt.Sprintf(`{"identities": [{"name": "tester", "credentials": [{"accessKey": %q, "secretKey": %q}], `+
+		`"actions": ["Admin"]}]}`,
+		s.AccessKey, s.SecretKey)
 	for name, content := range map[string]string{"cert": pair.Cert, "key": pair.Key, "users": users} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)
 		}
 	}
 	args := []string{
-		"server", "-s3", "-dir=.", "-ip=" + host, "-master.telemetry=false", "-master.raftHashicorp", "-master.electionTimeout=500ms", "-volume.minFreeSpace=1MiB",
-		"-s3.port.iceberg=0", "-s3.config=users", "-s3.cert.file=cert", "-s3.key.file=key", "-s3.localSocket=s3.sock", "-filer.localSocket=filer.sock",
+		"server",
+		"-s3",
+		"-dir=.",
+		"-ip=" + host,
+		"-master.telemetry=false",
+		"-master.raftHashicorp",
+		"-master.electionTimeout=500ms",
+		"-volume.minFreeSpace=1MiB",
+		"-s3.port.iceberg=0",
+		"-s3.config=users",
+		"-s3.cert.file=cert",
+		"-s3.key.file=key",
+		"-s3.localSocket=s3.sock",
+		"-filer.localSocket=filer.sock",
 	}
-	for _, part := range []string{"master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc", "s3.port.grpc", "s3.port"} {
+	for _, part := range []string{
+		"master.port",
+		"master.port.grpc",
+		"volume.port",
+		"volume.port.grpc",
+		"filer.port",
+		"filer.port.grpc",
+		"s3.port.grpc",
+		"s3.port",
+	} {
 		port := porttest.Free(t, host)
 		t.Cleanup(func() {
 			_ = os.Remove(fmt.Sprintf("/tmp/seaweedfs-%s-grpc-%d.sock", strings.Split(part, ".")[0], port))
 		})
-		args, s.Endpoint = append(args, fmt.Sprintf("-%s=%d", part, port)), "https://"+net.JoinHostPort(host, fmt.Sprint(port))
+		args, s.Endpoint = append(args, fmt.Sprintf("-%s=%d", part, port)), "https://"+net.JoinHostPort(host,
+			fmt.Sprint(port))
 	}
 	log, err := os.Create(filepath.Join(dir, "log"))
 	if err != nil {
@@ -67,7 +100,9 @@ func Start(t testing.TB, host string) *Server {
 	}
 	defer log.Close()
 	weed := exec.Command(program, args...)
-	weed.Dir, weed.Stderr, weed.SysProcAttr = dir, log, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	weed.Dir = dir
+	weed.Stderr = log
+	weed.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	if err := weed.Start(); err != nil {
 		t.Fatal(err)
 	}
@@ -77,11 +112,17 @@ func Start(t testing.TB, host string) *Server {
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(s.CA))
 	s.Client, _ = minio.New(strings.TrimPrefix(s.Endpoint, "https://"), &minio.Options{
-		Secure: true, Region: s.Region, MaxRetries: 1, Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""), Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}},
+		Secure:     true,
+		Region:     s.Region,
+		MaxRetries: 1,
+		Creds:      credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""),
+		Transport:  &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}},
 	})
 	wait.For(t, "the S3 server", func() error {
 		_ = s.Client.MakeBucket(t.Context(), s.Bucket, minio.MakeBucketOptions{})
-		if _, err := s.Client.PutObject(t.Context(), s.Bucket, "probe", strings.NewReader("."), 1, minio.PutObjectOptions{}); err != nil {
+		_, err := s.Client.PutObject(t.Context(), s.Bucket, "probe", strings.NewReader("."), 1,
+			minio.PutObjectOptions{})
+		if err != nil {
 			said, _ := os.ReadFile(log.Name())
 			return fmt.Errorf("%w\n%s", err, said[max(0, len(said)-2000):])
 		}
@@ -111,7 +152,8 @@ func (s *Server) Damage(t testing.TB, key string) {
 	err := s.Client.FGetObject(t.Context(), s.Bucket, key, path, minio.GetObjectOptions{})
 	if data, _ := os.ReadFile(path); err == nil {
 		data[len(data)-1] ^= 1
-		_, err = s.Client.PutObject(t.Context(), s.Bucket, key, strings.NewReader(string(data)), int64(len(data)), minio.PutObjectOptions{})
+		_, err = s.Client.PutObject(t.Context(), s.Bucket, key, strings.NewReader(string(data)), int64(len(data)),
+			minio.PutObjectOptions{})
 	}
 	if err != nil {
 		t.Fatal(err)

@@ -81,7 +81,8 @@ func Start(ctx context.Context, uris ...string) (*Writer, error) {
 		w.servers = append(w.servers, &server{config: config})
 	}
 	err := w.persist(ctx, func(ctx context.Context, conn *pgx.Conn) error {
-		_, err := conn.Exec(ctx, "CREATE TABLE IF NOT EXISTS "+w.table+" (id bigint PRIMARY KEY); SELECT pg_current_xact_id()")
+		_, err := conn.Exec(ctx,
+			"CREATE TABLE IF NOT EXISTS "+w.table+" (id bigint PRIMARY KEY); SELECT pg_current_xact_id()")
 		return err
 	})
 	if err != nil {
@@ -109,7 +110,8 @@ func (w *Writer) Await(ctx context.Context, n int) error {
 		select {
 		case <-time.After(pace):
 		case <-ctx.Done():
-			return fmt.Errorf("writes do not go through: %w", errors.Join(ctx.Err(), w.lastFailure()))
+			failure := w.lastFailure()
+			return fmt.Errorf("writes do not go through: %w", errors.Join(ctx.Err(), failure))
 		}
 	}
 	return nil
@@ -224,7 +226,11 @@ func (w *Writer) insert(ctx context.Context, conn *pgx.Conn, limit time.Duration
 	defer cancel()
 	c := commit{id: w.nextID.Add(1), sent: time.Now()}
 	*warned = false
-	results, err := conn.PgConn().Exec(ctx, fmt.Sprintf("INSERT INTO %s VALUES (%d) RETURNING left(pg_walfile_name(pg_current_wal_lsn()), 8)", w.table, c.id)).ReadAll()
+	results, err := conn.PgConn().Exec(ctx, fmt.Sprintf(
+		"INSERT INTO %s VALUES (%d) RETURNING left(pg_walfile_name(pg_current_wal_lsn()), 8)",
+		w.table,
+		c.id,
+	)).ReadAll()
 	if err == nil && !*warned {
 		c.timeline = string(results[0].Rows[0][0])
 		w.record(c)
