@@ -16,6 +16,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
 
 // syncedUsers is the result of the last whole pass.
@@ -30,7 +31,7 @@ type syncedUsers struct {
 type usersPass struct {
 	term  ha.Term
 	state desired.State
-	data  users.Data
+	data  syncer.Data
 }
 
 // syncUsers keeps the declared roles and databases while this member leads.
@@ -49,7 +50,7 @@ func (a *Agent) syncUsers(ctx context.Context) {
 		if pass == nil {
 			continue
 		}
-		var result users.Result
+		var result syncer.Result
 		config, err := a.server.LocalConfig("postgres")
 		var unmonitored error
 		if err == nil {
@@ -75,16 +76,16 @@ func (a *Agent) beginUsersPass() *usersPass {
 	return &usersPass{
 		term:  a.reported.Term,
 		state: a.state,
-		data:  users.Data{Cluster: record.Cluster + "/" + record.SystemID, Restores: record.Restores},
+		data:  syncer.Data{Cluster: record.Cluster + "/" + record.SystemID, Restores: record.Restores},
 	}
 }
 
 // declared is false for a member that has a Patroni file, which declares no users.
 func (p *usersPass) declared() bool { return p.state.Edition.Generation > 0 }
 
-func (p *usersPass) server(config *pgx.ConnConfig, documents store.Store) *users.Server {
+func (p *usersPass) server(config *pgx.ConnConfig, documents store.Store) *syncer.Server {
 	// The agent's commits wait for no standby.
-	server := &users.Server{
+	server := &syncer.Server{
 		Config: config, ManagesSelf: true, MayLoseCommits: true,
 		Data: p.data, Edition: p.state.Edition,
 	}
@@ -96,7 +97,7 @@ func (p *usersPass) server(config *pgx.ConnConfig, documents store.Store) *users
 }
 
 // outcome gives what to report after the pass. One that did not finish leaves the last result.
-func (p *usersPass) outcome(last syncedUsers, result users.Result, err error) syncedUsers {
+func (p *usersPass) outcome(last syncedUsers, result syncer.Result, err error) syncedUsers {
 	if obstacle, lasting := usersync.Obstacle(err); lasting {
 		return syncedUsers{term: p.term, notices: []report.Notice{obstacle}}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
 
 const upkeepInterval = 5 * time.Second
@@ -107,7 +108,7 @@ func (s *Server) admitReplicator(ctx context.Context, conn *pgx.Conn) error {
 			return err
 		}
 	}
-	if err := users.SyncRole(ctx, conn, role); err != nil || granted {
+	if err := syncer.SyncRole(ctx, conn, role); err != nil || granted {
 		return err
 	}
 	name := pgtext.Identifier(role.Name)

@@ -13,8 +13,8 @@ type Edition struct {
 	Generation int64 `json:"generation,omitempty"`
 }
 
-// before reports whether e is known to be the older of the two.
-func (e Edition) before(other Edition) bool {
+// Before reports whether e is known to be the older of the two.
+func (e Edition) Before(other Edition) bool {
 	if e.Resource != other.Resource {
 		return e.Created.Before(other.Created)
 	}

@@ -1,57 +1,41 @@
 package users
 
-import "slices"
-
-// scope is what one set of default roles has rights in.
-type scope struct {
-	// prefix begins the roles' names. schema is empty for a whole database.
-	prefix, schema string
-	owner          string
-	absent         bool
+// Scope is what one set of default roles has rights in: a database, or one of its schemas.
+type Scope struct {
+	// Prefix begins the roles' names. Schema is empty for a whole database.
+	Prefix, Schema string
+	// Owner is the role that is declared to own it, if any.
+	Owner  string
+	Absent bool
 }
 
-// scopes lists those of a database, its own first.
-func (d Database) scopes() (all []scope) {
+// Scopes lists those of a database, its own first.
+func (d Database) Scopes() (all []Scope) {
 	if d.DefaultRoles {
-		all = append(all, scope{prefix: d.Name, owner: d.Owner, absent: d.Absent})
+		all = append(all, Scope{Prefix: d.Name, Owner: d.Owner, Absent: d.Absent})
 	}
 	for _, schema := range d.Schemas {
-		if schema.DefaultRoles {
-			all = append(all, scope{SchemaPrefix(d.Name, schema.Name), schema.Name, schema.Owner, d.Absent || schema.Absent})
+		if !schema.DefaultRoles {
+			continue
 		}
+		all = append(all, Scope{
+			Prefix: SchemaPrefix(d.Name, schema.Name),
+			Schema: schema.Name,
+			Owner:  schema.Owner,
+			Absent: d.Absent || schema.Absent,
+		})
 	}
 	return all
 }
 
-// rights are those of the scope's roles, less what they inherit.
-func (s scope) rights() []right {
-	return slices.DeleteFunc(rights(s.prefix), func(r right) bool {
-		return s.schema != "" && r.class == "DATABASE" && r.privilege != "CONNECT"
-	})
+// OwnerRole names the scope's default role that may create objects in it.
+func (s Scope) OwnerRole() string {
+	owner, _, _ := DefaultRoles(s.Prefix)
+	return owner
 }
 
-// schemaOwners names the owner role of each schema that has default roles.
-func (d Database) schemaOwners() (names []string) {
-	for _, s := range d.scopes() {
-		if owner, _, _ := DefaultRoles(s.prefix); s.schema != "" && !s.absent {
-			names = append(names, owner)
-		}
-	}
-	return names
-}
-
-// owner is empty if that is left to the database.
-func (s Schema) owner(database string) string {
-	if owner, _, _ := DefaultRoles(SchemaPrefix(database, s.Name)); s.Owner == "" && s.DefaultRoles {
-		return owner
-	}
-	return s.Owner
-}
-
-// within leaves out the schemas that are not in the scope.
-func (s scope) within(database Database) Database {
-	if s.schema != "" {
-		database.Schemas = slices.DeleteFunc(slices.Clone(database.Schemas), func(other Schema) bool { return other.Name != s.schema })
-	}
-	return database
+// ReaderRole names the scope's default role that may only read.
+func (s Scope) ReaderRole() string {
+	_, _, reader := DefaultRoles(s.Prefix)
+	return reader
 }

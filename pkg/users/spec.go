@@ -1,6 +1,5 @@
-// Package users keeps a server's roles and databases as they are declared. Each
-// kind of object has a plan, which needs no connection; Server.Sync reads the
-// catalogs and runs what the plans give.
+// Package users declares a server's roles and databases. It links no database driver,
+// so that the API types can use it. Package syncer brings a server to what is declared.
 package users
 
 import (
@@ -94,13 +93,13 @@ func DefaultRoles(prefix string) (owner, writer, reader string) {
 // SchemaPrefix is what the names of a schema's default roles begin with.
 func SchemaPrefix(database, schema string) string { return database + "_" + schema }
 
-// ownPrefix begins the names of the roles that Howdah makes for itself.
-const ownPrefix = "howdah_"
+// OwnPrefix begins the names of the roles that Howdah makes for itself.
+const OwnPrefix = "howdah_"
 
 // Twin names a role's second login, whose sessions act as the role. PostgreSQL
 // keeps one password for each role, so two that overlap need two roles.
 func Twin(role string) string {
-	const prefix, longest = ownPrefix + "twin_", 63
+	const prefix, longest = OwnPrefix + "twin_", 63
 	if len(prefix+role) < longest-2 {
 		return prefix + role
 	}
@@ -116,6 +115,9 @@ type Failure struct {
 	Name    string `json:"name"`
 	Message string `json:"message"`
 }
+
+// MaxFailures keeps a list of failures small enough for one Kubernetes object.
+const MaxFailures = 500
 
 // Kind is a kind of object.
 type Kind string

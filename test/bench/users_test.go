@@ -11,6 +11,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 	"github.com/howdah-pg/howdah/test/support/figures"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
@@ -40,7 +41,7 @@ func TestManyUsers(t *testing.T) {
 		var later figures.Samples
 		for pass := range 1 + *runs {
 			began := time.Now()
-			result, err := (&users.Server{Config: config}).Sync(t.Context(), spec)
+			result, err := (&syncer.Server{Config: config}).Sync(t.Context(), spec)
 			if err != nil || len(result.Failures) > 0 || pass > 0 && result.Steps > 0 {
 				t.Fatal(result, err)
 			}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
-	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
 
 // blankMark is an empty file in the state directory. It is there from when the
@@ -74,7 +74,7 @@ func (m *member) finishBootstrap(ctx context.Context, self report.Member) error 
 				return err
 			}
 		}
-		if err := users.SyncRole(ctx, conn, user.Role); err != nil {
+		if err := syncer.SyncRole(ctx, conn, user.Role); err != nil {
 			return err
 		}
 	}

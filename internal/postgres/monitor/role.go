@@ -11,6 +11,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
 
 // Role reads the statistics. It has no password, and no right to any table.
@@ -25,7 +26,7 @@ func Admit(ctx context.Context, superuser *pgx.ConnConfig) error {
 	defer conn.Close(ctx)
 	// Only a superuser may keep a session out of the log.
 	quiet := map[string]string{"log_statement": "none", "log_min_duration_statement": "-1", "log_duration": "off"}
-	if err := users.SyncRole(ctx, conn, users.Role{Name: Role, Attributes: users.Attributes{Login: true}, MemberOf: []string{"pg_monitor"}, Parameters: quiet}); err != nil {
+	if err := syncer.SyncRole(ctx, conn, users.Role{Name: Role, Attributes: users.Attributes{Login: true}, MemberOf: []string{"pg_monitor"}, Parameters: quiet}); err != nil {
 		return err
 	}
 	ready, err := admitted(ctx, conn)

@@ -5,7 +5,7 @@ import (
 	"strconv"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
 
 // The reasons of the notices about users and databases.
@@ -20,7 +20,7 @@ const (
 )
 
 // Notices puts the findings of a pass into words.
-func Notices(found users.Findings) (notices []report.Notice) {
+func Notices(found syncer.Findings) (notices []report.Notice) {
 	add := func(reason report.NoticeReason, sentence string, items []string) {
 		if len(items) > 0 {
 			notices = append(notices, report.Notice{Reason: reason, Message: sentence + ": " + report.List(items)})
@@ -44,7 +44,7 @@ func Notices(found users.Findings) (notices []report.Notice) {
 
 // Obstacle gives the warning for an error of a pass that trying again will not mend.
 func Obstacle(err error) (notice report.Notice, lasting bool) {
-	if !errors.Is(err, users.ErrStale) && !errors.Is(err, users.ErrLedger) {
+	if !errors.Is(err, syncer.ErrStale) && !errors.Is(err, syncer.ErrLedger) {
 		return notice, false
 	}
 	message := "users and databases are not synced: " + err.Error()

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
 
 // Revision is the same for equal specs, and otherwise differs.
@@ -25,7 +26,7 @@ const Interval = 30 * time.Second
 type Pace struct{ last time.Duration }
 
 // After says how long to wait after a pass.
-func (p *Pace) After(result users.Result, err error) time.Duration {
+func (p *Pace) After(result syncer.Result, err error) time.Duration {
 	if err == nil && len(result.Failures) == 0 {
 		p.last = 0
 		return Interval

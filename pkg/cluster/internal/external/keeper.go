@@ -20,6 +20,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/postgres/usersync"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
 
 // Job is what to keep, and where.
@@ -65,7 +66,7 @@ type keeper struct {
 
 // Keep starts or changes a job. It does not wait for the server. The memory
 // holds the resource's ledger, and a job that is running keeps the one that it has.
-func (ks *Keepers) Keep(resource types.NamespacedName, job Job, memory users.Memory) {
+func (ks *Keepers) Keep(resource types.NamespacedName, job Job, memory syncer.Memory) {
 	ks.mutex.Lock()
 	defer ks.mutex.Unlock()
 	k := ks.all[resource]
@@ -108,8 +109,8 @@ func (ks *Keepers) Outcome(resource types.NamespacedName) Outcome {
 	return Outcome{}
 }
 
-func (ks *Keepers) run(ctx context.Context, resource types.NamespacedName, k *keeper, memory users.Memory) {
-	s := server{Server: users.Server{Passwords: map[string]string{}, Memory: memory}}
+func (ks *Keepers) run(ctx context.Context, resource types.NamespacedName, k *keeper, memory syncer.Memory) {
+	s := server{Server: syncer.Server{Passwords: map[string]string{}, Memory: memory}}
 	for pace := (usersync.Pace{}); ctx.Err() == nil; {
 		ks.mutex.Lock()
 		job := k.job
@@ -137,7 +138,7 @@ func (ks *Keepers) run(ctx context.Context, resource types.NamespacedName, k *ke
 
 // server is what lasts from one pass to the next.
 type server struct {
-	users.Server
+	syncer.Server
 	// tried counts the logins that have been tried, to take them in turn.
 	tried int
 }
@@ -147,14 +148,14 @@ const (
 	loginsPerPass = 20
 )
 
-func (s *server) pass(ctx context.Context, job Job) (result users.Result, err error) {
+func (s *server) pass(ctx context.Context, job Job) (result syncer.Result, err error) {
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	if s.Config, err = connConfig(job.Access); err != nil {
 		return result, err
 	}
 	// Another address may lead to a restored copy, in which nothing is to be dropped again.
-	s.Data = users.Data{Cluster: net.JoinHostPort(job.Access.Host, strconv.Itoa(job.Access.Port))}
+	s.Data = syncer.Data{Cluster: net.JoinHostPort(job.Access.Host, strconv.Itoa(job.Access.Port))}
 	s.Edition = job.Edition
 	if result, err = s.Sync(ctx, job.Users); err == nil && s.forgetWrongPasswords(ctx, job) {
 		result, err = s.Sync(ctx, job.Users)

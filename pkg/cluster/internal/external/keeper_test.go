@@ -15,6 +15,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/internal/sys/pki"
 	"github.com/howdah-pg/howdah/pkg/users"
+	"github.com/howdah-pg/howdah/pkg/users/syncer"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
@@ -95,7 +96,7 @@ func TestNoPasswordGoesInClearToAServerThatWasNotVerified(t *testing.T) {
 	}
 
 	t.Log("a password that was changed by hand to an MD5 hash is still put back")
-	s := server{Server: users.Server{Passwords: map[string]string{}}}
+	s := server{Server: syncer.Server{Passwords: map[string]string{}}}
 	_, err = s.pass(t.Context(), job)
 	must(t, err)
 	pg.Exec(t, "postgres", "SET password_encryption = md5", "ALTER ROLE app PASSWORD 'by hand'")

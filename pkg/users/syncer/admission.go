@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"fmt"
@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // unfinishedLimit is the connection limit of a database between its creation and its
@@ -44,7 +45,7 @@ type roster struct {
 	members map[string][]wantedRole
 }
 
-func newRoster(spec Spec, roles []wantedRole) roster {
+func newRoster(spec users.Spec, roles []wantedRole) roster {
 	r := roster{wanted: map[string]bool{}, absent: map[string]bool{}, members: map[string][]wantedRole{}}
 	for _, role := range spec.Roles {
 		r.absent[role.Name] = role.Absent
@@ -79,7 +80,7 @@ func (r roster) notInheriting(groups []string) (names []string) {
 // admitted lists the roles that need a grant of CONNECT of their own. The owner has
 // that right, default roles get it with their other rights, and twins inherit it.
 // A database that Howdah did not make gains only the roles that its entry lists.
-func admitted(database Database, owner string, made bool, roles roster, have catalog) []string {
+func admitted(database users.Database, owner string, made bool, roles roster, have catalog) []string {
 	names := slices.Clone(database.Users)
 	groups := slices.Clone(database.Users)
 	if made {
@@ -91,8 +92,8 @@ func admitted(database Database, owner string, made bool, roles roster, have cat
 			}
 		}
 		groups = append(slices.Clone(names), owner)
-		for _, s := range database.scopes() {
-			if _, _, reader := DefaultRoles(s.prefix); !s.absent {
+		for _, s := range database.Scopes() {
+			if _, _, reader := users.DefaultRoles(s.Prefix); !s.Absent {
 				groups = append(groups, reader)
 			}
 		}
@@ -139,8 +140,8 @@ func planAdmissions(
 
 // openDatabases lists those that every role may enter. Templates are left out, and so is
 // the administrator's database unless the spec puts it to some use.
-func openDatabases(spec Spec, have catalog, administrators string) (names []string) {
-	inUse := slices.ContainsFunc(spec.Databases, func(d Database) bool { return d.Name == administrators })
+func openDatabases(spec users.Spec, have catalog, administrators string) (names []string) {
+	inUse := slices.ContainsFunc(spec.Databases, func(d users.Database) bool { return d.Name == administrators })
 	for _, name := range slices.Sorted(maps.Keys(have.databases)) {
 		actual := have.databases[name]
 		if actual.open && actual.allowsConnections && !actual.template && (name != administrators || inUse) {

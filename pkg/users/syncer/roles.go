@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"cmp"
@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // wantedRole is one role in PostgreSQL: a declared one, a twin or a default role.
 type wantedRole struct {
 	entry
-	Role
+	users.Role
 	// setPassword is false if the password is to stay as it is.
 	setPassword bool
 }
@@ -22,7 +23,7 @@ type wantedRole struct {
 // actualRole is a role that exists.
 type actualRole struct {
 	oid uint32
-	Attributes
+	users.Attributes
 	remarks
 	// verifier is nil if it cannot be read.
 	verifier *string
@@ -31,33 +32,22 @@ type actualRole struct {
 }
 
 // wantedRoles spells out the roles that a spec implies.
-func wantedRoles(spec Spec, have catalog) (roles []wantedRole) {
-	implied := map[string][]string{}
+func wantedRoles(spec users.Spec, have catalog) (roles []wantedRole) {
 	for _, database := range spec.Databases {
-		for _, s := range database.scopes() {
-			owner, writer, reader := DefaultRoles(s.prefix)
-			groups := []string{writer}
-			if s.schema == "" {
-				groups = append(groups, database.schemaOwners()...)
-			}
-			for _, role := range []Role{{Name: reader}, {Name: writer, MemberOf: []string{reader}}, {Name: owner, MemberOf: groups}} {
-				role.Absent = s.absent
-				roles = append(roles, wantedRole{entry: entry{KindDatabase, database.Name}, Role: role})
-			}
-			if !s.absent {
-				implied[s.owner] = append(implied[s.owner], owner)
-			}
+		for _, role := range database.ImpliedRoles() {
+			roles = append(roles, wantedRole{entry: entry{users.KindDatabase, database.Name}, Role: role})
 		}
 	}
+	implied := spec.OwnerRoles()
 	for _, role := range spec.Roles {
-		e, known := entry{KindRole, role.Name}, role.Verifier+role.TwinVerifier != ""
+		e, known := entry{users.KindRole, role.Name}, role.Verifier+role.TwinVerifier != ""
 		role.MemberOf = slices.Concat(role.MemberOf, implied[role.Name], lastingOwnerships(role.Name, spec, have))
 		roles = append(roles, wantedRole{e, role, known})
-		actual, exists := have.roles[Twin(role.Name)]
+		actual, exists := have.roles[users.Twin(role.Name)]
 		if !exists && role.TwinVerifier == "" {
 			continue
 		}
-		twin := Role{Name: Twin(role.Name), Absent: role.Absent, Attributes: role.Attributes, MemberOf: []string{role.Name}, Verifier: role.TwinVerifier}
+		twin := users.Role{Name: users.Twin(role.Name), Absent: role.Absent, Attributes: role.Attributes, MemberOf: []string{role.Name}, Verifier: role.TwinVerifier}
 		twin.Login, twin.NoInherit = role.Login && (role.TwinVerifier != "" || !known && actual.Login), false
 		twin.Parameters = twinParameters(role, have.roles[role.Name])
 		roles = append(roles, wantedRole{e, twin, known})
@@ -69,7 +59,7 @@ func wantedRoles(spec Spec, have catalog) (roles []wantedRole) {
 
 // lastingOwnerships keeps an owner in NAME_owner while its database is there,
 // though that is no longer declared or cannot be dropped yet.
-func lastingOwnerships(role string, spec Spec, have catalog) (groups []string) {
+func lastingOwnerships(role string, spec users.Spec, have catalog) (groups []string) {
 	_, was := splitComment(have.roles[role].comment)
 	if len(was.MemberOf) == 0 {
 		return nil
@@ -78,10 +68,10 @@ func lastingOwnerships(role string, spec Spec, have catalog) (groups []string) {
 		if actual.owner != role {
 			continue
 		}
-		group, _, _ := DefaultRoles(name)
+		group, _, _ := users.DefaultRoles(name)
 		_, member := have.roles[role].memberOf[group]
 		goesNow := have.doomed[databaseNamed(name)] && len(actual.clients) == 0
-		declared := slices.ContainsFunc(spec.Databases, func(d Database) bool {
+		declared := slices.ContainsFunc(spec.Databases, func(d users.Database) bool {
 			return d.Name == name && (!d.Absent || goesNow)
 		})
 		if member && !declared && slices.Contains(was.MemberOf, group) {
@@ -93,7 +83,7 @@ func lastingOwnerships(role string, spec Spec, have catalog) (groups []string) {
 
 // twinParameters include those made by hand, since PostgreSQL applies a role's
 // settings only to sessions that log in under its name.
-func twinParameters(role Role, have actualRole) map[string]string {
+func twinParameters(role users.Role, have actualRole) map[string]string {
 	parameters := map[string]string{"role": role.Name}
 	_, was := splitComment(have.comment)
 	for name, value := range have.settings {
@@ -176,7 +166,7 @@ func roleOptions(want wantedRole, have actualRole, exists bool) string {
 	return options.String()
 }
 
-func connectionLimit(a Attributes) int32 { return *cmp.Or(a.ConnectionLimit, new(int32(-1))) }
+func connectionLimit(a users.Attributes) int32 { return *cmp.Or(a.ConnectionLimit, new(int32(-1))) }
 
 // grantOptionsSince is the version from which each grant has its own INHERIT and SET.
 const grantOptionsSince = 160000
@@ -207,7 +197,7 @@ func planMemberships(role wantedRole, have actualRole, version int) []step {
 
 // planStandIn makes an administrator that is no superuser a member of the roles
 // for which it makes or grants things.
-func planStandIn(spec Spec, roles []wantedRole, have catalog) (steps []step) {
+func planStandIn(spec users.Spec, roles []wantedRole, have catalog) (steps []step) {
 	if have.roles[have.self].Superuser {
 		return nil
 	}
@@ -223,7 +213,7 @@ func planStandIn(spec Spec, roles []wantedRole, have catalog) (steps []step) {
 			if joined[owner] {
 				continue
 			}
-			s := step{entry: entry{KindDatabase, database.Name}, sql: "GRANT " + pgtext.Identifier(owner) + " TO CURRENT_USER"}
+			s := step{entry: entry{users.KindDatabase, database.Name}, sql: "GRANT " + pgtext.Identifier(owner) + " TO CURRENT_USER"}
 			if have.version >= grantOptionsSince {
 				s.sql += " WITH INHERIT true, SET true"
 			}
@@ -234,18 +224,18 @@ func planStandIn(spec Spec, roles []wantedRole, have catalog) (steps []step) {
 }
 
 // owners lists the roles that are expected to own things in a database.
-func owners(database Database, roles []wantedRole) []string {
-	names := []string{database.owner()}
+func owners(database users.Database, roles []wantedRole) []string {
+	names := []string{databaseOwner(database)}
 	for _, schema := range database.Schemas {
 		if !schema.Absent {
 			names = append(names, schema.Owner)
 		}
 	}
-	for _, s := range database.scopes() {
-		if s.absent {
+	for _, s := range database.Scopes() {
+		if s.Absent {
 			continue
 		}
-		group, _, _ := DefaultRoles(s.prefix)
+		group, _, _ := users.DefaultRoles(s.Prefix)
 		names = append(names, group)
 		for _, role := range roles {
 			if !role.Absent && slices.Contains(role.MemberOf, group) {
@@ -269,7 +259,7 @@ func planRoleDrops(roles []wantedRole, have catalog) (steps []step) {
 		} else {
 			steps = append(steps, step{entry: role.entry, sql: "DROP ROLE " + pgtext.Identifier(role.Name)})
 		}
-		if database := role.name; role.kind == KindDatabase && have.stillAdmits(database, role.Name) {
+		if database := role.name; role.kind == users.KindDatabase && have.stillAdmits(database, role.Name) {
 			// A schema's reader may connect to the database, which outlasts it.
 			revoke := "REVOKE CONNECT ON DATABASE " + pgtext.Identifier(database) +
 				" FROM " + pgtext.Identifier(role.Name)

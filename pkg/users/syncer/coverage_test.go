@@ -1,16 +1,18 @@
-package users
+package syncer
 
 import (
 	"fmt"
 	"testing"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 const denied = "permission denied"
 
-func shopWithRoles() Spec {
-	return Spec{
-		Roles:     []Role{user("app"), user("viewer", "shop_reader"), user("seller", "shop_sales_reader"), user("other"), user("auditor")},
-		Databases: []Database{{Name: "shop", Owner: "app", DefaultRoles: true, Schemas: []Schema{{Name: "sales", DefaultRoles: true}}}},
+func shopWithRoles() users.Spec {
+	return users.Spec{
+		Roles:     []users.Role{user("app"), user("viewer", "shop_reader"), user("seller", "shop_sales_reader"), user("other"), user("auditor")},
+		Databases: []users.Database{{Name: "shop", Owner: "app", DefaultRoles: true, Schemas: []users.Schema{{Name: "sales", DefaultRoles: true}}}},
 	}
 }
 
@@ -19,7 +21,7 @@ func TestARevokeStandsAndNewObjectsAreCovered(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
 		spec := shopWithRoles()
 		// This makes an administrator that is no superuser a member of the role other.
-		spec.Databases = append(spec.Databases, Database{Name: "others", Owner: "other"})
+		spec.Databases = append(spec.Databases, users.Database{Name: "others", Owner: "other"})
 		b.converge(spec)
 		b.pg.Exec(b.t, "shop", "GRANT CONNECT ON DATABASE shop TO other", "GRANT ALL ON SCHEMA sales TO other")
 		const everyone = "PUBLIC, shop_reader, shop_writer, shop_owner, shop_sales_reader, shop_sales_writer, shop_sales_owner"
@@ -79,12 +81,12 @@ func TestARevokeStandsWhereThereIsNoCoverageYet(t *testing.T) {
 
 func TestAFirstCheckThatFailsIsFinishedLater(t *testing.T) {
 	b := onNewest(t)
-	b.converge(Spec{Databases: []Database{{Name: "shop"}}})
+	b.converge(users.Spec{Databases: []users.Database{{Name: "shop"}}})
 	b.pg.Exec(t, "shop", "CREATE TABLE old (); REVOKE ALL ON old FROM PUBLIC",
 		`CREATE FUNCTION refuse() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not now'; END $$`,
 		"CREATE EVENT TRIGGER refuse ON ddl_command_start WHEN TAG IN ('GRANT') EXECUTE FUNCTION refuse()")
-	spec := Spec{Roles: []Role{user("app"), user("viewer", "shop_reader"), user("migrator", "shop_owner")}}
-	spec.Databases = []Database{{Name: "shop", DefaultRoles: true}}
+	spec := users.Spec{Roles: []users.Role{user("app"), user("viewer", "shop_reader"), user("migrator", "shop_owner")}}
+	spec.Databases = []users.Database{{Name: "shop", DefaultRoles: true}}
 	b.converge(spec, "grants: not now")
 	b.pg.Exec(t, "shop", "DROP EVENT TRIGGER refuse")
 	b.converge(spec)

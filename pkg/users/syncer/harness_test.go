@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"fmt"
@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
@@ -39,7 +40,7 @@ func eachAdministrator(t *testing.T, test func(*bench)) {
 
 // converge syncs twice. Each failure must hold the corresponding words, and if
 // there is none the second pass must change nothing.
-func (b *bench) converge(spec Spec, failing ...string) {
+func (b *bench) converge(spec users.Spec, failing ...string) {
 	b.t.Helper()
 	for pass := range 2 {
 		result, err := b.Sync(b.t.Context(), spec)
@@ -89,6 +90,6 @@ func verifierOf(password string) string {
 	return verifier
 }
 
-func user(name string, memberOf ...string) Role {
-	return Role{Name: name, Attributes: Attributes{Login: true}, MemberOf: memberOf, Verifier: verifierOf("hunter2")}
+func user(name string, memberOf ...string) users.Role {
+	return users.Role{Name: name, Attributes: users.Attributes{Login: true}, MemberOf: memberOf, Verifier: verifierOf("hunter2")}
 }

@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"context"
@@ -9,18 +9,16 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
-// These keep a list of failures small enough for one Kubernetes object.
-const (
-	// MaxFailures is the most that a Result lists.
-	MaxFailures  = 500
-	messageLimit = 500
-)
+// messageLimit keeps the longest list of failures small enough for one Kubernetes object.
+const messageLimit = 500
 
 // entry is what a person declared, and so what a failure is told of.
 type entry struct {
-	kind Kind
+	kind users.Kind
 	name string
 }
 
@@ -45,7 +43,7 @@ type Result struct {
 	// Steps counts the transactions that changed the server, or tried to.
 	Steps int
 	// Failures has one element for each entry that is not as declared.
-	Failures []Failure
+	Failures []users.Failure
 	Findings
 }
 
@@ -117,14 +115,14 @@ func (s step) execute(ctx context.Context, conn *pgx.Conn) error {
 }
 
 func (p *progress) fail(e entry, message string) {
-	at := slices.IndexFunc(p.Failures, func(f Failure) bool { return f.Kind == e.kind && f.Name == e.name })
+	at := slices.IndexFunc(p.Failures, func(f users.Failure) bool { return f.Kind == e.kind && f.Name == e.name })
 	switch {
 	case at >= 0:
 		message = p.Failures[at].Message + "; " + message
-	case len(p.Failures) == MaxFailures:
+	case len(p.Failures) == users.MaxFailures:
 		return
 	default:
-		at, p.Failures = len(p.Failures), append(p.Failures, Failure{Kind: e.kind, Name: e.name})
+		at, p.Failures = len(p.Failures), append(p.Failures, users.Failure{Kind: e.kind, Name: e.name})
 	}
 	if len(message) > messageLimit {
 		message = strings.ToValidUTF8(message[:messageLimit-3], "") + "..."

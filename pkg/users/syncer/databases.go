@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"cmp"
@@ -6,13 +6,14 @@ import (
 	"strings"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // actualDatabase is a database that exists.
 type actualDatabase struct {
 	oid   uint32
 	owner string
-	Locale
+	users.Locale
 	remarks
 	// clients are the roles that have sessions in it.
 	clients                     []string
@@ -23,15 +24,15 @@ type actualDatabase struct {
 	admits map[string]bool
 }
 
-// owner is empty if that is left to the server.
-func (d Database) owner() string {
-	if owner, _, _ := DefaultRoles(d.Name); d.Owner == "" && d.DefaultRoles {
+// databaseOwner is empty if that is left to the server.
+func databaseOwner(d users.Database) string {
+	if owner, _, _ := users.DefaultRoles(d.Name); d.Owner == "" && d.DefaultRoles {
 		return owner
 	}
 	return d.Owner
 }
 
-func planDatabases(spec Spec, roles []wantedRole, have catalog) (steps []step) {
+func planDatabases(spec users.Spec, roles []wantedRole, have catalog) (steps []step) {
 	roster := newRoster(spec, roles)
 	for _, database := range spec.Databases {
 		if !database.Absent {
@@ -44,7 +45,7 @@ func planDatabases(spec Spec, roles []wantedRole, have catalog) (steps []step) {
 }
 
 func planDatabaseDrop(name string, actual actualDatabase) step {
-	s := step{entry: entry{KindDatabase, name}, vital: true}
+	s := step{entry: entry{users.KindDatabase, name}, vital: true}
 	if len(actual.clients) > 0 {
 		// PostgreSQL would wait five seconds to say the same.
 		s.refusal = fmt.Sprintf("it cannot be dropped while it has sessions, of %q", actual.clients)
@@ -57,10 +58,10 @@ func planDatabaseDrop(name string, actual actualDatabase) step {
 	return s
 }
 
-func planDatabase(database Database, roles roster, have catalog) (steps []step) {
+func planDatabase(database users.Database, roles roster, have catalog) (steps []step) {
 	actual, exists := have.databases[database.Name]
-	e, object := entry{KindDatabase, database.Name}, "DATABASE "+pgtext.Identifier(database.Name)
-	owner := cmp.Or(database.owner(), actual.owner, have.self)
+	e, object := entry{users.KindDatabase, database.Name}, "DATABASE "+pgtext.Identifier(database.Name)
+	owner := cmp.Or(databaseOwner(database), actual.owner, have.self)
 	if !exists {
 		steps = append(steps, step{entry: e, vital: true, sql: "CREATE " + object + creationOptions(database)})
 	}
@@ -68,7 +69,7 @@ func planDatabase(database Database, roles roster, have catalog) (steps []step) 
 		steps = append(steps, planOpening(e, object))
 	}
 	if exists && owner != actual.owner {
-		sql := "ALTER " + object + " OWNER TO " + pgtext.Identifier(owner) + database.keepCreating(object, actual.owner)
+		sql := "ALTER " + object + " OWNER TO " + pgtext.Identifier(owner) + keepCreating(database, object, actual.owner)
 		steps = append(steps, step{entry: e, sql: sql})
 	}
 	if exists {
@@ -85,21 +86,21 @@ func planDatabase(database Database, roles roster, have catalog) (steps []step) 
 
 // keepCreating gives what must follow a change of owner. An owner's rights go to the new
 // one, and a default role that loses them in that way would seem to have had them revoked.
-func (d Database) keepCreating(object, formerOwner string) string {
-	for _, s := range d.scopes() {
-		if owner, _, _ := DefaultRoles(s.prefix); owner == formerOwner && !s.absent {
+func keepCreating(d users.Database, object, formerOwner string) string {
+	for _, s := range d.Scopes() {
+		if owner, _, _ := users.DefaultRoles(s.Prefix); owner == formerOwner && !s.Absent {
 			return "; GRANT CREATE ON " + object + " TO " + pgtext.Identifier(owner)
 		}
 	}
 	return ""
 }
 
-func creationOptions(database Database) (options string) {
+func creationOptions(database users.Database) (options string) {
 	options = fmt.Sprintf(" ALLOW_CONNECTIONS false CONNECTION LIMIT %d", unfinishedLimit)
-	if owner := database.owner(); owner != "" {
+	if owner := databaseOwner(database); owner != "" {
 		options += " OWNER " + pgtext.Identifier(owner)
 	}
-	if database.Locale != (Locale{}) {
+	if database.Locale != (users.Locale{}) {
 		options += " TEMPLATE template0"
 	}
 	if database.Encoding != "" {
@@ -116,7 +117,7 @@ func creationOptions(database Database) (options string) {
 
 var punctuation = strings.NewReplacer("-", "", "_", "", "POSIX", "C")
 
-func checkLocale(e entry, want, have Locale, encodings map[string]string) (steps []step) {
+func checkLocale(e entry, want, have users.Locale, encodings map[string]string) (steps []step) {
 	if canonical := encodings[want.Encoding]; canonical != "" {
 		want.Encoding = canonical
 	}

@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // Memory keeps the ledger outside the server, where a restore does not reach it.
@@ -30,7 +32,7 @@ type ledger struct {
 	Format int `json:"format"`
 	Data
 	// Edition is that of the last spec that was entered.
-	Edition Edition `json:"edition"`
+	Edition users.Edition `json:"edition"`
 	// Absent are the entries of that spec that asked for a drop.
 	Absent []Object `json:"absent,omitempty"`
 	// Requests counts all such entries that there have been.
@@ -84,8 +86,8 @@ func (l ledger) encode() ([]byte, error) {
 
 // sighting is a spec together with the server that it is for.
 type sighting struct {
-	spec    Spec
-	edition Edition
+	spec    users.Spec
+	edition users.Edition
 	data    Data
 	have    catalog
 	// witnessed is the number of Requests that the data itself has seen.
@@ -97,7 +99,7 @@ type sighting struct {
 // enter gives the ledger that follows from a sighting.
 func (l ledger) enter(now sighting) (ledger, error) {
 	sameCluster := l.Format != 0 && l.Cluster == now.data.Cluster
-	if sameCluster && now.edition.before(l.Edition) {
+	if sameCluster && now.edition.Before(l.Edition) {
 		return l, fmt.Errorf("%w: it is generation %d, and that was %d",
 			ErrStale, now.edition.Generation, l.Edition.Generation)
 	}

@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"fmt"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // shortMemory lasts as long as its Server.
@@ -19,7 +21,7 @@ func (m *shortMemory) Save(_ context.Context, ledger []byte) error {
 }
 
 // survey reads what the ledger and the plans go by.
-func (s *Server) survey(ctx context.Context, conn *pgx.Conn, spec Spec) (catalog, error) {
+func (s *Server) survey(ctx context.Context, conn *pgx.Conn, spec users.Spec) (catalog, error) {
 	have, err := readRoles(ctx, conn, s.Passwords)
 	if err != nil {
 		return have, err
@@ -29,7 +31,7 @@ func (s *Server) survey(ctx context.Context, conn *pgx.Conn, spec Spec) (catalog
 	}
 	have.inside, have.unread = map[Object]identity{}, map[string]error{}
 	for _, database := range spec.Databases {
-		if database.Absent || have.yetToMake(database.Name) || len(database.requestsInside()) == 0 {
+		if database.Absent || have.yetToMake(database.Name) || len(requestsInside(database)) == 0 {
 			continue
 		}
 		if err := s.surveyInside(ctx, &have, database.Name); err != nil {
@@ -54,7 +56,7 @@ func (s *Server) surveyInside(ctx context.Context, have *catalog, database strin
 
 // review enters a spec in the ledger, and adds to the catalog what may then be done.
 // The ledger is saved first, so no crash can make an entry act on a second object.
-func (s *Server) review(ctx context.Context, conn *pgx.Conn, spec Spec, have *catalog) error {
+func (s *Server) review(ctx context.Context, conn *pgx.Conn, spec users.Spec, have *catalog) error {
 	if s.Memory == nil {
 		s.Memory = &shortMemory{}
 	}

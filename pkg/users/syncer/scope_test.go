@@ -1,12 +1,16 @@
-package users
+package syncer
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/howdah-pg/howdah/pkg/users"
+)
 
 func TestASchemasDefaultRolesReachOnlyThatSchema(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
-		spec := Spec{
-			Roles:     []Role{user("boss", "shop_owner"), user("maker", "shop_sales_owner"), user("clerk", "shop_sales_writer"), user("viewer", "shop_sales_reader"), user("auditor", "shop_reader")},
-			Databases: []Database{{Name: "shop", DefaultRoles: true, Schemas: []Schema{{Name: "sales", DefaultRoles: true}, {Name: "staff", DefaultRoles: true}}}},
+		spec := users.Spec{
+			Roles:     []users.Role{user("boss", "shop_owner"), user("maker", "shop_sales_owner"), user("clerk", "shop_sales_writer"), user("viewer", "shop_sales_reader"), user("auditor", "shop_reader")},
+			Databases: []users.Database{{Name: "shop", DefaultRoles: true, Schemas: []users.Schema{{Name: "sales", DefaultRoles: true}, {Name: "staff", DefaultRoles: true}}}},
 		}
 		b.converge(spec)
 		b.expect("maker", "shop", "CREATE TABLE sales.orders (id serial); SELECT nspowner::regrole FROM pg_namespace WHERE nspname = 'sales'", "shop_sales_owner")

@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // Default roles get their rights on each object once, so that a REVOKE stands. This
@@ -143,16 +145,16 @@ const lacksSQL = objectsSQL + `, wanted AS (
 	END`
 
 // readLacks calls visit with each lack of a scope.
-func readLacks(ctx context.Context, conn *pgx.Conn, s scope, superusers []uint32, visit func(lack)) error {
+func readLacks(ctx context.Context, conn *pgx.Conn, s users.Scope, superusers []uint32, visit func(lack)) error {
 	var classes, grantees, privileges []string
-	for _, r := range s.rights() {
+	for _, r := range scopeRights(s) {
 		classes = append(classes, r.class)
 		grantees = append(grantees, r.grantee)
 		privileges = append(privileges, r.privilege)
 	}
 	var l lack
 	var object *string
-	args := []any{s.schema, classes, grantees, privileges, superusers}
+	args := []any{s.Schema, classes, grantees, privileges, superusers}
 	columns := []any{
 		&l.class, &l.grantee, &l.privilege, &object, &l.oid, &l.owner,
 		&l.untouched, &l.mentionsScope, &l.shared, &l.held,
@@ -171,12 +173,12 @@ func readLacks(ctx context.Context, conn *pgx.Conn, s scope, superusers []uint32
 }
 
 // readExtent gives the coverage that a scope would have if all its present objects were covered.
-func readExtent(ctx context.Context, conn *pgx.Conn, s scope, cluster string) (coverage, error) {
+func readExtent(ctx context.Context, conn *pgx.Conn, s users.Scope, cluster string) (coverage, error) {
 	extent := coverage{place: place{Cluster: cluster}}
 	err := conn.QueryRow(ctx, objectsSQL+` SELECT max(object) FILTER (WHERE class = 'DATABASE'),
 			coalesce(max(object) FILTER (WHERE class = 'SCHEMA' AND $1::text <> ''), 0),
 			coalesce(max(object) FILTER (WHERE class <> 'DATABASE'), 1)
-		FROM objects`, s.schema).Scan(&extent.Database, &extent.Schema, &extent.UpTo)
+		FROM objects`, s.Schema).Scan(&extent.Database, &extent.Schema, &extent.UpTo)
 	if err != nil {
 		return extent, fmt.Errorf("look for new objects: %w", err)
 	}
@@ -184,8 +186,8 @@ func readExtent(ctx context.Context, conn *pgx.Conn, s scope, cluster string) (c
 }
 
 // promisersOf is the set of the roles that have promised any of a scope's rights.
-func promisersOf(s scope, promises []promise) map[string]bool {
-	wanted, promisers := s.rights(), map[string]bool{}
+func promisersOf(s users.Scope, promises []promise) map[string]bool {
+	wanted, promisers := scopeRights(s), map[string]bool{}
 	for _, p := range promises {
 		if slices.Contains(wanted, p.right) {
 			promisers[p.creator] = true

@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"errors"
@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 func TestAUserThatIsTakenOutCannotLogIn(t *testing.T) {
@@ -14,14 +16,14 @@ func TestAUserThatIsTakenOutCannotLogIn(t *testing.T) {
 		b.byHand("postgres", "CREATE ROLE earlier LOGIN")
 		app := user("app")
 		app.TwinVerifier = verifierOf("twin")
-		logins := func() string { return b.login("app", "hunter2") + "," + b.login(Twin("app"), "twin") }
-		spec := Spec{Roles: []Role{app}, Databases: []Database{{Name: "shop", Owner: "app"}}}
+		logins := func() string { return b.login("app", "hunter2") + "," + b.login(users.Twin("app"), "twin") }
+		spec := users.Spec{Roles: []users.Role{app}, Databases: []users.Database{{Name: "shop", Owner: "app"}}}
 		b.converge(spec)
 		b.expect("app", "shop", "CREATE TABLE orders AS SELECT 1", "")
 
-		b.converge(Spec{})
+		b.converge(users.Spec{})
 		b.same(logins(), ",")
-		b.same(b.findings(Spec{}).LockedOut, "[app]")
+		b.same(b.findings(users.Spec{}).LockedOut, "[app]")
 		b.expect("earlier", "postgres", "SELECT 1", "1")
 
 		b.converge(spec)
@@ -29,13 +31,13 @@ func TestAUserThatIsTakenOutCannotLogIn(t *testing.T) {
 		b.expect("app", "shop", "TABLE orders", "1")
 
 		b.t.Log("a user whose drop is blocked is locked out when its entry goes")
-		b.converge(Spec{Roles: []Role{{Name: "app", Absent: true}}}, "owner of database shop")
-		b.converge(Spec{})
+		b.converge(users.Spec{Roles: []users.Role{{Name: "app", Absent: true}}}, "owner of database shop")
+		b.converge(users.Spec{})
 		b.same(logins(), ",")
 
 		b.t.Log("a login that is given back by hand stays")
 		b.byHand("postgres", "ALTER ROLE app LOGIN")
-		b.converge(Spec{})
+		b.converge(users.Spec{})
 		b.same(logins(), "app,")
 	})
 }
@@ -44,7 +46,7 @@ func TestOnlyARemovalThatWasSeenLocksOut(t *testing.T) {
 	b := onNewest(t)
 	memory := &flakyMemory{}
 	b.Memory, b.MayLoseCommits = memory, true
-	spec := Spec{Roles: []Role{user("app")}}
+	spec := users.Spec{Roles: []users.Role{user("app")}}
 	const undo = "ALTER ROLE app LOGIN; COMMENT ON ROLE app IS NULL"
 	for _, story := range []struct {
 		name   string
@@ -53,19 +55,19 @@ func TestOnlyARemovalThatWasSeenLocksOut(t *testing.T) {
 		{"it was removed before the upgrade", func() { memory.ledger = nil }},
 		{"it was restored into a new cluster", func() { b.Data.Cluster = "new" }},
 		{"a restore in place brought its login back", func() {
-			b.converge(Spec{})
+			b.converge(users.Spec{})
 			b.pg.Exec(t, "postgres", undo)
 			b.Data.Restores++
 		}},
 		{"another role has taken its name", func() {
-			b.converge(Spec{})
+			b.converge(users.Spec{})
 			b.pg.Exec(t, "postgres", "DROP ROLE app", "CREATE ROLE app LOGIN")
 		}},
 	} {
 		t.Log(story.name)
 		b.converge(spec)
 		story.happen()
-		b.same(b.findings(Spec{}).Undeclared, "[app]")
+		b.same(b.findings(users.Spec{}).Undeclared, "[app]")
 		b.expect("app", "postgres", "SELECT 1", "1")
 	}
 
@@ -76,24 +78,24 @@ func TestOnlyARemovalThatWasSeenLocksOut(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer session.Close(t.Context())
-	b.converge(Spec{})
+	b.converge(users.Spec{})
 	b.pg.Exec(t, "postgres", undo)
-	b.same(b.findings(Spec{}).StillConnected, "[app]")
+	b.same(b.findings(users.Spec{}).StillConnected, "[app]")
 	b.expect("app", "postgres", "SELECT", "not permitted to log in")
 }
 
 func TestAStaleSpecChangesNothing(t *testing.T) {
 	b := onNewest(t)
-	first := Edition{Resource: "a", Created: time.Now(), Generation: 7}
-	stale := Spec{Roles: []Role{user("gone")}, Databases: dropOld.Databases}
+	first := users.Edition{Resource: "a", Created: time.Now(), Generation: 7}
+	stale := users.Spec{Roles: []users.Role{user("gone")}, Databases: dropOld.Databases}
 	b.Edition = first
 	b.converge(stale)
-	for _, newer := range []Edition{
+	for _, newer := range []users.Edition{
 		{Resource: "a", Created: first.Created, Generation: 8},
 		{Resource: "b", Created: first.Created.Add(time.Second), Generation: 1},
 	} {
 		b.Edition = newer
-		b.converge(Spec{Roles: []Role{user("app")}, Databases: []Database{{Name: "old"}}})
+		b.converge(users.Spec{Roles: []users.Role{user("app")}, Databases: []users.Database{{Name: "old"}}})
 		b.Edition = first
 		if _, err := b.Sync(t.Context(), stale); !errors.Is(err, ErrStale) {
 			t.Errorf("got %v, want it refused", err)

@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"cmp"
@@ -10,24 +10,25 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // contents are the schemas and extensions of one database, by name.
 type contents struct {
-	schemas    map[string]Schema
-	extensions map[string]Extension
+	schemas    map[string]users.Schema
+	extensions map[string]users.Extension
 }
 
 func readContents(ctx context.Context, conn *pgx.Conn) (contents, error) {
-	have := contents{map[string]Schema{}, map[string]Extension{}}
+	have := contents{map[string]users.Schema{}, map[string]users.Extension{}}
 	var name, owner, schema, version string
 	err := each(ctx, conn, `SELECT nspname, pg_get_userbyid(nspowner), '', '' FROM pg_namespace
 		UNION ALL SELECT extname, '', (SELECT nspname FROM pg_namespace WHERE oid = extnamespace), extversion FROM pg_extension`,
 		nil, []any{&name, &owner, &schema, &version}, func() {
 			if schema == "" {
-				have.schemas[name] = Schema{Name: name, Owner: owner}
+				have.schemas[name] = users.Schema{Name: name, Owner: owner}
 			} else {
-				have.extensions[name] = Extension{Name: name, Schema: schema, Version: version}
+				have.extensions[name] = users.Extension{Name: name, Schema: schema, Version: version}
 			}
 		})
 	if err != nil {
@@ -37,11 +38,11 @@ func readContents(ctx context.Context, conn *pgx.Conn) (contents, error) {
 }
 
 // planSchemas gives what comes before the extensions, and what comes after.
-func planSchemas(database Database, have contents) (steps, drops []step) {
+func planSchemas(database users.Database, have contents) (steps, drops []step) {
 	for _, schema := range database.Schemas {
 		actual, exists := have.schemas[schema.Name]
-		schema.Owner = schema.owner(database.Name)
-		s := step{entry: entry{KindDatabase, database.Name}, about: fmt.Sprintf("schema %q", schema.Name)}
+		schema.Owner = schemaOwner(database.Name, schema)
+		s := step{entry: entry{users.KindDatabase, database.Name}, about: fmt.Sprintf("schema %q", schema.Name)}
 		switch object := "SCHEMA " + pgtext.Identifier(schema.Name); {
 		case schema.Absent && exists:
 			s.sql = "DROP " + object + " RESTRICT"
@@ -49,13 +50,13 @@ func planSchemas(database Database, have contents) (steps, drops []step) {
 		case schema.Absent:
 		case !exists:
 			s.sql = "CREATE " + object
-			if owner := cmp.Or(schema.Owner, database.owner()); owner != "" {
+			if owner := cmp.Or(schema.Owner, databaseOwner(database)); owner != "" {
 				s.sql += " AUTHORIZATION " + pgtext.Identifier(owner)
 			}
 			steps = append(steps, s)
 		case schema.Owner != "" && schema.Owner != actual.Owner:
 			s.sql = "ALTER " + object + " OWNER TO " + pgtext.Identifier(schema.Owner)
-			s.sql += database.keepCreating(object, actual.Owner)
+			s.sql += keepCreating(database, object, actual.Owner)
 			steps = append(steps, s)
 		}
 	}
@@ -73,14 +74,14 @@ type script struct {
 }
 
 // runsScript reports whether an extension must be installed or updated.
-func (e Extension) runsScript(have contents) bool {
+func runsScript(e users.Extension, have contents) bool {
 	actual, exists := have.extensions[e.Name]
 	return !e.Absent && (!exists || e.Version != "" && e.Version != actual.Version)
 }
 
 // readScript looks for planted code unless the extension is marked as trusted,
 // in which case the database's owner could install it just as well.
-func readScript(ctx context.Context, conn *pgx.Conn, extension Extension, have contents) (script, error) {
+func readScript(ctx context.Context, conn *pgx.Conn, extension users.Extension, have contents) (script, error) {
 	s := script{schema: cmp.Or(extension.Schema, have.extensions[extension.Name].Schema, "public")}
 	err := conn.QueryRow(ctx, `WITH versions AS (SELECT * FROM pg_available_extension_versions WHERE name = $1),
 		target AS (SELECT coalesce(max(schema::text), $2) AS name, count(schema) > 0 AS fixed FROM versions HAVING count(*) > 0),
@@ -97,10 +98,10 @@ func readScript(ctx context.Context, conn *pgx.Conn, extension Extension, have c
 	return s, nil
 }
 
-func planExtension(database string, extension Extension, have contents, script script) (steps []step) {
+func planExtension(database string, extension users.Extension, have contents, script script) (steps []step) {
 	actual, exists := have.extensions[extension.Name]
 	add := func(sql, refusal string) {
-		steps = append(steps, step{entry: entry{KindDatabase, database}, about: fmt.Sprintf("extension %q", extension.Name), sql: sql, refusal: refusal})
+		steps = append(steps, step{entry: entry{users.KindDatabase, database}, about: fmt.Sprintf("extension %q", extension.Name), sql: sql, refusal: refusal})
 	}
 	object := "EXTENSION " + pgtext.Identifier(extension.Name)
 	if exists && !extension.Absent && extension.Schema != "" && extension.Schema != actual.Schema {
@@ -109,7 +110,7 @@ func planExtension(database string, extension Extension, have contents, script s
 	switch {
 	case extension.Absent && exists:
 		add("DROP "+object+" RESTRICT", "")
-	case !extension.runsScript(have):
+	case !runsScript(extension, have):
 	case script.planted != "":
 		add("", "its script could run "+script.planted+" with the administrator's rights; give it a schema of its own")
 	case exists:
@@ -127,17 +128,17 @@ func planExtension(database string, extension Extension, have contents, script s
 }
 
 // withoutSpent leaves out the entries whose drops have acted.
-func (d Database) withoutSpent(doomed map[Object]bool) Database {
-	d.Schemas = slices.DeleteFunc(slices.Clone(d.Schemas), func(s Schema) bool {
-		return s.Absent && !doomed[Object{KindSchema, d.Name, s.Name}]
+func withoutSpent(d users.Database, doomed map[Object]bool) users.Database {
+	d.Schemas = slices.DeleteFunc(slices.Clone(d.Schemas), func(s users.Schema) bool {
+		return s.Absent && !doomed[Object{users.KindSchema, d.Name, s.Name}]
 	})
-	d.Extensions = slices.DeleteFunc(slices.Clone(d.Extensions), func(e Extension) bool {
-		return e.Absent && !doomed[Object{KindExtension, d.Name, e.Name}]
+	d.Extensions = slices.DeleteFunc(slices.Clone(d.Extensions), func(e users.Extension) bool {
+		return e.Absent && !doomed[Object{users.KindExtension, d.Name, e.Name}]
 	})
 	return d
 }
 
-func (p *progress) syncContents(ctx context.Context, conn *pgx.Conn, database Database) error {
+func (p *progress) syncContents(ctx context.Context, conn *pgx.Conn, database users.Database) error {
 	if len(database.Schemas)+len(database.Extensions) == 0 {
 		return nil
 	}
@@ -152,7 +153,7 @@ func (p *progress) syncContents(ctx context.Context, conn *pgx.Conn, database Da
 	// One at a time, since each may need those before it.
 	for _, extension := range database.Extensions {
 		var script script
-		if extension.runsScript(have) {
+		if runsScript(extension, have) {
 			if script, err = readScript(ctx, conn, extension, have); err != nil {
 				return err
 			}

@@ -1,13 +1,15 @@
-package users
+package syncer
 
 import (
 	"fmt"
 	"slices"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // Object names a role, a database, or something in a database.
 type Object struct {
-	Kind Kind `json:"kind"`
+	Kind users.Kind `json:"kind"`
 	// Database is set for a schema or an extension.
 	Database string `json:"database,omitempty"`
 	Name     string `json:"name"`
@@ -41,31 +43,31 @@ type request struct {
 	objects []Object
 }
 
-func roleNamed(name string) Object     { return Object{Kind: KindRole, Name: name} }
-func databaseNamed(name string) Object { return Object{Kind: KindDatabase, Name: name} }
+func roleNamed(name string) Object     { return Object{Kind: users.KindRole, Name: name} }
+func databaseNamed(name string) Object { return Object{Kind: users.KindDatabase, Name: name} }
 
 func defaultRolesOf(prefix string) []Object {
-	owner, writer, reader := DefaultRoles(prefix)
+	owner, writer, reader := users.DefaultRoles(prefix)
 	return []Object{roleNamed(owner), roleNamed(writer), roleNamed(reader)}
 }
 
-func requestsOf(spec Spec) (requests []request) {
+func requestsOf(spec users.Spec) (requests []request) {
 	for _, role := range spec.Roles {
 		if role.Absent {
 			entry := roleNamed(role.Name)
-			requests = append(requests, request{entry, []Object{entry, roleNamed(Twin(role.Name))}})
+			requests = append(requests, request{entry, []Object{entry, roleNamed(users.Twin(role.Name))}})
 		}
 	}
 	for _, database := range spec.Databases {
-		inside := database.requestsInside()
+		inside := requestsInside(database)
 		if !database.Absent {
 			requests = append(requests, inside...)
 			continue
 		}
 		entry := databaseNamed(database.Name)
 		objects := []Object{entry}
-		for _, s := range database.scopes() {
-			objects = append(objects, defaultRolesOf(s.prefix)...)
+		for _, s := range database.Scopes() {
+			objects = append(objects, defaultRolesOf(s.Prefix)...)
 		}
 		requests = append(requests, request{entry, objects})
 		// These have nothing to do. They stay in the ledger, so that they are not
@@ -77,21 +79,21 @@ func requestsOf(spec Spec) (requests []request) {
 	return requests
 }
 
-func (d Database) requestsInside() (requests []request) {
+func requestsInside(d users.Database) (requests []request) {
 	for _, schema := range d.Schemas {
 		if !schema.Absent {
 			continue
 		}
-		entry := Object{KindSchema, d.Name, schema.Name}
+		entry := Object{users.KindSchema, d.Name, schema.Name}
 		objects := []Object{entry}
 		if schema.DefaultRoles {
-			objects = append(objects, defaultRolesOf(SchemaPrefix(d.Name, schema.Name))...)
+			objects = append(objects, defaultRolesOf(users.SchemaPrefix(d.Name, schema.Name))...)
 		}
 		requests = append(requests, request{entry, objects})
 	}
 	for _, extension := range d.Extensions {
 		if extension.Absent {
-			entry := Object{KindExtension, d.Name, extension.Name}
+			entry := Object{users.KindExtension, d.Name, extension.Name}
 			requests = append(requests, request{entry, []Object{entry}})
 		}
 	}
@@ -101,10 +103,10 @@ func (d Database) requestsInside() (requests []request) {
 // identify reports whether an object is known to exist, and which one it is.
 func (have catalog) identify(object Object) (identity, bool) {
 	switch object.Kind {
-	case KindRole:
+	case users.KindRole:
 		role, exists := have.roles[object.Name]
 		return identity{OID: role.oid}, exists
-	case KindDatabase:
+	case users.KindDatabase:
 		database, exists := have.databases[object.Name]
 		return identity{OID: database.oid}, exists
 	}
@@ -164,7 +166,7 @@ func (l ledger) doomed() map[Object]bool {
 }
 
 // spared lists what exists under the name of an entry that has acted.
-func spared(spec Spec, have catalog) (objects []Object) {
+func spared(spec users.Spec, have catalog) (objects []Object) {
 	for _, r := range requestsOf(spec) {
 		for _, found := range r.find(have) {
 			if !have.doomed[found.Object] {

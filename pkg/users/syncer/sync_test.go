@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"fmt"
@@ -7,18 +7,19 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 func TestEveryAttributeIsSetPutBackAndTakenBack(t *testing.T) {
 	pgtest.Each(t, func(t *testing.T, binDir string) {
 		b, app := newBench(t, binDir, true), user("app", "pg_monitor", "team")
-		app.Attributes = Attributes{
+		app.Attributes = users.Attributes{
 			Login: true, CreateDatabase: true, CreateRole: true, NoInherit: true, Replication: true, BypassRLS: true,
 			ConnectionLimit: new(int32(7)), ValidUntil: time.Date(2099, 1, 2, 3, 4, 5, 0, time.UTC),
 		}
 		app.Parameters = map[string]string{"search_path": `"$user", "A b", public`, "work_mem": "8192kB", "timezone": "Asia/Tokyo", "a.b.c": `it's \`}
-		spec := Spec{Roles: []Role{app, {Name: "team"}}}
+		spec := users.Spec{Roles: []users.Role{app, {Name: "team"}}}
 		const describe = `SELECT rolsuper, rolcreatedb, rolcreaterole, rolinherit, rolreplication, rolbypassrls, rolconnlimit, extract(year FROM rolvaliduntil),
 			pg_has_role('pg_monitor', 'MEMBER'), pg_has_role('team', 'USAGE'), current_setting('search_path'), current_setting('work_mem'), current_setting('a.b.c', true)
 			FROM pg_roles WHERE rolname = 'app'`
@@ -33,7 +34,7 @@ func TestEveryAttributeIsSetPutBackAndTakenBack(t *testing.T) {
 
 		b.pg.Exec(t, "postgres", "GRANT pg_signal_backend TO app", "ALTER ROLE app SET jit = off", "CREATE ROLE undeclared",
 			"DO $$ BEGIN EXECUTE format('COMMENT ON ROLE app IS %L', E'Ask Ops\n' || shobj_description('app'::regrole, 'pg_authid')); END $$")
-		b.converge(Spec{Roles: []Role{{Name: "app", Attributes: Attributes{Login: true}}}})
+		b.converge(users.Spec{Roles: []users.Role{{Name: "app", Attributes: users.Attributes{Login: true}}}})
 		b.expect("app", "postgres", describe, `f f f t f f -1 Infinity f f "$user", public 4MB`+" ")
 		b.expect("app", "postgres", `SELECT pg_has_role('pg_signal_backend', 'MEMBER'), current_setting('jit'), shobj_description('app'::regrole, 'pg_authid'),
 			'undeclared'::regrole, 'team'::regrole`, "t off Ask Ops undeclared team")
@@ -45,8 +46,8 @@ func TestEveryAttributeIsSetPutBackAndTakenBack(t *testing.T) {
 
 func TestGrantsCoverExistingAndFutureObjects(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
-		shop := Database{Name: "shop", Owner: "app", Schemas: []Schema{{Name: "sales"}}, Extensions: []Extension{{Name: "citext", Schema: "sales"}}}
-		spec := Spec{Roles: []Role{user("app")}, Databases: []Database{shop}}
+		shop := users.Database{Name: "shop", Owner: "app", Schemas: []users.Schema{{Name: "sales"}}, Extensions: []users.Extension{{Name: "citext", Schema: "sales"}}}
+		spec := users.Spec{Roles: []users.Role{user("app")}, Databases: []users.Database{shop}}
 		b.converge(spec)
 		const objects = `CREATE TABLE %[1]s (id serial); CREATE FUNCTION %[1]s() RETURNS int RETURN 1; REVOKE ALL ON FUNCTION %[1]s FROM PUBLIC`
 		b.expect("app", "shop", fmt.Sprintf(objects, "sales.old")+"; REVOKE ALL ON DATABASE shop FROM PUBLIC", "")
@@ -84,10 +85,10 @@ func TestGrantsCoverExistingAndFutureObjects(t *testing.T) {
 
 func TestDatabasesAreMadeChangedAndDroppedOnlyOnRequest(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
-		spec := Spec{Roles: []Role{user("app"), user("other")}, Databases: []Database{{
-			Name: "shop", Owner: "app", DefaultRoles: true, Locale: Locale{Encoding: "iso-8859-1", Libc: "C"}, Parameters: map[string]string{"search_path": "a, b"},
-			Schemas: []Schema{{Name: "a"}, {Name: "b", Owner: "other"}}, Extensions: []Extension{{Name: "hstore", Version: "1.7"}},
-		}, {Name: "german", Locale: Locale{ICU: "de-DE"}}}}
+		spec := users.Spec{Roles: []users.Role{user("app"), user("other")}, Databases: []users.Database{{
+			Name: "shop", Owner: "app", DefaultRoles: true, Locale: users.Locale{Encoding: "iso-8859-1", Libc: "C"}, Parameters: map[string]string{"search_path": "a, b"},
+			Schemas: []users.Schema{{Name: "a"}, {Name: "b", Owner: "other"}}, Extensions: []users.Extension{{Name: "hstore", Version: "1.7"}},
+		}, {Name: "german", Locale: users.Locale{ICU: "de-DE"}}}}
 		b.converge(spec)
 		const describe = `SELECT current_setting('server_encoding'), current_setting('search_path'), extversion, extnamespace::regnamespace,
 			(SELECT string_agg(nspowner::regrole::text, ',' ORDER BY nspname) FROM pg_namespace WHERE length(nspname) = 1) FROM pg_extension WHERE extname = 'hstore'`
@@ -99,7 +100,7 @@ func TestDatabasesAreMadeChangedAndDroppedOnlyOnRequest(t *testing.T) {
 		b.converge(spec)
 		b.expect("app", "shop", "CREATE TABLE a.t (h hstore);"+describe, `LATIN1 "$user", public 1.8 public app,other`)
 
-		b.converge(Spec{Roles: spec.Roles})
+		b.converge(users.Spec{Roles: spec.Roles})
 		b.expect("app", "shop", "SELECT pg_has_role('shop_owner', 'USAGE')", "t")
 		shop.Encoding, shop.Schemas[0].Absent, shop.Schemas[1].Absent, shop.Extensions[0].Absent = "UTF8", true, true, true
 		b.converge(spec, `shop: encoding: it is "LATIN1", and cannot be changed once the database exists; extension "hstore": cannot drop extension hstore because other objects depend on it: column h of table a.t`)
@@ -118,11 +119,11 @@ func TestAFailingEntryStopsNoOther(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
 		picky := user("picky", "nobody")
 		picky.Parameters = map[string]string{"work_mem": "hunter3"}
-		b.converge(Spec{
-			Roles: []Role{{Name: "clear", Verifier: "hunter2"}, picky, {Name: b.Config.User, Attributes: Attributes{Superuser: true}}, user("app")},
-			Databases: []Database{
-				{Name: "orphan", Owner: "nobody", Schemas: []Schema{{Name: "s"}}},
-				{Name: "shop", Owner: "app", Extensions: []Extension{{Name: "../nothing"}, {Name: "citext"}}},
+		b.converge(users.Spec{
+			Roles: []users.Role{{Name: "clear", Verifier: "hunter2"}, picky, {Name: b.Config.User, Attributes: users.Attributes{Superuser: true}}, user("app")},
+			Databases: []users.Database{
+				{Name: "orphan", Owner: "nobody", Schemas: []users.Schema{{Name: "s"}}},
+				{Name: "shop", Owner: "app", Extensions: []users.Extension{{Name: "../nothing"}, {Name: "citext"}}},
 			},
 		}, "clear: the password is not", "it is the administrator", `picky: role "nobody" does not exist; parameter work_mem: invalid value for parameter "work_mem": the value`,
 			`orphan: role "nobody" does not exist`, `shop: extension "../nothing"`)
@@ -136,35 +137,35 @@ func TestATwinActsAsItsRoleUntilItIsRetired(t *testing.T) {
 			{"a", "", "app,"}, {"a", "b", "app,app"}, {"", "", "app,app"}, {"", "b", ",app"}, {"a", "b", "app,app"}, {"a", "", "app,"}, {"", "", "app,"},
 		} {
 			verifiers := map[string]string{"a": verifierOf("a"), "b": verifierOf("b")}
-			b.converge(Spec{Roles: []Role{{Name: "app", Attributes: Attributes{Login: true}, Verifier: verifiers[stage.own], TwinVerifier: verifiers[stage.twin]}}})
-			if got := b.login("app", "a") + "," + b.login(Twin("app"), "b"); got != stage.want {
+			b.converge(users.Spec{Roles: []users.Role{{Name: "app", Attributes: users.Attributes{Login: true}, Verifier: verifiers[stage.own], TwinVerifier: verifiers[stage.twin]}}})
+			if got := b.login("app", "a") + "," + b.login(users.Twin("app"), "b"); got != stage.want {
 				b.t.Errorf("%v: got %s", stage, got)
 			}
 		}
 		b.expect("app", "postgres", `ALTER ROLE app SET search_path = sales, "A b"`, "")
-		b.converge(Spec{Roles: []Role{{Name: "app", Attributes: Attributes{Login: true}, TwinVerifier: verifierOf("b")}}})
-		b.expect(Twin("app"), "postgres", "SHOW search_path", `sales, "A b"`)
-		b.converge(Spec{Roles: []Role{{Name: "app", Absent: true}}})
+		b.converge(users.Spec{Roles: []users.Role{{Name: "app", Attributes: users.Attributes{Login: true}, TwinVerifier: verifierOf("b")}}})
+		b.expect(users.Twin("app"), "postgres", "SHOW search_path", `sales, "A b"`)
+		b.converge(users.Spec{Roles: []users.Role{{Name: "app", Absent: true}}})
 		b.expect("postgres", "postgres", "SELECT count(*) FROM pg_roles WHERE rolname ~ 'app$'", "0")
 	})
 }
 
 func TestAnyNameWorks(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
-		var spec Spec
+		var spec users.Spec
 		for _, name := range []string{"Shop", "a b", `O'Brien "$$"; --`, `%s\`, "/../x", "象\né", "current_user", strings.Repeat("é", 28), strings.Repeat("é", 27) + "x"} {
-			_, _, reader := DefaultRoles(name)
+			_, _, reader := users.DefaultRoles(name)
 			role := user(name, reader)
 			role.TwinVerifier, role.Parameters = verifierOf("twin"), map[string]string{"search_path": pgtext.Identifier(name)}
 			spec.Roles = append(spec.Roles, role)
-			spec.Databases = append(spec.Databases, Database{
-				Name: name, Owner: name, DefaultRoles: true, Schemas: []Schema{{Name: name}}, Extensions: []Extension{{Name: "citext", Schema: name}},
+			spec.Databases = append(spec.Databases, users.Database{
+				Name: name, Owner: name, DefaultRoles: true, Schemas: []users.Schema{{Name: name}}, Extensions: []users.Extension{{Name: "citext", Schema: name}},
 			})
 		}
 		b.converge(spec)
 		for _, role := range spec.Roles {
 			table := pgtext.Identifier(role.Name)
-			b.expect(Twin(role.Name), role.Name, "CREATE TABLE "+table+" (c citext); REVOKE ALL ON "+table+" FROM "+pgtext.Identifier(role.MemberOf[0])+
+			b.expect(users.Twin(role.Name), role.Name, "CREATE TABLE "+table+" (c citext); REVOKE ALL ON "+table+" FROM "+pgtext.Identifier(role.MemberOf[0])+
 				"; SELECT current_user = current_schema() AND current_user = current_database()", "t")
 		}
 		b.converge(spec)
@@ -174,7 +175,7 @@ func TestAnyNameWorks(t *testing.T) {
 func TestAnOwnersCodeIsNeverRun(t *testing.T) {
 	pgtest.Each(t, func(t *testing.T, binDir string) {
 		b := newBench(t, binDir, true)
-		spec := Spec{Roles: []Role{user("app")}, Databases: []Database{{Name: "shop", Owner: "app"}}}
+		spec := users.Spec{Roles: []users.Role{user("app")}, Databases: []users.Database{{Name: "shop", Owner: "app"}}}
 		b.converge(spec)
 		sql := `CREATE VIEW pg_namespace AS SELECT 1/0 AS nspname; CREATE TABLE t (); ALTER DATABASE shop SET search_path = public, pg_catalog; ALTER DATABASE shop SET role = app;`
 		for name, signature := range map[string]string{
@@ -188,8 +189,8 @@ func TestAnOwnersCodeIsNeverRun(t *testing.T) {
 		}
 		b.expect("app", "shop", sql+"ALTER DATABASE shop SET default_transaction_read_only = on", "")
 		shop := &spec.Databases[0]
-		shop.DefaultRoles, shop.Schemas = true, []Schema{{Name: "tools"}}
-		shop.Extensions = []Extension{{Name: "citext"}, {Name: "pg_buffercache", Schema: "tools"}, {Name: "dblink"}}
+		shop.DefaultRoles, shop.Schemas = true, []users.Schema{{Name: "tools"}}
+		shop.Extensions = []users.Extension{{Name: "citext"}, {Name: "pg_buffercache", Schema: "tools"}, {Name: "dblink"}}
 		b.converge(spec, `shop: extension "dblink": its script could run function public.`)
 		if strings.Contains(b.pg.Log(t), "PLANTED CODE RAN") {
 			t.Error("it was run")
@@ -202,19 +203,19 @@ func TestAnOwnersCodeIsNeverRun(t *testing.T) {
 func TestAnOwnersTimeoutsEndNoPass(t *testing.T) {
 	pgtest.Each(t, func(t *testing.T, binDir string) {
 		b := newBench(t, binDir, true)
-		spec := Spec{Roles: []Role{user("app")}, Databases: []Database{{Name: "shop", Owner: "app"}}}
+		spec := users.Spec{Roles: []users.Role{user("app")}, Databases: []users.Database{{Name: "shop", Owner: "app"}}}
 		b.converge(spec)
 		b.expect("app", "shop", `DO $$ DECLARE timeout text; BEGIN
 			FOR timeout IN SELECT name FROM pg_settings WHERE name LIKE '%timeout' AND context = 'user' AND name <> 'tcp_user_timeout' LOOP
 				EXECUTE format('ALTER DATABASE shop SET %I = 1', timeout);
 			END LOOP; END $$`, "")
-		spec.Databases[0].DefaultRoles, spec.Databases[0].Extensions = true, []Extension{{Name: "citext"}}
+		spec.Databases[0].DefaultRoles, spec.Databases[0].Extensions = true, []users.Extension{{Name: "citext"}}
 		b.converge(spec)
 	})
 }
 
 func TestAnExtensionThatNamesItsSchemaIsLeftToMakeIt(t *testing.T) {
-	steps := planExtension("shop", Extension{Name: "pgmq"}, contents{}, script{schema: "pgmq", fixed: true})
+	steps := planExtension("shop", users.Extension{Name: "pgmq"}, contents{}, script{schema: "pgmq", fixed: true})
 	if len(steps) != 1 || steps[0].sql != `CREATE EXTENSION "pgmq"` {
 		t.Error(steps)
 	}

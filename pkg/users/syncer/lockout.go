@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"maps"
@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // enterUsers notes the users that were in the last spec and are not in this one.
@@ -37,14 +38,14 @@ func (l *ledger) enterUsers(last ledger, now sighting) {
 }
 
 // declaredRoles is the set of the roles that a spec has an entry for, default roles included.
-func declaredRoles(spec Spec) map[string]bool {
+func declaredRoles(spec users.Spec) map[string]bool {
 	names := map[string]bool{}
 	for _, role := range spec.Roles {
 		names[role.Name] = true
 	}
 	for _, database := range spec.Databases {
-		for _, s := range database.scopes() {
-			for _, role := range defaultRolesOf(s.prefix) {
+		for _, s := range database.Scopes() {
+			for _, role := range defaultRolesOf(s.Prefix) {
 				names[role.Name] = true
 			}
 		}
@@ -53,7 +54,7 @@ func declaredRoles(spec Spec) map[string]bool {
 }
 
 func (have catalog) canLogIn(user string) bool {
-	return have.roles[user].Login || have.roles[Twin(user)].Login
+	return have.roles[user].Login || have.roles[users.Twin(user)].Login
 }
 
 func (r actualRole) lockedOut() bool {
@@ -70,14 +71,14 @@ func planLockOuts(have catalog) (steps []step) {
 			continue
 		}
 		var statements []string
-		for _, login := range []string{name, Twin(name)} {
+		for _, login := range []string{name, users.Twin(name)} {
 			if have.roles[login].Login {
 				statements = append(statements, "ALTER ROLE "+pgtext.Identifier(login)+" NOLOGIN")
 			}
 		}
 		statements = append(statements, amendNote(name, actual.comment, func(n *note) { n.LockedOut = true }))
 		steps = append(steps, step{
-			entry: entry{KindRole, name},
+			entry: entry{users.KindRole, name},
 			about: "it was taken out of the spec, and can still log in",
 			sql:   strings.Join(statements, "; "),
 		})
@@ -86,7 +87,7 @@ func planLockOuts(have catalog) (steps []step) {
 }
 
 // describeUndeclared sorts out the roles that the spec has no entry for.
-func (f *Findings) describeUndeclared(spec Spec, have catalog) {
+func (f *Findings) describeUndeclared(spec users.Spec, have catalog) {
 	declared := declaredRoles(spec)
 	connected := map[string]bool{}
 	for _, database := range have.databases {
@@ -94,12 +95,12 @@ func (f *Findings) describeUndeclared(spec Spec, have catalog) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(have.roles)) {
 		switch {
-		case declared[name], name == have.self, strings.HasPrefix(name, ownPrefix):
+		case declared[name], name == have.self, strings.HasPrefix(name, users.OwnPrefix):
 		case have.canLogIn(name):
 			f.Undeclared = append(f.Undeclared, name)
 		case have.roles[name].lockedOut():
 			f.LockedOut = append(f.LockedOut, name)
-			if connected[name] || connected[Twin(name)] {
+			if connected[name] || connected[users.Twin(name)] {
 				f.StillConnected = append(f.StillConnected, name)
 			}
 		}

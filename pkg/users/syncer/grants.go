@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"cmp"
@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // right is one privilege of one role, on every object of a class.
@@ -18,7 +19,7 @@ type right struct{ class, grantee, privilege string }
 
 // rights are those of a database's default roles, less what they inherit.
 func rights(database string) (all []right) {
-	owner, writer, reader := DefaultRoles(database)
+	owner, writer, reader := users.DefaultRoles(database)
 	for _, row := range []struct{ class, grantee, privileges string }{
 		{"DATABASE", reader, "CONNECT"}, {"DATABASE", writer, "TEMPORARY"}, {"DATABASE", owner, "CREATE"},
 		{"SCHEMA", reader, "USAGE"}, {"SCHEMA", owner, "CREATE"},
@@ -39,13 +40,13 @@ type promise struct {
 	creator string
 }
 
-func readPromises(ctx context.Context, conn *pgx.Conn, s scope) (promises []promise, err error) {
+func readPromises(ctx context.Context, conn *pgx.Conn, s users.Scope) (promises []promise, err error) {
 	var p promise
 	err = each(ctx, conn, `SELECT CASE defaclobjtype WHEN 'r' THEN 'TABLE' WHEN 'S' THEN 'SEQUENCE' WHEN 'f' THEN 'ROUTINE' WHEN 'T' THEN 'TYPE' WHEN 'n' THEN 'SCHEMA' ELSE '' END,
 			pg_get_userbyid(grantee), privilege_type, pg_get_userbyid(defaclrole)
 		FROM pg_default_acl, aclexplode(defaclacl) WHERE grantee <> defaclrole
 			AND defaclnamespace = CASE $1::text WHEN '' THEN 0 ELSE (SELECT oid FROM pg_namespace WHERE nspname = $1::text) END`,
-		[]any{s.schema}, []any{&p.class, &p.grantee, &p.privilege, &p.creator}, func() { promises = append(promises, p) })
+		[]any{s.Schema}, []any{&p.class, &p.grantee, &p.privilege, &p.creator}, func() { promises = append(promises, p) })
 	if err != nil {
 		return nil, fmt.Errorf("list the default privileges: %w", err)
 	}
@@ -54,11 +55,11 @@ func readPromises(ctx context.Context, conn *pgx.Conn, s scope) (promises []prom
 
 // planPromises covers future objects. A role that is to be dropped is relieved of
 // the default privileges that it was given, which would block that.
-func planPromises(database Database, s scope, roles []wantedRole, creators []string, have []promise) (steps []step) {
+func planPromises(database users.Database, s users.Scope, roles []wantedRole, creators []string, have []promise) (steps []step) {
 	var statements []string
 	var within string
-	if s.schema != "" {
-		within = " IN SCHEMA " + pgtext.Identifier(s.schema)
+	if s.Schema != "" {
+		within = " IN SCHEMA " + pgtext.Identifier(s.Schema)
 	}
 	alter := func(p promise, verb, preposition string) {
 		statements = append(statements, fmt.Sprintf("ALTER DEFAULT PRIVILEGES FOR ROLE %s%s %s %s ON %sS %s %s",
@@ -66,14 +67,14 @@ func planPromises(database Database, s scope, roles []wantedRole, creators []str
 	}
 	flush := func() {
 		if len(statements) > 0 {
-			steps = append(steps, step{entry: entry{KindDatabase, database.Name}, about: "default privileges", sql: strings.Join(statements, "; ")})
+			steps = append(steps, step{entry: entry{users.KindDatabase, database.Name}, about: "default privileges", sql: strings.Join(statements, "; ")})
 		}
 		statements = nil
 	}
-	wanted := s.rights()
+	wanted := scopeRights(s)
 	for _, creator := range creators {
 		for _, r := range wanted {
-			if p := (promise{r, creator}); r.class != "DATABASE" && (r.class != "SCHEMA" || s.schema == "") && r.grantee != creator && !slices.Contains(have, p) {
+			if p := (promise{r, creator}); r.class != "DATABASE" && (r.class != "SCHEMA" || s.Schema == "") && r.grantee != creator && !slices.Contains(have, p) {
 				alter(p, "GRANT", "TO")
 			}
 		}
@@ -113,7 +114,7 @@ func planGrants(database string, due map[target][]right) (steps []step) {
 		}
 		slices.Sort(statements)
 		sql := strings.Join(statements, "; ")
-		steps = append(steps, step{entry: entry{KindDatabase, database}, about: "grants", sql: sql})
+		steps = append(steps, step{entry: entry{users.KindDatabase, database}, about: "grants", sql: sql})
 	}
 	return steps
 }
@@ -126,7 +127,7 @@ func (t target) compare(other target) int {
 type granter struct {
 	*progress
 	conn     *pgx.Conn
-	database Database
+	database users.Database
 	roles    []wantedRole
 	have     catalog
 	cluster  string
@@ -143,8 +144,8 @@ const withheldLimit = 5
 func (g *granter) sync(ctx context.Context) error {
 	g.due = map[target][]right{}
 	var advances []step
-	for _, s := range g.database.scopes() {
-		if s.absent {
+	for _, s := range g.database.Scopes() {
+		if s.Absent {
 			continue
 		}
 		advance, err := g.checkScope(ctx, s)
@@ -166,7 +167,7 @@ func (g *granter) sync(ctx context.Context) error {
 
 // checkScope covers future objects first, so that none made meanwhile is missed. It then
 // adds what existing ones are due, and gives the step that would note them as covered.
-func (g *granter) checkScope(ctx context.Context, s scope) ([]step, error) {
+func (g *granter) checkScope(ctx context.Context, s users.Scope) ([]step, error) {
 	promises, err := readPromises(ctx, g.conn, s)
 	if err != nil {
 		return nil, err
@@ -175,7 +176,7 @@ func (g *granter) checkScope(ctx context.Context, s scope) ([]step, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, _, reader := DefaultRoles(s.prefix)
+	_, _, reader := users.DefaultRoles(s.Prefix)
 	_, noted := splitComment(g.have.roles[reader].comment)
 	c := check{promisers: promisersOf(s, promises)}
 	c.stage = stageOf(noted.Coverage, extent.place, len(c.promisers) > 0)
@@ -213,15 +214,15 @@ func (g *granter) checkScope(ctx context.Context, s scope) ([]step, error) {
 
 // creators lists the roles whose future objects a scope covers. What a superuser makes
 // may be an extension, whose objects must keep their own rights.
-func (g *granter) creators(s scope) []string {
-	return slices.DeleteFunc(owners(s.within(g.database), g.roles), func(name string) bool {
+func (g *granter) creators(s users.Scope) []string {
+	return slices.DeleteFunc(owners(withinScope(s, g.database), g.roles), func(name string) bool {
 		return g.have.roles[name].Superuser || g.have.doomed[roleNamed(name)]
 	})
 }
 
 func (g *granter) planCoverage(reader string, covered coverage) step {
 	sql := amendNote(reader, g.have.roles[reader].comment, func(n *note) { n.Coverage = covered })
-	return step{entry: entry{KindDatabase, g.database.Name}, about: "grants", vital: true, sql: sql}
+	return step{entry: entry{users.KindDatabase, g.database.Name}, about: "grants", vital: true, sql: sql}
 }
 
 // noteWithheld keeps the first objects by name, so that the list does not change from pass to pass.

@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"context"
@@ -8,6 +8,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // catalog is what a server has in common to all its databases, by name.
@@ -96,7 +98,7 @@ func readRoles(ctx context.Context, conn *pgx.Conn, known map[string]string) (ha
 	return have, nil
 }
 
-func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec Spec) error {
+func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec users.Spec) error {
 	have.databases, have.encodings = map[string]actualDatabase{}, map[string]string{}
 	var name, canonical string
 	var database actualDatabase

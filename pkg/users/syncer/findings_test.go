@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/howdah-pg/howdah/pkg/users"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
@@ -16,7 +17,7 @@ func onNewest(t *testing.T) *bench {
 }
 
 // findings are those of a pass that must succeed.
-func (b *bench) findings(spec Spec) Findings {
+func (b *bench) findings(spec users.Spec) Findings {
 	b.t.Helper()
 	result, err := b.Sync(b.t.Context(), spec)
 	if err != nil || len(result.Failures) > 0 {

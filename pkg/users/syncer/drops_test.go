@@ -1,4 +1,4 @@
-package users
+package syncer
 
 import (
 	"errors"
@@ -10,12 +10,13 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/pkg/users"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 const countOld = "SELECT count(*) FROM pg_database WHERE datname = 'old'"
 
-var dropOld = Spec{Databases: []Database{{Name: "old", Absent: true}}}
+var dropOld = users.Spec{Databases: []users.Database{{Name: "old", Absent: true}}}
 
 func (b *bench) endSessions(database string) {
 	b.pg.Exec(b.t, "postgres", fmt.Sprintf("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '%s'", database))
@@ -24,14 +25,14 @@ func (b *bench) endSessions(database string) {
 func TestAbsentActsOnce(t *testing.T) {
 	t.Parallel()
 	eachAdministrator(t, func(b *bench) {
-		shop := Database{Name: "shop", Schemas: []Schema{{Name: "public", Absent: true}, {Name: "s"}}}
-		shop.Extensions = []Extension{{Name: "citext", Schema: "s"}, {Name: "hstore", Schema: "s", Absent: true}}
-		spec := Spec{Roles: []Role{user("bob")}, Databases: []Database{shop, {Name: "old", DefaultRoles: true}}}
+		shop := users.Database{Name: "shop", Schemas: []users.Schema{{Name: "public", Absent: true}, {Name: "s"}}}
+		shop.Extensions = []users.Extension{{Name: "citext", Schema: "s"}, {Name: "hstore", Schema: "s", Absent: true}}
+		spec := users.Spec{Roles: []users.Role{user("bob")}, Databases: []users.Database{shop, {Name: "old", DefaultRoles: true}}}
 		b.converge(spec)
 		b.expect("postgres", "shop", "SELECT to_regnamespace('public') IS NULL", "t")
 
 		spec.Roles[0].Absent, spec.Databases[1].Absent, shop.Extensions[0].Absent = true, true, true
-		spec.Databases = append(spec.Databases, Database{Name: "never", Absent: true})
+		spec.Databases = append(spec.Databases, users.Database{Name: "never", Absent: true})
 		b.converge(spec)
 		const count = `SELECT (SELECT count(*) FROM pg_database WHERE datname IN ('old', 'never')),
 			(SELECT count(*) FROM pg_roles WHERE rolname ~ '^(bob|old_)'), (SELECT count(*) FROM pg_extension WHERE extname <> 'plpgsql')`
@@ -45,7 +46,7 @@ func TestAbsentActsOnce(t *testing.T) {
 		b.expect("postgres", "shop", count, "2 2 2")
 
 		b.t.Log("an entry that is taken out and put back asks anew")
-		b.converge(Spec{Roles: spec.Roles, Databases: spec.Databases[:2]})
+		b.converge(users.Spec{Roles: spec.Roles, Databases: spec.Databases[:2]})
 		b.converge(spec)
 		b.expect("postgres", "shop", count, "1 2 2")
 	})
@@ -57,7 +58,7 @@ func TestADropIsNeverRepeatedOnOtherData(t *testing.T) {
 	b.pg.Exec(t, "postgres", "CREATE ROLE howdah_witness")
 	b.Memory, b.Witness = memory, "howdah_witness"
 	block := func() {
-		b.converge(Spec{})
+		b.converge(users.Spec{})
 		b.pg.Conn(t, "old")
 		b.converge(dropOld, "while it has sessions")
 		b.endSessions("old")
@@ -70,7 +71,7 @@ func TestADropIsNeverRepeatedOnOtherData(t *testing.T) {
 		{"the ledger is damaged", func() { memory.ledger = []byte(`{"format":1,"absent":7}`) }},
 		{"the data was restored into a new cluster", func() { b.Data.Cluster = "new" }},
 		{"the data was restored in place before the entry was seen", func() { b.Data.Restores++ }},
-		{"the entry came with a new resource", func() { b.Edition = Edition{Resource: "new", Created: time.Now()} }},
+		{"the entry came with a new resource", func() { b.Edition = users.Edition{Resource: "new", Created: time.Now()} }},
 		{"the ledger was put back to before the drop", func() {
 			earlier := slices.Clone(memory.ledger)
 			b.converge(dropOld)
@@ -95,7 +96,7 @@ func TestADropIsNeverRepeatedOnOtherData(t *testing.T) {
 		}},
 	} {
 		t.Log(story.name)
-		b.converge(Spec{Databases: []Database{{Name: "old"}}})
+		b.converge(users.Spec{Databases: []users.Database{{Name: "old"}}})
 		story.happen()
 		b.same(b.findings(dropOld).Spared, `[database "old"]`)
 		b.expect("postgres", "postgres", countOld, "1")
@@ -103,7 +104,7 @@ func TestADropIsNeverRepeatedOnOtherData(t *testing.T) {
 
 	t.Log("a blocked drop is tried again, even by a new resource")
 	block()
-	b.Edition = Edition{Resource: "newer", Created: time.Now()}
+	b.Edition = users.Edition{Resource: "newer", Created: time.Now()}
 	b.converge(dropOld)
 	b.expect("postgres", "postgres", countOld, "0")
 }
@@ -112,8 +113,8 @@ func TestNothingIsDroppedWithoutTheLedger(t *testing.T) {
 	b := onNewest(t)
 	memory := &flakyMemory{}
 	b.Memory = memory
-	b.converge(Spec{Databases: []Database{{Name: "old"}}})
-	spec := Spec{Roles: []Role{user("app")}, Databases: dropOld.Databases}
+	b.converge(users.Spec{Databases: []users.Database{{Name: "old"}}})
+	spec := users.Spec{Roles: []users.Role{user("app")}, Databases: dropOld.Databases}
 
 	memory.limited, memory.saves = true, 0
 	if _, err := b.Sync(t.Context(), spec); !errors.Is(err, errOutage) {
@@ -135,7 +136,7 @@ func TestNothingIsDroppedWithoutTheLedger(t *testing.T) {
 
 func TestADropWaitsForHowdahsOwnSession(t *testing.T) {
 	b := onNewest(t)
-	b.converge(Spec{Databases: []Database{{Name: "old"}}})
+	b.converge(users.Spec{Databases: []users.Database{{Name: "old"}}})
 	session, err := pgx.Connect(t.Context(), b.pg.Conninfo(pgtest.Superuser, "old")+" application_name='"+pgtext.SurveyApplication+"'")
 	if err != nil {
 		t.Fatal(err)

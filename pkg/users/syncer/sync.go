@@ -1,4 +1,7 @@
-package users
+// Package syncer keeps a server's roles and databases as package users declares them.
+// Each kind of object has a plan, which needs no connection; Server.Sync reads the
+// catalogs and runs what the plans give.
+package syncer
 
 import (
 	"cmp"
@@ -10,6 +13,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // Server is a PostgreSQL server whose roles and databases are kept.
@@ -28,7 +33,7 @@ type Server struct {
 	Memory Memory
 	// Data is what the server holds, and Edition is that of the spec given to Sync.
 	Data    Data
-	Edition Edition
+	Edition users.Edition
 	// Witness, if set, names a role whose comment counts the ledger's requests too.
 	// That shows up a Memory that has been put back to an earlier state.
 	Witness string
@@ -60,7 +65,7 @@ func (s *Server) connect(ctx context.Context, database string, version int) (*pg
 // Sync brings the server to the spec. It returns an error only if it could not
 // finish. A second pass runs no DDL. While the ledger is out of reach, all is
 // done but for drops and lock-outs.
-func (s *Server) Sync(ctx context.Context, spec Spec) (Result, error) {
+func (s *Server) Sync(ctx context.Context, spec users.Spec) (Result, error) {
 	conn, err := s.connect(ctx, s.Config.Database, 0)
 	if err != nil {
 		return Result{}, err
@@ -81,7 +86,7 @@ type pass struct {
 	*progress
 	server *Server
 	conn   *pgx.Conn
-	spec   Spec
+	spec   users.Spec
 	// have is the server as it was after lookedAt steps.
 	have     catalog
 	lookedAt int
@@ -146,8 +151,8 @@ func (p *pass) syncInside(ctx context.Context, roles []wantedRole) error {
 	group.SetLimit(databasesAtOnce)
 	var parts []*progress
 	for _, database := range p.spec.Databases {
-		e := entry{KindDatabase, database.Name}
-		database = database.withoutSpent(p.have.doomed)
+		e := entry{users.KindDatabase, database.Name}
+		database = withoutSpent(database, p.have.doomed)
 		if database.Absent || p.abandoned[e] {
 			continue
 		}
@@ -181,7 +186,7 @@ func (p *pass) syncInside(ctx context.Context, roles []wantedRole) error {
 }
 
 // syncDatabase runs beside others, and so changes only its own part.
-func (p *pass) syncDatabase(ctx context.Context, part *progress, database Database, roles []wantedRole) error {
+func (p *pass) syncDatabase(ctx context.Context, part *progress, database users.Database, roles []wantedRole) error {
 	conn, err := p.server.connect(ctx, database.Name, p.have.version)
 	if err != nil {
 		return err
@@ -198,13 +203,13 @@ func (p *pass) syncDatabase(ctx context.Context, part *progress, database Databa
 }
 
 // SyncRole keeps one role, through a superuser's connection.
-func SyncRole(ctx context.Context, conn *pgx.Conn, role Role) error {
+func SyncRole(ctx context.Context, conn *pgx.Conn, role users.Role) error {
 	have, err := readRoles(ctx, conn, nil)
 	if err != nil {
 		return err
 	}
 	p := newProgress()
-	if err = p.run(ctx, conn, planRoles(wantedRoles(Spec{Roles: []Role{role}}, have), have, true)); err == nil && len(p.Failures) > 0 {
+	if err = p.run(ctx, conn, planRoles(wantedRoles(users.Spec{Roles: []users.Role{role}}, have), have, true)); err == nil && len(p.Failures) > 0 {
 		err = fmt.Errorf("set up the role %s: %s", role.Name, p.Failures[0].Message)
 	}
 	return err

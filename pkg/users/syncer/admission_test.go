@@ -1,12 +1,14 @@
-package users
+package syncer
 
 import (
 	"slices"
 	"testing"
+
+	"github.com/howdah-pg/howdah/pkg/users"
 )
 
 // enter wants just the given roles, of those that a spec declares, to get into a database.
-func (b *bench) enter(spec Spec, database string, want ...string) {
+func (b *bench) enter(spec users.Spec, database string, want ...string) {
 	b.t.Helper()
 	for _, role := range spec.Roles {
 		answer := "permission denied for database"
@@ -17,7 +19,7 @@ func (b *bench) enter(spec Spec, database string, want ...string) {
 			b.expect(role.Name, database, "SELECT 'in'", answer)
 		}
 		if role.TwinVerifier != "" {
-			b.expect(Twin(role.Name), database, "SELECT 'in'", answer)
+			b.expect(users.Twin(role.Name), database, "SELECT 'in'", answer)
 		}
 	}
 }
@@ -27,12 +29,12 @@ func TestANewDatabaseAdmitsOnlyThoseNamedForIt(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
 		aloof, owner := user("aloof", "team"), user("owner")
 		aloof.NoInherit, aloof.TwinVerifier, owner.TwinVerifier = true, verifierOf("a"), verifierOf("a")
-		spec := Spec{Roles: []Role{
+		spec := users.Spec{Roles: []users.Role{
 			owner, aloof, {Name: "team", MemberOf: []string{"shop_writer"}}, user("deputy", "owner"), user("viewer", "shop_reader"),
 			user("seller", "shop_sales_reader"), user("tenant"), user("listed"), user("guest"), user("stranger"),
-		}, Databases: []Database{{
+		}, Databases: []users.Database{{
 			Name: "shop", Owner: "owner", DefaultRoles: true, Users: []string{"listed"}, Guests: []string{"guest"},
-			Schemas: []Schema{{Name: "sales", DefaultRoles: true}, {Name: "own", Owner: "tenant"}},
+			Schemas: []users.Schema{{Name: "sales", DefaultRoles: true}, {Name: "own", Owner: "tenant"}},
 		}, {Name: "bare", Owner: "owner"}}}
 		b.converge(spec)
 		b.enter(spec, "shop", "owner", "aloof", "deputy", "viewer", "seller", "tenant", "listed", "guest")
@@ -62,9 +64,9 @@ func TestADatabaseThatExistsIsNotChanged(t *testing.T) {
 	b := onNewest(t)
 	b.pg.Exec(t, "postgres", "CREATE DATABASE open", "CREATE DATABASE undeclared", "CREATE DATABASE shut ALLOW_CONNECTIONS false",
 		"CREATE DATABASE closed", "REVOKE CONNECT ON DATABASE closed FROM PUBLIC")
-	spec := Spec{Roles: []Role{user("tenant"), user("listed"), user("stranger")}, Databases: []Database{
+	spec := users.Spec{Roles: []users.Role{user("tenant"), user("listed"), user("stranger")}, Databases: []users.Database{
 		{Name: "open"}, {Name: "shut"},
-		{Name: "closed", Users: []string{"listed"}, Guests: []string{"stranger"}, Schemas: []Schema{{Name: "s", Owner: "tenant"}}},
+		{Name: "closed", Users: []string{"listed"}, Guests: []string{"stranger"}, Schemas: []users.Schema{{Name: "s", Owner: "tenant"}}},
 	}}
 	b.converge(spec)
 	b.same(b.findings(spec).Open, "[open undeclared]")
@@ -74,13 +76,13 @@ func TestADatabaseThatExistsIsNotChanged(t *testing.T) {
 
 func TestADatabaseIsClosedEvenIfItsMakingWasCutShort(t *testing.T) {
 	b := onNewest(t)
-	spec := Spec{Roles: []Role{user("app"), user("stranger")}}
+	spec := users.Spec{Roles: []users.Role{user("app"), user("stranger")}}
 	b.converge(spec)
-	shop := Database{Name: "shop", Owner: "app"}
+	shop := users.Database{Name: "shop", Owner: "app"}
 	b.pg.Exec(t, "postgres", planDatabase(shop, roster{}, catalog{})[0].sql)
 	b.expect("stranger", "shop", "SELECT", "not currently accepting connections")
 
-	spec.Databases = []Database{shop}
+	spec.Databases = []users.Database{shop}
 	b.converge(spec)
 	b.enter(spec, "shop", "app")
 	b.expect("app", "shop", "SELECT datconnlimit FROM pg_database WHERE datname = 'shop'", "-1")
