@@ -41,6 +41,7 @@ func parseYAML(limited *input.Reader, data []byte) (Tree, Findings, error) {
 	if err != nil {
 		return nil, nil, err
 	}
+	input.Expand(documents)
 	var tree Tree
 	var reader yamlReader
 	for _, document := range documents {
@@ -50,77 +51,79 @@ func parseYAML(limited *input.Reader, data []byte) (Tree, Findings, error) {
 		case err != nil:
 			return nil, nil, err
 		case value == nil:
+			continue
 		case tree != nil:
-			return nil, nil, fmt.Errorf("line %d: a second document begins, and a file describes one member", document.Line)
+			return nil, nil, fmt.Errorf("line %d: a second document begins, and a file describes one member",
+				document.Line)
 		case !ok:
 			return nil, nil, errors.New("the file must be a mapping with keys such as scope and name")
-		default:
-			tree = mapping
 		}
+		tree = mapping
 	}
 	return tree, reader.found, nil
 }
 
-// yamlReader turns nodes, which package input has measured, into the values of a Tree.
+// yamlReader turns nodes, which package input has measured and expanded, into the values of a Tree.
 type yamlReader struct {
 	found Findings
 }
 
 func (r *yamlReader) value(node *yaml.Node, path string) (any, error) {
-	switch bare := node.Style == 0; {
-	case node.Kind == yaml.AliasNode:
-		return r.value(node.Alias, path)
+	unquoted := node.Style == 0
+	switch {
 	case node.Kind == yaml.MappingNode:
 		return r.mapping(node, path)
 	case node.Kind == yaml.SequenceNode:
-		list := make([]any, len(node.Content))
-		for i, entry := range node.Content {
-			var err error
-			if list[i], err = r.value(entry, path); err != nil {
-				return nil, err
-			}
-		}
-		return list, nil
+		return r.list(node, path)
 	case !strings.HasPrefix(node.Tag, "!!"):
 		return nil, fmt.Errorf("line %d: a tag is not understood; a value that begins with ! needs quotes", node.Line)
 	case node.Tag == "!!null":
 		return nil, nil
-	case bare && plainNumber.MatchString(node.Value):
+	case unquoted && plainNumber.MatchString(node.Value):
 		return json.Number(node.Value), nil
-	case bare && booleanWord.MatchString(node.Value):
+	case unquoted && booleanWord.MatchString(node.Value):
 		return word(node.Value), nil
 	}
 	return node.Value, nil
 }
 
+func (r *yamlReader) list(node *yaml.Node, path string) ([]any, error) {
+	list := make([]any, len(node.Content))
+	for i, entry := range node.Content {
+		value, err := r.value(entry, path)
+		if err != nil {
+			return nil, err
+		}
+		list[i] = value
+	}
+	return list, nil
+}
+
 func (r *yamlReader) mapping(node *yaml.Node, path string) (Tree, error) {
-	tree, inherited := Tree{}, Tree{}
+	tree := Tree{}
 	for pair := range slices.Chunk(node.Content, 2) {
 		key := pair[0]
 		if key.Kind != yaml.ScalarNode {
-			return nil, fmt.Errorf("line %d: a key must be a plain word; is this a template that was not filled in?", key.Line)
+			return nil, fmt.Errorf("line %d: a key must be a plain word; is this a template that was not filled in?",
+				key.Line)
 		}
 		value, err := r.value(pair[1], path+key.Value+".")
 		if err != nil {
 			return nil, err
 		}
-		if key.Tag != "!!merge" {
-			if _, repeated := tree[key.Value]; repeated {
-				r.found = append(r.found, Finding{Key: path + key.Value, Verdict: Meaningless, Why: fmt.Sprintf("it is given again on line %d, and only the last counts", key.Line)})
+		if input.IsMergeKey(key) {
+			if value == nil {
+				continue
 			}
-			tree[key.Value] = value
-			continue
+			return nil, fmt.Errorf("line %d: only mappings can be merged", key.Line)
 		}
-		for _, source := range slices.Backward(asList(value)) {
-			mapping, ok := source.(Tree)
-			if !ok {
-				return nil, fmt.Errorf("line %d: only mappings can be merged", key.Line)
-			}
-			maps.Copy(inherited, mapping)
+		if _, repeated := tree[key.Value]; repeated {
+			why := fmt.Sprintf("it is given again on line %d, and only the last counts", key.Line)
+			r.found = append(r.found, Finding{Key: path + key.Value, Verdict: Meaningless, Why: why})
 		}
+		tree[key.Value] = value
 	}
-	maps.Copy(inherited, tree)
-	return inherited, nil
+	return tree, nil
 }
 
 // asList takes a single value for a list of one.

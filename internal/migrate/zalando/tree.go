@@ -3,6 +3,7 @@ package zalando
 import (
 	"errors"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -27,6 +28,7 @@ func parse(data []byte, to *report) []*value {
 		to.faults = append(to.faults, explain(data, err))
 		return nil
 	}
+	input.Expand(nodes)
 	var documents []*value
 	b := builder{report: to}
 	for _, node := range nodes {
@@ -65,16 +67,13 @@ func templateLine(text string) int {
 	return 0
 }
 
-// builder turns YAML's nodes, which package input has measured, into values.
+// builder turns YAML's nodes, which package input has measured and expanded, into values.
 type builder struct {
 	report *report
 }
 
 func (b *builder) build(node *yaml.Node) *value {
 	v := &value{report: b.report, line: node.Line}
-	if node.Kind == yaml.AliasNode {
-		node = node.Alias
-	}
 	switch {
 	case node.Kind == yaml.MappingNode:
 		v.kind = mapping
@@ -92,40 +91,27 @@ func (b *builder) build(node *yaml.Node) *value {
 	return v
 }
 
-// fill lets a mapping's own keys win over merged ones, and those merged first over later ones.
+// fill gives a mapping its entries.
 func (b *builder) fill(v *value, node *yaml.Node) {
-	var merged []*value
 	v.byKey = map[string]*value{}
-	add := func(child *value) {
-		child.parent, v.byKey[child.key], v.children = v, child, append(v.children, child)
-	}
-	for i := 0; i < len(node.Content); i += 2 {
-		key, child := b.build(node.Content[i]), b.build(node.Content[i+1])
+	for pair := range slices.Chunk(node.Content, 2) {
+		key, child := b.build(pair[0]), b.build(pair[1])
 		child.key, child.line = key.scalar, key.line
-		switch first := v.byKey[key.scalar]; {
+		first := v.byKey[key.scalar]
+		switch {
 		case key.kind == mapping:
 			key.refuse(unrendered)
 		case key.kind != scalar:
 			key.refuse("a key must be text")
-		case node.Content[i].ShortTag() == "!!merge" && child.kind == sequence:
-			merged = append(merged, child.children...)
-		case node.Content[i].ShortTag() == "!!merge":
-			merged = append(merged, child)
+		case input.IsMergeKey(pair[0]):
+			child.refuse("only a mapping can be merged")
 		case first != nil:
-			key.refuse("the key %s is already on line %d; keep one, or put --- between two documents", shown(key.scalar), first.line)
+			key.refuse("the key %s is already on line %d; keep one, or put --- between two documents",
+				shown(key.scalar), first.line)
 		default:
-			add(child)
-		}
-	}
-	for _, other := range merged {
-		if other.kind != mapping {
-			other.refuse("only a mapping can be merged")
-			continue
-		}
-		for _, child := range other.children {
-			if v.byKey[child.key] == nil {
-				add(child)
-			}
+			child.parent = v
+			v.byKey[child.key] = child
+			v.children = append(v.children, child)
 		}
 	}
 }
