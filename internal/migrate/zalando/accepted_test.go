@@ -20,9 +20,12 @@ import (
 
 // oddValues stand in for any part of a manifest.
 var oddValues = []any{
-	nil, "", " ", 0, 1, -1, 12, 1.5, 1 << 40, true, false, "off", "1e3", "0x1F", "null", "~", "Üb er", "a\nb", "a\x00b", "\u0085", "a: b # c", `"`, `\`, "postgres", "all", "pg_x",
-	"512Mi", "9Ei", "1e99", "{{ .Values.x }}", strings.Repeat("a", 60), strings.Repeat("a", 300), strings.Repeat("a ", 3000),
-	"host all all all trust", "hostnossl a b ::1/128 md5", `hostssl "a b",c d all md5 \`, []any{}, []any{nil}, []any{map[string]any{}}, []any{"a", "a"}, map[string]any{}, map[string]any{"a": nil},
+	nil, "", " ", 0, 1, -1, 12, 1.5, 1 << 40, true, false, "off", "1e3", "0x1F", "null", "~",
+	"Üb er", "a\nb", "a\x00b", "\u0085", "a: b # c", `"`, `\`, "postgres", "all", "pg_x",
+	"512Mi", "9Ei", "1e99", "{{ .Values.x }}",
+	strings.Repeat("a", 60), strings.Repeat("a", 300), strings.Repeat("a ", 3000),
+	"host all all all trust", "hostnossl a b ::1/128 md5", `hostssl "a b",c d all md5 \`,
+	[]any{}, []any{nil}, []any{map[string]any{}}, []any{"a", "a"}, map[string]any{}, map[string]any{"a": nil},
 }
 
 // mutated drops, repeats, renames and replaces parts of a tree, each with a chance of one in odds.
@@ -47,7 +50,8 @@ func mutated(random *rand.Rand, tree any, odds int) any {
 	case []any:
 		changed := []any{}
 		for _, item := range tree {
-			if changed = append(changed, mutated(random, item, odds)); random.IntN(odds) == 0 {
+			changed = append(changed, mutated(random, item, odds))
+			if random.IntN(odds) == 0 {
 				changed = append(changed, item)
 			}
 		}

@@ -29,16 +29,21 @@ func ownName(v *value, taken ...string) string {
 }
 
 func (c *converter) containers() {
-	pod, sidecars, inits := &c.out.Spec.Pod, c.spec.get("sidecars").items(), c.spec.either("initContainers", "init_containers").items()
+	pod := &c.out.Spec.Pod
+	sidecars := c.spec.get("sidecars").items()
+	inits := c.spec.either("initContainers", "init_containers").items()
 	volumes := c.volumes()
 	for i, item := range inits {
-		pod.InitContainers, c.origins[fmt.Sprintf("spec.pod.initContainers[%d]", i)] = append(pod.InitContainers, c.container(item, volumes)), item
+		pod.InitContainers = append(pod.InitContainers, c.container(item, volumes))
+		c.origins[fmt.Sprintf("spec.pod.initContainers[%d]", i)] = item
 	}
 	for i, item := range sidecars {
 		sidecar := c.container(item, volumes)
 		sidecar.Env = append(c.sidecarVariables(sidecar.Env), sidecar.Env...)
-		pod.Sidecars, c.origins[fmt.Sprintf("spec.pod.sidecars[%d]", i)] = append(pod.Sidecars, sidecar), item
-		item.note("the data is no longer mounted in it unasked; if it reads that, mount the volume %s, in which PostgreSQL's directory is pgdata", layout.DataVolume)
+		pod.Sidecars = append(pod.Sidecars, sidecar)
+		c.origins[fmt.Sprintf("spec.pod.sidecars[%d]", i)] = item
+		item.note("the data is no longer mounted in it unasked; "+
+			"if it reads that, mount the volume %s, in which PostgreSQL's directory is pgdata", layout.DataVolume)
 	}
 	for _, item := range c.spec.get("additionalVolumes").items() {
 		c.mount(item, volumes[item.get("name").word()])
@@ -50,23 +55,31 @@ func (c *converter) volumes() map[string]string {
 	names, pod := map[string]string{"pgdata": layout.DataVolume}, &c.out.Spec.Pod
 	for i, item := range c.spec.get("additionalVolumes").items() {
 		source := item.get("volumeSource").required()
-		volume := corev1.Volume{Name: ownName(item.get("name"), layout.DataVolume, layout.WALVolume), VolumeSource: decode[corev1.VolumeSource](source)}
+		volume := corev1.Volume{
+			Name:         ownName(item.get("name"), layout.DataVolume, layout.WALVolume),
+			VolumeSource: decode[corev1.VolumeSource](source),
+		}
 		if volume.HostPath != nil {
 			c.out.Spec.Unsafe.HostPath = true
-			source.note("a hostPath needs spec.unsafe.hostPath, which is set, and a namespace whose Pod Security level allows it")
+			source.note("a hostPath needs spec.unsafe.hostPath, which is set, " +
+				"and a namespace whose Pod Security level allows it")
 		}
 		if volume.PersistentVolumeClaim != nil {
 			source.note("the old pods mount this claim too; while both run, it must allow that")
 		}
-		names[item.get("name").word()], pod.Volumes, c.origins[fmt.Sprintf("spec.pod.volumes[%d]", i)] = volume.Name, append(pod.Volumes, volume), item
+		names[item.get("name").word()] = volume.Name
+		pod.Volumes = append(pod.Volumes, volume)
+		c.origins[fmt.Sprintf("spec.pod.volumes[%d]", i)] = item
 	}
 	return names
 }
 
 func (c *converter) container(item *value, volumes map[string]string) corev1.Container {
 	container := decode[corev1.Container](item)
-	container.Name, container.Image = ownName(item.get("name"), "agent", "install", "drill"), item.get("image").required().word()
-	if item.get("resources").get("claims").leave("the pod has no resource claims; take it out"); item.get("resources").given() {
+	container.Name = ownName(item.get("name"), "agent", "install", "drill")
+	container.Image = item.get("image").required().word()
+	item.get("resources").get("claims").skip("the pod has no resource claims; take it out")
+	if item.get("resources").given() {
 		container.Resources = requirements(item.get("resources"))
 	}
 	c.followSecrets(container.Env)
@@ -74,16 +87,20 @@ func (c *converter) container(item *value, volumes map[string]string) corev1.Con
 	container.VolumeMounts = nil
 	for i, mount := range mounts {
 		origin := item.get("volumeMounts").items()[i]
-		if mount.Name = volumes[mount.Name]; mount.Name == "" {
-			origin.leave("the old operator made that volume; add one of your own to spec.pod.volumes, and mount it")
+		mount.Name = volumes[mount.Name]
+		if mount.Name == "" {
+			origin.skip("the old operator made that volume; add one of your own to spec.pod.volumes, and mount it")
 			continue
-		} else if mount.Name == layout.DataVolume {
-			origin.note("this volume is now named %s, and PostgreSQL's directory in it is pgdata and not pgroot/data", layout.DataVolume)
+		}
+		if mount.Name == layout.DataVolume {
+			origin.note("this volume is now named %s, and PostgreSQL's directory in it is pgdata and not pgroot/data",
+				layout.DataVolume)
 		}
 		container.VolumeMounts = append(container.VolumeMounts, mount)
 	}
 	if security := container.SecurityContext; security == nil {
-		item.note("it now runs as the pod's user, with a read-only root file system; if it needs more, give it a securityContext")
+		item.note("it now runs as the pod's user, with a read-only root file system; " +
+			"if it needs more, give it a securityContext")
 	} else if security.RunAsUser != nil && *security.RunAsUser == 0 && security.RunAsNonRoot == nil {
 		security.RunAsNonRoot = new(false)
 		item.note("it runs as root, which the namespace's Pod Security level must allow")
@@ -111,11 +128,20 @@ func (c *converter) sidecarVariables(own []corev1.EnvVar) []corev1.EnvVar {
 		return &corev1.EnvVarSource{SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: secret, Key: key}}
 	}
 	return slices.DeleteFunc([]corev1.EnvVar{
-		{Name: "POD_NAME", ValueFrom: field("metadata.name")}, {Name: "POD_NAMESPACE", ValueFrom: field("metadata.namespace")},
-		{Name: "POSTGRES_USER", ValueFrom: superuser("username")}, {Name: "POSTGRES_PASSWORD", ValueFrom: superuser(compile.PasswordKey)},
+		{Name: "POD_NAME", ValueFrom: field("metadata.name")},
+		{Name: "POD_NAMESPACE", ValueFrom: field("metadata.namespace")},
+		{Name: "POSTGRES_USER", ValueFrom: superuser("username")},
+		{Name: "POSTGRES_PASSWORD", ValueFrom: superuser(compile.PasswordKey)},
 	}, func(given corev1.EnvVar) bool {
 		return slices.ContainsFunc(own, func(variable corev1.EnvVar) bool { return variable.Name == given.Name })
 	})
+}
+
+// reservedPath tells whether Howdah itself uses a path in the postgres container.
+func reservedPath(mountPath string) bool {
+	clean := path.Clean(mountPath)
+	return slices.Contains([]string{"/tmp", "/dev/shm", "/etc/passwd"}, clean) ||
+		strings.HasPrefix(clean+"/", "/howdah/")
 }
 
 // mount puts an additional volume into the containers that it names.
@@ -125,8 +151,9 @@ func (c *converter) mount(item *value, name string) {
 	if item.get("isSubPathExpr").on() {
 		mount.SubPath, mount.SubPathExpr = "", mount.SubPath
 	}
+	isSame := func(other corev1.VolumeMount) bool { return other.MountPath == mount.MountPath && other.Name == name }
 	add := func(mounts *[]corev1.VolumeMount) {
-		if !slices.ContainsFunc(*mounts, func(other corev1.VolumeMount) bool { return other.MountPath == mount.MountPath && other.Name == name }) {
+		if !slices.ContainsFunc(*mounts, isSame) {
 			*mounts = append(*mounts, mount)
 		}
 	}
@@ -135,25 +162,28 @@ func (c *converter) mount(item *value, name string) {
 	}
 	targets := item.get("targetContainers").items()
 	if len(targets) == 0 {
-		targets = []*value{{report: item.report, kind: scalar, scalar: "postgres"}}
+		targets = []*value{{remarks: item.remarks, kind: scalar, scalar: "postgres"}}
 	}
 	for _, target := range targets {
 		all, found := target.word() == "all", target.word() == "postgres"
-		switch clean := path.Clean(mount.MountPath); {
+		switch {
 		case !all && !found:
-		case slices.Contains([]string{"/tmp", "/dev/shm", "/etc/passwd"}, clean) || strings.HasPrefix(clean+"/", "/howdah/"):
-			place.note("not mounted in the postgres container, where Howdah uses this path; if it is needed there, add another to spec.pod.volumeMounts")
+		case reservedPath(mount.MountPath):
+			place.note("not mounted in the postgres container, where Howdah uses this path; " +
+				"if it is needed there, add another to spec.pod.volumeMounts")
 		default:
 			add(&pod.VolumeMounts)
 		}
 		for i := range pod.Sidecars {
-			if sidecar := &pod.Sidecars[i]; all || sidecar.Name == target.word() || sidecar.Name == target.word()+"-extra" {
+			sidecar := &pod.Sidecars[i]
+			if all || sidecar.Name == target.word() || sidecar.Name == target.word()+"-extra" {
 				add(&sidecar.VolumeMounts)
 				found = true
 			}
 		}
 		if !all && !found {
-			target.leave("no sidecar of this manifest has that name; add the container to spec.pod.sidecars, with the mount")
+			target.skip("no sidecar of this manifest has that name; " +
+				"add the container to spec.pod.sidecars, with the mount")
 		}
 	}
 }

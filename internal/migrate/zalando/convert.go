@@ -35,22 +35,39 @@ type converter struct {
 
 func convert(manifest *value, options Options) *converter {
 	c := &converter{
-		Options: options, metadata: manifest.get("metadata"), spec: manifest.get("spec").required(),
-		out:     &v1.Postgresql{TypeMeta: metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.Kind}},
-		origins: map[string]*value{}, oldSecrets: map[string]string{},
+		Options:    options,
+		metadata:   manifest.get("metadata"),
+		spec:       manifest.get("spec").required(),
+		out:        &v1.Postgresql{TypeMeta: metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: v1.Kind}},
+		origins:    map[string]*value{},
+		oldSecrets: map[string]string{},
 	}
 	c.patroni = c.spec.get("patroni")
-	manifest.get("status").leave("Howdah reports its own; wait for the condition Ready")
-	if c.identity(); c.spec.kind != mapping {
+	manifest.get("status").skip("Howdah reports its own; wait for the condition Ready")
+	c.identity()
+	if c.spec.kind != mapping {
 		return c
 	}
 	// Later steps read what earlier ones have made.
-	for _, step := range []func(){
-		c.version, c.instances, c.storage, c.resources, c.durability, c.users, c.databases, c.locale, c.environment, c.parameters,
-		c.scheduling, c.containers, c.rules, c.services, c.pooler, c.tls, c.source, c.windows, c.remainder,
-	} {
-		step()
-	}
+	c.version()
+	c.instances()
+	c.storage()
+	c.resources()
+	c.durability()
+	c.users()
+	c.databases()
+	c.locale()
+	c.environment()
+	c.parameters()
+	c.scheduling()
+	c.containers()
+	c.rules()
+	c.services()
+	c.pooler()
+	c.tls()
+	c.source()
+	c.windows()
+	c.remainder()
 	noteUnread(manifest)
 	return c
 }
@@ -75,13 +92,14 @@ func (c *converter) render() string {
 	default:
 		for _, fault := range decoded.Validate() {
 			origin := c.originOf(fault.Field)
-			origin.settled = false
+			origin.handled = false
 			origin.refuse("Howdah would refuse its %s: %s", fault.Field, cmp.Or(fault.Detail, fault.Type.String()))
 		}
 	}
 	return string(text)
 }
 
+// originOf gives the value from which a field of the resource, or the nearest one around it, was made.
 func (c *converter) originOf(path string) *value {
 	for ; path != ""; path = path[:max(strings.LastIndexAny(path, ".["), 0)] {
 		if origin := c.origins[path]; origin != nil {
@@ -114,17 +132,20 @@ func (c *converter) version() {
 		given.refuse("must be a major version such as 17")
 	}
 	version := cmp.Or(c.Version, old)
-	c.out.Spec.Version, c.origins["spec.version"] = version, given
+	c.out.Spec.Version = version
+	c.origins["spec.version"] = given
 	switch {
-	case !given.given() || given.settled:
+	case !given.given() || given.handled:
 	case CheckVersion(version) != nil:
 		given.refuse("%v; choose one with --version, and move the data with --dump", CheckVersion(version))
 	case version != old && c.Move == MoveByFollowing:
-		given.refuse("PostgreSQL %d cannot follow %s; upgrade the old cluster first, or use --dump", version, given.word())
+		given.refuse("PostgreSQL %d cannot follow %s; upgrade the old cluster first, or use --dump",
+			version, given.word())
 	case version < old && c.Move == MoveByDump:
 		given.refuse("PostgreSQL %d cannot restore a dump of %s", version, given.word())
 	case version != old:
-		given.note("PostgreSQL %s becomes %d, as --version asks; data moves only to a later version, and by dump and restore (--dump)", given.word(), version)
+		given.note("PostgreSQL %s becomes %d, as --version asks; "+
+			"data moves only to a later version, and by dump and restore (--dump)", given.word(), version)
 	case strings.Contains(given.word(), "."):
 		given.note("only the major version is carried over; spec.image chooses the minor one")
 	}
@@ -132,21 +153,29 @@ func (c *converter) version() {
 
 // remainder names the fields that have no counterpart, and what no manifest shows.
 func (c *converter) remainder() {
-	c.spec.get("dockerImage").leave("Howdah runs the stock postgres image and not Spilo; if you need extensions beyond contrib, name an image that has them in spec.image")
-	c.spec.get("schedulerName").leave("the default scheduler is used; steer it with spec.pod")
-	c.spec.get("livenessProbe").leave("the agent watches PostgreSQL itself; tune spec.failover.failureTimeout")
-	c.spec.get("streams").leave("set wal_level: logical in spec.parameters, and make the publications, the slots and the FabricEventStream yourself")
+	c.spec.get("dockerImage").skip("Howdah runs the stock postgres image and not Spilo; " +
+		"if you need extensions beyond contrib, name an image that has them in spec.image")
+	c.spec.get("schedulerName").skip("the default scheduler is used; steer it with spec.pod")
+	c.spec.get("livenessProbe").skip("the agent watches PostgreSQL itself; tune spec.failover.failureTimeout")
+	c.spec.get("streams").skip("set wal_level: logical in spec.parameters, and make the publications, " +
+		"the slots and the FabricEventStream yourself")
 	if shm := c.spec.get("enableShmVolume"); shm.given() && !shm.on() {
-		shm.leave("/dev/shm is always in memory, and at most half of the memory limit")
+		shm.skip("/dev/shm is always in memory, and at most half of the memory limit")
 	}
 	for _, key := range []string{"ttl", "loop_wait", "retry_timeout"} {
-		c.patroni.get(key).leave("Howdah's elections work differently; tune spec.failover.failureTimeout and leaseDuration if their 2s and 10s do not suit")
+		c.patroni.get(key).skip("Howdah's elections work differently; " +
+			"tune spec.failover.failureTimeout and leaseDuration if their 2s and 10s do not suit")
 	}
-	c.patroni.get("maximum_lag_on_failover").leave("Howdah promotes the member with the most WAL; spec.durability says what can be lost")
-	c.patroni.get("failsafe_mode").leave("nothing is needed, since a leader that reaches its standbys always outlasts an outage of the Kubernetes API")
-	c.patroni.get("slots").leave("make the slots with SQL, after any promotion; from PostgreSQL 17 on, a logical one with failover => true survives a failover")
-	c.spec.note("the old operator's configuration is not in a manifest: look there for backups (its WAL bucket, pod_environment_configmap and pod_environment_secret), " +
-		"default resources, load balancers, sidecars, tolerations, and infrastructure and team roles, and add them to the resource")
+	c.patroni.get("maximum_lag_on_failover").skip("Howdah promotes the member with the most WAL; " +
+		"spec.durability says what can be lost")
+	c.patroni.get("failsafe_mode").skip("nothing is needed, " +
+		"since a leader that reaches its standbys always outlasts an outage of the Kubernetes API")
+	c.patroni.get("slots").skip("make the slots with SQL, after any promotion; " +
+		"from PostgreSQL 17 on, a logical one with failover => true survives a failover")
+	c.spec.note("the old operator's configuration is not in a manifest: look there for backups " +
+		"(its WAL bucket, pod_environment_configmap and pod_environment_secret), " +
+		"default resources, load balancers, sidecars, tolerations, and infrastructure and team roles, " +
+		"and add them to the resource")
 	if c.out.Spec.Backup == nil {
 		c.spec.note("the new cluster has no backups until you add spec.backup")
 	}

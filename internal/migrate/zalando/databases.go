@@ -21,21 +21,22 @@ const (
 )
 
 // contrib are the extensions that come with PostgreSQL 15 to 18.
-var contrib = strings.Fields(`amcheck autoinc bloom btree_gin btree_gist citext cube dblink dict_int dict_xsyn earthdistance file_fdw fuzzystrmatch hstore
-	insert_username intagg intarray isn lo ltree moddatetime pageinspect pg_buffercache pg_freespacemap pg_prewarm pg_stat_statements pg_surgery pg_trgm
-	pg_visibility pg_walinspect pgcrypto pgrowlocks pgstattuple plpgsql postgres_fdw refint seg sslinfo tablefunc tcn tsm_system_rows tsm_system_time
-	unaccent uuid-ossp xml2`)
+var contrib = strings.Fields(`amcheck autoinc bloom btree_gin btree_gist citext cube dblink dict_int dict_xsyn
+	earthdistance file_fdw fuzzystrmatch hstore insert_username intagg intarray isn lo ltree moddatetime pageinspect
+	pg_buffercache pg_freespacemap pg_prewarm pg_stat_statements pg_surgery pg_trgm pg_visibility pg_walinspect
+	pgcrypto pgrowlocks pgstattuple plpgsql postgres_fdw refint seg sslinfo tablefunc tcn tsm_system_rows
+	tsm_system_time unaccent uuid-ossp xml2`)
 
-// standIn is an entry that the old operator assumes where there is none.
-func standIn(parent *value, key string) []*value {
-	return []*value{{report: parent.report, parent: parent, key: key, line: parent.line}}
+// defaultEntry makes an entry without a value, for one that the old operator assumes where there is none.
+func defaultEntry(parent *value, key string) *value {
+	return &value{remarks: parent.remarks, parent: parent, key: key, line: parent.line}
 }
 
 // prepared lists the prepared databases. An empty mapping asks for one named after the cluster.
 func (c *converter) prepared() []*value {
 	given := c.spec.get("preparedDatabases")
 	if given.kind == mapping && len(given.children) == 0 {
-		return standIn(given, strings.ReplaceAll(c.oldName, "-", "_"))
+		return []*value{defaultEntry(given, strings.ReplaceAll(c.oldName, "-", "_"))}
 	}
 	return given.entries()
 }
@@ -44,7 +45,7 @@ func schemasOf(database *value) []*value {
 	if schemas := database.get("schemas").entries(); len(schemas) > 0 {
 		return schemas
 	}
-	return standIn(database.get("schemas"), "data")
+	return []*value{defaultEntry(database.get("schemas"), "data")}
 }
 
 func hasRoles(schema *value) bool {
@@ -61,7 +62,8 @@ func preparedRoles(databases []*value) map[string]bool {
 	names := map[string]bool{}
 	add := func(prefix string, level *value) {
 		for _, role := range rolesOf(prefix) {
-			if names[role] = true; level.get("defaultUsers").on() {
+			names[role] = true
+			if level.get("defaultUsers").on() {
 				names[role+"_user"] = true
 			}
 		}
@@ -78,7 +80,8 @@ func preparedRoles(databases []*value) map[string]bool {
 }
 
 func (c *converter) databases() {
-	plain, prepared, spec := c.spec.get("databases"), c.prepared(), &c.out.Spec
+	plain, prepared := c.spec.get("databases"), c.prepared()
+	spec := &c.out.Spec
 	if len(plain.children)+len(prepared) > mostDatabases {
 		plain.refuse("must have at most %d entries, with preparedDatabases", mostDatabases)
 		return
@@ -98,7 +101,8 @@ func (c *converter) databases() {
 	for _, entry := range plain.entries() {
 		owner := entry.word()
 		if entry.key == "postgres" || entry.key == "template0" || entry.key == "template1" {
-			entry.leave("this database is always there, and is the superuser's; give an application a database of its own")
+			entry.skip("this database is always there, and is the superuser's; " +
+				"give an application a database of its own")
 			continue
 		}
 		at := slices.IndexFunc(spec.Databases, func(d v1.Database) bool { return d.Name == entry.key })
@@ -108,7 +112,8 @@ func (c *converter) databases() {
 		if roles[owner] || owner == desired.SuperuserName {
 			spec.Databases[at].Owner = owner
 		} else {
-			entry.note("its owner is not a role of this manifest, and is not carried over; add the role to spec.users, and name it as the owner")
+			entry.note("its owner is not a role of this manifest, and is not carried over; " +
+				"add the role to spec.users, and name it as the owner")
 		}
 	}
 	c.admitUsers()
@@ -160,7 +165,9 @@ func (c *converter) prepare(entry *value) v1.Database {
 	var namespaces []string
 	if given := entry.get("secretNamespace"); given.word() != "" && given.word() != c.out.Namespace {
 		namespaces = []string{given.word()}
-		given.note("that namespace must agree, with the annotation %s; to keep the passwords, copy the old Secrets from there into the cluster's namespace", v1.AnnotationAcceptSecretsFrom)
+		given.note("that namespace must agree, with the annotation %s; "+
+			"to keep the passwords, copy the old Secrets from there into the cluster's namespace",
+			v1.AnnotationAcceptSecretsFrom)
 	}
 	addLogins := func(level *value, prefix string, path []string) {
 		if !level.get("defaultUsers").on() {
@@ -168,16 +175,22 @@ func (c *converter) prepare(entry *value) v1.Database {
 		}
 		for _, role := range rolesOf(prefix) {
 			searchPath := v1.ParameterValue(strings.Join(slices.Concat([]string{`"$user"`}, path), ", "))
-			c.addUser(v1.User{Name: role + "_user", MemberOf: []string{role}, Parameters: v1.Parameters{"search_path": searchPath}, SecretNamespaces: namespaces}, level)
+			c.addUser(v1.User{
+				Name:             role + "_user",
+				MemberOf:         []string{role},
+				Parameters:       v1.Parameters{"search_path": searchPath},
+				SecretNamespaces: namespaces,
+			}, level)
 		}
 	}
 	var all []string
 	for _, schema := range schemas {
-		database.Schemas, all = append(database.Schemas, v1.Schema{Name: schema.key, DefaultRoles: hasRoles(schema)}), append(all, pgtext.Identifier(schema.key))
+		database.Schemas = append(database.Schemas, v1.Schema{Name: schema.key, DefaultRoles: hasRoles(schema)})
+		all = append(all, pgtext.Identifier(schema.key))
 		if hasRoles(schema) {
 			addLogins(schema, users.SchemaPrefix(entry.key, schema.key), all[len(all)-1:])
 		} else if schema.get("defaultUsers").on() {
-			schema.get("defaultUsers").leave("it had no effect without defaultRoles; turn those on to get the users")
+			schema.get("defaultUsers").skip("it had no effect without defaultRoles; turn those on to get the users")
 		}
 	}
 	if database.DefaultRoles {
@@ -185,13 +198,15 @@ func (c *converter) prepare(entry *value) v1.Database {
 		entry.note("its default roles now also get their rights on objects that have no grants at all, "+
 			"and %s_reader and %[1]s_writer in every schema", shown(entry.key))
 	} else {
-		entry.get("defaultUsers").leave("the database postgres has no default roles; use another")
-		entry.note("the roles postgres_owner, postgres_writer and postgres_reader are not carried over, since this database is the superuser's; use another")
+		entry.get("defaultUsers").skip("the database postgres has no default roles; use another")
+		entry.note("the roles postgres_owner, postgres_writer and postgres_reader are not carried over, " +
+			"since this database is the superuser's; use another")
 	}
 	for _, extension := range extensions {
 		database.Extensions = append(database.Extensions, v1.Extension{Name: extension.key, Schema: extension.word()})
 		if !slices.Contains(contrib, extension.key) {
-			extension.note("the stock image lacks this extension, and the cluster is Stalled without it; name an image that has it in spec.image, or take it out")
+			extension.note("the stock image lacks this extension, and the cluster is Stalled without it; " +
+				"name an image that has it in spec.image, or take it out")
 		}
 	}
 	return database
@@ -201,15 +216,17 @@ func (c *converter) prepare(entry *value) v1.Database {
 func (c *converter) locale() {
 	initdb, options := c.patroni.get("initdb"), map[string]*value{}
 	if c.Move != MoveNothing {
-		initdb.leave("nothing is needed, since the data brings its encoding and locale")
+		initdb.skip("nothing is needed, since the data brings its encoding and locale")
 		return
 	}
 	for _, entry := range initdb.entries() {
 		options[strings.ReplaceAll(entry.key, "_", "-")] = entry
 	}
+	// take removes an option, so that only those without a counterpart are left at the end.
 	take := func(key string) string {
 		entry := options[key]
-		if delete(options, key); entry == nil {
+		delete(options, key)
+		if entry == nil {
 			return ""
 		}
 		if len(entry.word()) > 63 {
@@ -217,27 +234,37 @@ func (c *converter) locale() {
 		}
 		return entry.word()
 	}
-	encoding, locale, icu := take("encoding"), take("locale"), ""
-	if collate, ctype := options["lc-collate"], options["lc-ctype"]; collate != nil && ctype != nil && collate.word() == ctype.word() {
-		locale, _ = take("lc-collate"), take("lc-ctype")
+	encoding, locale := take("encoding"), take("locale")
+	collate, ctype := options["lc-collate"], options["lc-ctype"]
+	if collate != nil && ctype != nil && collate.word() == ctype.word() {
+		locale = take("lc-collate")
+		take("lc-ctype")
 	}
+	var icu string
 	if provider := options["locale-provider"]; provider != nil && provider.word() == "icu" {
-		_, icu = take("locale-provider"), cmp.Or(take("icu-locale"), locale)
+		take("locale-provider")
+		icu = cmp.Or(take("icu-locale"), locale)
 	}
-	if checksums := options["data-checksums"]; strings.EqualFold(take("data-checksums"), "false") {
-		checksums.leave("nothing is needed, and checksums are always on")
+	checksums := options["data-checksums"]
+	if strings.EqualFold(take("data-checksums"), "false") {
+		checksums.skip("nothing is needed, and checksums are always on")
 	}
 	for _, key := range slices.Sorted(maps.Keys(options)) {
-		options[key].leave("Howdah chooses initdb's options; a database takes encoding, locale and icuLocale, and spec.hba the methods of authentication")
+		options[key].skip("Howdah chooses initdb's options; " +
+			"a database takes encoding, locale and icuLocale, and spec.hba the methods of authentication")
 	}
 	for i := range c.out.Spec.Databases {
 		if database := &c.out.Spec.Databases[i]; database.Name != "postgres" {
-			database.Encoding, database.Locale, database.ICULocale = encoding, locale, icu
+			database.Encoding = encoding
+			database.Locale = locale
+			database.ICULocale = icu
 		}
 	}
 	if locale+icu == "" {
-		initdb.note("new databases sort text as C.UTF-8, where Spilo's use en_US.UTF-8; for that order give each locale: en_US.UTF-8 before it is made")
+		initdb.note("new databases sort text as C.UTF-8, where Spilo's use en_US.UTF-8; " +
+			"for that order give each locale: en_US.UTF-8 before it is made")
 	} else {
-		initdb.note("its encoding and locale go to each of spec.databases, and the image must have that locale; other databases get UTF8 and C.UTF-8")
+		initdb.note("its encoding and locale go to each of spec.databases, and the image must have that locale; " +
+			"other databases get UTF8 and C.UTF-8")
 	}
 }

@@ -19,7 +19,8 @@ func decode[T any](v *value) (decoded T) {
 }
 
 func decodeInto(v *value, into reflect.Value) {
-	if v.read = true; !v.given() {
+	v.read = true
+	if !v.given() {
 		return
 	}
 	switch target := into.Addr().Interface().(type) {
@@ -30,7 +31,7 @@ func decodeInto(v *value, into reflect.Value) {
 		*target = intstr.Parse(v.word())
 		return
 	case *metav1.Time, *metav1.FieldsV1:
-		v.leave("only the API server sets it")
+		v.skip("only the API server sets it")
 		return
 	}
 	switch into.Kind() {

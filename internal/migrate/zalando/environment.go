@@ -15,12 +15,32 @@ type spiloVariable struct {
 }
 
 var spiloVariables = []spiloVariable{
-	{regexp.MustCompile(`^(CLONE|STANDBY)_`), "Howdah cannot read Spilo's archives; use spec.source, or --follow"},
-	{regexp.MustCompile(`^(WAL[EG]?_|USE_WAL|BACKUP_|AWS_|AZURE_|GOOGLE_APPLICATION_CREDENTIALS|SWIFT_|SSH_)`), "Howdah does not run WAL-G; spec.backup takes an S3 bucket or a volume, with its credentials, CA and encryption"},
-	{regexp.MustCompile(`^LOGICAL_BACKUP_`), "there are no logical backups; use spec.backup, or run pg_dump in a CronJob"},
-	{regexp.MustCompile(`^USE_OLD_LOCALES$`), "the image's own C library sorts text; after moving the data, rebuild the indexes on text"},
-	{regexp.MustCompile(`^(SSL_|PGUSER_|PGPASSWORD_|PAM_OAUTH2|HUMAN_ROLE)`), "see spec.tls, spec.users and spec.hba"},
-	{regexp.MustCompile(`^(PATRONI|SPILO_|KUBERNETES_|DCS_|ETCD|LOG_|ENABLE_|BGMON_|CRONTAB$|SCOPE$|CALLBACK_SCRIPT$|APIPORT$|PG(ROOT|DATA|HOME|PORT|VERSION)$)`), "it configures Spilo or Patroni, which do not run; look for its effect in Howdah's spec"},
+	{
+		regexp.MustCompile(`^(CLONE|STANDBY)_`),
+		"Howdah cannot read Spilo's archives; use spec.source, or --follow",
+	},
+	{
+		regexp.MustCompile(`^(WAL[EG]?_|USE_WAL|BACKUP_|AWS_|AZURE_|GOOGLE_APPLICATION_CREDENTIALS|SWIFT_|SSH_)`),
+		"Howdah does not run WAL-G; " +
+			"spec.backup takes an S3 bucket or a volume, with its credentials, CA and encryption",
+	},
+	{
+		regexp.MustCompile(`^LOGICAL_BACKUP_`),
+		"there are no logical backups; use spec.backup, or run pg_dump in a CronJob",
+	},
+	{
+		regexp.MustCompile(`^USE_OLD_LOCALES$`),
+		"the image's own C library sorts text; after moving the data, rebuild the indexes on text",
+	},
+	{
+		regexp.MustCompile(`^(SSL_|PGUSER_|PGPASSWORD_|PAM_OAUTH2|HUMAN_ROLE)`),
+		"see spec.tls, spec.users and spec.hba",
+	},
+	{
+		regexp.MustCompile(`^(PATRONI|SPILO_|KUBERNETES_|DCS_|ETCD|LOG_|ENABLE_|BGMON_|` +
+			`CRONTAB$|SCOPE$|CALLBACK_SCRIPT$|APIPORT$|PG(ROOT|DATA|HOME|PORT|VERSION)$)`),
+		"it configures Spilo or Patroni, which do not run; look for its effect in Howdah's spec",
+	},
 }
 
 // variables are the entries of spec.env that are still to be dealt with, by name.
@@ -34,7 +54,7 @@ func (vs variables) literal(near *value, names ...string) *value {
 			return item.get("value")
 		}
 	}
-	return standIn(near, "")[0]
+	return defaultEntry(near, "")
 }
 
 func (c *converter) environment() {
@@ -42,12 +62,13 @@ func (c *converter) environment() {
 	for _, item := range given.items() {
 		name := item.get("name").required().word()
 		if earlier := rest[name]; earlier != nil {
-			earlier.leave("%s is given again below; keep one", shown(name))
+			earlier.skip("%s is given again below; keep one", shown(name))
 		}
 		rest[name] = item
 	}
 	if allow := rest.literal(given, "ALLOW_NOSSL"); strings.EqualFold(allow.word(), "false") {
-		allow.note("clients must now use TLS; Spilo took even false for yes, so if some do not, set spec.unsafe.plainConnections")
+		allow.note("clients must now use TLS; " +
+			"Spilo took even false for yes, so if some do not, set spec.unsafe.plainConnections")
 	} else if allow.given() {
 		c.allowNoSSL = allow
 	}
@@ -57,17 +78,20 @@ func (c *converter) environment() {
 		if rest[name] != item {
 			continue
 		}
-		if at := slices.IndexFunc(spiloVariables, func(s spiloVariable) bool { return s.names.MatchString(name) }); at >= 0 {
-			item.leave("%s: %s", shown(name), spiloVariables[at].instead)
+		at := slices.IndexFunc(spiloVariables, func(s spiloVariable) bool { return s.names.MatchString(name) })
+		if at >= 0 {
+			item.skip("%s: %s", shown(name), spiloVariables[at].instead)
 		} else {
 			c.out.Spec.Pod.Env = append(c.out.Spec.Pod.Env, decode[corev1.EnvVar](item))
 		}
 	}
 	c.followSecrets(c.out.Spec.Pod.Env)
-	c.spec.get("envFrom").leave("its variables cannot be seen here; put backups into spec.backup, and any that PostgreSQL itself needs into spec.pod.env")
+	c.spec.get("envFrom").skip("its variables cannot be seen here; " +
+		"put backups into spec.backup, and any that PostgreSQL itself needs into spec.pod.env")
 	if logical := c.spec.get("enableLogicalBackup"); logical.on() {
-		logical.leave("there are no logical backups; use spec.backup, or run pg_dump in a CronJob")
+		logical.skip("there are no logical backups; use spec.backup, or run pg_dump in a CronJob")
 	}
-	c.spec.get("logicalBackupSchedule").leave("once spec.backup has a storage, put it into spec.backup.schedules")
-	c.spec.get("logicalBackupRetention").leave("once spec.backup has a storage, put it into spec.backup.retention.age, as in 14d")
+	c.spec.get("logicalBackupSchedule").skip("once spec.backup has a storage, put it into spec.backup.schedules")
+	c.spec.get("logicalBackupRetention").skip("once spec.backup has a storage, " +
+		"put it into spec.backup.retention.age, as in 14d")
 }

@@ -70,18 +70,19 @@ type Result struct {
 	Faults []Remark
 }
 
-// report collects remarks.
-type report struct{ notes, faults []Remark }
+// remarks collects what is said of the input.
+type remarks struct{ notes, faults []Remark }
 
 // Import converts every manifest of a file, or none.
 func Import(data []byte, options Options) Result {
-	var r report
+	var r remarks
 	var manifests []*value
 	for _, document := range parse(data, &r) {
 		manifests = append(manifests, findManifests(document)...)
 	}
 	if len(manifests) == 0 && len(r.faults) == 0 {
-		return Result{Notes: r.notes, Faults: []Remark{{Line: 1, Text: "the input has no manifest with apiVersion " + group + "/v1 and kind postgresql"}}}
+		text := "the input has no manifest with apiVersion " + group + "/v1 and kind postgresql"
+		return Result{Notes: r.notes, Faults: []Remark{{Line: 1, Text: text}}}
 	}
 	var documents []string
 	lines := map[string]int{}
@@ -95,14 +96,16 @@ func Import(data []byte, options Options) Result {
 		c := convert(manifest, options)
 		id := c.out.Namespace + "/" + c.out.Name
 		if line, taken := lines[id]; taken {
-			c.metadata.get("name").refuse("the manifest on line %d would get the same name; with --name, use %s", line, OldName)
+			c.metadata.get("name").refuse("the manifest on line %d would get the same name; with --name, use %s",
+				line, OldName)
 		}
-		if lines[id] = manifest.line; len(r.faults) == faults {
+		lines[id] = manifest.line
+		if len(r.faults) == faults {
 			documents = append(documents, c.render())
 		}
-		for _, remarks := range [][]Remark{r.notes[notes:], r.faults[faults:]} {
-			for i := range remarks {
-				remarks[i].Cluster = shown(c.oldName)
+		for _, added := range [][]Remark{r.notes[notes:], r.faults[faults:]} {
+			for i := range added {
+				added[i].Cluster = shown(c.oldName)
 			}
 		}
 	}
@@ -112,11 +115,13 @@ func Import(data []byte, options Options) Result {
 	return Result{Resources: []byte(strings.Join(documents, "---\n")), Notes: inOrder(r.notes)}
 }
 
+// inOrder sorts remarks by line, and drops those that are repeated.
 func inOrder(remarks []Remark) []Remark {
 	slices.SortStableFunc(remarks, func(a, b Remark) int { return cmp.Compare(a.Line, b.Line) })
 	seen := map[Remark]bool{}
-	return slices.DeleteFunc(remarks, func(remark Remark) (repeated bool) {
-		repeated, seen[remark] = seen[remark], true
+	return slices.DeleteFunc(remarks, func(remark Remark) bool {
+		repeated := seen[remark]
+		seen[remark] = true
 		return repeated
 	})
 }
@@ -162,7 +167,8 @@ func describeOther(kind string) string {
 	case "":
 		return "a document without a kind"
 	case "OperatorConfiguration":
-		return "an OperatorConfiguration; set its backups, default resources, sidecars and infrastructure roles in each resource"
+		return "an OperatorConfiguration; " +
+			"set its backups, default resources, sidecars and infrastructure roles in each resource"
 	case "PostgresTeam":
 		return "a PostgresTeam; declare its members in spec.users"
 	}

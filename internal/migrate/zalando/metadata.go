@@ -13,7 +13,9 @@ import (
 // identity carries the name, labels and annotations over.
 func (c *converter) identity() {
 	name, namespace := c.metadata.get("name").required(), c.metadata.get("namespace")
-	c.oldName, c.out.Namespace, c.origins["metadata.name"] = name.name(), namespace.word(), name
+	c.oldName = name.name()
+	c.out.Namespace = namespace.word()
+	c.origins["metadata.name"] = name
 	if c.out.Namespace != "" && len(validation.IsDNS1123Label(c.out.Namespace)) > 0 {
 		namespace.refuse("must be at most 63 lower-case letters, digits and dashes")
 	}
@@ -24,26 +26,34 @@ func (c *converter) identity() {
 	c.out.Name = strings.ReplaceAll(cmp.Or(c.Name, pattern), OldName, c.oldName)
 	switch {
 	case c.out.Name != c.oldName:
-		name.note("the new cluster and its Service are named %s; point clients there when you switch", shown(c.out.Name))
+		name.note("the new cluster and its Service are named %s; point clients there when you switch",
+			shown(c.out.Name))
 	case c.Move != MoveNothing:
 		name.refuse("the new cluster runs beside the old one, and needs another --name")
 	default:
-		name.note("the old cluster's StatefulSet, pods and Services have this name too, so in its namespace the new one is Stalled until they are gone; " +
-			"deleting the old resource deletes its volumes and Secrets, so to run beside it use --name, --follow or --dump")
+		name.note("the old cluster's StatefulSet, pods and Services have this name too, " +
+			"so in its namespace the new one is Stalled until they are gone; " +
+			"deleting the old resource deletes its volumes and Secrets, " +
+			"so to run beside it use --name, --follow or --dump")
 	}
 	if len(c.out.Name) > 52 {
-		name.refuse("the new name would have %d characters, and may have 52; choose a shorter one with --name", len(c.out.Name))
+		name.refuse("the new name would have %d characters, and may have 52; choose a shorter one with --name",
+			len(c.out.Name))
 	}
-	c.out.Labels, c.out.Annotations = withoutBookkeeping(c.metadata.get("labels")), withoutBookkeeping(c.metadata.get("annotations"))
+	c.out.Labels = withoutBookkeeping(c.metadata.get("labels"))
+	c.out.Annotations = withoutBookkeeping(c.metadata.get("annotations"))
 	checkLabels(c.metadata.get("labels"), c.out.Labels)
 	checkAnnotations(c.metadata.get("annotations"), c.out.Annotations)
-	// These say nothing of the cluster.
-	for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink", "deletionTimestamp", "deletionGracePeriodSeconds"} {
-		c.metadata.get(key).settled = true
+	// The API server sets these, and they say nothing of the cluster.
+	for _, key := range []string{
+		"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "selfLink",
+		"deletionTimestamp", "deletionGracePeriodSeconds",
+	} {
+		c.metadata.get(key).handled = true
 	}
-	c.metadata.get("generateName").leave("metadata.name is used")
-	c.metadata.get("ownerReferences").leave("have the owner make the new resource, if it is to own that too")
-	c.metadata.get("finalizers").leave("Howdah keeps volumes and credentials unless spec.deletionPolicy is Delete")
+	c.metadata.get("generateName").skip("metadata.name is used")
+	c.metadata.get("ownerReferences").skip("have the owner make the new resource, if it is to own that too")
+	c.metadata.get("finalizers").skip("Howdah keeps volumes and credentials unless spec.deletionPolicy is Delete")
 	c.team()
 }
 
@@ -52,16 +62,27 @@ func (c *converter) team() {
 	switch id := team.word(); {
 	case id == "":
 	case len(validation.IsValidLabelValue(id)) > 0:
-		team.leave("it cannot be the value of the label team; add a label of your own")
+		team.skip("it cannot be the value of the label team; add a label of your own")
 	default:
-		c.out.Labels["team"], c.out.Spec.Pod.Labels = cmp.Or(c.out.Labels["team"], id), map[string]string{"team": id}
+		c.out.Labels["team"] = cmp.Or(c.out.Labels["team"], id)
+		c.out.Spec.Pod.Labels = map[string]string{"team": id}
 	}
 }
 
 // bookkeeping begins the keys by which tools recognize the old object as theirs.
 var bookkeeping = []string{
-	group + "/", "zalando-postgres-operator", "last-major-upgrade-", "kubectl.kubernetes.io/last-applied-configuration", "howdah.dev/", "meta.helm.sh/", "helm.sh/chart",
-	"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance", "kustomize.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/name", v1.LabelManagedBy,
+	group + "/",
+	"zalando-postgres-operator",
+	"last-major-upgrade-",
+	"kubectl.kubernetes.io/last-applied-configuration",
+	"howdah.dev/",
+	"meta.helm.sh/",
+	"helm.sh/chart",
+	"argocd.argoproj.io/tracking-id",
+	"argocd.argoproj.io/instance",
+	"kustomize.toolkit.fluxcd.io/name",
+	"helm.toolkit.fluxcd.io/name",
+	v1.LabelManagedBy,
 	// Before version 3, Argo CD tracks by this one.
 	v1.LabelInstance,
 }
@@ -70,7 +91,7 @@ func withoutBookkeeping(v *value) map[string]string {
 	pairs := map[string]string{}
 	for _, entry := range v.entries() {
 		if slices.ContainsFunc(bookkeeping, func(prefix string) bool { return strings.HasPrefix(entry.key, prefix) }) {
-			entry.leave("it is a tool's record of the old object, and the tool writes its own")
+			entry.skip("it is a tool's record of the old object, and the tool writes its own")
 		} else {
 			pairs[entry.key] = entry.freeText()
 		}
@@ -81,7 +102,8 @@ func withoutBookkeeping(v *value) map[string]string {
 func checkLabels(v *value, labels map[string]string) {
 	for key := range labels {
 		if len(validation.IsQualifiedName(key))+len(validation.IsValidLabelValue(v.get(key).text())) > 0 {
-			v.get(key).refuse("a label's name and value must each be at most 63 letters, digits, dashes, underscores and dots")
+			v.get(key).refuse("a label's name and value must each be at most 63 letters, digits, dashes, " +
+				"underscores and dots")
 		}
 	}
 }
@@ -89,8 +111,10 @@ func checkLabels(v *value, labels map[string]string) {
 func checkAnnotations(v *value, annotations map[string]string) {
 	size := 0
 	for key, text := range annotations {
-		if size += len(key) + len(text); len(validation.IsQualifiedName(strings.ToLower(key))) > 0 {
-			v.get(key).refuse("an annotation's name must be at most 63 letters, digits, dashes, underscores and dots, after any prefix")
+		size += len(key) + len(text)
+		if len(validation.IsQualifiedName(strings.ToLower(key))) > 0 {
+			v.get(key).refuse("an annotation's name must be at most 63 letters, digits, dashes, " +
+				"underscores and dots, after any prefix")
 		}
 	}
 	if size > 256<<10 {

@@ -34,6 +34,25 @@ func (r rule) loopback() bool {
 // ruleField may be a list and hold quotes. A comment is one field.
 var ruleField = regexp.MustCompile(`#.*|(?:"[^"]*"|,\s*|[^\s"#])+|"`)
 
+var (
+	tcpKinds = []string{"host", "hostssl", "hostnossl", "hostgssenc", "hostnogssenc"}
+	// usableMethods work in the new pods. unusableMethods need something that is not set up there.
+	usableMethods   = []string{"md5", "scram-sha-256", "password", "trust", "reject", "ldap", "radius", "oauth"}
+	unusableMethods = []string{"pam", "ident", "peer", "gss", "sspi", "bsd"}
+)
+
+// checksCertificate tells whether the rule admits only clients that have a certificate.
+func (r rule) checksCertificate() bool {
+	isClientCert := func(option string) bool { return strings.HasPrefix(option, "clientcert=") }
+	return r.method == "cert" || slices.ContainsFunc(r.options, isClientCert)
+}
+
+// admitsStandby tells whether the rule lets another host replicate over TLS.
+func (r rule) admitsStandby() bool {
+	return strings.Contains(r.databases, "replication") &&
+		r.kind != "hostnossl" && r.method != "reject" && !r.loopback()
+}
+
 // readRule gives nothing for a line that is left out.
 func readRule(line string, origin *value) (r rule, ok bool) {
 	fields := slices.DeleteFunc(ruleField.FindAllString(line, -1), func(field string) bool { return field[0] == '#' })
@@ -42,34 +61,45 @@ func readRule(line string, origin *value) (r rule, ok bool) {
 			fields = slices.Replace(fields, 3, 5, fields[3]+" "+fields[4])
 		}
 	}
+	hasOpenQuote := slices.Contains(fields, `"`)
 	switch {
 	case len(fields) == 0:
 		return r, false
 	case fields[0] == "local":
-		origin.leave("only the superuser uses the socket, from the postgres container; others connect to localhost")
+		origin.skip("only the superuser uses the socket, from the postgres container; others connect to localhost")
 		return r, false
-	case len(fields) < 5 || len(line) > 4000 || slices.Contains(fields, `"`) || !slices.Contains([]string{"host", "hostssl", "hostnossl", "hostgssenc", "hostnogssenc"}, fields[0]):
-		origin.refuse("must be a rule with a type, a database, a user, an address and a method, in at most 4000 characters")
+	case len(fields) < 5 || len(line) > 4000 || hasOpenQuote || !slices.Contains(tcpKinds, fields[0]):
+		origin.refuse("must be a rule with a type, a database, a user, an address and a method, " +
+			"in at most 4000 characters")
 		return r, false
 	}
-	r = rule{fields[0], fields[1], fields[2], fields[3], strings.Trim(fields[4], `"`), fields[5:], origin}
-	certified := slices.ContainsFunc(r.options, func(option string) bool { return strings.HasPrefix(option, "clientcert=") })
+	r = rule{
+		kind:      fields[0],
+		databases: fields[1],
+		users:     fields[2],
+		address:   fields[3],
+		method:    strings.Trim(fields[4], `"`),
+		options:   fields[5:],
+		origin:    origin,
+	}
 	switch {
 	case strings.Contains(","+r.databases+","+r.users, ",@"):
 		origin.refuse("it reads names from a file, which the new pods lack; write the names into the rule")
 	case r.kind == "hostgssenc":
-		origin.leave("GSSAPI encryption is not offered; use TLS")
+		origin.skip("GSSAPI encryption is not offered; use TLS")
 	case r.method == "pam" && r.users == "+zalandos":
-		origin.leave("there is no PAM, and no Teams API; declare the people in spec.users")
-	case certified || r.method == "cert":
+		origin.skip("there is no PAM, and no Teams API; declare the people in spec.users")
+	case r.checksCertificate():
 		r.method, r.options = "reject", nil
-		origin.note("clients' certificates cannot be checked, so this rule now REJECTS them; to admit them by password alone, change its method to scram-sha-256")
+		origin.note("clients' certificates cannot be checked, so this rule now REJECTS them; " +
+			"to admit them by password alone, change its method to scram-sha-256")
 		return r, true
-	case slices.Contains([]string{"pam", "ident", "peer", "gss", "sspi", "bsd"}, r.method):
-		origin.note("the method %s is not set up in the new pods, so this rule now REJECTS its clients; give it another, such as scram-sha-256 or ldap", r.method)
+	case slices.Contains(unusableMethods, r.method):
+		origin.note("the method %s is not set up in the new pods, so this rule now REJECTS its clients; "+
+			"give it another, such as scram-sha-256 or ldap", r.method)
 		r.method, r.options = "reject", nil
 		return r, true
-	case slices.Contains([]string{"md5", "scram-sha-256", "password", "trust", "reject", "ldap", "radius", "oauth"}, r.method):
+	case slices.Contains(usableMethods, r.method):
 		return r, true
 	default:
 		origin.refuse("its method is not one of PostgreSQL's")
@@ -82,8 +112,10 @@ func (c *converter) rules() {
 	given, spec := c.patroni.get("pg_hba"), &c.out.Spec
 	rules, custom := c.oldRules(given)
 	plain := c.needsPlain(rules)
-	if spec.Unsafe.PlainConnections = plain != nil; plain != nil {
-		plain.note("this admits clients without TLS, so spec.unsafe.plainConnections is set; take that out once they all use TLS")
+	spec.Unsafe.PlainConnections = plain != nil
+	if plain != nil {
+		plain.note("this admits clients without TLS, so spec.unsafe.plainConnections is set; " +
+			"take that out once they all use TLS")
 	}
 	if !custom && plain == nil {
 		// Otherwise Howdah's default would shut out a role whose password is still an MD5 hash.
@@ -92,34 +124,38 @@ func (c *converter) rules() {
 		}
 		return
 	}
-	closed := map[bool]bool{false: plain == nil}
+	// These say whether a rule for everybody has decided on the clients with TLS, and on those without.
+	tlsDecided, plainDecided := false, plain == nil
 	for _, r := range rules {
 		r.kind = strings.Replace(r.kind, "hostnogssenc", "host", 1)
 		switch {
 		case r.kind == "hostnossl" && plain == nil:
-			r.origin.leave("nothing is needed, since every client must use TLS")
+			r.origin.skip("nothing is needed, since every client must use TLS")
 			continue
 		case r.kind == "host" && plain == nil && r.method != "reject" && (r.loopback() || r.databases == "replication"):
 			r.origin.note("this rule now asks for TLS; if its clients cannot, set spec.unsafe.plainConnections")
 		}
 		if r.method == "trust" {
 			spec.Unsafe.TrustAuthentication = true
-			r.origin.note("trust asks for no password, so spec.unsafe.trustAuthentication is set; take both out unless you mean it")
+			r.origin.note("trust asks for no password, so spec.unsafe.trustAuthentication is set; " +
+				"take both out unless you mean it")
 		}
 		if r.coversAll() {
-			closed[true], closed[false] = closed[true] || r.kind != "hostnossl", closed[false] || r.kind != "hostssl"
+			tlsDecided = tlsDecided || r.kind != "hostnossl"
+			plainDecided = plainDecided || r.kind != "hostssl"
 		}
-		c.origins[fmt.Sprintf("spec.hba[%d]", len(spec.HBA))], spec.HBA = r.origin, append(spec.HBA, r.String())
+		c.origins[fmt.Sprintf("spec.hba[%d]", len(spec.HBA))] = r.origin
+		spec.HBA = append(spec.HBA, r.String())
 	}
-	if c.origins["spec.hba"] = given; !closed[true] || !closed[false] {
+	c.origins["spec.hba"] = given
+	if !tlsDecided || !plainDecided {
 		spec.HBA = append(spec.HBA, "host all all all reject")
-		given.note("a last rule rejects all others, as the end of the old list did; without it Howdah would refuse a list that leaves out a declared user")
+		given.note("a last rule rejects all others, as the end of the old list did; " +
+			"without it Howdah would refuse a list that leaves out a declared user")
 	}
-	replicates := func(r rule) bool {
-		return strings.Contains(r.databases, "replication") && r.kind != "hostnossl" && r.method != "reject" && !r.loopback()
-	}
-	if custom && c.Move == MoveByFollowing && !slices.ContainsFunc(rules, replicates) {
-		given.note("no rule lets the new cluster follow; add \"hostssl replication standby all md5\" to the old manifest")
+	if custom && c.Move == MoveByFollowing && !slices.ContainsFunc(rules, rule.admitsStandby) {
+		given.note("no rule lets the new cluster follow; " +
+			"add \"hostssl replication standby all md5\" to the old manifest")
 	}
 }
 
@@ -138,13 +174,17 @@ func (c *converter) oldRules(given *value) (rules []rule, custom bool) {
 	}
 	switch {
 	case len(items) > 0 && c.allowNoSSL != nil:
-		c.allowNoSSL.leave("it had no effect beside patroni.pg_hba, whose rules decide")
+		c.allowNoSSL.skip("it had no effect beside patroni.pg_hba, whose rules decide")
 	case c.allowNoSSL != nil:
 		rules = []rule{everyone("host", "all", "md5", c.allowNoSSL)}
 	case len(items) == 0:
 		sidecars := c.spec.get("sidecars")
-		rules = []rule{everyone("host", "127.0.0.1/32", "md5", sidecars), everyone("host", "::1/128", "md5", sidecars),
-			everyone("hostnossl", "all", "reject", given), everyone("hostssl", "all", "md5", given)}
+		rules = []rule{
+			everyone("host", "127.0.0.1/32", "md5", sidecars),
+			everyone("host", "::1/128", "md5", sidecars),
+			everyone("hostnossl", "all", "reject", given),
+			everyone("hostssl", "all", "md5", given),
+		}
 	}
 	return rules, len(items) > 0
 }

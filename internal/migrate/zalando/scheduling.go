@@ -1,6 +1,7 @@
 package zalando
 
 import (
+	"maps"
 	"math"
 	"regexp"
 	"slices"
@@ -27,8 +28,12 @@ func (c *converter) scheduling() {
 	for _, item := range c.spec.get("topologySpreadConstraints").items() {
 		constraint := decode[corev1.TopologySpreadConstraint](item)
 		if selectsSpilo(constraint.LabelSelector) {
-			constraint.LabelSelector = &metav1.LabelSelector{MatchLabels: map[string]string{v1.LabelInstance: c.out.Name, v1.LabelManagedBy: v1.ManagedBy, v1.LabelComponent: layout.PostgresComponent}}
-			item.get("labelSelector").leave("nothing is needed, since a selector of the new members takes its place")
+			constraint.LabelSelector = &metav1.LabelSelector{MatchLabels: map[string]string{
+				v1.LabelInstance:  c.out.Name,
+				v1.LabelManagedBy: v1.ManagedBy,
+				v1.LabelComponent: layout.PostgresComponent,
+			}}
+			item.get("labelSelector").skip("nothing is needed, since a selector of the new members takes its place")
 		}
 		pod.TopologySpreadConstraints = append(pod.TopologySpreadConstraints, constraint)
 	}
@@ -36,19 +41,24 @@ func (c *converter) scheduling() {
 	if id := user.integer(0, math.MaxInt32); id > 0 {
 		pod.RunAsUser = &id
 	} else {
-		user.leave("nothing runs as root; choose another id with spec.pod.runAsUser")
+		user.skip("nothing runs as root; choose another id with spec.pod.runAsUser")
 	}
 	for _, key := range []string{"spiloRunAsGroup", "spiloFSGroup"} {
-		c.spec.get(key).leave("the group's id is the user's, which spec.pod.runAsUser chooses")
+		c.spec.get(key).skip("the group's id is the user's, which spec.pod.runAsUser chooses")
 	}
 }
 
 // selectsSpilo reports whether a selector is missing, or needs labels that only the old pods have.
 func selectsSpilo(selector *metav1.LabelSelector) bool {
-	return selector == nil || slices.ContainsFunc([]string{"application", "cluster-name", "spilo-role", "version"}, func(label string) bool {
-		_, matched := selector.MatchLabels[label]
-		return matched || slices.ContainsFunc(selector.MatchExpressions, func(r metav1.LabelSelectorRequirement) bool { return r.Key == label })
-	})
+	if selector == nil {
+		return true
+	}
+	labels := slices.Collect(maps.Keys(selector.MatchLabels))
+	for _, requirement := range selector.MatchExpressions {
+		labels = append(labels, requirement.Key)
+	}
+	spiloLabels := []string{"application", "cluster-name", "spilo-role", "version"}
+	return slices.ContainsFunc(labels, func(label string) bool { return slices.Contains(spiloLabels, label) })
 }
 
 var (
@@ -84,7 +94,9 @@ func (c *converter) windows() {
 		if endDay >= 0 {
 			period, end = 7*day, end+time.Duration(endDay-startDay)*day
 		}
-		if window.Duration.Duration = (end - start + period) % period; !startOK || !endOK || startDay < 0 && endDay >= 0 || window.Duration.Duration == 0 {
+		window.Duration.Duration = (end - start + period) % period
+		onlyEndHasDay := startDay < 0 && endDay >= 0
+		if !startOK || !endOK || onlyEndHasDay || window.Duration.Duration == 0 {
 			item.refuse("must be a window such as 01:00-06:00 or Sat:00:00-04:00")
 		}
 		c.out.Spec.MaintenanceWindows = append(c.out.Spec.MaintenanceWindows, window)

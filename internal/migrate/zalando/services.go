@@ -19,13 +19,15 @@ func (c *converter) services() {
 	}
 }
 
-// service exposes the master or the replicas, or the Pooler of either.
+// service exposes the role "master" or "replica". With pooler "Pooler" it exposes that role's
+// pooler. Both words are parts of the manifest's keys, as in enableMasterPoolerNodePort.
 func (c *converter) service(role, pooler string, balancer *value) (service v1.Service) {
 	for _, given := range []*value{c.spec.get("serviceAnnotations"), c.spec.get(role + "ServiceAnnotations")} {
 		pairs := given.pairs()
 		checkAnnotations(given, pairs)
 		for key := range pairs {
-			if strings.HasPrefix(key, "external-dns.") && strings.HasSuffix(key, "hostname") && c.out.Name != c.oldName {
+			claimsName := strings.HasPrefix(key, "external-dns.") && strings.HasSuffix(key, "hostname")
+			if claimsName && c.out.Name != c.oldName {
 				given.get(key).note("the old Service claims this name too; take it out of one of them until you switch")
 			}
 		}
@@ -36,10 +38,13 @@ func (c *converter) service(role, pooler string, balancer *value) (service v1.Se
 			maps.Copy(service.Annotations, pairs)
 		}
 	}
-	c.spec.get(role + pooler + "NodePort").leave("Kubernetes chooses the port; for a fixed one, add a Service of your own or patch this one")
-	if nodePort := c.spec.get("enable" + strings.ToUpper(role[:1]) + role[1:] + pooler + "NodePort"); nodePort.on() {
-		if service.Type = corev1.ServiceTypeNodePort; balancer.on() {
-			balancer.leave("the node port takes its place; for both, set the Service's type to LoadBalancer")
+	c.spec.get(role + pooler + "NodePort").skip("Kubernetes chooses the port; " +
+		"for a fixed one, add a Service of your own or patch this one")
+	nodePort := c.spec.get("enable" + strings.ToUpper(role[:1]) + role[1:] + pooler + "NodePort")
+	if nodePort.on() {
+		service.Type = corev1.ServiceTypeNodePort
+		if balancer.on() {
+			balancer.skip("the node port takes its place; for both, set the Service's type to LoadBalancer")
 		}
 	} else if balancer.on() {
 		service.Type, service.AllowedSourceRanges = corev1.ServiceTypeLoadBalancer, c.sourceRanges(balancer)
@@ -55,52 +60,60 @@ func (c *converter) sourceRanges(balancer *value) (ranges []string) {
 		ranges = append(ranges, item.word())
 	}
 	if len(ranges) == 0 {
-		balancer.note("without allowedSourceRanges the old operator admits only 127.0.0.1/32, and so does the new Service; list your clients' ranges there")
+		balancer.note("without allowedSourceRanges the old operator admits only 127.0.0.1/32, " +
+			"and so does the new Service; list your clients' ranges there")
 		return []string{"127.0.0.1/32"}
 	}
 	return ranges
 }
 
 func (c *converter) pooler() {
-	given, enabled, replicas := c.spec.get("connectionPooler"), c.spec.get("enableConnectionPooler"), c.spec.get("enableReplicaConnectionPooler")
+	given := c.spec.get("connectionPooler")
+	enabled := c.spec.get("enableConnectionPooler")
+	replicas := c.spec.get("enableReplicaConnectionPooler")
+	// Without the switch, the mere presence of connectionPooler turns the pooler on.
 	primary := enabled.on() || !enabled.given() && given.given()
 	if primary || replicas.on() {
 		c.out.Spec.Pooler, c.origins["spec.pooler"] = &v1.Pooler{Pool: c.pool(given)}, given
-		given.get("dockerImage").leave("Howdah writes PgBouncer's configuration itself; spec.pooler.image takes any image with pgbouncer in its PATH")
+		given.get("dockerImage").skip("Howdah writes PgBouncer's configuration itself; " +
+			"spec.pooler.image takes any image with pgbouncer in its PATH")
 		for _, key := range []string{"schema", "user"} {
-			given.get(key).leave("nothing is needed, since Howdah gives PgBouncer the passwords' verifiers itself")
+			given.get(key).skip("nothing is needed, since Howdah gives PgBouncer the passwords' verifiers itself")
 		}
-		given.note("only the roles in spec.users, and postgres, can log in through the new pooler; declare any others that use it")
+		given.note("only the roles in spec.users, and postgres, can log in through the new pooler; " +
+			"declare any others that use it")
 	} else {
-		given.leave("the pooler is turned off; to have one, add spec.pooler")
+		given.skip("the pooler is turned off; to have one, add spec.pooler")
 	}
 	if replicas.on() {
 		c.out.Spec.Pooler.Replicas = new(c.pool(given))
-		c.out.Spec.Pooler.Replicas.Service = c.service("replica", "Pooler", c.spec.get("enableReplicaPoolerLoadBalancer"))
+		balancer := c.spec.get("enableReplicaPoolerLoadBalancer")
+		c.out.Spec.Pooler.Replicas.Service = c.service("replica", "Pooler", balancer)
 	} else {
-		c.leaveExposure("enableReplicaPoolerLoadBalancer", "enableReplicaPoolerNodePort", "replicaPoolerNodePort")
+		c.skipExposure("enableReplicaPoolerLoadBalancer", "enableReplicaPoolerNodePort", "replicaPoolerNodePort")
 	}
 	if primary {
 		c.out.Spec.Pooler.Service = c.service("master", "Pooler", c.spec.get("enableMasterPoolerLoadBalancer"))
 	} else {
-		c.leaveExposure("enableMasterPoolerLoadBalancer", "enableMasterPoolerNodePort", "masterPoolerNodePort")
+		c.skipExposure("enableMasterPoolerLoadBalancer", "enableMasterPoolerNodePort", "masterPoolerNodePort")
 		if replicas.on() {
 			replicas.note("a pooler for the leader comes with it; it does no harm unused")
 		}
 	}
-	// A load balancer has read them.
+	// Each load balancer reads the ranges, so there is none if they are still unread.
 	if ranges := c.spec.byKey["allowedSourceRanges"]; ranges != nil && !ranges.read && ranges.given() {
-		ranges.leave("the manifest turns no load balancer on; if the old operator's configuration does, set type and allowedSourceRanges in spec.services")
+		ranges.skip("the manifest turns no load balancer on; " +
+			"if the old operator's configuration does, set type and allowedSourceRanges in spec.services")
 	}
 	c.spec.get("allowedSourceRanges")
 }
 
-func (c *converter) leaveExposure(balancer, nodePort, port string) {
+func (c *converter) skipExposure(balancer, nodePort, port string) {
 	const why = "that pooler is turned off; to have it, add it to spec.pooler, with a service"
-	c.spec.get(port).leave(why)
+	c.spec.get(port).skip(why)
 	for _, key := range []string{balancer, nodePort} {
 		if flag := c.spec.get(key); flag.on() {
-			flag.leave(why)
+			flag.skip(why)
 		}
 	}
 }
@@ -108,42 +121,57 @@ func (c *converter) leaveExposure(balancer, nodePort, port string) {
 func (c *converter) pool(given *value) v1.Pool {
 	pod := c.out.Spec.Pod
 	pool := v1.Pool{
-		Instances: int32(given.get("numberOfInstances").integer(1, 50)), Mode: v1.PoolMode(strings.ToLower(given.get("mode").word())), Resources: requirements(given.get("resources")),
-		Pod: v1.Placement{Labels: pod.Labels, Annotations: pod.Annotations, Affinity: pod.Affinity, Tolerations: pod.Tolerations},
+		Instances: int32(given.get("numberOfInstances").integer(1, 50)),
+		Mode:      v1.PoolMode(strings.ToLower(given.get("mode").word())),
+		Resources: requirements(given.get("resources")),
+		Pod: v1.Placement{
+			Labels:      pod.Labels,
+			Annotations: pod.Annotations,
+			Affinity:    pod.Affinity,
+			Tolerations: pod.Tolerations,
+		},
 	}
 	if pool.Mode != "" && pool.Mode != v1.PoolSession && pool.Mode != v1.PoolTransaction {
 		given.get("mode").refuse("must be session or transaction")
 	}
 	// The old operator shares 60 connections, by default, among the pods.
-	each := max(cmp.Or(given.get("maxDBConnections").integer(0, 1<<20), 60)/int64(pool.WithDefaults().Instances), 1)
-	pool.Parameters = v1.Parameters{}
-	for name, count := range map[string]int64{"max_db_connections": each, "default_pool_size": max(each/2, 1), "reserve_pool_size": each / 4, "max_client_conn": 10000} {
-		pool.Parameters[name] = v1.ParameterValue(strconv.FormatInt(count, 10))
+	total := cmp.Or(given.get("maxDBConnections").integer(0, 1<<20), 60)
+	each := max(total/int64(pool.WithDefaults().Instances), 1)
+	number := func(count int64) v1.ParameterValue { return v1.ParameterValue(strconv.FormatInt(count, 10)) }
+	pool.Parameters = v1.Parameters{
+		"max_db_connections": number(each),
+		"default_pool_size":  number(max(each/2, 1)),
+		"reserve_pool_size":  number(each / 4),
+		"max_client_conn":    number(10000),
 	}
 	return pool
 }
 
 func (c *converter) tls() {
 	given := c.spec.get("tls")
-	secret, ca, caSecret := given.get("secretName"), given.get("caFile"), given.get("caSecretName")
+	secret := given.get("secretName")
+	ca, caSecret := given.get("caFile"), given.get("caSecretName")
+	differs := func(key, usual string) bool { return cmp.Or(given.get(key).word(), usual) != usual }
 	switch {
 	case secret.name() == "":
 		if len(given.children) > 0 {
-			given.leave("it had no effect without secretName; the operator's own CA signs the certificate")
+			given.skip("it had no effect without secretName; the operator's own CA signs the certificate")
 		}
 		return
-	case cmp.Or(given.get("certificateFile").word(), "tls.crt") != "tls.crt" || cmp.Or(given.get("privateKeyFile").word(), "tls.key") != "tls.key":
-		given.leave("Howdah reads the keys tls.crt, tls.key and ca.crt; make a Secret with those and name it in spec.tls.serverSecret, or else the operator's own CA is used")
+	case differs("certificateFile", "tls.crt") || differs("privateKeyFile", "tls.key"):
+		given.skip("Howdah reads the keys tls.crt, tls.key and ca.crt; " +
+			"make a Secret with those and name it in spec.tls.serverSecret, or else the operator's own CA is used")
 		return
 	}
 	c.out.Spec.TLS.ServerSecret = secret.name()
-	if elsewhere := caSecret.word() != "" && caSecret.word() != secret.name(); elsewhere || ca.word() != "ca.crt" {
+	elsewhere := caSecret.word() != "" && caSecret.word() != secret.name()
+	if elsewhere || ca.word() != "ca.crt" {
 		secret.note("the new cluster waits until this Secret has the root certificate under ca.crt too")
 		if elsewhere {
-			caSecret.leave("copy its certificate into %s, under ca.crt", shown(secret.name()))
+			caSecret.skip("copy its certificate into %s, under ca.crt", shown(secret.name()))
 		}
 		if ca.word() != "ca.crt" {
-			ca.leave("the key must be ca.crt")
+			ca.skip("the key must be ca.crt")
 		}
 	}
 	if c.out.Name != c.oldName {

@@ -11,7 +11,8 @@ import (
 
 func (c *converter) instances() {
 	given, spec := c.spec.get("numberOfInstances").required(), &c.out.Spec
-	switch spec.Instances = given.count(); {
+	spec.Instances = given.count()
+	switch {
 	case spec.Instances == 0 && c.Move != MoveNothing:
 		given.refuse("the old cluster is stopped, and must run for its data to move")
 	case spec.Instances == 0:
@@ -25,16 +26,17 @@ func (c *converter) instances() {
 
 func (c *converter) storage() {
 	volume, storage := c.spec.get("volume"), &c.out.Spec.Storage
-	storage.Size, c.origins["spec.storage"] = volume.get("size").required().quantity(), volume.get("size")
+	storage.Size = volume.get("size").required().quantity()
+	c.origins["spec.storage"] = volume.get("size")
 	if class := volume.get("storageClass").name(); class != "" {
 		storage.ClassName = &class
 	}
 	for _, key := range []string{"iops", "throughput", "type"} {
-		volume.get(key).leave("set it in a StorageClass, and name that in spec.storage.className")
+		volume.get(key).skip("set it in a StorageClass, and name that in spec.storage.className")
 	}
-	volume.get("selector").leave("give the volumes a StorageClass of their own, and name that in spec.storage.className")
+	volume.get("selector").skip("give the volumes a StorageClass of their own, and name that in spec.storage.className")
 	for _, key := range []string{"subPath", "isSubPathExpr"} {
-		volume.get(key).leave("each member gets a new claim, and uses all of it")
+		volume.get(key).skip("each member gets a new claim, and uses all of it")
 	}
 }
 
@@ -59,7 +61,7 @@ func requirements(v *value) corev1.ResourceRequirements {
 		list := corev1.ResourceList{}
 		for _, entry := range v.entries() {
 			if !resourceName.MatchString(entry.key) {
-				entry.read = false
+				entry.read = false // so that it is named as an unknown field
 			} else if entry.word() != "" && new(entry.quantity()).Sign() > 0 {
 				list[corev1.ResourceName(entry.key)] = entry.quantity()
 			}
@@ -81,18 +83,22 @@ func requirements(v *value) corev1.ResourceRequirements {
 }
 
 func (c *converter) durability() {
-	mode, strict, count := c.patroni.get("synchronous_mode"), c.patroni.get("synchronous_mode_strict"), c.patroni.get("synchronous_node_count")
+	mode := c.patroni.get("synchronous_mode")
+	strict := c.patroni.get("synchronous_mode_strict")
+	count := c.patroni.get("synchronous_node_count")
 	durability, standbys := &c.out.Spec.Durability, c.out.Spec.Instances-1
 	if !mode.on() {
 		if strict.on() {
-			strict.leave("it had no effect without synchronous_mode; for that effect set spec.durability.mode: strict")
+			strict.skip("it had no effect without synchronous_mode; for that effect set spec.durability.mode: strict")
 		}
-		count.leave("it had no effect without synchronous_mode; for that effect set spec.durability.acks")
+		count.skip("it had no effect without synchronous_mode; for that effect set spec.durability.acks")
 		if mode.given() {
 			durability.Mode = v1.DurabilityAsync
-			mode.note("false becomes spec.durability.mode: async, in which a failover can lose commits; take that out to have commits wait for a standby")
+			mode.note("false becomes spec.durability.mode: async, in which a failover can lose commits; " +
+				"take that out to have commits wait for a standby")
 		} else if standbys > 0 {
-			mode.note("commits now wait for a standby, so that a failover loses none; for the old behaviour set spec.durability.mode: async")
+			mode.note("commits now wait for a standby, so that a failover loses none; " +
+				"for the old behaviour set spec.durability.mode: async")
 		}
 		return
 	}
@@ -101,7 +107,7 @@ func (c *converter) durability() {
 		count.note("lowered to %d, since there are no more standbys", durability.Acks)
 	}
 	if strict.on() && standbys == 0 {
-		strict.leave("a single instance could never commit; add one, and set spec.durability.mode: strict")
+		strict.skip("a single instance could never commit; add one, and set spec.durability.mode: strict")
 	} else if strict.on() {
 		durability.Mode = v1.DurabilityStrict
 	}

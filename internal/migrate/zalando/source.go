@@ -22,25 +22,31 @@ func (c *converter) hostOf(cluster string) string {
 
 // copiesRoles reports whether the cluster may get roles that it does not declare.
 func (c *converter) copiesRoles() bool {
-	return c.Move != MoveNothing || c.spec.get("standby").get("standby_host").given() || c.spec.get("clone").get("cluster").given()
+	hasSource := func(kind, key string) bool { return c.spec.get(kind).get(key).given() }
+	return c.Move != MoveNothing || hasSource("standby", "standby_host") || hasSource("clone", "cluster")
 }
 
 func (c *converter) source() {
-	standby, clone, spec := c.spec.get("standby"), c.spec.get("clone"), &c.out.Spec
+	standby, clone := c.spec.get("standby"), c.spec.get("clone")
+	spec := &c.out.Spec
 	switch c.Move {
 	case MoveByFollowing:
 		spec.Source = &v1.Source{Server: oldServer(c.hostOf(c.oldName), replicator, c.oldName), Standby: true}
-		c.spec.note("the new cluster follows the old one, read-only, until you take spec.source out; first check collations and extensions, and have the old one keep WAL (wal_keep_size)")
+		c.spec.note("the new cluster follows the old one, read-only, until you take spec.source out; " +
+			"first check collations and extensions, and have the old one keep WAL (wal_keep_size)")
 	case MoveByDump:
-		spec.Source = &v1.Source{Server: oldServer(c.hostOf(c.oldName), desired.SuperuserName, c.oldName), Import: &v1.Import{}}
+		server := oldServer(c.hostOf(c.oldName), desired.SuperuserName, c.oldName)
+		spec.Source = &v1.Source{Server: server, Import: &v1.Import{}}
 		for _, database := range spec.Databases {
 			spec.Source.Import.Databases = append(spec.Source.Import.Databases, database.Name)
 		}
-		c.spec.note("the new cluster copies the databases in spec.source.import once, or all if none is listed; add any that the manifest does not name, " +
-			"drop the extensions that the image lacks, such as set_user and pg_stat_kcache, and stop the writers before you apply it")
+		c.spec.note("the new cluster copies the databases in spec.source.import once, or all if none is listed; " +
+			"add any that the manifest does not name, " +
+			"drop the extensions that the image lacks, such as set_user and pg_stat_kcache, " +
+			"and stop the writers before you apply it")
 	default:
 		if standby.is(mapping, "a mapping") && len(standby.children) > 0 {
-			clone.leave("a standby cluster has one source")
+			clone.skip("a standby cluster has one source")
 			spec.Source, c.origins["spec.source"] = c.standby(standby), standby
 		} else if clone.is(mapping, "a mapping") && len(clone.children) > 0 {
 			spec.Source, c.origins["spec.source"] = c.clone(clone), clone
@@ -50,25 +56,28 @@ func (c *converter) source() {
 		}
 		return
 	}
-	clone.leave("nothing is needed, since the data comes from the old cluster itself")
-	standby.leave("the data comes from the old cluster itself; to follow its source, change spec.source.server")
+	clone.skip("nothing is needed, since the data comes from the old cluster itself")
+	standby.skip("the data comes from the old cluster itself; to follow its source, change spec.source.server")
 }
 
-const unreadable = "Howdah cannot read Spilo's archives; let the old operator restore this cluster, and import it with --follow"
+const unreadable = "Howdah cannot read Spilo's archives; " +
+	"let the old operator restore this cluster, and import it with --follow"
 
 func (c *converter) standby(given *value) *v1.Source {
 	host := given.get("standby_host")
 	if host.word() == "" {
-		given.leave(unreadable)
+		given.skip(unreadable)
 		return nil
 	}
 	for _, key := range []string{"s3_wal_path", "gs_wal_path"} {
-		given.get(key).leave("only standby_host is followed; have it keep enough WAL (wal_keep_size)")
+		given.get(key).skip("only standby_host is followed; have it keep enough WAL (wal_keep_size)")
 	}
-	given.get("standby_primary_slot_name").leave("no slot is used; have the source keep enough WAL (wal_keep_size), and drop the slot once the old cluster is gone")
+	given.get("standby_primary_slot_name").skip("no slot is used; have the source keep enough WAL (wal_keep_size), " +
+		"and drop the slot once the old cluster is gone")
 	server := oldServer(host.word(), replicator, c.oldName)
 	server.Port = int32(given.get("standby_port").integer(1, 65535))
-	host.note("it logs in over TLS with the Secret %s, which must outlast the old cluster", shown(server.Password.SecretKeyRef.Name))
+	host.note("it logs in over TLS with the Secret %s, which must outlast the old cluster",
+		shown(server.Password.SecretKeyRef.Name))
 	return &v1.Source{Server: server, Standby: true}
 }
 
@@ -76,15 +85,19 @@ func (c *converter) clone(given *value) *v1.Source {
 	cluster := given.get("cluster")
 	switch {
 	case given.get("timestamp").word() != "":
-		given.leave(unreadable)
+		given.skip(unreadable)
 		return nil
 	case cluster.name() == "":
-		given.leave("it had no effect without cluster; see spec.source")
+		given.skip("it had no effect without cluster; see spec.source")
 		return nil
 	}
-	for _, key := range []string{"uid", "s3_wal_path", "s3_endpoint", "s3_access_key_id", "s3_secret_access_key", "s3_force_path_style"} {
-		given.get(key).leave("nothing is needed, since without a timestamp the running cluster is copied")
+	archiveKeys := []string{
+		"uid", "s3_wal_path", "s3_endpoint", "s3_access_key_id", "s3_secret_access_key", "s3_force_path_style",
 	}
-	cluster.note("the new cluster is a fresh copy of that Zalando cluster, which must be running; for the data that this one holds now, use --follow")
+	for _, key := range archiveKeys {
+		given.get(key).skip("nothing is needed, since without a timestamp the running cluster is copied")
+	}
+	cluster.note("the new cluster is a fresh copy of that Zalando cluster, which must be running; " +
+		"for the data that this one holds now, use --follow")
 	return &v1.Source{Server: oldServer(c.hostOf(cluster.name()), replicator, cluster.name())}
 }

@@ -22,7 +22,7 @@ var (
 )
 
 // parse gives the documents of a file, with aliases and merge keys spelled out.
-func parse(data []byte, to *report) []*value {
+func parse(data []byte, to *remarks) []*value {
 	nodes, err := input.NewReader(input.Export).YAML(data)
 	if err != nil {
 		to.faults = append(to.faults, explain(data, err))
@@ -30,7 +30,7 @@ func parse(data []byte, to *report) []*value {
 	}
 	input.Expand(nodes)
 	var documents []*value
-	b := builder{report: to}
+	b := builder{remarks: to}
 	for _, node := range nodes {
 		documents = append(documents, b.build(node.Content[0]))
 		if len(to.faults) > 0 {
@@ -69,11 +69,11 @@ func templateLine(text string) int {
 
 // builder turns YAML's nodes, which package input has measured and expanded, into values.
 type builder struct {
-	report *report
+	remarks *remarks
 }
 
 func (b *builder) build(node *yaml.Node) *value {
-	v := &value{report: b.report, line: node.Line}
+	v := &value{remarks: b.remarks, line: node.Line}
 	switch {
 	case node.Kind == yaml.MappingNode:
 		v.kind = mapping

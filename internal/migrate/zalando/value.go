@@ -25,8 +25,8 @@ const (
 // read, so that nothing is left out unnoticed. A null is absent. Reading one in
 // the wrong shape records a fault, and gives the zero value.
 type value struct {
-	report *report
-	kind   kind
+	remarks *remarks
+	kind    kind
 	// scalar is the text as it was written.
 	scalar   string
 	children []*value
@@ -35,8 +35,10 @@ type value struct {
 	parent *value
 	key    string
 	line   int
-	// read means that it has been looked at, and settled that its children need no look.
-	read, settled bool
+	// read means that the conversion has looked at the value.
+	read bool
+	// handled means that the value has been dealt with as a whole. Nothing more is said of it or of its children.
+	handled bool
 }
 
 func (v *value) path() string {
@@ -55,28 +57,31 @@ func (v *value) remark(format string, args []any) Remark {
 
 // note tells the user something of a value.
 func (v *value) note(format string, args ...any) {
-	v.report.notes = append(v.report.notes, v.remark(format, args))
+	v.remarks.notes = append(v.remarks.notes, v.remark(format, args))
 }
 
-// leave says what to do in place of a value that is not carried over, if it is there.
-func (v *value) leave(format string, args ...any) {
-	if v.read, v.settled = true, true; v.given() {
+// skip tells the user what to do in place of a value that is not carried over, if it is there.
+func (v *value) skip(format string, args ...any) {
+	v.read, v.handled = true, true
+	if v.given() {
 		v.note("not carried over: "+format, args...)
 	}
 }
 
 // refuse records the first fault of a value.
 func (v *value) refuse(format string, args ...any) {
-	if !v.settled && len(v.report.faults) < mostFaults {
-		v.report.faults = append(v.report.faults, v.remark(format, args))
+	if !v.handled && len(v.remarks.faults) < mostFaults {
+		v.remarks.faults = append(v.remarks.faults, v.remark(format, args))
 	}
-	v.read, v.settled = true, true
+	v.read, v.handled = true, true
 }
 
 func (v *value) given() bool { return v.kind != absent }
 
+// is tells whether the value is of a kind, and refuses one that is given and is of another.
 func (v *value) is(want kind, what string) bool {
-	switch v.read = true; {
+	v.read = true
+	switch {
 	case v.kind == want || !v.given():
 	case placeholder.MatchString(v.scalar):
 		v.refuse(unrendered)
@@ -88,7 +93,7 @@ func (v *value) is(want kind, what string) bool {
 
 // get gives a mapping's entry, which is absent and on the mapping's line if there is none.
 func (v *value) get(key string) *value {
-	child := &value{report: v.report, parent: v, key: key, line: v.line}
+	child := &value{remarks: v.remarks, parent: v, key: key, line: v.line}
 	if v.is(mapping, "a mapping") && v.byKey[key] != nil {
 		child = v.byKey[key]
 	}
@@ -101,7 +106,7 @@ func (v *value) either(name, old string) *value {
 	if !v.get(name).given() {
 		return v.get(old)
 	}
-	v.get(old).leave("it is the old name of %s, which is given too", name)
+	v.get(old).skip("it is the old name of %s, which is given too", name)
 	return v.get(name)
 }
 
@@ -111,7 +116,8 @@ func (v *value) entries() []*value {
 		return nil
 	}
 	for _, child := range v.children {
-		if child.read = true; placeholder.MatchString(child.key) {
+		child.read = true
+		if placeholder.MatchString(child.key) {
 			child.refuse(unrendered)
 		}
 	}
@@ -120,12 +126,14 @@ func (v *value) entries() []*value {
 
 // items are a list's, less its nulls. Text by itself is a list of one.
 func (v *value) items() (items []*value) {
-	if v.read = true; v.kind == scalar {
+	v.read = true
+	if v.kind == scalar {
 		return []*value{v}
 	}
 	if v.is(sequence, "a list") {
 		for _, child := range v.children {
-			if child.read = true; child.given() {
+			child.read = true
+			if child.given() {
 				items = append(items, child)
 			}
 		}
