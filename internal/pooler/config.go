@@ -16,12 +16,17 @@ import (
 
 // defaults differ from PgBouncer's own, unless a user sets them.
 var defaults = map[string]string{
-	"max_client_conn": "1000", "max_prepared_statements": "200",
-	// JDBC sends it.
-	"ignore_startup_parameters": "extra_float_digits",
-	"server_connect_timeout":    "5", "server_login_retry": "0.1",
-	"tcp_keepidle": "10", "tcp_keepintvl": "2", "tcp_keepcnt": "5",
-	"log_connections": "0", "log_disconnections": "0", "log_stats": "0",
+	"max_client_conn":           "1000",
+	"max_prepared_statements":   "200",
+	"ignore_startup_parameters": "extra_float_digits", // JDBC sends it
+	"server_connect_timeout":    "5",
+	"server_login_retry":        "0.1",
+	"tcp_keepidle":              "10",
+	"tcp_keepintvl":             "2",
+	"tcp_keepcnt":               "5",
+	"log_connections":           "0",
+	"log_disconnections":        "0",
+	"log_stats":                 "0",
 }
 
 // nowhere refuses connections, until a server is known.
@@ -30,18 +35,27 @@ const nowhere = "127.0.0.1:1"
 // files gives PgBouncer's configuration by file name. It refuses to start on a
 // setting that it does not know, so only the known ones are written.
 func (c Config) files(state desired.Pooler, address string, known map[string]bool) map[string]string {
-	pool, path := c.pool(state), func(name string) string { return filepath.Join(c.Dir, name) }
+	pool := c.pool(state)
+	path := func(name string) string { return filepath.Join(c.Dir, name) }
 	values := maps.Clone(defaults)
 	maps.Copy(values, pool.Parameters)
 	maps.DeleteFunc(values, func(name, _ string) bool { return !known[name] })
 	maps.Copy(values, map[string]string{
-		"listen_addr": c.ListenHost, "listen_port": strconv.Itoa(c.Port), "unix_socket_dir": c.Dir, "listen_backlog": "1024",
-		"pool_mode": "transaction", "auth_type": "scram-sha-256", "auth_file": path("users.txt"),
-		"client_tls_sslmode": "require", "client_tls_cert_file": path("server.pem"), "client_tls_key_file": path("server.pem"),
-		// Otherwise it wants the system's CAs, which an image need not have.
+		"listen_addr":          c.ListenHost,
+		"listen_port":          strconv.Itoa(c.Port),
+		"unix_socket_dir":      c.Dir,
+		"listen_backlog":       "1024",
+		"pool_mode":            "transaction",
+		"auth_type":            "scram-sha-256",
+		"auth_file":            path("users.txt"),
+		"client_tls_sslmode":   "require",
+		"client_tls_cert_file": path("server.pem"),
+		"client_tls_key_file":  path("server.pem"),
+		// Without this PgBouncer wants the system's CAs, which an image need not have.
 		"client_tls_ca_file": path("ca.pem"),
 		// No certificate has a pod's address. The login shows that the server holds the user's verifier.
-		"server_tls_sslmode": "verify-ca", "server_tls_ca_file": path("ca.pem"),
+		"server_tls_sslmode": "verify-ca",
+		"server_tls_ca_file": path("ca.pem"),
 	})
 	if pool.Session {
 		values["pool_mode"] = "session"
@@ -59,7 +73,12 @@ func (c Config) files(state desired.Pooler, address string, known map[string]boo
 	for _, login := range slices.Sorted(maps.Keys(state.Verifiers)) {
 		fmt.Fprintf(&users, "%s %s\n", quoted(login), quoted(state.Verifiers[login]))
 	}
-	return map[string]string{bouncer.ConfigFile: config.String(), "users.txt": users.String(), "server.pem": state.Server.Cert + state.Server.Key, "ca.pem": state.Server.CA}
+	return map[string]string{
+		bouncer.ConfigFile: config.String(),
+		"users.txt":        users.String(),
+		"server.pem":       state.Server.Cert + state.Server.Key,
+		"ca.pem":           state.Server.CA,
+	}
 }
 
 func (c Config) pool(state desired.Pooler) desired.Pool {

@@ -8,18 +8,26 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/pooler/drain"
 	"github.com/howdah-pg/howdah/internal/store"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
+// redialing gives the pauses before a leader's agent is called again.
+var redialing = retry.Backoff{First: 50 * time.Millisecond, Longest: time.Second}
+
 // followStore passes on who leads, at every change.
-func (p *Pooler) followStore(ctx context.Context, news chan<- leadership) {
-	for changes := p.Store.Watch(ctx); ; {
-		var retry <-chan time.Time
-		if next, err := p.readLeadership(ctx); err != nil {
+func (p *Pooler) followStore(ctx context.Context, leaders chan<- leadership) {
+	changes := p.Store.Watch(ctx)
+	backoff := retry.Every(500 * time.Millisecond)
+	for {
+		// A change ends the pause after a failure early, so this is a timer and no sleep.
+		var again <-chan time.Time
+		next, err := p.readLeadership(ctx)
+		if err != nil {
 			p.Log.WithError(err).Debug("Could not read the record")
-			retry = time.After(500 * time.Millisecond)
+			again = time.After(backoff.Next())
 		} else if next.address.API != "" {
 			select {
-			case news <- next:
+			case leaders <- next:
 			case <-ctx.Done():
 			}
 		}
@@ -27,7 +35,7 @@ func (p *Pooler) followStore(ctx context.Context, news chan<- leadership) {
 		case <-ctx.Done():
 			return
 		case <-changes:
-		case <-retry:
+		case <-again:
 		}
 	}
 }
@@ -44,25 +52,32 @@ func (p *Pooler) readLeadership(ctx context.Context) (next leadership, err error
 		return next, err
 	}
 	members, err := p.Store.Members(ctx)
-	if entry := members[cmp.Or(record.Leader.Name, record.LastLeader.Name)]; entry != nil {
-		var address store.Address
-		address, err = store.DecodeAddress(entry, p.state.Load().Home)
-		next.address = report.Address(address)
+	if err != nil {
+		return next, err
 	}
-	next.term, next.handingOver = record.Term, record.Electing() && record.Orderly()
+	next.term = record.Term
+	next.handingOver = record.Electing() && record.Orderly()
+	entry := members[cmp.Or(record.Leader.Name, record.LastLeader.Name)]
+	if entry == nil {
+		return next, nil
+	}
+	address, err := store.DecodeAddress(entry, p.state.Load().Home)
+	next.address = report.Address(address)
 	return next, err
 }
 
 // listen passes on the signals of one agent until the returned function is called.
 func (p *Pooler) listen(ctx context.Context, address string, signals chan<- drain.Heard) context.CancelFunc {
 	ctx, stop := context.WithCancel(ctx)
-	store.Follow(ctx, p.Log, func(ctx context.Context, _ func()) error {
-		return drain.Listen(ctx, address, p.state.Load().Drain.Token, func(heard drain.Heard) {
-			select {
-			case signals <- heard:
-			case <-ctx.Done():
-			}
-		})
+	passOn := func(heard drain.Heard) {
+		select {
+		case signals <- heard:
+		case <-ctx.Done():
+		}
+	}
+	go retry.Forever(ctx, redialing, func() {
+		err := drain.Listen(ctx, address, p.state.Load().Drain.Token, passOn)
+		p.Log.WithError(err).Debug("The connection to the leader's agent has ended")
 	})
 	return stop
 }

@@ -1,5 +1,5 @@
 // Package pooler is the sidecar of a PgBouncer. It keeps the configuration, points
-// it at the leader, and holds clients while the leader changes (course.go).
+// it at the leader, and holds clients while the leader changes (routing.go).
 package pooler
 
 import (
@@ -20,9 +20,15 @@ import (
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
-// reloadPause lets the pools fill again after new settings, since an older PgBouncer
-// replaces every connection to the server at a reload.
-const reloadPause = time.Second
+const (
+	// reloadPause lets the pools fill again after new settings, since an older PgBouncer
+	// replaces every connection to the server at a reload.
+	reloadPause = time.Second
+	// consolePause is the wait after PgBouncer could not be steered.
+	consolePause = 100 * time.Millisecond
+	// quietFailures is how many of those in a row are not logged, since PgBouncer starts after its sidecar.
+	quietFailures = 100
+)
 
 // Config is what stays fixed while a sidecar runs.
 type Config struct {
@@ -45,11 +51,15 @@ type Pooler struct {
 	ready, holding atomic.Bool
 
 	// The rest belongs to Run.
-	course course
-	// known has the settings of this PgBouncer, and loaded the files that it has read.
-	known  map[string]bool
+	routing routing
+	// known tells which settings this PgBouncer has. One that it lacks is false once that has been logged.
+	known map[string]bool
+	// loaded holds the files that PgBouncer has last read.
 	loaded map[string]string
-	pause  *pause
+	// pause is set while clients are held.
+	pause *pause
+	// failures counts the attempts in a row to steer PgBouncer that have failed.
+	failures int
 }
 
 // New writes a configuration on which PgBouncer can start, unless there is one.
@@ -72,30 +82,25 @@ func (p *Pooler) SetDesired(state desired.Pooler) {
 
 // Run returns when ctx ends, and leaves no pause behind.
 func (p *Pooler) Run(ctx context.Context) {
-	news, signals, hangUp := make(chan leadership), make(chan drain.Heard), context.CancelFunc(func() {})
+	leaders := make(chan leadership)
 	if !p.Replicas {
-		go p.followStore(ctx, news)
+		go p.followStore(ctx, leaders)
 	}
-	// asked is a signal of Draining that has yet to be answered to the end.
+	signals := make(chan drain.Heard)
+	hangUp := context.CancelFunc(func() {})
+	// asked is the leader's last signal, until a request to drain has had its final answer.
 	var asked drain.Heard
-	changed, rested := p.changed, (<-chan time.Time)(nil)
-	for failures := 0; ; {
-		var wake <-chan time.Time
-		next := p.course.decide(time.Now(), p.state.Load().Drain.Timeout)
-		if err := p.visit(ctx, func(ctx context.Context, c console) error { return p.carryOut(ctx, c, next) }); err != nil {
-			// PgBouncer starts after its sidecar.
-			if failures++; failures == 100 {
-				p.Log.WithError(err).Warn("Could not steer PgBouncer")
-			}
-			wake = time.After(100 * time.Millisecond)
-		} else if failures = 0; !next.hold.IsZero() {
-			wake = time.After(time.Until(next.hold))
-		}
+	// For reloadPause after new settings, changed is nil and rested is set.
+	changed := p.changed
+	var rested <-chan time.Time
+	for {
+		steerAgain := p.steer(ctx)
 		var drained <-chan struct{}
 		switch {
 		case asked.State != drain.Draining:
 		case p.pause == nil || p.state.Load().Primary.Session:
-			// There is nothing to wait for: sessions do not end for being asked to.
+			// There is nothing to wait for: no pause is in force, or the pool is one of sessions,
+			// which do not end for being asked to.
 			asked.Answer(true)
 			asked = drain.Heard{}
 		default:
@@ -108,14 +113,14 @@ func (p *Pooler) Run(ctx context.Context) {
 				p.pause.lease.Abandon()
 			}
 			return
-		case leader := <-news:
-			if leader.address != p.course.address {
+		case leader := <-leaders:
+			if leader.address != p.routing.address {
 				hangUp()
 				hangUp = p.listen(ctx, leader.address.API, signals)
 			}
-			p.course.leadership = leader
+			p.routing.leadership = leader
 		case asked = <-signals:
-			p.course.signal = asked.Signal
+			p.routing.signal = asked.Signal
 		case <-drained:
 			asked.Answer(true)
 			asked = drain.Heard{}
@@ -123,48 +128,70 @@ func (p *Pooler) Run(ctx context.Context) {
 			changed, rested = nil, time.After(reloadPause)
 		case <-rested:
 			changed = p.changed
-		case <-wake:
+		case <-steerAgain:
 		}
 	}
 }
 
-// carryOut pauses first and resumes last, so that no client meets a state between.
-func (p *Pooler) carryOut(ctx context.Context, c console, next order) error {
+// steer brings PgBouncer into the state that is due. The channel fires when it must be
+// called again even if nothing happens, and is nil if there is no such time.
+func (p *Pooler) steer(ctx context.Context) <-chan time.Time {
+	next := p.routing.decide(time.Now(), p.state.Load().Drain.Timeout)
+	err := p.withConsole(ctx, func(ctx context.Context, c console) error { return p.apply(ctx, c, next) })
+	if err != nil {
+		p.failures++
+		if p.failures == quietFailures {
+			p.Log.WithError(err).Warn("Could not steer PgBouncer")
+		}
+		return time.After(consolePause)
+	}
+	p.failures = 0
+	if next.holds() {
+		return time.After(time.Until(next.holdUntil))
+	}
+	return nil
+}
+
+// apply pauses first and resumes last, so that no client meets a state between.
+func (p *Pooler) apply(ctx context.Context, c console, next route) error {
 	if p.known == nil {
-		if err := p.meet(ctx, c); err != nil {
+		if err := p.initialize(ctx, c); err != nil {
 			return err
 		}
 	}
-	if !next.hold.IsZero() || next.cut != 0 {
+	if next.holds() || next.dropBefore != 0 {
 		if err := p.hold(ctx, c); err != nil {
 			return err
 		}
 	}
-	if next.cut != 0 {
-		if err := p.cut(ctx, c); err != nil {
+	if next.dropBefore != 0 {
+		if err := p.dropConnections(ctx, c); err != nil {
 			return err
 		}
-		p.course.cut = next.cut
+		p.routing.droppedBefore = next.dropBefore
 	}
-	// A sidecar that has restarted leaves PgBouncer as it is until it knows better.
+	// A sidecar that has restarted leaves PgBouncer's configuration alone until it has read who leads.
 	if next.address != "" || p.Replicas {
 		if err := p.load(ctx, c, next.address); err != nil {
 			return err
 		}
 	}
-	if p.pause == nil || !next.hold.IsZero() {
+	if p.pause == nil || next.holds() {
 		return nil
 	}
-	p.Log.WithFields(logrus.Fields{"term": p.course.term, "server": next.address}).Info("Serving clients")
+	p.Log.WithFields(logrus.Fields{"term": p.routing.term, "server": next.address}).Info("Serving clients")
 	return p.release(ctx, c)
 }
 
-func (p *Pooler) hold(ctx context.Context, c console) (err error) {
-	if p.pause == nil {
-		p.Log.WithField("term", p.course.term).Info("Holding clients")
-		p.pause, err = p.Config.pause(ctx, c, p.course.signal.State == drain.Draining && p.course.cut >= p.course.term)
-		p.holding.Store(err == nil)
+// hold has new transactions wait, unless they do already.
+func (p *Pooler) hold(ctx context.Context, c console) error {
+	if p.pause != nil {
+		return nil
 	}
+	p.Log.WithField("term", p.routing.term).Info("Holding clients")
+	pause, err := p.Config.pause(ctx, c, p.routing.drainsLiveLeader())
+	p.pause = pause
+	p.holding.Store(err == nil)
 	return err
 }
 
@@ -179,8 +206,9 @@ func (p *Pooler) release(ctx context.Context, c console) error {
 	return nil
 }
 
-// cut drops the connections that a pause has left, which are those in use.
-func (p *Pooler) cut(ctx context.Context, c console) error {
+// dropConnections drops the connections that a pause has left, which are those in use.
+// PgBouncer refuses that during a pause, so the pause is lifted for it.
+func (p *Pooler) dropConnections(ctx context.Context, c console) error {
 	for {
 		databases, err := c.busy(ctx)
 		if err != nil || len(databases) == 0 {
@@ -190,25 +218,31 @@ func (p *Pooler) cut(ctx context.Context, c console) error {
 		if err := p.release(ctx, c); err != nil {
 			return err
 		}
+		// The pause must come back even if a database could not be cleared.
+		var failures []error
 		for _, database := range databases {
-			err = errors.Join(err, c.kill(ctx, database))
+			failures = append(failures, c.kill(ctx, database))
 		}
-		if err = errors.Join(err, p.hold(ctx, c)); err != nil {
+		failures = append(failures, p.hold(ctx, c))
+		if err := errors.Join(failures...); err != nil {
 			return err
 		}
 	}
 }
 
-// meet learns which settings there are, and ends what an earlier sidecar left paused.
-func (p *Pooler) meet(ctx context.Context, c console) error {
+// initialize learns which settings this PgBouncer has, and resumes what an earlier sidecar left paused.
+func (p *Pooler) initialize(ctx context.Context, c console) error {
 	databases, err := c.do(ctx, "SHOW DATABASES")
-	for _, database := range databases {
-		if database["paused"] == "1" && err == nil {
-			err = c.resume(ctx, quoted(database["name"]))
-		}
-	}
 	if err != nil {
 		return err
+	}
+	for _, database := range databases {
+		if database["paused"] != "1" {
+			continue
+		}
+		if err := c.resume(ctx, quoted(database["name"])); err != nil {
+			return err
+		}
 	}
 	settings, err := c.do(ctx, "SHOW CONFIG")
 	if err != nil {

@@ -29,6 +29,7 @@ import (
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/test/support/etcdtest"
+	"github.com/howdah-pg/howdah/test/support/needs"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/porttest"
 	"github.com/howdah-pg/howdah/test/support/wait"
@@ -60,11 +61,18 @@ func (s *scene) must(err error) {
 }
 
 func newScene(t *testing.T) *scene {
+	needs.Server(t)
 	t.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin")
 	if _, err := exec.LookPath("pgbouncer"); err != nil {
 		t.Skip("pgbouncer is missing: scripts/install pgbouncer")
 	}
-	s := &scene{t: t, config: Config{Cluster: "shop", Dir: pgtest.TempDir(t), ListenHost: "127.0.0.1", Port: porttest.Free(t, "127.0.0.1"), Log: logrus.WithField("test", t.Name())}}
+	s := &scene{t: t, config: Config{
+		Cluster:    "shop",
+		Dir:        pgtest.TempDir(t),
+		ListenHost: "127.0.0.1",
+		Port:       porttest.Free(t, "127.0.0.1"),
+		Log:        logrus.WithField("test", t.Name()),
+	}}
 	ca, err := pki.NewCA("test", time.Now(), time.Hour)
 	s.must(err)
 	leaf, err := pki.Issue(ca, pki.Subject{CommonName: "server", Hosts: []string{"127.0.0.1"}}, time.Now(), time.Hour)
@@ -72,13 +80,15 @@ func newScene(t *testing.T) *scene {
 	pem := filepath.Join(pgtest.TempDir(t), "server.pem")
 	s.must(os.WriteFile(pem, []byte(leaf.Cert+leaf.Key), 0o600))
 	s.state = desired.Pooler{
-		Server: desired.KeyPair{CA: ca.Cert, Cert: leaf.Cert, Key: leaf.Key}, Drain: desired.Drain{Token: "token", Timeout: time.Hour},
+		Server:  desired.KeyPair{CA: ca.Cert, Cert: leaf.Cert, Key: leaf.Key},
+		Drain:   desired.Drain{Token: "token", Timeout: time.Hour},
 		Primary: desired.Pool{Parameters: map[string]string{"default_pool_size": "7", "transaction_timeout": "600"}},
 	}
 	s.config.Store, err = etcdstore.New(etcdtest.Start(t).Config("/shop/"), s.config.Log)
 	s.must(err)
 	for i := range s.servers {
-		s.servers[i] = pgtest.Start(t, pgtest.Newest(t), "ssl=on", "ssl_cert_file="+pem, "ssl_key_file="+pem, fmt.Sprint("cluster_name=", i))
+		s.servers[i] = pgtest.Start(t, pgtest.Newest(t),
+			"ssl=on", "ssl_cert_file="+pem, "ssl_key_file="+pem, fmt.Sprint("cluster_name=", i))
 		s.agents[i] = &drain.Hub{Changed: func() {}}
 		s.signal(i, 1, drain.Closed)
 		api := httptest.NewServer(s.agents[i])
@@ -143,7 +153,8 @@ func (s *scene) signal(server int, term ha.Term, state drain.State) {
 func (s *scene) connect(password string) (*pgx.Conn, error) {
 	return pgx.Connect(s.t.Context(), pgtext.Conninfo(map[string]string{
 		"host": "127.0.0.1", "port": fmt.Sprint(s.config.Port), "user": login, "dbname": login, "password": password,
-		"sslmode": "verify-full", "sslrootcert": filepath.Join(s.config.Dir, "ca.pem"), "default_query_exec_mode": "exec",
+		"sslmode": "verify-full", "sslrootcert": filepath.Join(s.config.Dir, "ca.pem"),
+		"default_query_exec_mode": "exec",
 	}))
 }
 
@@ -151,17 +162,29 @@ func (s *scene) connect(password string) (*pgx.Conn, error) {
 func (s *scene) serverOf(conn *pgx.Conn) (server int, err error) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), wait.Patience)
 	defer cancel()
-	return server, conn.QueryRow(ctx, "SELECT current_setting('cluster_name')::int FROM pg_stat_ssl WHERE pid = pg_backend_pid() AND ssl").Scan(&server)
+	const query = "SELECT current_setting('cluster_name')::int FROM pg_stat_ssl WHERE pid = pg_backend_pid() AND ssl"
+	err = conn.QueryRow(ctx, query).Scan(&server)
+	return server, err
+}
+
+// drained fails until the poolers have drained for the first server's agent.
+func (s *scene) drained() error {
+	if !s.agents[0].Drained() {
+		return errors.New("not yet")
+	}
+	return nil
 }
 
 func (s *scene) awaitServer(password string, want int) (conn *pgx.Conn) {
 	s.t.Helper()
 	wait.For(s.t, "the server", func() (err error) {
-		if conn, err = s.connect(password); err != nil {
+		conn, err = s.connect(password)
+		if err != nil {
 			return err
 		}
 		if got, err := s.serverOf(conn); err != nil || got != want {
-			return errors.Join(fmt.Errorf("it is %d", got), err, conn.Close(s.t.Context()))
+			conn.Close(s.t.Context())
+			return errors.Join(fmt.Errorf("it is %d", got), err)
 		}
 		return nil
 	})
@@ -190,7 +213,8 @@ func (s *scene) begin(password string, server int) *pgx.Conn {
 func TestPgBouncerFollowsTheLeader(t *testing.T) {
 	s := newScene(t)
 	const paused = `howdah_pooler_holding{postgresql="shop"} 1`
-	const waiting = `howdah_pooler_waiting_clients{database="It's \"a\" né; b",postgresql="shop",user="It's \"a\" né; b"} 1`
+	const waiting = `howdah_pooler_waiting_clients` +
+		`{database="It's \"a\" né; b",postgresql="shop",user="It's \"a\" né; b"} 1`
 
 	t.Log("a switchover waits for a running transaction, and holds a new one")
 	running, idle := s.begin("first", 0), s.awaitServer("first", 0)
@@ -204,7 +228,7 @@ func TestPgBouncerFollowsTheLeader(t *testing.T) {
 	}
 	_, err := running.Exec(t.Context(), "COMMIT")
 	s.must(err)
-	wait.For(t, "the drain", func() error { return map[bool]error{false: errors.New("not yet")}[s.agents[0].Drained()] })
+	wait.For(t, "the drain", s.drained)
 	s.record(ha.Record{Term: 2, Leader: ha.Member{Name: "1"}})
 	s.signal(1, 2, drain.Open)
 	if got := <-held; got != "1 <nil>" {
@@ -242,7 +266,7 @@ func TestPgBouncerFollowsTheLeader(t *testing.T) {
 	s.stop()
 	_, err = s.serverOf(idle)
 	s.must(err)
-	wait.For(t, "the leader to go on", func() error { return map[bool]error{false: errors.New("not yet")}[s.agents[0].Drained()] })
+	wait.For(t, "the leader to go on", s.drained)
 	s.signal(0, 3, drain.Open)
 	s.start()
 
@@ -255,7 +279,7 @@ func TestPgBouncerFollowsTheLeader(t *testing.T) {
 	}
 	_, err = running.Exec(t.Context(), "COMMIT")
 	s.must(err)
-	s.must(s.config.visit(t.Context(), func(ctx context.Context, c console) error {
+	s.must(s.config.withConsole(t.Context(), func(ctx context.Context, c console) error {
 		databases, err := c.do(ctx, "SHOW DATABASES")
 		if got := fmt.Sprint(databases); !strings.Contains(got, "pool_size:7") {
 			t.Errorf("the databases are %s", got)
@@ -267,14 +291,17 @@ func TestPgBouncerFollowsTheLeader(t *testing.T) {
 func TestOnlySettingsThatAReloadAppliesAreAccepted(t *testing.T) {
 	s := newScene(t)
 	accepted := 0
-	s.must(s.config.visit(t.Context(), func(ctx context.Context, c console) error {
+	s.must(s.config.withConsole(t.Context(), func(ctx context.Context, c console) error {
 		settings, err := c.do(ctx, "SHOW CONFIG")
 		for _, setting := range settings {
-			resource := v1.Postgresql{Spec: v1.PostgresqlSpec{Pooler: &v1.Pooler{Pool: v1.Pool{Parameters: v1.Parameters{setting["key"]: "1"}}}}}
-			if resource.Default(); strings.Contains(fmt.Sprint(resource.Validate()), "spec.pooler.parameters") {
+			pool := v1.Pool{Parameters: v1.Parameters{setting["key"]: "1"}}
+			resource := v1.Postgresql{Spec: v1.PostgresqlSpec{Pooler: &v1.Pooler{Pool: pool}}}
+			resource.Default()
+			if strings.Contains(fmt.Sprint(resource.Validate()), "spec.pooler.parameters") {
 				continue
 			}
-			if accepted++; setting["changeable"] != "yes" {
+			accepted++
+			if setting["changeable"] != "yes" {
 				t.Errorf("%s takes a restart", setting["key"])
 			}
 		}

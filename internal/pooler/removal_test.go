@@ -16,7 +16,8 @@ func TestAUserThatIsTakenOutGetsNoPooledConnection(t *testing.T) {
 	wait.For(t, "the login to be refused", func() error {
 		conn, err := s.connect("first")
 		if err == nil {
-			return errors.Join(errors.New("it is accepted"), conn.Close(t.Context()))
+			conn.Close(t.Context())
+			return errors.New("it is accepted")
 		}
 		return nil
 	})

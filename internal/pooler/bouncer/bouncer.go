@@ -48,7 +48,8 @@ func Run(ctx context.Context, dir string, log *logrus.Entry) error {
 	defer leases.Close()
 	command := exec.CommandContext(ctx, "pgbouncer", filepath.Join(dir, ConfigFile))
 	command.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	command.WaitDelay, command.Cancel = stopLimit, func() error {
+	command.WaitDelay = stopLimit
+	command.Cancel = func() error {
 		time.Sleep(lameDuck)
 		return command.Process.Signal(syscall.SIGINT)
 	}
@@ -86,6 +87,7 @@ func raiseFileLimit() error {
 	return syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit)
 }
 
+// watchLease ends the pause unless its holder writes a byte in time. SIGUSR2 is PgBouncer's RESUME.
 func watchLease(conn net.Conn, pgbouncer *os.Process, log *logrus.Entry) {
 	defer conn.Close()
 	_ = conn.SetDeadline(time.Now().Add(LongestPause))
@@ -115,7 +117,11 @@ func (l Lease) Abandon() { l.conn.Close() }
 
 var (
 	logLine = regexp.MustCompile(`^\S+ \S+ \S+ \[\d+\] ([A-Z]+) (.*)`)
-	levels  = map[string]logrus.Level{"FATAL": logrus.ErrorLevel, "ERROR": logrus.ErrorLevel, "WARNING": logrus.WarnLevel}
+	levels  = map[string]logrus.Level{
+		"FATAL":   logrus.ErrorLevel,
+		"ERROR":   logrus.ErrorLevel,
+		"WARNING": logrus.WarnLevel,
+	}
 )
 
 func relay(output io.Reader, log *logrus.Entry) {
@@ -123,11 +129,12 @@ func relay(output io.Reader, log *logrus.Entry) {
 	for lines := bufio.NewScanner(output); lines.Scan(); {
 		level, text := logrus.InfoLevel, lines.Text()
 		if parts := logLine.FindStringSubmatch(text); parts != nil {
-			if text = parts[2]; levels[parts[1]] != 0 {
-				level = levels[parts[1]]
+			text = parts[2]
+			if named, known := levels[parts[1]]; known {
+				level = named
 			}
 		}
-		// The sidecar comes for every probe and scrape.
+		// The sidecar logs in for every probe and scrape, which would flood the log.
 		if !strings.HasSuffix(text, "pgbouncer access from unix socket") {
 			log.Log(level, text)
 		}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/sirupsen/logrus/hooks/test"
 
+	"github.com/howdah-pg/howdah/test/support/needs"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
@@ -19,16 +20,17 @@ import (
 func TestMain(m *testing.M) { pgtest.Main(m) }
 
 func TestPgBouncerMayOpenAsManyFilesAsTheHardLimitAllows(t *testing.T) {
+	needs.Server(t)
 	t.Setenv("PATH", os.Getenv("PATH")+":/usr/sbin")
 	if _, err := exec.LookPath("pgbouncer"); err != nil {
 		t.Skip("pgbouncer is missing: scripts/install pgbouncer")
 	}
 	dir := pgtest.TempDir(t)
 	config := fmt.Sprintf("[databases]\n[pgbouncer]\nauth_type = any\nunix_socket_dir = %s\n", dir)
-	if err := errors.Join(
-		os.WriteFile(filepath.Join(dir, ConfigFile), []byte(config), 0o600),
-		syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 256, Max: 1000}),
-	); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, ConfigFile), []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Cur: 256, Max: 1000}); err != nil {
 		t.Fatal(err)
 	}
 	log, lines := test.NewNullLogger()

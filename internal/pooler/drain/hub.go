@@ -48,7 +48,13 @@ func (h *Hub) Tell(token string, signal Signal) {
 	}
 	if signal.State == Draining {
 		go h.Changed()
-		time.AfterFunc(replyLimit, func() { h.update(func() { h.late = h.late || h.signal == signal }) })
+		time.AfterFunc(replyLimit, func() {
+			h.update(func() {
+				if h.signal == signal {
+					h.late = true
+				}
+			})
+		})
 	}
 }
 
@@ -57,7 +63,10 @@ func (h *Hub) Drained() bool {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	for l := range h.lines {
-		if heard := l.reply.Round == h.signal.Round; heard && !l.reply.Drained || !heard && !h.late {
+		heard := l.reply.Round == h.signal.Round
+		stillDraining := heard && !l.reply.Drained
+		mayYetAnswer := !heard && !h.late
+		if stillDraining || mayYetAnswer {
 			return false
 		}
 	}
@@ -80,7 +89,8 @@ func (h *Hub) current() (string, Signal) {
 // ServeHTTP serves one pooler until it hangs up.
 func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	token, _ := h.current()
-	if token == "" || r.Header.Get("Upgrade") != protocol || subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+	authorized := subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) == 1
+	if token == "" || !authorized || r.Header.Get("Upgrade") != protocol {
 		http.Error(w, "this is for the cluster's poolers", http.StatusForbidden)
 		return
 	}
@@ -111,7 +121,8 @@ func (h *Hub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		}
 	}()
 	for {
-		if _, signal := h.current(); json.NewEncoder(conn).Encode(signal) != nil {
+		_, signal := h.current()
+		if json.NewEncoder(conn).Encode(signal) != nil {
 			return
 		}
 		select {

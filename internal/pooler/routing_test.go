@@ -9,13 +9,13 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-func TestCourse(t *testing.T) {
-	type event func(*course)
+func TestRouting(t *testing.T) {
+	type event func(*routing)
 	record := func(term ha.Term, leader string, handingOver bool) event {
-		return func(c *course) { c.leadership = leadership{term, report.Address{Postgres: leader}, handingOver} }
+		return func(c *routing) { c.leadership = leadership{term, report.Address{Postgres: leader}, handingOver} }
 	}
 	signal := func(term ha.Term, from string, state drain.State) event {
-		return func(c *course) { c.signal = drain.Signal{Term: term, State: state, Postgres: from} }
+		return func(c *routing) { c.signal = drain.Signal{Term: term, State: state, Postgres: from} }
 	}
 	type step struct {
 		event   event
@@ -24,7 +24,7 @@ func TestCourse(t *testing.T) {
 		hold    bool
 		cut     ha.Term
 	}
-	nothing := func(*course) {}
+	nothing := func(*routing) {}
 	for name, steps := range map[string][]step{
 		"a switchover cuts only once the old leader has stopped": {
 			{signal(1, "a", drain.Draining), 0, "a", true, 0},
@@ -49,12 +49,13 @@ func TestCourse(t *testing.T) {
 			{signal(2, "b", drain.Closed), 0, "b", true, 0},
 		},
 	} {
-		c, now := &course{}, time.Now()
+		c, now := &routing{}, time.Now()
 		for i, s := range append([]step{{record(1, "a", false), 0, "a", false, 0}}, steps...) {
 			s.event(c)
 			now = now.Add(s.after)
 			got := c.decide(now, time.Second)
-			if c.cut = max(c.cut, got.cut); got.address != s.address || got.hold.IsZero() == s.hold || got.cut != s.cut {
+			c.droppedBefore = max(c.droppedBefore, got.dropBefore)
+			if got.address != s.address || got.holds() != s.hold || got.dropBefore != s.cut {
 				t.Errorf("%s: step %d gives %+v", name, i, got)
 			}
 		}
