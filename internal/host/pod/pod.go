@@ -30,6 +30,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/store/kubestore"
 	"github.com/howdah-pg/howdah/internal/sys/disk"
 	"github.com/howdah-pg/howdah/internal/sys/kube"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 const requestTimeout = 3 * time.Second
@@ -60,8 +61,7 @@ func Run(ctx context.Context) error {
 	}
 	state, member, err := p.newAgent(access, encoded, string(claim))
 	if err != nil {
-		// The next start must see whether the state has been mended.
-		return errors.Join(err, os.Remove(filepath.Join(layout.AgentDir, layout.StateKey)))
+		return forgetState(err)
 	}
 	if member.Arbiter() {
 		// It has no supervisor, so SIGTERM is its own signal to leave.
@@ -84,6 +84,13 @@ func Run(ctx context.Context) error {
 	return member.Run(ctx)
 }
 
+// forgetState removes the kept copy of a desired state that could not be used, so that the
+// next start asks the API server whether it has been mended. It returns the cause.
+func forgetState(cause error) error {
+	removeErr := os.Remove(filepath.Join(layout.AgentDir, layout.StateKey))
+	return errors.Join(cause, removeErr)
+}
+
 // enter finds out where a pod of the given kind is.
 func enter(ctx context.Context, kind string) (*pod, *rest.Config, error) {
 	kube.LogToLogrus()
@@ -92,12 +99,17 @@ func enter(ctx context.Context, kind string) (*pod, *rest.Config, error) {
 		return nil, nil, err
 	}
 	p := &pod{
-		cluster: os.Getenv(layout.EnvCluster), namespace: os.Getenv(layout.EnvNamespace), name: os.Getenv(layout.EnvPod),
-		uid: os.Getenv(layout.EnvPodUID), ip: os.Getenv(layout.EnvPodIP), node: os.Getenv(layout.EnvNode),
-		claims: strings.FieldsFunc(os.Getenv(layout.EnvClaims), func(r rune) bool { return r == ',' }),
+		cluster:   os.Getenv(layout.EnvCluster),
+		namespace: os.Getenv(layout.EnvNamespace),
+		name:      os.Getenv(layout.EnvPod),
+		uid:       os.Getenv(layout.EnvPodUID),
+		ip:        os.Getenv(layout.EnvPodIP),
+		node:      os.Getenv(layout.EnvNode),
+		claims:    strings.FieldsFunc(os.Getenv(layout.EnvClaims), func(r rune) bool { return r == ',' }),
 	}
 	p.log = logrus.WithFields(logrus.Fields{"cluster": p.cluster, kind: p.name})
-	if p.client, err = kube.New(access, p.namespace); err != nil {
+	p.client, err = kube.New(access, p.namespace)
+	if err != nil {
 		return nil, nil, err
 	}
 	home, err := p.remember(ctx, "home", p.namespaceUID)
@@ -150,10 +162,18 @@ func (p *pod) newAgent(access *rest.Config, encoded []byte, claim string) (desir
 func (p *pod) config(access *rest.Config, state desired.State) (config agent.Config, err error) {
 	port := func(number int) string { return net.JoinHostPort(p.ip, strconv.Itoa(number)) }
 	config = agent.Config{
-		Cluster: p.cluster, Address: report.Address{API: port(layout.AgentPort), Postgres: port(layout.PostgresPort)}, Routes: p.routes, Archiver: "/archiver",
+		Cluster:  p.cluster,
+		Address:  report.Address{API: port(layout.AgentPort), Postgres: port(layout.PostgresPort)},
+		Routes:   p.routes,
+		Archiver: "/archiver",
 		Config: postgres.Config{
-			Name: p.name, ListenHosts: "*", Port: layout.PostgresPort, RunDir: layout.RunDir, Log: p.log,
-			DataDir: layout.DataDir + "/pgdata", StateDir: layout.DataDir + "/state",
+			Name:        p.name,
+			ListenHosts: "*",
+			Port:        layout.PostgresPort,
+			RunDir:      layout.RunDir,
+			Log:         p.log,
+			DataDir:     layout.DataDir + "/pgdata",
+			StateDir:    layout.DataDir + "/state",
 		},
 	}
 	config.Home = func() desired.Home { return p.home }
@@ -161,9 +181,11 @@ func (p *pod) config(access *rest.Config, state desired.State) (config agent.Con
 	if slices.Contains(p.claims, layout.WALVolume) {
 		config.WALDir = layout.WALDir + "/pg_wal"
 	}
-	if config.Store, err = p.store(access, state.Etcd); err == nil {
-		config.Listener, err = net.Listen("tcp", fmt.Sprint(":", layout.AgentPort))
+	config.Store, err = p.store(access, state.Etcd)
+	if err != nil {
+		return config, err
 	}
+	config.Listener, err = net.Listen("tcp", fmt.Sprint(":", layout.AgentPort))
 	return config, err
 }
 
@@ -173,10 +195,19 @@ func (p *pod) routes(member *agent.Agent, mux *http.ServeMux) {
 	api.Server{Scope: p.cluster, ReadOnly: true}.Routes(member, mux)
 	mux.HandleFunc("GET /livez", func(http.ResponseWriter, *http.Request) { member.Cluster() })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if self := member.Cluster().Self; self.Role != report.Primary && !self.Streaming && (self.Role != report.Standby || self.Leader != "" && !self.Follows) {
+		if self := member.Cluster().Self; !ready(self) {
 			http.Error(w, self.Message, http.StatusServiceUnavailable)
 		}
 	})
+}
+
+// ready tells whether a member may get clients. A standby that does not stream still may,
+// if there is no leader to stream from or it follows the one that there is.
+func ready(self report.Member) bool {
+	if self.Role == report.Primary || self.Streaming {
+		return true
+	}
+	return self.Role == report.Standby && (self.Leader == "" || self.Follows)
 }
 
 // remember asks the API server once in a pod's life, so that an agent can be
@@ -185,20 +216,22 @@ func (p *pod) remember(ctx context.Context, name string, fetch func(context.Cont
 	if value, err := os.ReadFile(filepath.Join(layout.AgentDir, name)); err == nil {
 		return value, nil
 	}
-	for {
+	var value []byte
+	err := retry.Until(ctx, retry.Every(time.Second), func() bool {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		value, err := fetch(attempt)
-		cancel()
-		if err == nil {
-			return value, keep(name, value)
+		defer cancel()
+		fetched, err := fetch(attempt)
+		if err != nil {
+			p.log.WithError(err).Warn("Waiting for the API server")
+			return false
 		}
-		p.log.WithError(err).Warn("Waiting for the API server")
-		select {
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-time.After(time.Second):
-		}
+		value = fetched
+		return true
+	})
+	if err != nil {
+		return nil, err
 	}
+	return value, keep(name, value)
 }
 
 func keep(name string, value []byte) error {
@@ -216,7 +249,8 @@ func (p *pod) claimUIDs(ctx context.Context) (uids []byte, err error) {
 	return uids, nil
 }
 
-// decode goes by the pod for what an arbiter is, since one that has left the spec may still be needed.
+// decode takes from the pod's claims, and not from the state, whether this is an arbiter.
+// An arbiter that has left the spec may still be needed for an election.
 func (p *pod) decode(encoded []byte) (desired.State, error) {
 	state, err := desired.Decode(encoded)
 	state.Arbiter = slices.Contains(p.claims, layout.ArbiterVolume)
@@ -236,9 +270,12 @@ func (p *pod) readState(ctx context.Context) ([]byte, error) {
 	return encoded, p.checkHome(state.Home)
 }
 
+// A stateTaker puts an encoded desired state to use, and returns that state's way to etcd.
+type stateTaker func(encoded []byte) (*desired.Etcd, error)
+
 // followState gives each state in a Secret to take, and restarts if that returns another
 // way to etcd. A state that is deleted or that take refuses changes nothing.
-func (p *pod) followState(ctx context.Context, secret string, etcd *desired.Etcd, restart func(), take func(encoded []byte) (*desired.Etcd, error)) {
+func (p *pod) followState(ctx context.Context, secret string, etcd *desired.Etcd, restart func(), take stateTaker) {
 	store.Follow(ctx, p.log, func(ctx context.Context, _ func()) error {
 		return p.client.Secret(secret).Watch(ctx, func(holder *corev1.Secret) {
 			if holder == nil {

@@ -2,11 +2,8 @@ package pod
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
-	"os"
-	"path/filepath"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
@@ -24,13 +21,20 @@ func RunPooler(ctx context.Context, replicas bool) error {
 	if err != nil {
 		return err
 	}
-	config := pooler.Config{Cluster: p.cluster, Dir: layout.RunDir, ListenHost: "*", Port: layout.PostgresPort, Replicas: replicas, Log: p.log}
+	config := pooler.Config{
+		Cluster:    p.cluster,
+		Dir:        layout.RunDir,
+		ListenHost: "*",
+		Port:       layout.PostgresPort,
+		Replicas:   replicas,
+		Log:        p.log,
+	}
 	state, err := desired.DecodePooler(encoded)
 	if err == nil && !replicas {
 		config.Store, err = p.store(access, state.Etcd)
 	}
 	if err != nil {
-		return errors.Join(err, os.Remove(filepath.Join(layout.AgentDir, layout.StateKey)))
+		return forgetState(err)
 	}
 	sidecar, err := pooler.New(config, state)
 	if err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/sys/kube"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -44,7 +45,8 @@ func (w *watched[T]) source(ctx context.Context, signal func()) error {
 func (w *watched[T]) change(ctx context.Context, edit func(T) (*T, error)) (err error) {
 	value := w.last.Load()
 	if value == nil {
-		if value, err = w.Get(ctx); err != nil {
+		value, err = w.Get(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -62,46 +64,70 @@ func (w *watched[T]) change(ctx context.Context, edit func(T) (*T, error)) (err 
 	return nil
 }
 
-// publish points the write Service at this pod while it leads, and keeps its
-// report. It does the first as soon as the record names it, since kube-proxy
-// takes about as long as the promotion.
+// publish points the write Service at this pod while it leads, and keeps its report up to
+// date. It points the Service as soon as the record names this member, without waiting for
+// the promotion, since kube-proxy takes about as long as that does.
 func (p *pod) publish(ctx context.Context, member *agent.Agent) {
-	slice := &watched[discoveryv1.EndpointSlice]{Object: p.client.EndpointSlice(p.cluster)}
-	endpoints := &watched[kube.Endpoints]{Object: p.client.Endpoints(p.cluster)}
-	changes := store.Follow(ctx, p.log, slice.source, endpoints.source)
-	var published atomic.Uint64
+	service := p.writeService()
+	changes := store.Follow(ctx, p.log, service.slice.source, service.endpoints.source)
 	reportDue := make(chan struct{}, 1)
-	go p.report(ctx, member, &published, reportDue)
+	go p.report(ctx, member, &service.published, reportDue)
 
-	for pause, retry := time.Duration(0), (<-chan time.Time)(nil); ; {
+	backoff := retry.Backoff{First: 10 * time.Millisecond, Longest: 2 * time.Second}
+	// Any change ends the pause after a failure early, so this is a timer and no sleep.
+	var again <-chan time.Time
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-member.Changed():
 		case <-changes:
-		case <-retry:
+		case <-again:
 		}
 		var err error
 		if self := member.Cluster().Self; self.Leading != nil {
-			attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-			if err = slice.change(attempt, p.pointSlice(self.Term)); err == nil {
-				published.Store(uint64(self.Term))
-				err = endpoints.change(attempt, p.pointEndpoints(self.Term))
-			} else {
-				published.Store(0)
-			}
-			cancel()
+			err = p.point(ctx, service, self.Term)
 		}
-		if retry = nil; err != nil {
-			pause = min(2*pause+10*time.Millisecond, 2*time.Second)
-			if retry = time.After(pause); pause > time.Second {
+		if err == nil {
+			backoff.Reset()
+			again = nil
+		} else {
+			pause := backoff.Next()
+			again = time.After(pause)
+			// A conflict or two is usual when the leader changes, and is not worth a warning.
+			if pause > time.Second {
 				p.log.WithError(err).Warn("Could not point the write Service here")
 			}
-		} else {
-			pause = 0
 		}
 		wake.Up(reportDue)
 	}
+}
+
+// writeService holds the two objects that give the write Service its address.
+type writeService struct {
+	slice     watched[discoveryv1.EndpointSlice]
+	endpoints watched[kube.Endpoints]
+	// published is the term for which the slice is known to point at this pod, or 0.
+	published atomic.Uint64
+}
+
+func (p *pod) writeService() *writeService {
+	service := &writeService{}
+	service.slice.Object = p.client.EndpointSlice(p.cluster)
+	service.endpoints.Object = p.client.Endpoints(p.cluster)
+	return service
+}
+
+// point writes the slice first, since that is what kube-proxy reads.
+func (p *pod) point(ctx context.Context, service *writeService, term ha.Term) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	if err := service.slice.change(ctx, p.pointSlice(term)); err != nil {
+		service.published.Store(0)
+		return err
+	}
+	service.published.Store(uint64(term))
+	return service.endpoints.change(ctx, p.pointEndpoints(term))
 }
 
 // withdraw takes this pod's address out of the write Service, since another pod may get it.
@@ -109,10 +135,10 @@ func (p *pod) publish(ctx context.Context, member *agent.Agent) {
 func (p *pod) withdraw(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	slice := &watched[discoveryv1.EndpointSlice]{Object: p.client.EndpointSlice(p.cluster)}
-	endpoints := &watched[kube.Endpoints]{Object: p.client.Endpoints(p.cluster)}
-	err := errors.Join(slice.change(ctx, p.leaveSlice), endpoints.change(ctx, p.leaveEndpoints))
-	if err != nil {
+	service := p.writeService()
+	sliceErr := service.slice.change(ctx, p.leaveSlice)
+	endpointsErr := service.endpoints.change(ctx, p.leaveEndpoints)
+	if err := errors.Join(sliceErr, endpointsErr); err != nil {
 		p.log.WithError(err).Warn("Could not take this pod out of the write Service")
 	}
 }
@@ -158,9 +184,18 @@ func (p *pod) reference() *corev1.ObjectReference {
 
 func (p *pod) pointSlice(term ha.Term) func(discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {
 	return func(slice discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {
-		want := []discoveryv1.Endpoint{{Addresses: []string{p.ip}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}, NodeName: &p.node, TargetRef: p.reference()}}
-		if changed, err := p.stamp(&slice.ObjectMeta, term); err != nil || !changed && reflect.DeepEqual(slice.Endpoints, want) {
+		want := []discoveryv1.Endpoint{{
+			Addresses:  []string{p.ip},
+			Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
+			NodeName:   &p.node,
+			TargetRef:  p.reference(),
+		}}
+		newTerm, err := p.stamp(&slice.ObjectMeta, term)
+		if err != nil {
 			return nil, err
+		}
+		if !newTerm && reflect.DeepEqual(slice.Endpoints, want) {
+			return nil, nil
 		}
 		slice.Endpoints = want
 		return &slice, nil
@@ -171,10 +206,16 @@ func (p *pod) pointEndpoints(term ha.Term) func(kube.Endpoints) (*kube.Endpoints
 	return func(endpoints kube.Endpoints) (*kube.Endpoints, error) {
 		want := []kube.EndpointSubset{{
 			Addresses: []corev1.EndpointAddress{{IP: p.ip, NodeName: &p.node, TargetRef: p.reference()}},
-			Ports:     []corev1.EndpointPort{{Name: "postgres", Port: layout.PostgresPort, Protocol: corev1.ProtocolTCP}},
+			Ports: []corev1.EndpointPort{
+				{Name: "postgres", Port: layout.PostgresPort, Protocol: corev1.ProtocolTCP},
+			},
 		}}
-		if changed, err := p.stamp(&endpoints.ObjectMeta, term); err != nil || !changed && reflect.DeepEqual(endpoints.Subsets, want) {
+		newTerm, err := p.stamp(&endpoints.ObjectMeta, term)
+		if err != nil {
 			return nil, err
+		}
+		if !newTerm && reflect.DeepEqual(endpoints.Subsets, want) {
+			return nil, nil
 		}
 		endpoints.Subsets = want
 		return &endpoints, nil
@@ -185,29 +226,42 @@ func (p *pod) pointEndpoints(term ha.Term) func(kube.Endpoints) (*kube.Endpoints
 func (p *pod) report(ctx context.Context, member *agent.Agent, published *atomic.Uint64, due <-chan struct{}) {
 	reports := &watched[corev1.ConfigMap]{Object: p.client.ConfigMap(layout.Reports(p.cluster))}
 	changes := store.Follow(ctx, p.log, reports.source)
-	for retry := (<-chan time.Time)(nil); ; {
+	var again <-chan time.Time
+	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-due:
 		case <-changes:
-		case <-retry:
+		case <-again:
 		}
-		time.Sleep(reportPause)
+		if retry.Sleep(ctx, reportPause) != nil {
+			return
+		}
 		self := member.Cluster().Self
-		if self.Pod = p.uid; self.Leading != nil {
+		self.Pod = p.uid
+		if self.Leading != nil {
 			self.Leading.Published = published.Load() == uint64(self.Term)
 		}
 		value, err := json.Marshal(self)
-		if holder := reports.last.Load(); err != nil || self.Name == "" || holder != nil && holder.Data[p.name] == string(value) {
+		if err != nil || self.Name == "" {
 			continue
 		}
-		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
-		holder, err := kube.SetKey(attempt, reports.Object, p.name, string(value))
-		cancel()
-		if reports.last.Store(holder); err != nil {
+		if err := p.writeReport(ctx, reports, string(value)); err != nil {
 			p.log.WithError(err).Debug("Could not report")
-			retry = time.After(time.Second)
+			again = time.After(time.Second)
 		}
 	}
+}
+
+// writeReport sends nothing if the ConfigMap is known to hold the value already.
+func (p *pod) writeReport(ctx context.Context, reports *watched[corev1.ConfigMap], value string) error {
+	if holder := reports.last.Load(); holder != nil && holder.Data[p.name] == value {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	holder, err := kube.SetKey(ctx, reports.Object, p.name, value)
+	reports.last.Store(holder)
+	return err
 }
