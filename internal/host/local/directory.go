@@ -48,14 +48,15 @@ type kept struct {
 
 func openDirectory(path string, resource *v1.Postgresql) (*directory, error) {
 	path, err := filepath.Abs(path)
-	if err == nil {
-		err = os.MkdirAll(path, 0o700)
-	}
 	if err != nil {
 		return nil, err
 	}
+	if err := os.MkdirAll(path, 0o700); err != nil {
+		return nil, err
+	}
 	d := &directory{path: path, kept: kept{Format: format, Name: resource.Name, Version: resource.Spec.Version}}
-	if d.lock, err = os.Open(path); err != nil {
+	d.lock, err = os.Open(path)
+	if err != nil {
 		return nil, err
 	}
 	if err := unix.Flock(int(d.lock.Fd()), unix.LOCK_EX|unix.LOCK_NB); err != nil {
@@ -76,7 +77,8 @@ func openDirectory(path string, resource *v1.Postgresql) (*directory, error) {
 	case d.Name != resource.Name:
 		return nil, fmt.Errorf("metadata.name: %s holds the cluster %s", path, d.Name)
 	case d.Version != resource.Spec.Version:
-		return nil, fmt.Errorf("spec.version: cannot be changed, since another major version cannot read the data in %s, which is of %d", path, d.Version)
+		return nil, fmt.Errorf("spec.version: cannot be changed, "+
+			"since another major version cannot read the data in %s, which is of %d", path, d.Version)
 	}
 	d.Instances = max(d.Instances, resource.Spec.Instances)
 	return d, nil
@@ -92,8 +94,9 @@ func (d *directory) renewKeys(resource *v1.Postgresql) (compile.Keys, error) {
 	if err != nil {
 		return keys, err
 	}
-	// Nothing renews them during a run.
-	server, internal := compile.Wishes(v1.TLS{ExtraNames: resource.Spec.TLS.ExtraNames, Lifetime: "3650d"}, []string{"localhost", host})
+	// Nothing renews the certificates during a run, so they must outlast any run.
+	tls := v1.TLS{ExtraNames: resource.Spec.TLS.ExtraNames, Lifetime: "3650d"}
+	server, internal := compile.Wishes(tls, []string{"localhost", host})
 	if _, err := keys.Renew(server, internal, time.Now()); err != nil {
 		return keys, err
 	}

@@ -1,7 +1,6 @@
 package local
 
 import (
-	"errors"
 	"fmt"
 	"net/url"
 	"os"
@@ -21,21 +20,33 @@ import (
 // startEtcd serves only those with a certificate of the cluster's internal CA,
 // since whoever can write to the store is trusted.
 func startEtcd(d *directory, keys compile.Keys, address string) (access desired.Etcd, stop func(), err error) {
-	pair, err := pki.Issue(keys.Internal.CA, pki.Subject{CommonName: "etcd", Hosts: []string{host}}, time.Now(), 10*365*24*time.Hour)
+	subject := pki.Subject{CommonName: "etcd", Hosts: []string{host}}
+	pair, err := pki.Issue(keys.Internal.CA, subject, time.Now(), 10*365*24*time.Hour)
 	if err != nil {
 		return access, nil, err
 	}
 	certificate, authority := d.file("etcd", "server.pem"), d.file("etcd", "ca.pem")
-	err = errors.Join(os.MkdirAll(d.file("etcd"), 0o700),
-		os.WriteFile(certificate, []byte(pair.Cert+pair.Key), 0o600), os.WriteFile(authority, []byte(keys.Internal.CA.Cert), 0o600))
-	if err != nil {
+	if err := os.MkdirAll(d.file("etcd"), 0o700); err != nil {
+		return access, nil, err
+	}
+	if err := os.WriteFile(certificate, []byte(pair.Cert+pair.Key), 0o600); err != nil {
+		return access, nil, err
+	}
+	if err := os.WriteFile(authority, []byte(keys.Internal.CA.Cert), 0o600); err != nil {
 		return access, nil, err
 	}
 	config := embed.NewConfig()
-	config.Dir, config.EnableGRPCGateway = d.file("etcd"), false
+	config.Dir = d.file("etcd")
+	config.EnableGRPCGateway = false
 	config.TickMs, config.ElectionMs = 20, 200
-	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(etcdstore.Logger(logrus.NewEntry(logrus.StandardLogger()), logrus.DebugLevel).WithOptions(zap.IncreaseLevel(zap.DPanicLevel)))
-	config.ClientTLSInfo = transport.TLSInfo{CertFile: certificate, KeyFile: certificate, TrustedCAFile: authority, ClientCertAuth: true}
+	log := etcdstore.Logger(logrus.NewEntry(logrus.StandardLogger()), logrus.DebugLevel)
+	config.ZapLoggerBuilder = embed.NewZapLoggerBuilder(log.WithOptions(zap.IncreaseLevel(zap.DPanicLevel)))
+	config.ClientTLSInfo = transport.TLSInfo{
+		CertFile:       certificate,
+		KeyFile:        certificate,
+		TrustedCAFile:  authority,
+		ClientCertAuth: true,
+	}
 	config.PeerTLSInfo = config.ClientTLSInfo
 	config.ListenPeerUrls = []url.URL{{Scheme: "https", Host: host + ":0"}}
 	config.ListenClientUrls = []url.URL{{Scheme: "https", Host: address}}
@@ -45,7 +56,11 @@ func startEtcd(d *directory, keys compile.Keys, address string) (access desired.
 		return access, nil, fmt.Errorf("start etcd: %w", err)
 	}
 	<-server.Server.ReadyNotify()
-	access = desired.Etcd{Endpoints: []string{"https://" + address}, Prefix: "/howdah/", TLS: desired.KeyPair{CA: keys.Internal.CA.Cert, Cert: pair.Cert, Key: pair.Key}}
+	access = desired.Etcd{
+		Endpoints: []string{"https://" + address},
+		Prefix:    "/howdah/",
+		TLS:       desired.KeyPair{CA: keys.Internal.CA.Cert, Cert: pair.Cert, Key: pair.Key},
+	}
 	return access, func() {
 		// Stopping the member first ends open watches, which Close would wait for.
 		server.Server.Stop()

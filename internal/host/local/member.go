@@ -16,6 +16,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/host/standalone"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
@@ -25,44 +26,46 @@ type member struct {
 	logPath string
 	stop    context.CancelFunc
 	stopped chan struct{}
-	// paused is the present value of the orders' field, and news says that it has changed.
-	paused atomic.Bool
-	news   chan struct{}
+	// paused is what the agent is to be told of spec.failover.paused, and pauseChanged says that it is due.
+	paused       atomic.Bool
+	pauseChanged chan struct{}
 }
 
 func (m *member) pause(paused bool) {
 	if m.paused.Swap(paused) != paused {
-		wake.Up(m.news)
+		wake.Up(m.pauseChanged)
 	}
 }
 
-func (m *member) start(where stage) {
+func (m *member) start(where sandbox) {
 	ctx, stop := context.WithCancel(context.Background())
-	m.stop, m.stopped, m.news = stop, make(chan struct{}), make(chan struct{}, 1)
+	m.stop = stop
+	m.stopped = make(chan struct{})
+	m.pauseChanged = make(chan struct{}, 1)
 	m.paused.Store(m.orders.State.Paused)
 	go func() {
 		defer close(m.stopped)
-		for ctx.Err() == nil {
-			if err := m.run(ctx, where); ctx.Err() == nil {
-				logrus.WithError(err).WithField("log", m.logPath).Warn("The agent of " + m.orders.File.Name + " has exited, and is started again")
+		retry.Forever(ctx, retry.Every(time.Second), func() {
+			err := m.run(ctx, where)
+			if ctx.Err() == nil {
+				log := logrus.WithError(err).WithField("log", m.logPath)
+				log.Warn("The agent of " + m.orders.File.Name + " has exited, and is started again")
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(time.Second):
-			}
-		}
+		})
 	}()
 }
 
-func (m *member) run(ctx context.Context, where stage) error {
+func (m *member) run(ctx context.Context, where sandbox) error {
 	log, err := os.OpenFile(m.logPath, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return err
 	}
 	defer log.Close()
 	agent := exec.CommandContext(ctx, where.agent, "child")
+	agent.Dir = "/"
+	agent.Stderr = log
 	// Ctrl-C must reach only this process, which stops the members in order.
-	agent.Dir, agent.Stderr, agent.SysProcAttr = "/", log, &syscall.SysProcAttr{Credential: where.user, Setsid: true}
+	agent.SysProcAttr = &syscall.SysProcAttr{Credential: where.user, Setsid: true}
 	agent.ExtraFiles = []*os.File{where.lifeline}
 	if where.user != nil {
 		agent.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=/nonexistent"}
@@ -78,23 +81,24 @@ func (m *member) run(ctx context.Context, where stage) error {
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- agent.Wait() }()
-	for orders := m.orders; ; {
+	orders := m.orders
+	for {
 		orders.State.Paused = m.paused.Load()
 		failure := json.NewEncoder(input).Encode(orders)
 		select {
 		case err := <-exited:
 			return errors.Join(failure, err)
-		case <-m.news:
+		case <-m.pauseChanged:
 		}
 	}
 }
 
-var prompt = http.Client{Timeout: time.Second, Transport: &http.Transport{}}
+var agentClient = http.Client{Timeout: time.Second, Transport: &http.Transport{}}
 
 // report is empty if the agent does not answer.
 func (m *member) report() report.Member {
 	var status struct{ Howdah report.Member }
-	if response, err := prompt.Get("http://" + m.orders.File.Address.API + "/patroni"); err == nil {
+	if response, err := agentClient.Get("http://" + m.orders.File.Address.API + "/patroni"); err == nil {
 		defer response.Body.Close()
 		_ = json.NewDecoder(response.Body).Decode(&status)
 	}

@@ -28,11 +28,12 @@ func findPostgres(version int32, given string) (string, error) {
 			return filepath.Abs(dir)
 		}
 	}
-	return "", fmt.Errorf("spec.version: PostgreSQL %d was not found; install it, name its programs with --bin-dir, or ask for another version", version)
+	return "", fmt.Errorf("spec.version: PostgreSQL %d was not found; "+
+		"install it, name its programs with --bin-dir, or ask for another version", version)
 }
 
-// stage is where members run, as they see it.
-type stage struct {
+// A sandbox holds the paths that members use, as they see them, and the user as whom they run.
+type sandbox struct {
 	agent, members string
 	user           *syscall.Credential
 	// lifeline keeps the paths valid for as long as any member has it open.
@@ -40,16 +41,16 @@ type stage struct {
 	close    func()
 }
 
-// setStage lets root's members run as nobody, though the directory or the
-// programs lie below one that only root may enter: an idle process of nobody's
+// newSandbox lets root's members run as nobody, though the directory or the
+// programs lie below one that only root may enter. An idle process of nobody's
 // holds them open, and its entries in /proc lead straight there.
-func setStage(members string) (stage, error) {
+func newSandbox(members string) (sandbox, error) {
 	agent, err := standalone.Sibling("agent")
 	if err == nil {
 		err = os.MkdirAll(members, 0o700)
 	}
 	if err != nil || os.Geteuid() != 0 {
-		return stage{agent: agent, members: members, close: func() {}}, err
+		return sandbox{agent: agent, members: members, close: func() {}}, err
 	}
 	err = filepath.WalkDir(members, func(path string, _ fs.DirEntry, err error) error {
 		if err != nil {
@@ -58,7 +59,7 @@ func setStage(members string) (stage, error) {
 		return os.Lchown(path, nobody, nobody)
 	})
 	if err != nil {
-		return stage{}, err
+		return sandbox{}, err
 	}
 	user := &syscall.Credential{Uid: nobody, Gid: nobody}
 	holder := exec.Command("cat")
@@ -66,23 +67,30 @@ func setStage(members string) (stage, error) {
 	for _, dir := range []string{members, filepath.Dir(agent)} {
 		open, err := os.Open(dir)
 		if err != nil {
-			return stage{}, err
+			return sandbox{}, err
 		}
 		defer open.Close()
 		holder.ExtraFiles = append(holder.ExtraFiles, open)
 	}
 	reader, writer, err := os.Pipe()
 	if err != nil {
-		return stage{}, err
+		return sandbox{}, err
 	}
 	defer reader.Close()
 	holder.Stdin = reader
 	if err := holder.Start(); err != nil {
-		return stage{}, err
+		return sandbox{}, err
 	}
 	held := fmt.Sprintf("/proc/%d/fd/", holder.Process.Pid)
-	return stage{agent: held + "4/agent", members: held + "3", user: user, lifeline: writer, close: func() {
-		writer.Close()
-		_ = holder.Wait()
-	}}, nil
+	// ExtraFiles begin at descriptor 3.
+	return sandbox{
+		members:  held + "3",
+		agent:    held + "4/agent",
+		user:     user,
+		lifeline: writer,
+		close: func() {
+			writer.Close()
+			_ = holder.Wait()
+		},
+	}, nil
 }

@@ -1,12 +1,14 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"io"
 	"net"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 // leaderLimit is how long a new connection waits for there to be a leader.
@@ -24,15 +26,20 @@ func forward(listener net.Listener, members []*member) {
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		go func() {
-			defer client.Close()
-			for deadline := time.Now().Add(leaderLimit); time.Now().Before(deadline); time.Sleep(20 * time.Millisecond) {
-				if leader, _ := findLeader(members); leader != nil && relay(client, leader.orders.File.Address.Postgres) {
-					return
-				}
-			}
-		}()
+		go serveClient(client, members)
 	}
+}
+
+// serveClient waits for a leader that takes the connection, and relays it to its end.
+func serveClient(client net.Conn, members []*member) {
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(context.Background(), leaderLimit)
+	defer cancel()
+	// A client that gets no leader in time is hung up on.
+	_ = retry.Until(ctx, retry.Every(20*time.Millisecond), func() bool {
+		leader, _ := findLeader(members)
+		return leader != nil && relay(client, leader.orders.File.Address.Postgres)
+	})
 }
 
 // findLeader takes the first to answer as the primary, so that a frozen member

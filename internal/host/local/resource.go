@@ -58,18 +58,22 @@ func findResource(data []byte) (resource *v1.Postgresql, notes []string, err err
 			return nil, nil, fmt.Errorf("the document from line %d on: %.2000w", node.Line, err)
 		}
 		var header metav1.TypeMeta
-		switch err := json.Unmarshal(document, &header); {
+		err = json.Unmarshal(document, &header)
+		switch {
 		case string(document) == "null":
 		case err != nil || header.Kind == "":
 			return nil, nil, fmt.Errorf("line %d: kind: Required value", node.Line)
 		case header.Kind != v1.Kind:
 			notes = append(notes, "passing over a "+header.Kind)
 		case header.APIVersion != v1.GroupVersion.String():
-			return nil, nil, fmt.Errorf("apiVersion: Unsupported value: %q: supported values: %q", header.APIVersion, v1.GroupVersion)
+			return nil, nil, fmt.Errorf("apiVersion: Unsupported value: %q: supported values: %q",
+				header.APIVersion, v1.GroupVersion)
 		case resource != nil:
-			return nil, nil, fmt.Errorf("line %d: a second Postgresql begins, and a directory holds one cluster", node.Line)
+			return nil, nil, fmt.Errorf("line %d: a second Postgresql begins, and a directory holds one cluster",
+				node.Line)
 		default:
-			if resource, err = v1.Decode(document); err != nil {
+			resource, err = v1.Decode(document)
+			if err != nil {
 				return nil, nil, explainType(err)
 			}
 		}
@@ -110,15 +114,29 @@ func explainType(err error) error {
 	return fmt.Errorf("%s: Invalid value: %s: must be %s", wrong.Field, wrong.Value, wanted)
 }
 
+// kubernetesOnly names the fields that are set and have no effect here.
 func kubernetesOnly(spec *v1.PostgresqlSpec) (notes []string) {
+	rotates := func(u v1.User) bool { return u.Rotation != nil }
+	sharesSecret := func(u v1.User) bool { return len(u.SecretNamespaces) > 0 }
 	for field, value := range map[string]any{
-		"image": spec.Image, "store": spec.Store, "pod": spec.Pod, "services": spec.Services, "networkPolicy": spec.NetworkPolicy,
-		"disruptionBudget": spec.DisruptionBudget, "maintenanceWindows": spec.MaintenanceWindows, "backup": spec.Backup, "restore": spec.Restore,
-		"pooler": spec.Pooler, "arbiter": spec.Arbiter,
-		"tls.lifetime": spec.TLS.Lifetime, "tls.caLifetime": spec.TLS.CALifetime, "tls.issuer": spec.TLS.Issuer,
-		"tls.serverSecret": spec.TLS.ServerSecret, "tls.internalSecret": spec.TLS.InternalSecret,
-		"users[].rotation":         slices.ContainsFunc(spec.Users, func(u v1.User) bool { return u.Rotation != nil }),
-		"users[].secretNamespaces": slices.ContainsFunc(spec.Users, func(u v1.User) bool { return len(u.SecretNamespaces) > 0 }),
+		"image":                    spec.Image,
+		"store":                    spec.Store,
+		"pod":                      spec.Pod,
+		"services":                 spec.Services,
+		"networkPolicy":            spec.NetworkPolicy,
+		"disruptionBudget":         spec.DisruptionBudget,
+		"maintenanceWindows":       spec.MaintenanceWindows,
+		"backup":                   spec.Backup,
+		"restore":                  spec.Restore,
+		"pooler":                   spec.Pooler,
+		"arbiter":                  spec.Arbiter,
+		"tls.lifetime":             spec.TLS.Lifetime,
+		"tls.caLifetime":           spec.TLS.CALifetime,
+		"tls.issuer":               spec.TLS.Issuer,
+		"tls.serverSecret":         spec.TLS.ServerSecret,
+		"tls.internalSecret":       spec.TLS.InternalSecret,
+		"users[].rotation":         slices.ContainsFunc(spec.Users, rotates),
+		"users[].secretNamespaces": slices.ContainsFunc(spec.Users, sharesSecret),
 	} {
 		if !reflect.ValueOf(value).IsZero() {
 			notes = append(notes, "spec."+field+" has no meaning outside Kubernetes")

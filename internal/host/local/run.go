@@ -2,7 +2,6 @@ package local
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -23,6 +22,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/host/standalone"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 	"github.com/howdah-pg/howdah/internal/postgres/usersync"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
@@ -51,12 +51,9 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 		return err
 	}
 	defer d.lock.Close()
-	// The last run's port keeps the URIs valid, unless it has been taken since.
-	listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(d.Port)))
+	listener, err := listenOnLastPort(d.Port)
 	if err != nil {
-		if listener, err = net.Listen("tcp", host+":0"); err != nil {
-			return err
-		}
+		return err
 	}
 	defer listener.Close()
 	d.Port = listener.Addr().(*net.TCPAddr).Port
@@ -90,35 +87,52 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	go forward(listener, members)
 	go d.obeyPause(ctx, members)
 
-	if err := awaitReady(ctx, members, state.Revision(), usersync.Revision(declared)); err != nil || ctx.Err() != nil {
+	err = awaitReady(ctx, members, state.Revision(), usersync.Revision(declared))
+	if err != nil || ctx.Err() != nil {
 		return err
 	}
 	if err := d.writeSecrets(resource, keys, credentials); err != nil {
 		return err
 	}
-	greet(out, d, resource, members)
-	narrate(ctx, members)
+	printConnectionHelp(out, d, resource, members)
+	logLeaderChanges(ctx, members)
 	return nil
 }
 
-func launch(d *directory, resource *v1.Postgresql, keys compile.Keys, state desired.State, binDir string) (members []*member, stop func(), err error) {
+// listenOnLastPort keeps the last run's URIs valid, unless its port has been taken since.
+func listenOnLastPort(port int) (net.Listener, error) {
+	listener, err := net.Listen("tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+	if err != nil {
+		return net.Listen("tcp", host+":0")
+	}
+	return listener, nil
+}
+
+// launch starts etcd and the members.
+func launch(
+	d *directory, resource *v1.Postgresql, keys compile.Keys, state desired.State, binDir string,
+) (members []*member, stop func(), err error) {
 	// A member that a larger run left may have the only copy of the last commits.
 	for ordinal := resource.Spec.Instances; ordinal < d.Instances; ordinal++ {
 		name := resource.MemberName(ordinal)
 		if _, err := os.Stat(d.file("members", name)); err == nil {
-			logrus.Warn(name + " is run too, since it has data; once another member leads, stop and remove " + d.file("members", name))
+			logrus.Warn(name + " is run too, since it has data; once another member leads, stop and remove " +
+				d.file("members", name))
 			state.Members = append(state.Members, desired.Member{Name: name, Priority: math.MinInt32})
 		}
 	}
 	addresses, err := freeAddresses(1 + 2*len(state.Members))
-	if err = errors.Join(err, os.MkdirAll(d.file("logs"), 0o700)); err != nil {
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := os.MkdirAll(d.file("logs"), 0o700); err != nil {
 		return nil, nil, err
 	}
 	login, err := d.renewLogin()
 	if err != nil {
 		return nil, nil, err
 	}
-	where, err := setStage(d.file("members"))
+	where, err := newSandbox(d.file("members"))
 	if err != nil {
 		return nil, nil, err
 	}
@@ -134,11 +148,18 @@ func launch(d *directory, resource *v1.Postgresql, keys compile.Keys, state desi
 	}
 	for i, wanted := range state.Members {
 		address := report.Address{API: addresses[1+2*i], Postgres: addresses[2+2*i]}
-		m := &member{logPath: d.file("logs", wanted.Name+".log"), orders: standalone.Orders{State: state, File: patroni.File{
-			Scope: d.Name, Name: wanted.Name, APIListen: address.API, PostgresListen: address.Postgres, Address: address,
-			Etcd: etcd, DataDir: filepath.Join(where.members, wanted.Name, "data"), BinDir: binDir,
-			Access: api.Access{Login: login},
-		}}}
+		file := patroni.File{
+			Scope:          d.Name,
+			Name:           wanted.Name,
+			APIListen:      address.API,
+			PostgresListen: address.Postgres,
+			Address:        address,
+			Etcd:           etcd,
+			DataDir:        filepath.Join(where.members, wanted.Name, "data"),
+			BinDir:         binDir,
+			Access:         api.Access{Login: login},
+		}
+		m := &member{logPath: d.file("logs", wanted.Name+".log"), orders: standalone.Orders{State: state, File: file}}
 		m.start(where)
 		members = append(members, m)
 	}
@@ -162,51 +183,67 @@ func launch(d *directory, resource *v1.Postgresql, keys compile.Keys, state desi
 // awaitReady also waits for the standbys, so that the first thing a user tries
 // can be a failover. It says what it waits for if that takes long.
 func awaitReady(ctx context.Context, members []*member, revision, usersRevision string) error {
-	for tell := time.Now().Add(10 * time.Second); ctx.Err() == nil; time.Sleep(50 * time.Millisecond) {
-		if _, r := findLeader(members); r.Leading != nil && r.Leading.UsersRevision == usersRevision && r.Revision == revision {
-			if r.Rejected != "" {
-				return fmt.Errorf("spec.parameters or spec.hba: %s", r.Rejected)
-			}
-			if r.Leading.Commits && !slices.ContainsFunc(r.Leading.Standbys, func(s report.Replica) bool { return !s.Voter || !s.Streaming }) {
-				// What blocks an entry may need a running server to be mended.
-				for _, failure := range r.Leading.UserFailures {
-					logrus.Errorf("%s %q: %s", failure.Kind, failure.Name, failure.Message)
-				}
-				return nil
-			}
+	const quietTime = 10 * time.Second
+	tellAt := time.Now().Add(quietTime)
+	var leader report.Member
+	interrupted := retry.Until(ctx, retry.Every(50*time.Millisecond), func() bool {
+		_, leader = findLeader(members)
+		hasState := leader.Leading != nil && leader.Revision == revision &&
+			leader.Leading.UsersRevision == usersRevision
+		if hasState && (leader.Rejected != "" || canFailOver(leader.Leading)) {
+			return true
 		}
-		if time.Now().After(tell) {
-			tell = time.Now().Add(10 * time.Second)
-			for _, m := range members {
-				if r := m.report(); r.Message != "" {
-					logrus.WithField("log", m.logPath).Info(r.Name + ": " + r.Message)
-				}
-			}
+		if time.Now().After(tellAt) {
+			tellAt = time.Now().Add(quietTime)
+			logMessages(members)
 		}
+		return false
+	})
+	if interrupted != nil {
+		return nil //nolint:nilerr // Ctrl-C is how a run ends, and no failure
+	}
+	if leader.Rejected != "" {
+		return fmt.Errorf("spec.parameters or spec.hba: %s", leader.Rejected)
+	}
+	// These do not end the run, since it may take a running server to mend them.
+	for _, failure := range leader.Leading.UserFailures {
+		logrus.Errorf("%s %q: %s", failure.Kind, failure.Name, failure.Message)
 	}
 	return nil
 }
 
-func greet(out io.Writer, d *directory, resource *v1.Postgresql, members []*member) {
+// canFailOver tells whether the leader commits, and each of its standbys streams and votes.
+func canFailOver(leading *report.Leading) bool {
+	isBehind := func(standby report.Replica) bool { return !standby.Voter || !standby.Streaming }
+	return leading.Commits && !slices.ContainsFunc(leading.Standbys, isBehind)
+}
+
+func logMessages(members []*member) {
+	for _, m := range members {
+		if r := m.report(); r.Message != "" {
+			logrus.WithField("log", m.logPath).Info(r.Name + ": " + r.Message)
+		}
+	}
+}
+
+func printConnectionHelp(out io.Writer, d *directory, resource *v1.Postgresql, members []*member) {
 	fmt.Fprintf(out, "%s is ready. Ctrl-C stops it.\n\n", d.Name)
 	for _, m := range members {
 		file := m.orders.File
-		fmt.Fprintf(out, "  %s  %-8s PostgreSQL %s  http://%s/cluster\n", file.Name, m.report().Role, file.Address.Postgres, file.Address.API)
+		fmt.Fprintf(out, "  %s  %-8s PostgreSQL %s  http://%s/cluster\n",
+			file.Name, m.report().Role, file.Address.Postgres, file.Address.API)
 	}
+	// The superuser comes first, and is shown only if no other user can log in.
 	users := compile.Logins(resource)
-	fmt.Fprintf(out, "\n  psql \"$(cat %s)\"\n", d.file("secrets", compile.SecretName(d.Name, users[min(1, len(users)-1)].Name), "uri"))
+	secret := compile.SecretName(d.Name, users[min(1, len(users)-1)].Name)
+	fmt.Fprintf(out, "\n  psql \"$(cat %s)\"\n", d.file("secrets", secret, "uri"))
 	fmt.Fprintf(out, "  howdah status --dir %s\n\n", d.path)
 }
 
-// narrate tells of each change of leader, until ctx ends.
-func narrate(ctx context.Context, members []*member) {
+// logLeaderChanges runs until ctx ends.
+func logLeaderChanges(ctx context.Context, members []*member) {
 	_, last := findLeader(members)
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-		}
+	for retry.Sleep(ctx, time.Second) == nil {
 		if leader, r := findLeader(members); leader != nil && r.Term != last.Term {
 			logrus.Infof("%s leads in term %d", r.Name, r.Term)
 			last = r

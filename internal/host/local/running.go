@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
@@ -39,24 +41,60 @@ type RunningMember struct {
 	Socket string `json:"socket,omitempty"`
 }
 
+// storedRun is the format of running.json, which Find reads into a Running.
+type storedRun struct {
+	Format   int             `json:"format"`
+	Name     string          `json:"name"`
+	BinDir   string          `json:"binDir"`
+	Members  []RunningMember `json:"members"`
+	Resource storedResource  `json:"resource"`
+}
+
+// storedResource is what the user wrote of a Postgresql. It has no status.
+type storedResource struct {
+	metav1.TypeMeta `json:",inline"`
+	Metadata        metav1.ObjectMeta `json:"metadata"`
+	Spec            v1.PostgresqlSpec `json:"spec"`
+}
+
 // announce writes what Find reads. The run is live until the file is closed.
 func (d *directory) announce(resource *v1.Postgresql, binDir string, members []*member) (*os.File, error) {
-	running := Running{Format: format, Name: d.Name, BinDir: binDir, Resource: resource}
+	run := storedRun{
+		Format:   format,
+		Name:     d.Name,
+		BinDir:   binDir,
+		Resource: storedResource{TypeMeta: resource.TypeMeta, Metadata: resource.ObjectMeta, Spec: resource.Spec},
+	}
 	for _, m := range members {
-		running.Members = append(running.Members, RunningMember{m.orders.File.Name, m.orders.File.Address.API, m.socket()})
+		file := m.orders.File
+		run.Members = append(run.Members, RunningMember{Name: file.Name, API: file.Address.API, Socket: m.socket()})
 	}
 	file, err := os.CreateTemp(d.path, runningFile)
 	if err != nil {
 		return nil, err
 	}
-	err = errors.Join(unix.Flock(int(file.Fd()), unix.LOCK_EX), json.NewEncoder(file).Encode(running), os.RemoveAll(d.file(pausedFile)))
-	if err == nil {
-		err = os.Rename(file.Name(), d.file(runningFile))
-	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close(), os.Remove(file.Name()))
+	if err := d.publishRun(file, run); err != nil {
+		closeErr := file.Close()
+		removeErr := os.Remove(file.Name())
+		return nil, errors.Join(err, closeErr, removeErr)
 	}
 	return file, nil
+}
+
+// publishRun locks and fills a new file before it gets its name, so that no reader finds it
+// half written, or takes the run for ended.
+func (d *directory) publishRun(file *os.File, run storedRun) error {
+	if err := unix.Flock(int(file.Fd()), unix.LOCK_EX); err != nil {
+		return err
+	}
+	if err := json.NewEncoder(file).Encode(run); err != nil {
+		return err
+	}
+	// A pause was asked of the last run, and does not carry over.
+	if err := os.RemoveAll(d.file(pausedFile)); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), d.file(runningFile))
 }
 
 // Find reads of the last run in a directory, which may have ended.
@@ -123,12 +161,7 @@ func (r *Running) Pause(paused bool) error {
 
 // obeyPause passes on what Pause asks for, until ctx ends.
 func (d *directory) obeyPause(ctx context.Context, members []*member) {
-	for tick := time.Tick(250 * time.Millisecond); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
+	for retry.Sleep(ctx, 250*time.Millisecond) == nil {
 		data, _ := os.ReadFile(d.file(pausedFile))
 		if paused, err := strconv.ParseBool(string(data)); err == nil {
 			for _, m := range members {
