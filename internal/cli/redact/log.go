@@ -19,32 +19,44 @@ func Log(log []byte) []byte {
 	for line := range bytes.Lines(log) {
 		var fields map[string]any
 		if json.Unmarshal(line, &fields) != nil || fields == nil {
-			// Only a Go program's last words are known to be harmless.
-			if crashing = crashing || bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: ")); !crashing {
+			// Of the lines that are not JSON, only the trace of a Go program's crash is known to be harmless.
+			crashing = crashing || beginsCrash(line)
+			if !crashing {
 				line = []byte(Mark + "\n")
 			}
 			kept = append(kept, line...)
 			continue
 		}
-		if crashing = false; fields["source"] == "postgres" {
-			// A parallel or background worker has no user, and yet runs the users' code.
-			severity, _ := fields["severity"].(string)
-			ofQuery := fields["context"] != nil || fields["statement"] != nil || fields["query"] != nil ||
-				slices.Contains([]string{"ERROR", "WARNING", "NOTICE", "INFO"}, severity)
-			for _, name := range []string{"statement", "query", "context", "detail", "hint", "prefix"} {
-				if fields[name] != nil {
-					fields[name] = Mark
-				}
-			}
-			// With a prefix of the user's own, or none, any line may be a session's.
-			state, _ := fields["sqlstate"].(string)
-			if (fields["user"] != nil || fields["pid"] == nil || ofQuery) && !serverTrouble.MatchString(state) && severity != "PANIC" {
-				fields["msg"] = Mark
-			}
+		crashing = false
+		if fields["source"] == "postgres" {
+			redactEntry(fields)
 			line, _ = json.Marshal(fields) // it has just been decoded
 			line = append(line, '\n')
 		}
 		kept = append(kept, line...)
 	}
 	return kept
+}
+
+func beginsCrash(line []byte) bool {
+	return bytes.HasPrefix(line, []byte("panic: ")) || bytes.HasPrefix(line, []byte("fatal error: "))
+}
+
+// redactEntry takes out of one of PostgreSQL's messages whatever a client may have written.
+func redactEntry(fields map[string]any) {
+	severity, _ := fields["severity"].(string)
+	state, _ := fields["sqlstate"].(string)
+	// A parallel or background worker has no user, and yet runs the users' code.
+	ofQuery := fields["context"] != nil || fields["statement"] != nil || fields["query"] != nil ||
+		slices.Contains([]string{"ERROR", "WARNING", "NOTICE", "INFO"}, severity)
+	// There is no pid if the user has changed log_line_prefix, and then any line may be a session's.
+	mayBeOfSession := fields["user"] != nil || fields["pid"] == nil || ofQuery
+	if mayBeOfSession && !serverTrouble.MatchString(state) && severity != "PANIC" {
+		fields["msg"] = Mark
+	}
+	for _, name := range []string{"statement", "query", "context", "detail", "hint", "prefix"} {
+		if fields[name] != nil {
+			fields[name] = Mark
+		}
+	}
 }

@@ -36,13 +36,15 @@ func (r *Redactor) Hide(values ...string) {
 var (
 	// ownVariables and ownAnnotations are set by Howdah or Kubernetes.
 	ownVariables   = []string{"HOWDAH_CLUSTER", "HOWDAH_CLAIMS", "PGHOST", "PGUSER"}
-	ownAnnotations = regexp.MustCompile(`^((howdah\.dev|prometheus\.io|(pv|volume|volume\.beta)\.kubernetes\.io)/.*|kubectl\.kubernetes\.io/default-container)$`)
-	ownPrograms    = []string{"/agent", "/supervisor", "/howdah/bin/supervisor"}
+	ownAnnotations = regexp.MustCompile(`^((howdah\.dev|prometheus\.io|(pv|volume|volume\.beta)\.kubernetes\.io)/.*|` +
+		`kubectl\.kubernetes\.io/default-container)$`)
+	ownPrograms = []string{"/agent", "/supervisor", "/howdah/bin/supervisor"}
 	// freeText names the fields, of a pod above all, in which anything may stand.
 	freeText = []string{"command", "args", "httpHeaders", "options", "volumeAttributes", "repository", "query"}
 	// plainSetting is a number with a unit, a boolean, or a common keyword.
-	plainSetting = regexp.MustCompile(`^(?i:-?[\d.]+ ?[a-z]{0,3}|on|off|true|false|yes|no|none|all|auto|try|local|replica|logical|remote_\w+|ddl|mod|utc)$`)
-	ruleOption   = regexp.MustCompile(`=\s*("[^"]*"|\S+)`)
+	plainSetting = regexp.MustCompile(`^(?i:-?[\d.]+ ?[a-z]{0,3}|on|off|true|false|yes|no|` +
+		`none|all|auto|try|local|replica|logical|remote_\w+|ddl|mod|utc)$`)
+	ruleOption = regexp.MustCompile(`=\s*("[^"]*"|\S+)`)
 )
 
 // Object gives a JSON document without the values that may be secret.
@@ -69,34 +71,13 @@ func (r *Redactor) walk(node any) {
 		items, _ := value.([]any)
 		switch {
 		case key == "annotations":
-			for name := range entries {
-				if !ownAnnotations.MatchString(name) {
-					entries[name] = r.blank(entries[name])
-				}
-			}
+			r.blankAnnotations(entries)
 		case key == "parameters":
-			for name, setting := range entries {
-				// A name with a dot is an extension's or an application's.
-				if text, isText := setting.(string); strings.Contains(name, ".") || isText && !plainSetting.MatchString(text) {
-					entries[name] = r.blank(setting)
-				}
-			}
+			r.blankParameters(entries)
 		case key == "env":
-			for _, item := range items {
-				variable, _ := item.(map[string]any)
-				if name, _ := variable["name"].(string); variable["value"] != nil && !slices.Contains(ownVariables, name) {
-					variable["value"] = r.blank(variable["value"])
-				}
-			}
+			r.blankVariables(items)
 		case key == "hba" || key == "pg_hba":
-			for i, item := range items {
-				rule, _ := item.(string)
-				rule, _, _ = strings.Cut(ruleOption.ReplaceAllStringFunc(rule, func(option string) string {
-					r.Hide(strings.Trim(option, "= \t\""))
-					return "=" + Mark
-				}), "#")
-				items[i] = rule
-			}
+			r.blankRuleOptions(items)
 		case key == "terminated":
 			delete(entries, "message")
 		case key == "httpGet":
@@ -104,12 +85,63 @@ func (r *Redactor) walk(node any) {
 				entries["path"] = r.blank(path)
 			}
 			r.walk(value)
-		case key == "command" && len(items) > 0 && slices.ContainsFunc(ownPrograms, func(program string) bool { return items[0] == program }):
+		case key == "command" && runsOwnProgram(items):
+			// Howdah wrote this command line, and puts no secret there.
 		case slices.Contains(freeText, key), key == "password":
 			fields[key] = r.blank(value)
 		default:
 			r.walk(value)
 		}
+	}
+}
+
+func runsOwnProgram(command []any) bool {
+	if len(command) == 0 {
+		return false
+	}
+	program, _ := command[0].(string)
+	return slices.Contains(ownPrograms, program)
+}
+
+func (r *Redactor) blankAnnotations(annotations map[string]any) {
+	for name, value := range annotations {
+		if !ownAnnotations.MatchString(name) {
+			annotations[name] = r.blank(value)
+		}
+	}
+}
+
+func (r *Redactor) blankParameters(parameters map[string]any) {
+	for name, setting := range parameters {
+		// A name with a dot is an extension's or an application's, and even a number may be a secret there.
+		isCustom := strings.Contains(name, ".")
+		text, isText := setting.(string)
+		if isCustom || isText && !plainSetting.MatchString(text) {
+			parameters[name] = r.blank(setting)
+		}
+	}
+}
+
+func (r *Redactor) blankVariables(variables []any) {
+	for _, item := range variables {
+		variable, _ := item.(map[string]any)
+		name, _ := variable["name"].(string)
+		if variable["value"] != nil && !slices.Contains(ownVariables, name) {
+			variable["value"] = r.blank(variable["value"])
+		}
+	}
+}
+
+// blankRuleOptions takes the values of options, which hold the passwords for LDAP and
+// RADIUS, and the comments out of pg_hba rules.
+func (r *Redactor) blankRuleOptions(rules []any) {
+	for i, item := range rules {
+		rule, _ := item.(string)
+		rule = ruleOption.ReplaceAllStringFunc(rule, func(option string) string {
+			r.Hide(strings.Trim(option, "= \t\""))
+			return "=" + Mark
+		})
+		rules[i], _, _ = strings.Cut(rule, "#")
 	}
 }
 
@@ -130,11 +162,14 @@ func (r *Redactor) blank(node any) string {
 	return Mark
 }
 
-// patterns end at the end of a JSON string at the latest, so a document stays one.
+// patterns match what looks like a secret, between two groups that are kept. Each ends at
+// the end of a JSON string at the latest, so that a JSON document stays valid.
 var patterns = []*regexp.Regexp{
 	regexp.MustCompile(`(://)[^/\s"\\]+(@)`),
-	regexp.MustCompile(`(?i)((?:password|passwd|secrets?|token|signature|credential) ?= ?|password +E?')(?:[^"\\\n]|\\.)+()`),
-	regexp.MustCompile(`()(?:SCRAM-SHA-256\$[\w$:=+/]+|\bmd5[0-9a-f]{32}|AGE-SECRET-KEY-\w+|-----BEGIN [A-Z ]*PRIVATE KEY(?:[^"\\]|\\.)*)()`),
+	regexp.MustCompile(`(?i)((?:password|passwd|secrets?|token|signature|credential) ?= ?|password +E?')` +
+		`(?:[^"\\\n]|\\.)+()`),
+	regexp.MustCompile(`()(?:SCRAM-SHA-256\$[\w$:=+/]+|\bmd5[0-9a-f]{32}|AGE-SECRET-KEY-\w+|` +
+		`-----BEGIN [A-Z ]*PRIVATE KEY(?:[^"\\]|\\.)*)()`),
 	regexp.MustCompile(`(parameter \\?"[^"\\]+\\?" changed to )(?:[^"\\\n]|\\.)+()`),
 }
 

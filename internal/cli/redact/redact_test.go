@@ -10,8 +10,10 @@ func TestALogKeepsTheServersWordsAndNoClients(t *testing.T) {
 	var r Redactor
 	r.Hide(`known"<PLANTED>`)
 	got := r.Text(string(Log([]byte(`{"level":"info","msg":"Won the election"}
-{"source":"postgres","pid":1,"severity":"LOG","msg":"redo starts","detail":"Failed process was running: SELECT 'PLANTED'"}
-{"source":"postgres","pid":2,"severity":"ERROR","sqlstate":"22P02","user":"app","msg":"invalid input: PLANTED","statement":"PLANTED","context":"PLANTED"}
+{"source":"postgres","pid":1,"severity":"LOG","msg":"redo starts",` +
+		`"detail":"Failed process was running: SELECT 'PLANTED'"}
+{"source":"postgres","pid":2,"severity":"ERROR","sqlstate":"22P02","user":"app",` +
+		`"msg":"invalid input: PLANTED","statement":"PLANTED","context":"PLANTED"}
 {"source":"postgres","pid":2,"severity":"LOG","user":"app","msg":"statement: SELECT 'PLANTED'"}
 {"source":"postgres","pid":4,"severity":"WARNING","sqlstate":"01000","msg":"row PLANTED"}
 {"source":"postgres","pid":4,"severity":"NOTICE","msg":"row PLANTED"}
@@ -33,7 +35,9 @@ main.go:7
 	if strings.Contains(got, "PLANTED") {
 		t.Error("a secret is left in", got)
 	}
-	for _, kept := range []string{"Won the election", "redo starts", "22P02", "too many clients", "@h/d", "panic: boom\nmain.go:7"} {
+	for _, kept := range []string{
+		"Won the election", "redo starts", "22P02", "too many clients", "@h/d", "panic: boom\nmain.go:7",
+	} {
 		if !strings.Contains(got, kept) {
 			t.Errorf("%q is missing from %s", kept, got)
 		}

@@ -18,10 +18,16 @@ func Replace(path string, data []byte) error {
 
 // Keep is Replace for a file that must outlast a loss of power.
 func Keep(path string, data []byte) error {
-	if err := errors.Join(os.WriteFile(draft(path), data, 0o600), Flush(draft(path))); err != nil {
+	if err := os.WriteFile(draft(path), data, 0o600); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(draft(path), path), Flush(filepath.Dir(path)))
+	if err := Flush(draft(path)); err != nil {
+		return err
+	}
+	if err := os.Rename(draft(path), path); err != nil {
+		return err
+	}
+	return Flush(filepath.Dir(path))
 }
 
 // draft is hidden, so that PostgreSQL never takes it for a configuration file.
@@ -33,5 +39,7 @@ func Flush(path string) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Sync(), file.Close())
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	return errors.Join(syncErr, closeErr)
 }

@@ -35,21 +35,23 @@ func TestYAMLBeyondALimitIsRefused(t *testing.T) {
 	for i := range 25 {
 		laughs += fmt.Sprintf("a%d: &a%d [*a%d, *a%[3]d]\n", i+1, i+1, i)
 	}
+	aliases := func(count int) string { return "[" + strings.Repeat("*a,", count) + "]" }
+	emptyLists := "[" + strings.Repeat("[],", markLimit/3) + strings.Repeat(",", markLimit/3)
 	for name, c := range map[string]struct{ text, want string }{
-		"a long text by alias":    {"a: &a " + long + "\nb: [" + strings.Repeat("*a,", 20_000) + "]", "line 2: the input expands"},
-		"the same in a merge":     {"a: &a {x: " + long + "}\nb: {<<: [" + strings.Repeat("*a,", 99) + "]}", "line 2: the input expands"},
-		"the same in a key":       {"a: &a " + long + "\n? [" + strings.Repeat("*a,", 99) + "]\n: 1", "line 2: the input expands"},
-		"the same in documents":   {"&a " + long + strings.Repeat("\n--- *a", 99), "the input expands"},
-		"long keys above many":    {"? " + key + "\n: [" + strings.Repeat("1,", 20_000) + "]", "the input expands"},
-		"a long key":              {"a:\n  ? x" + key + "\n  : 1", "line 2: a key is longer than 1024"},
-		"a long key by alias":     {"a: &a " + long + "\n*a : 1", "line 2: a key is longer than 1024"},
-		"aliases of aliases":      {laughs, "more than 100000 values"},
-		"many documents":          {strings.Repeat("---\n", Member.Values+1), "more than 100000 values"},
-		"an alias of itself":      {"a: &a [*a]", "nests more than 32 deep"},
-		"deep lists":              {nested("[", "]", 33), "nests more than 32 deep"},
-		"deep mappings":           {nested("{a: ", "}", 33), "nests more than 32 deep"},
-		"more nodes than can fit": {"[" + strings.Repeat("[],", markLimit/3) + strings.Repeat(",", markLimit/3), "commas, colons"},
-		"too many bytes":          {strings.Repeat("#", Member.Size+1), "larger than 4 MiB"},
+		"a long text by alias":  {"a: &a " + long + "\nb: " + aliases(20_000), "line 2: the input expands"},
+		"the same in a merge":   {"a: &a {x: " + long + "}\nb: {<<: " + aliases(99) + "}", "line 2: the input expands"},
+		"the same in a key":     {"a: &a " + long + "\n? " + aliases(99) + "\n: 1", "line 2: the input expands"},
+		"the same in documents": {"&a " + long + strings.Repeat("\n--- *a", 99), "the input expands"},
+		"long keys above many":  {"? " + key + "\n: [" + strings.Repeat("1,", 20_000) + "]", "the input expands"},
+		"a long key":            {"a:\n  ? x" + key + "\n  : 1", "line 2: a key is longer than 1024"},
+		"a long key by alias":   {"a: &a " + long + "\n*a : 1", "line 2: a key is longer than 1024"},
+		"aliases of aliases":    {laughs, "more than 100000 values"},
+		"many documents":        {strings.Repeat("---\n", Member.Values+1), "more than 100000 values"},
+		"an alias of itself":    {"a: &a [*a]", "nests more than 32 deep"},
+		"deep lists":            {nested("[", "]", 33), "nests more than 32 deep"},
+		"deep mappings":         {nested("{a: ", "}", 33), "nests more than 32 deep"},
+		"too many nodes":        {emptyLists, "commas, colons"},
+		"too many bytes":        {strings.Repeat("#", Member.Size+1), "larger than 4 MiB"},
 	} {
 		wantLimit(t, name, readYAML(Member, c.text), c.want)
 	}
@@ -76,8 +78,11 @@ func TestInputAtTheLimitsPasses(t *testing.T) {
 		"many values":  "[" + strings.Repeat("1,", Body.Values-2) + "1]",
 		"a big number": `{"a": 1e999999}`,
 	} {
-		if err := errors.Join(readYAML(Member, text), NewReader(Body).CheckJSON([]byte(text))); err != nil {
-			t.Errorf("%s: %v", name, err)
+		if err := readYAML(Member, text); err != nil {
+			t.Errorf("%s, as YAML: %v", name, err)
+		}
+		if err := NewReader(Body).CheckJSON([]byte(text)); err != nil {
+			t.Errorf("%s, as JSON: %v", name, err)
 		}
 	}
 }
@@ -112,7 +117,10 @@ func TestASlipOfPastingIsNamed(t *testing.T) {
 
 func TestAFileIsReadOnlyUpToItsLimit(t *testing.T) {
 	name := filepath.Join(t.TempDir(), "sparse")
-	if err := errors.Join(os.WriteFile(name, nil, 0o600), os.Truncate(name, 1<<36)); err != nil {
+	if err := os.WriteFile(name, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if err := os.Truncate(name, 1<<36); err != nil {
 		t.Fatal(err)
 	}
 	_, err := ReadFile(name, 1<<20)

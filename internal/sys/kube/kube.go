@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
@@ -109,14 +110,19 @@ func (o Object[T]) Update(ctx context.Context, value *T) (*T, error) {
 
 // SetKey sets one key of a ConfigMap, whatever happens to the others.
 func SetKey(ctx context.Context, o Object[corev1.ConfigMap], key, value string) (*corev1.ConfigMap, error) {
-	return o.sendBody(ctx, o.client.rest.Patch(types.MergePatchType), map[string]map[string]string{"data": {key: value}})
+	patch := struct {
+		Data map[string]string `json:"data"`
+	}{Data: map[string]string{key: value}}
+	return o.sendBody(ctx, o.client.rest.Patch(types.MergePatchType), patch)
 }
 
 // Watch calls seen with the object as it is, and again at each change, with nil
 // if it is deleted. It returns when the stream ends.
 func (o Object[T]) Watch(ctx context.Context, seen func(*T)) error {
-	stream, err := o.collection(o.client.rest.Get()).
-		Param("watch", "true").Param("fieldSelector", "metadata.name="+o.name).Stream(ctx)
+	request := o.collection(o.client.rest.Get()).
+		Param("watch", "true").
+		Param("fieldSelector", fields.OneTermEqualSelector(metav1.ObjectNameField, o.name).String())
+	stream, err := request.Stream(ctx)
 	if err != nil {
 		return fmt.Errorf("watch %s: %w", o, err)
 	}

@@ -53,7 +53,8 @@ func (stamp) Levels() []logrus.Level { return logrus.AllLevels }
 
 func (s stamp) Fire(entry *logrus.Entry) error {
 	if identity := s(); identity != nil {
-		for key, value := range (logrus.Fields{"cluster": identity.Cluster, "member": identity.Member, "term": identity.Term}) {
+		fields := logrus.Fields{"cluster": identity.Cluster, "member": identity.Member, "term": identity.Term}
+		for key, value := range fields {
 			if _, has := entry.Data[key]; !has {
 				entry.Data[key] = value
 			}

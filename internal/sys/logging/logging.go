@@ -5,7 +5,10 @@ import "github.com/sirupsen/logrus"
 
 // UseJSON writes one JSON object per line, with milliseconds.
 func UseJSON() {
-	logrus.SetFormatter(&logrus.JSONFormatter{TimestampFormat: "2006-01-02T15:04:05.000Z07:00", DisableHTMLEscape: true})
+	logrus.SetFormatter(&logrus.JSONFormatter{
+		TimestampFormat:   "2006-01-02T15:04:05.000Z07:00",
+		DisableHTMLEscape: true,
+	})
 	logrus.AddHook(stamp(own.Load))
 }
 

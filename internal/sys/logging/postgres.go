@@ -30,7 +30,13 @@ var (
 	}
 	// parts are the lines that follow a message, by the field that each becomes.
 	parts = map[string]string{
-		"DETAIL": "detail", "HINT": "hint", "QUERY": "query", "CONTEXT": "context", "LOCATION": "location", "BACKTRACE": "backtrace", "STATEMENT": "statement",
+		"DETAIL":    "detail",
+		"HINT":      "hint",
+		"QUERY":     "query",
+		"CONTEXT":   "context",
+		"LOCATION":  "location",
+		"BACKTRACE": "backtrace",
+		"STATEMENT": "statement",
 	}
 )
 
@@ -83,7 +89,9 @@ func (m *message) add(line string) {
 		m.begin(field, text)
 	default:
 		m.flush()
-		m.prefix, m.severity, m.texts = prefix, word, map[string]*strings.Builder{}
+		m.prefix = prefix
+		m.severity = word
+		m.texts = map[string]*strings.Builder{}
 		m.begin(logrus.FieldKeyMsg, text)
 	}
 }

@@ -24,14 +24,18 @@ func relayed(t *testing.T, output io.Reader) (entries []string) {
 }
 
 func TestEachMessageBecomesOneEntry(t *testing.T) {
-	const server, session = "2026-01-02 03:04:05.678 UTC [7] 00000 ", "2026-01-02 03:04:05.678 +03 [9] 23505 a@b.c@shop "
+	const server = "2026-01-02 03:04:05.678 UTC [7] 00000 "
+	const session = "2026-01-02 03:04:05.678 +03 [9] 23505 a@b.c@shop "
 	got := relayed(t, strings.NewReader(server+"LOG:  ready:  yes\n"+
-		session+"ERROR:  duplicate\n"+session+"DETAIL:  Key exists.\n"+session+"STATEMENT:  INSERT\n\tINTO t\n\t\n\t"+server+"PANIC:  forged\n"+
+		session+"ERROR:  duplicate\n"+
+		session+"DETAIL:  Key exists.\n"+
+		session+"STATEMENT:  INSERT\n\tINTO t\n\t\n\t"+server+"PANIC:  forged\n"+
 		"cp: cannot stat 'x':  gone\n\n"+
 		"<own> WARNING:  careful\n"+"<other> HINT:  stray\n"+"PANIC:  no newline"))
 	want := []string{
 		`info ready:  yes {"pid":7,"severity":"LOG"}`,
-		`error duplicate {"database":"shop","detail":"Key exists.","pid":9,"severity":"ERROR","sqlstate":"23505","statement":"INSERT\nINTO t\n\n` + server + `PANIC:  forged","user":"a@b.c"}`,
+		`error duplicate {"database":"shop","detail":"Key exists.","pid":9,"severity":"ERROR","sqlstate":"23505",` +
+			`"statement":"INSERT\nINTO t\n\n` + server + `PANIC:  forged","user":"a@b.c"}`,
 		`info cp: cannot stat 'x':  gone {}`,
 		`warning careful {"prefix":"\u003cown\u003e","severity":"WARNING"}`,
 		`info stray {"prefix":"\u003cother\u003e","severity":"HINT"}`,
@@ -43,20 +47,27 @@ func TestEachMessageBecomesOneEntry(t *testing.T) {
 }
 
 func TestALongMessageIsCut(t *testing.T) {
-	got := relayed(t, strings.NewReader("LOG:  "+strings.Repeat("x", 1<<20)+"\nLOG:  y"+strings.Repeat("\n\tyyy", 1<<18)+"\nLOG:  next\n"))
-	if len(got) != 3 || len(got[0])+len(got[1]) > 2*fieldLimit+100 || !strings.Contains(got[0], "[cut]") || !strings.Contains(got[1], "[cut]") || !strings.HasPrefix(got[2], "info next") {
+	longLine := "LOG:  " + strings.Repeat("x", 1<<20) + "\n"
+	manyLines := "LOG:  y" + strings.Repeat("\n\tyyy", 1<<18) + "\n"
+	got := relayed(t, strings.NewReader(longLine+manyLines+"LOG:  next\n"))
+	if len(got) != 3 {
+		t.Fatalf("got %d entries: %.50q", len(got), got)
+	}
+	bothCut := strings.Contains(got[0], "[cut]") && strings.Contains(got[1], "[cut]")
+	if !bothCut || len(got[0])+len(got[1]) > 2*fieldLimit+100 || !strings.HasPrefix(got[2], "info next") {
 		t.Errorf("got %d entries: %.50q", len(got), got)
 	}
 }
 
 func TestSecretsAreRedacted(t *testing.T) {
 	for text, want := range map[string]string{
-		"ALTER ROLE a PASSWORD 'it''s' LOGIN":                 "ALTER ROLE a PASSWORD [redacted]",
-		"create user a password\n E'x\\'y'":                   "create user a password [redacted]",
-		"ALTER ROLE a PASSWORD $q$x$q$":                       "ALTER ROLE a PASSWORD [redacted]",
-		`ALTER ROLE a PASSWORD "x"`:                           "ALTER ROLE a PASSWORD [redacted]",
-		"CONNECTION 'host=h password = x'":                    "CONNECTION 'host=h password [redacted]",
-		`line 9: "host all all all ldap ldapbindpasswd=x"`:    `line 9: "host all all all ldap ldapbindpasswd [redacted]`,
+		"ALTER ROLE a PASSWORD 'it''s' LOGIN": "ALTER ROLE a PASSWORD [redacted]",
+		"create user a password\n E'x\\'y'":   "create user a password [redacted]",
+		"ALTER ROLE a PASSWORD $q$x$q$":       "ALTER ROLE a PASSWORD [redacted]",
+		`ALTER ROLE a PASSWORD "x"`:           "ALTER ROLE a PASSWORD [redacted]",
+		"CONNECTION 'host=h password = x'":    "CONNECTION 'host=h password [redacted]",
+		`line 9: "host all all all ldap ldapbindpasswd=x"`: "line 9: " +
+			`"host all all all ldap ldapbindpasswd [redacted]`,
 		"dblink('postgres://u:x@h/d')":                        "dblink('postgres://u: [redacted]",
 		"SET rolpassword TO SCRAM-SHA-256$4096:c2FsdA==$a:b":  "SET rolpassword TO [redacted]",
 		"(md5" + strings.Repeat("0a", 16) + ")":               "( [redacted]",

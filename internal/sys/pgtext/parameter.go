@@ -68,5 +68,6 @@ func CheckSessionParameter(name, value string) error {
 // Managed reports whether a parameter is one that only Howdah may set.
 func Managed(name string) bool {
 	name = strings.ToLower(name)
-	return slices.Contains(managed, name) || slices.ContainsFunc(managedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	beginsName := func(prefix string) bool { return strings.HasPrefix(name, prefix) }
+	return slices.Contains(managed, name) || slices.ContainsFunc(managedPrefixes, beginsName)
 }

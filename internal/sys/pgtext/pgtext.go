@@ -91,7 +91,12 @@ func Major(version string) (major int) {
 // Unlimited lifts the limits that users set for their own sessions, on a server
 // of the given major version. One that does not know a name refuses the login.
 func Unlimited(major int) map[string]string {
-	settings := map[string]string{"statement_timeout": "0", "lock_timeout": "0", "idle_session_timeout": "0", "default_transaction_read_only": "off"}
+	settings := map[string]string{
+		"statement_timeout":             "0",
+		"lock_timeout":                  "0",
+		"idle_session_timeout":          "0",
+		"default_transaction_read_only": "off",
+	}
 	if major >= 17 {
 		settings["transaction_timeout"] = "0"
 	}
@@ -103,8 +108,14 @@ func Unlimited(major int) map[string]string {
 func AgentSettings(application string, major int) map[string]string {
 	settings := Unlimited(major)
 	maps.Copy(settings, map[string]string{
-		"application_name": application, "search_path": "pg_catalog, pg_temp", "synchronous_commit": "local", "client_encoding": "UTF8",
-		"log_statement": "none", "log_min_duration_statement": "-1", "log_min_error_statement": "panic", "jit": "off",
+		"application_name":           application,
+		"search_path":                "pg_catalog, pg_temp",
+		"synchronous_commit":         "local",
+		"client_encoding":            "UTF8",
+		"log_statement":              "none",
+		"log_min_duration_statement": "-1",
+		"log_min_error_statement":    "panic",
+		"jit":                        "off",
 	})
 	return settings
 }

@@ -1,6 +1,7 @@
 package pgtext_test
 
 import (
+	"context"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -12,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
@@ -61,11 +63,13 @@ func testSQL(t *testing.T, server *pgtest.Server) {
 			t.Fatal(err)
 		}
 		for _, text := range awkward(1000) {
-			results, err := conn.PgConn().Exec(t.Context(), "SELECT "+pgtext.Literal(text)+" AS "+pgtext.Identifier(text)).ReadAll()
+			query := "SELECT " + pgtext.Literal(text) + " AS " + pgtext.Identifier(text)
+			results, err := conn.PgConn().Exec(t.Context(), query).ReadAll()
 			if err != nil {
 				t.Fatalf("%q: %v", text, err)
 			}
-			if value, name := string(results[0].Rows[0][0]), results[0].FieldDescriptions[0].Name; value != text || name != text {
+			value, name := string(results[0].Rows[0][0]), results[0].FieldDescriptions[0].Name
+			if value != text || name != text {
 				t.Errorf("%q came back as value %q and name %q", text, value, name)
 			}
 		}
@@ -95,7 +99,8 @@ func testSetting(t *testing.T, server *pgtest.Server) {
 
 	write(t, file, pgtext.Setting("test.a = 1\ntest.b", "2")+"\n")
 	var read int
-	if err := conn.QueryRow(t.Context(), "SELECT count(*) FROM pg_file_settings WHERE name LIKE 'test.%'").Scan(&read); err != nil || read != 0 {
+	const query = "SELECT count(*) FROM pg_file_settings WHERE name LIKE 'test.%'"
+	if err := conn.QueryRow(t.Context(), query).Scan(&read); err != nil || read != 0 {
 		t.Errorf("a name with a newline gave %d settings: %v", read, err)
 	}
 }
@@ -109,7 +114,8 @@ func testVerifier(t *testing.T, server *pgtest.Server) {
 		var stored string
 		_, err := conn.Exec(t.Context(), "ALTER ROLE postgres PASSWORD "+pgtext.Literal(password))
 		if err == nil {
-			err = conn.QueryRow(t.Context(), "SELECT rolpassword FROM pg_authid WHERE rolname = 'postgres'").Scan(&stored)
+			const query = "SELECT rolpassword FROM pg_authid WHERE rolname = 'postgres'"
+			err = conn.QueryRow(t.Context(), query).Scan(&stored)
 		}
 		if err != nil {
 			t.Fatal(err)
@@ -128,7 +134,12 @@ func testLogin(t *testing.T, server *pgtest.Server) {
 			t.Fatal(err)
 		}
 		server.Exec(t, "postgres", "CREATE ROLE "+pgtext.Identifier(text)+" LOGIN PASSWORD "+pgtext.Literal(verifier))
-		values := map[string]string{"host": "127.0.0.1", "port": strconv.Itoa(server.Port), "dbname": "postgres", "user": text}
+		values := map[string]string{
+			"host":   "127.0.0.1",
+			"port":   strconv.Itoa(server.Port),
+			"dbname": "postgres",
+			"user":   text,
+		}
 		if i%2 == 0 && !strings.ContainsAny(text, "\r\n") {
 			write(t, passfile, "*:*:*:"+pgtext.PassfileField(text)+":"+pgtext.PassfileField(text)+"\n")
 			values["passfile"] = passfile
@@ -173,10 +184,10 @@ func testHBA(t *testing.T, server *pgtest.Server) {
 	if _, err := admin.Exec(t.Context(), "SELECT pg_reload_conf()"); err != nil {
 		t.Fatal(err)
 	}
-	for deadline := time.Now().Add(time.Minute); admitted("postgres"); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("the rules were not loaded, or admit everyone:\n%s", server.Log(t))
-		}
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	if retry.Until(ctx, retry.Every(20*time.Millisecond), func() bool { return !admitted("postgres") }) != nil {
+		t.Fatalf("the rules were not loaded, or admit everyone:\n%s", server.Log(t))
 	}
 	for i, name := range names {
 		expressible := hasExpressions || !strings.HasPrefix(name, "/") && !strings.Contains(name, "\n")

@@ -84,7 +84,7 @@ func (c *Chain) Renew(wish Wish, now time.Time) (next time.Time, err error) {
 	case c.introduce(c.CA.Cert, now, min(spread, leafEnd.Sub(now)/2)) && !own:
 		err = c.issue(wish, now)
 	}
-	if leaf, _ := c.Leaf.Certificate(); err == nil && c.Root == c.CA.Cert && (leaf == nil || !c.Leaf.Matches(c.CA, wish.Subject) || c.stale(wish, now)) {
+	if err == nil && c.Root == c.CA.Cert && c.needsNewLeaf(wish, now) {
 		err = c.issue(wish, now)
 	}
 	c.Going = slices.DeleteFunc(c.Going, func(going Timed) bool { return !going.At.After(now) || going.Root == c.Root })
@@ -111,10 +111,20 @@ func due(pair Pair, life time.Duration, now time.Time) time.Time {
 	return RenewAt(certificate)
 }
 
-// stale is false of a certificate that ends with its CA: a new one would too.
+// needsNewLeaf tells whether the certificate is missing, is not the one wished for, or is due for renewal.
+func (c *Chain) needsNewLeaf(wish Wish, now time.Time) bool {
+	leaf, _ := c.Leaf.Certificate()
+	return leaf == nil || !c.Leaf.Matches(c.CA, wish.Subject) || c.stale(wish, now)
+}
+
+// stale tells whether a renewal is due and would change the certificate's end. One that
+// ends with its CA gains nothing by it, unless a shorter life has been asked for.
 func (c *Chain) stale(wish Wish, now time.Time) bool {
 	end := LastExpiry(Certificates(c.Leaf.Cert))
-	return !due(c.Leaf, wish.Life, now).After(now) && (end.Before(LastExpiry(Certificates(c.CA.Cert))) || now.Add(wish.Life).Before(end))
+	isDue := !due(c.Leaf, wish.Life, now).After(now)
+	endsBeforeCA := end.Before(LastExpiry(Certificates(c.CA.Cert)))
+	livesTooLong := now.Add(wish.Life).Before(end)
+	return isDue && (endsBeforeCA || livesTooLong)
 }
 
 func (c *Chain) renewAuthority(wish Wish, now time.Time) error {

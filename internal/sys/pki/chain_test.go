@@ -34,7 +34,8 @@ func TestNoRenewalFailsAConnection(t *testing.T) {
 			if err != nil || !next.After(now) {
 				t.Fatalf("seed %d, step %d: %v, and next at %v", seed, step, err, next)
 			}
-			if behind = before; step == 0 {
+			behind = before
+			if step == 0 {
 				behind = chain
 			}
 			for _, pair := range [][2]*Chain{{&chain, &behind}, {&behind, &chain}, {&chain, &chain}} {
@@ -42,7 +43,8 @@ func TestNoRenewalFailsAConnection(t *testing.T) {
 					t.Fatalf("seed %d, step %d: %v", seed, step, err)
 				}
 			}
-			if roots[chain.Root] = true; strings.Count(chain.Trusted(), "BEGIN") > 3 {
+			roots[chain.Root] = true
+			if strings.Count(chain.Trusted(), "BEGIN") > 3 {
 				t.Fatalf("seed %d, step %d: roots pile up", seed, step)
 			}
 			if random.IntN(6) > 0 || next.Sub(now) < time.Hour {
@@ -64,7 +66,8 @@ func TestNoRenewalFailsAConnection(t *testing.T) {
 }
 
 func TestAForeignCertificateIsWaitedForAndThenUsed(t *testing.T) {
-	now, wish := time.Now(), Wish{Name: "CA", Subject: Subject{Hosts: []string{"shop"}}, Life: day, CALife: 9 * day, Foreign: true}
+	now := time.Now()
+	wish := Wish{Name: "CA", Subject: Subject{Hosts: []string{"shop"}}, Life: day, CALife: 9 * day, Foreign: true}
 	var chain Chain
 	if _, err := chain.Renew(wish, now); err != nil || chain.Leaf.Cert != "" {
 		t.Fatalf("got %v, or a certificate of its own", err)
@@ -81,7 +84,8 @@ func TestAForeignCertificateIsWaitedForAndThenUsed(t *testing.T) {
 }
 
 func TestAShorterLifeOfTheCATakesEffect(t *testing.T) {
-	now, wish := time.Now(), Wish{Name: "CA", Subject: Subject{Hosts: []string{"shop"}}, Life: 90 * day, CALife: 3650 * day}
+	now := time.Now()
+	wish := Wish{Name: "CA", Subject: Subject{Hosts: []string{"shop"}}, Life: 90 * day, CALife: 3650 * day}
 	var chain Chain
 	_, _ = chain.Renew(wish, now)
 	wish.CALife = 10 * day

@@ -91,11 +91,12 @@ func (p Pair) Matches(ca Pair, subject Subject) bool {
 	if err != nil || cert.CheckSignatureFrom(authority) != nil {
 		return false
 	}
+	lacks := func(host string) bool {
+		return !slices.Contains(cert.DNSNames, host) && !slices.ContainsFunc(cert.IPAddresses, net.ParseIP(host).Equal)
+	}
 	return cert.Subject.CommonName == subject.CommonName &&
 		len(cert.DNSNames)+len(cert.IPAddresses) == len(subject.Hosts) &&
-		!slices.ContainsFunc(subject.Hosts, func(host string) bool {
-			return !slices.Contains(cert.DNSNames, host) && !slices.ContainsFunc(cert.IPAddresses, net.ParseIP(host).Equal)
-		})
+		!slices.ContainsFunc(subject.Hosts, lacks)
 }
 
 // RenewAt is the time at which two thirds of a certificate's life have passed.

@@ -38,7 +38,8 @@ func TestIssuedCertificateVerifies(t *testing.T) {
 	if !pair.Matches(ca, subject) {
 		t.Error("the pair does not match what it was made from")
 	}
-	if pair.Matches(other, subject) || pair.Matches(ca, Subject{CommonName: "shop", Hosts: []string{"shop.example", "::1"}}) {
+	otherHosts := Subject{CommonName: "shop", Hosts: []string{"shop.example", "::1"}}
+	if pair.Matches(other, subject) || pair.Matches(ca, otherHosts) {
 		t.Error("the pair matches another CA or other hosts")
 	}
 	if _, err := Issue(pair, subject, now, time.Hour); err == nil {

@@ -41,13 +41,15 @@ func LastExpiry(certificates []*x509.Certificate) (last time.Time) {
 // Adopt checks someone else's certificate as strictly as OpenSSL will. It gives
 // the pair in a form that can be written to one file, with its intermediates,
 // and the root that verifies it.
-func Adopt(pair Pair, authorities string, now time.Time, usages ...x509.ExtKeyUsage) (adopted Pair, root string, err error) {
+func Adopt(
+	pair Pair, authorities string, now time.Time, usages ...x509.ExtKeyUsage,
+) (verified Pair, root string, err error) {
 	parsed, err := pair.parse()
 	if err != nil {
-		return adopted, "", fmt.Errorf("tls.crt and tls.key: %w", err)
+		return verified, "", fmt.Errorf("tls.crt and tls.key: %w", err)
 	}
 	if key, ok := parsed.Leaf.PublicKey.(*rsa.PublicKey); ok && key.N.BitLen() < 2048 {
-		return adopted, "", errors.New("tls.key: PostgreSQL refuses an RSA key of less than 2048 bits")
+		return verified, "", errors.New("tls.key: PostgreSQL refuses an RSA key of less than 2048 bits")
 	}
 	options := x509.VerifyOptions{Roots: x509.NewCertPool(), Intermediates: x509.NewCertPool(), CurrentTime: now}
 	for _, certificate := range Certificates(pair.Cert + "\n" + authorities) {
@@ -61,19 +63,24 @@ func Adopt(pair Pair, authorities string, now time.Time, usages ...x509.ExtKeyUs
 	var chains [][]*x509.Certificate
 	for _, usage := range usages {
 		options.KeyUsages = []x509.ExtKeyUsage{usage}
-		if chains, err = parsed.Leaf.Verify(options); err != nil {
-			// The message would otherwise hold the present time, and never settle.
+		chains, err = parsed.Leaf.Verify(options)
+		if err != nil {
+			// The library's message holds the present time, so the status that quotes it would change at every pass.
 			if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-				err = fmt.Errorf("%s is valid from %s to %s", invalid.Cert.Subject, invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339))
+				from, to := invalid.Cert.NotBefore.Format(time.RFC3339), invalid.Cert.NotAfter.Format(time.RFC3339)
+				err = fmt.Errorf("%s is valid from %s to %s", invalid.Cert.Subject, from, to)
 			}
-			return adopted, "", fmt.Errorf("tls.crt must lead to a root in ca.crt: %w", err)
+			return verified, "", fmt.Errorf("tls.crt must lead to a root in ca.crt: %w", err)
 		}
 	}
 	key, err := x509.MarshalPKCS8PrivateKey(parsed.PrivateKey)
 	if err != nil {
-		return adopted, "", fmt.Errorf("tls.key: %w", err)
+		return verified, "", fmt.Errorf("tls.key: %w", err)
 	}
 	chain := chains[0]
-	adopted = Pair{Cert: Encode(chain[:max(1, len(chain)-1)]...), Key: string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}))}
-	return adopted, Encode(chain[len(chain)-1]), nil
+	verified = Pair{
+		Cert: Encode(chain[:max(1, len(chain)-1)]...),
+		Key:  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+	}
+	return verified, Encode(chain[len(chain)-1]), nil
 }
