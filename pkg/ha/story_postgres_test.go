@@ -1,0 +1,274 @@
+package ha_test
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+const (
+	// firstLSN is where the WAL of a story's cluster ends at the beginning.
+	firstLSN = 100
+	// commitSize is the WAL of one commit. Any other record takes one byte.
+	commitSize = 10
+)
+
+// files is a data directory.
+type files struct {
+	systemID    string
+	halfWritten bool
+	shutdown    ha.Shutdown
+	// The WAL runs from oldest to the end of wal. An arbiter has room for only so much.
+	wal    ha.History
+	oldest ha.LSN
+	// consistentAt is how far a rewound copy must replay before it opens.
+	consistentAt ha.LSN
+	// unacknowledged are commits that wait for standbys, or did when the primary stopped.
+	unacknowledged []ha.Position
+}
+
+// server is a member's PostgreSQL and its supervisor.
+type server struct {
+	files
+	process
+	room ha.LSN
+}
+
+// process is what a server forgets when it stops.
+type process struct {
+	role     ha.Role
+	answered ha.Instant
+	deadline ha.Instant
+	guard    *ha.Guard
+
+	// A standby connects to upstream as self.
+	upstream  ha.Upstream
+	self      ha.Member
+	streaming bool
+	// lastFollowed keeps a standby's retries out of the output. One that cannot reach its
+	// leader fences itself and follows again every few seconds.
+	lastFollowed ha.Upstream
+
+	// A primary goes by inForce until it has reloaded its configuration.
+	configured, inForce ha.Quorum
+	senders             []ha.Sender
+	probes              map[ha.Member]ha.Instant
+}
+
+func (s *server) start(role ha.Role) {
+	s.process = process{role: role, deadline: ha.Never, probes: map[ha.Member]ha.Instant{}}
+	s.shutdown = ha.ShutdownCrashed
+}
+
+func (s *server) stop(how ha.Shutdown) {
+	if s.role != ha.RoleStopped {
+		s.process = process{role: ha.RoleStopped}
+		s.shutdown = how
+	}
+}
+
+func (s *server) open() bool { return s.role == ha.RolePrimary || s.role == ha.RoleStandby }
+
+// shutDown stops cleanly. A primary writes a last record, and sends it to its standbys.
+func (m *member) shutDown() {
+	switch {
+	case m.holds(activityPostgres):
+		m.pg.stop(ha.ShutdownCrashed)
+	case m.pg.role == ha.RolePrimary:
+		m.pg.wal.End.LSN++
+		m.world.replicate()
+		m.pg.stop(ha.ShutdownAsPrimary)
+	default:
+		m.pg.stop(ha.ShutdownAsStandby)
+	}
+}
+
+func (m *member) observe() ha.Postgres {
+	pg, now := &m.pg, m.world.now
+	seen := ha.Postgres{
+		Blank:             pg.systemID == "",
+		SystemID:          pg.systemID,
+		Role:              pg.role,
+		Shutdown:          pg.shutdown,
+		Upstream:          pg.upstream,
+		Streaming:         pg.streaming,
+		Senders:           slices.Clone(pg.senders),
+		Clonable:          pg.role == ha.RolePrimary,
+		LowDisk:           m.lowDisk,
+		CollationMismatch: m.collation,
+	}
+	if !m.holds(activityPostgres) {
+		pg.answered = now
+	}
+	if m.holds(activityDisk) {
+		seen.Stalled = now.Sub(m.held[activityDisk])
+	}
+	if pg.open() {
+		seen.Answered, seen.End = pg.answered, pg.wal.End
+	}
+	if pg.role == ha.RoleStandby && pg.wal.End.LSN > pg.oldest {
+		seen.Replayed = pg.wal.End.LSN
+	}
+	if pg.role == ha.RolePrimary || m.spec.Arbiter {
+		seen.OldestWAL = pg.oldest
+	}
+	if m.spec.Arbiter {
+		seen.End, seen.Room = pg.wal.End, pg.room
+	}
+	return seen
+}
+
+// tickServer is what PostgreSQL and its supervisor do without the agent.
+func (m *member) tickServer() {
+	pg, now := &m.pg, m.world.now
+	if pg.role == ha.RoleStopped {
+		return
+	}
+	consistent := pg.wal.End.LSN >= pg.consistentAt
+	if pg.role == ha.RoleStarting && consistent {
+		pg.role = ha.RoleStandby
+	}
+	if !m.holds(activityReload) {
+		pg.inForce = pg.configured
+	}
+	if pg.guard != nil && !m.holds(activityPostgres) {
+		pg.guard.Saw(now, pg.sighting())
+	}
+	switch {
+	case now >= pg.deadline:
+		m.say("is killed at its deadline")
+		pg.stop(ha.ShutdownCrashed)
+	case pg.guard != nil && now >= pg.guard.Check(now):
+		m.say("is killed by its guard")
+		pg.stop(ha.ShutdownCrashed)
+	}
+}
+
+// confirm starts or renews the guard, and reports whether there is one.
+func (m *member) confirm(confirmation ha.Confirmation) bool {
+	if m.pg.role == ha.RoleStopped {
+		return false
+	}
+	if m.pg.guard == nil {
+		m.pg.guard = ha.NewGuard(m.world.now, confirmation)
+	}
+	m.pg.guard.Confirm(confirmation)
+	return true
+}
+
+func (s *server) sighting() ha.Sighting {
+	sighting := ha.Sighting{Acks: s.inForce.Acks}
+	add := func(from ha.Member, at ha.Instant) {
+		sign := ha.Sign{Mark: fmt.Sprint(from, at)}
+		if s.inForce.Has(from) {
+			sign.Voter = from.Name
+		}
+		sighting.Signs = append(sighting.Signs, sign)
+	}
+	for _, sender := range s.senders {
+		add(sender.Member, sender.Replied)
+	}
+	for from, at := range s.probes {
+		add(from, at)
+	}
+	return sighting
+}
+
+// replicate lets every standby take WAL, and every primary acknowledge what it can.
+func (w *world) replicate() {
+	for _, m := range w.members {
+		m.receive()
+	}
+	for _, m := range w.members {
+		if m.pg.role == ha.RolePrimary && !m.holds(activityPostgres) {
+			m.acknowledge()
+		}
+	}
+}
+
+func (m *member) receive() {
+	w, pg := m.world, &m.pg
+	if pg.upstream.Name == "" || m.holds(activityPostgres) {
+		return
+	}
+	if pg.upstream.Name == ha.Source {
+		pg.streaming = true
+		m.takeWAL(w.source)
+		return
+	}
+	from := w.member(pg.upstream.Name)
+	pg.streaming = w.reaches(trafficWAL, from, m) && from.canStreamTo(m)
+	if !pg.streaming || from.holds(activityPostgres) {
+		return
+	}
+	m.takeWAL(from.pg.wal)
+	if from.pg.role != ha.RolePrimary {
+		return
+	}
+	// A connection that has gone quiet stays on the primary's list, with its last reply.
+	reply := ha.Sender{Member: pg.self, CaughtUp: true, Flushed: pg.wal.End.LSN, Replied: w.now}
+	others := slices.DeleteFunc(from.pg.senders, func(s ha.Sender) bool { return s.Member.Name == m.name })
+	from.pg.senders = append(others, reply)
+}
+
+func (m *member) canStreamTo(standby *member) bool {
+	end := standby.pg.wal.End
+	sameCluster := m.pg.systemID == standby.pg.systemID
+	return m.pg.open() && sameCluster && m.pg.wal.Contains(end) && end.LSN >= m.pg.oldest
+}
+
+func (m *member) takeWAL(from ha.History) {
+	switch {
+	case m.holds(activityWAL):
+	case m.spec.Arbiter:
+		m.pg.wal = upTo(from, m.pg.oldest+m.pg.room)
+	default:
+		m.pg.wal = from
+	}
+}
+
+// upTo cuts a history off at an offset.
+func upTo(history ha.History, end ha.LSN) ha.History {
+	for at, fork := range history.Forks {
+		if end <= fork.LSN {
+			return ha.History{Forks: history.Forks[:at], End: ha.Position{Timeline: fork.Timeline, LSN: end}}
+		}
+	}
+	history.End.LSN = min(history.End.LSN, end)
+	return history
+}
+
+func (m *member) commit() {
+	pg := &m.pg
+	if pg.role != ha.RolePrimary {
+		abort("%s is no primary", m.name)
+	}
+	pg.wal.End.LSN += commitSize
+	pg.unacknowledged = append(pg.unacknowledged, pg.wal.End)
+	m.world.written = append(m.world.written, pg.wal.End)
+	m.world.replicate()
+	if len(pg.unacknowledged) > 0 {
+		m.say("has written %s, which waits for standbys", position(pg.wal.End))
+	}
+}
+
+func (m *member) acknowledge() {
+	w, pg := m.world, &m.pg
+	for len(pg.unacknowledged) > 0 {
+		commit := pg.unacknowledged[0]
+		var holders []ha.Member
+		for _, sender := range pg.senders {
+			if pg.inForce.Has(sender.Member) && sender.Flushed >= commit.LSN {
+				holders = append(holders, sender.Member)
+			}
+		}
+		if len(holders) < pg.inForce.Acks {
+			return
+		}
+		m.say("acknowledges %s, flushed by %s", position(commit), w.log.list(holders))
+		pg.unacknowledged = pg.unacknowledged[1:]
+		w.acknowledged = append(w.acknowledged, commit)
+		w.checkCommits()
+	}
+}

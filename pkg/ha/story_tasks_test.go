@@ -1,0 +1,246 @@
+package ha_test
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+var taskKinds = []ha.TaskKind{
+	ha.TaskInit, ha.TaskRestore, ha.TaskClone, ha.TaskRewind, ha.TaskFollow, ha.TaskFence, ha.TaskMeasure,
+	ha.TaskPromote, ha.TaskResume, ha.TaskEnforce, ha.TaskCheckpoint, ha.TaskTrim, ha.TaskStop,
+}
+
+// runningTask has a beginning and an end, and a story can hold either.
+type runningTask struct {
+	ha.Task
+	begun, cancelled bool
+	outcome          ha.Outcome
+}
+
+func (a *agent) advanceTask() {
+	task := a.task
+	switch {
+	case task == nil:
+		return
+	case task.cancelled:
+		if task.begun {
+			a.say("cancels its %s", task.Kind)
+		}
+		a.endTask(ha.Outcome{Result: ha.ResultFailed})
+		return
+	case a.holds(activity(task.Kind)):
+		return
+	case !task.begun && !a.canBegin(task.Task):
+		a.say("fails to %s", task.Kind)
+		a.endTask(ha.Outcome{Result: ha.ResultUntouched})
+		return
+	case !task.begun:
+		task.begun = true
+		task.outcome = a.begin(task.Task)
+	}
+
+	awaitsReload := task.Kind == ha.TaskEnforce && a.holds(activityReload)
+	if a.holds(endOf(task.Kind)) || awaitsReload {
+		return
+	}
+	switch task.Kind {
+	case ha.TaskInit, ha.TaskClone, ha.TaskRewind:
+		a.pg.halfWritten = false
+	case ha.TaskEnforce:
+		a.pg.inForce = a.pg.configured
+		a.pg.wal.End.LSN++
+		task.outcome.Marker = a.pg.wal.End.LSN
+		a.say("enforces %s, with a marker at %s", a.world.log.quorum(task.Quorum), position(a.pg.wal.End))
+	}
+	a.endTask(task.outcome)
+}
+
+func (a *agent) endTask(outcome ha.Outcome) {
+	a.task = nil
+	a.machine.TaskDone(a.world.now, outcome, a.observe())
+}
+
+func (a *agent) canBegin(task ha.Task) bool {
+	if a.failing[activity(task.Kind)] {
+		return false
+	}
+	switch task.Kind {
+	case ha.TaskClone, ha.TaskRewind:
+		from := a.world.member(task.From)
+		leads := from.pg.role == ha.RolePrimary && from.pg.wal.End.Timeline == task.Timeline
+		return leads && a.world.reaches(trafficOther, a.member, from)
+	case ha.TaskPromote:
+		return a.pg.role != ha.RoleStopped
+	case ha.TaskResume:
+		return a.pg.role == ha.RoleStopped
+	case ha.TaskEnforce:
+		return a.pg.role == ha.RolePrimary
+	}
+	return true
+}
+
+func (a *agent) begin(task ha.Task) ha.Outcome {
+	switch task.Kind {
+	case ha.TaskInit:
+		a.initialize()
+	case ha.TaskRestore:
+		a.say("swaps in the restored data, which ends at %s", position(a.staged.End))
+		a.replaceFiles(files{systemID: a.world.store.record.SystemID, wal: a.staged, shutdown: ha.ShutdownAsStandby})
+	case ha.TaskClone:
+		a.clone(task)
+	case ha.TaskRewind:
+		a.rewind(task)
+	case ha.TaskFollow:
+		a.follow(task)
+	case ha.TaskFence:
+		a.fence(task)
+		return ha.Outcome{History: a.pg.wal}
+	case ha.TaskMeasure:
+		a.say("measures its WAL, which ends at %s", position(a.pg.wal.End))
+		return ha.Outcome{History: a.pg.wal}
+	case ha.TaskPromote:
+		a.promote(task)
+	case ha.TaskResume:
+		a.resume(task)
+	case ha.TaskEnforce:
+		a.pg.configured = task.Quorum
+	case ha.TaskCheckpoint:
+		a.say("runs a checkpoint")
+	case ha.TaskTrim:
+		if task.Start > a.pg.oldest {
+			a.say("trims its WAL before %d", task.Start)
+			a.pg.oldest = task.Start
+		}
+	case ha.TaskStop:
+		a.shutDown()
+		a.say("shuts down at %s", position(a.pg.wal.End))
+	default:
+		abort("the stories do not know the task %q", task.Kind)
+	}
+	return ha.Outcome{}
+}
+
+func (m *member) replaceFiles(next files) {
+	m.pg.stop(ha.ShutdownCrashed)
+	m.pg.files = next
+}
+
+func (a *agent) initialize() {
+	w := a.world
+	if a.spec.Standby || w.fromSource {
+		a.say("copies the source")
+		a.replaceFiles(files{systemID: "source", halfWritten: true, wal: w.source, shutdown: ha.ShutdownAsStandby})
+		return
+	}
+	a.say("runs initdb")
+	a.replaceFiles(files{
+		systemID:    fmt.Sprint(w.random()),
+		halfWritten: true,
+		wal:         ha.History{End: ha.Position{Timeline: 1, LSN: commitSize}},
+		shutdown:    ha.ShutdownAsPrimary,
+	})
+}
+
+func (a *agent) clone(task ha.Task) {
+	from := &a.world.member(task.From).pg
+	if a.spec.Arbiter {
+		a.say("starts empty, at %d in %s's WAL", task.Start, task.From)
+		a.replaceFiles(files{systemID: from.systemID, wal: upTo(from.wal, task.Start), oldest: task.Start})
+		return
+	}
+	a.say("clones %s", task.From)
+	a.replaceFiles(files{systemID: from.systemID, halfWritten: true, wal: from.wal})
+}
+
+// rewind succeeds even if the leader lacks the WAL since the fork, as pg_rewind does.
+func (a *agent) rewind(task ha.Task) {
+	a.requireWholeData("rewinds")
+	from := &a.world.member(task.From).pg
+	common := a.pg.wal.Common(from.wal)
+	a.say("rewinds to %s, where it left %s's history", position(common), task.From)
+	a.replaceFiles(files{
+		systemID:     from.systemID,
+		halfWritten:  true,
+		wal:          upTo(from.wal, common.LSN),
+		consistentAt: from.wal.End.LSN,
+	})
+}
+
+func (a *agent) requireWholeData(action string) {
+	if a.pg.halfWritten || a.pg.systemID == "" && !a.spec.Arbiter {
+		abort("%s %s data that is missing or half written", a.name, action)
+	}
+}
+
+func (a *agent) follow(task ha.Task) {
+	pg := &a.pg
+	if pg.role != ha.RoleStandby && pg.role != ha.RoleStarting {
+		a.requireWholeData("starts on")
+		pg.start(ha.RoleStarting)
+	}
+	pg.self = task.Self
+	pg.streaming = false
+	if task.From == "" {
+		a.say("starts as a standby of nobody")
+		pg.upstream = ha.Upstream{}
+		return
+	}
+	pg.upstream = ha.Upstream{Term: task.Term, Name: task.From}
+	if pg.upstream != pg.lastFollowed {
+		a.say("follows %s", task.From)
+	}
+	pg.lastFollowed = pg.upstream
+}
+
+func (a *agent) fence(task ha.Task) {
+	pg := &a.pg
+	leader := ha.Upstream{Term: task.Term, Name: a.machine.Status().Record.Leader.Name}
+	reconnects := leader.Name != "" && pg.lastFollowed == leader && !pg.streaming
+	switch {
+	case pg.role == ha.RolePrimary && task.Grace > 0:
+		a.shutDown()
+		a.say("shuts down at %s", position(pg.wal.End))
+		return
+	case pg.role == ha.RolePrimary || a.holds(activityPostgres):
+		pg.stop(ha.ShutdownCrashed)
+	default:
+		pg.upstream = ha.Upstream{}
+		pg.streaming = false
+	}
+	if !reconnects {
+		a.say("fences at %s", position(pg.wal.End))
+	}
+}
+
+func (a *agent) promote(task ha.Task) {
+	forked := a.pg.wal.End
+	a.pg.wal = ha.History{
+		Forks: append(slices.Clone(a.pg.wal.Forks), forked),
+		End:   ha.Position{Timeline: task.Timeline, LSN: forked.LSN + 1},
+	}
+	a.pg.unacknowledged = nil
+	a.say("is promoted to timeline %d", task.Timeline)
+	a.openPrimary(task)
+}
+
+// resume shows readers the commits that were waiting, so that clients may rely on them.
+func (a *agent) resume(task ha.Task) {
+	a.requireWholeData("starts on")
+	a.say("starts as the primary")
+	for _, commit := range a.pg.unacknowledged {
+		a.say("shows %s to readers", position(commit))
+		a.world.acknowledged = append(a.world.acknowledged, commit)
+	}
+	a.pg.unacknowledged = nil
+	a.openPrimary(task)
+}
+
+func (a *agent) openPrimary(task ha.Task) {
+	a.pg.start(ha.RolePrimary)
+	a.pg.configured, a.pg.inForce = task.Quorum, task.Quorum
+	a.pg.deadline = task.Deadline
+	a.confirm(task.Confirmation)
+	a.world.noteOpened(a.member, task.Term)
+}
