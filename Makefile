@@ -6,6 +6,7 @@ TAG ?= dev
 ARCHS ?= amd64 arm64
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 RUN ?=
+SKIP ?=
 SEEDS ?= 1000000
 FIRST ?= 0
 FAULTS ?= 300
@@ -14,7 +15,7 @@ SEED ?= 2
 RELEASE = REGISTRY='$(REGISTRY)' TAG='$(TAG)' ARCHS='$(ARCHS)' VERSION='$(VERSION)' scripts/release
 LONG := go test -count=1 -v -timeout 3h
 
-.PHONY: build images dist generate lint test race e2e demo demo-kube demo-local simulate chaos bench bench-kube bench-fleet bench-backup
+.PHONY: build images dist generate lint unit test race e2e demo demo-kube demo-local simulate chaos bench bench-kube bench-fleet bench-backup
 
 build:
 	go build -o bin/ ./cmd/...
@@ -36,6 +37,10 @@ lint:
 	go vet -tags e2e,bench ./...
 	GOLANGCI_LINT_CACHE=$(CURDIR)/out/lint-cache /opt/howdah/lint/bin/golangci-lint run --timeout 30m
 
+# What needs no server and no root.
+unit:
+	go test -short ./...
+
 test:
 	scripts/test
 
@@ -53,7 +58,7 @@ ifneq ($(call picks,test/patroni),)
 	go test -count=1 -v -parallel 3 -timeout 20m -tags e2e ./test/patroni -run '^($(or $(RUN),Test.*))$$'
 endif
 ifneq ($(call picks,test/e2e),)
-	scripts/on-rig test ./test/e2e -test.run '^($(or $(RUN),Test.*))$$'
+	scripts/on-rig test ./test/e2e -test.run '^($(or $(RUN),Test.*))$$' -test.skip '^($(SKIP))$$'
 endif
 
 demo:

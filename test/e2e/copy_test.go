@@ -29,7 +29,7 @@ type snapshot struct {
 
 func volumeDir(name string) string {
 	node, _, _ := strings.Cut(name, "-")
-	return filepath.Join(os.Getenv("KUBE_RIG_STATE"), node, "lib", "volumes", name)
+	return filepath.Join(os.Getenv("KUBE_RIG_STATE"), "volumes", node, name)
 }
 
 func (s shop) export(kinds ...string) []unstructured.Unstructured {
