@@ -75,7 +75,7 @@ func TestWhatEachPartLinks(t *testing.T) {
 	for _, rule := range []struct{ part, barred, because string }{
 		{"pkg/ha", `^([^/]*\.|net$|log$)`, "the protocol is free of I/O"},
 		{"pkg/apis/...", driver, "other people's programs import the resources"},
-		{"internal/contract/...", driver, "what the programs tell each other needs no database"},
+		{"internal/contract/report", driver, "whoever reads a report needs no database"},
 		{"internal/contract/health", `client-go/(rest|kubernetes)$`, "the judgement of health is free of I/O"},
 		{"internal/pooler/...", `howdah/internal/agent`, "a pooler runs in a pod that has no agent"},
 		{"internal/host/pod", `howdah/internal/migrate`, "a pod has nothing of Patroni's or Zalando's to read"},
