@@ -174,7 +174,7 @@ func writeMembers(w io.Writer, s *health.Status) {
 		if m.LagBytes != nil {
 			lag = health.Bytes(*m.LagBytes)
 		}
-		row(m.Node, m.Name, string(m.Role), cmp.Or(m.Reason, state), voter, timeline, position, lag)
+		row(m.Node, m.Name, string(m.Role), cmp.Or(string(m.Reason), state), voter, timeline, position, lag)
 	}
 	table.Flush()
 	fmt.Fprintln(w)

@@ -5,78 +5,56 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// weight orders the reports of one term by how much they can know.
-func weight(r *report.Member) int {
-	switch {
-	case r.Leading != nil:
-		return 2
-	case r.Leader != "":
-		return 1
-	}
-	return 0
+// The functions in this file put the operator's questions to package health, so that
+// rollouts, requests and the status all go by one judgement.
+
+func (m *member) observed() health.PodMember {
+	return health.PodMember{Name: m.name, Arbiter: m.arbiter, Pod: m.pod, Claims: m.claims, Report: m.report}
 }
 
-// leader gives the member that says it is the primary of the newest term, unless
-// that report is known to be out of date.
+// leaderReport is nil unless a member is known to lead.
+func (v *view) leaderReport() *report.Member {
+	// A pass asks this very often. With a constant capacity the list stays on the stack.
+	members := make([]health.PodMember, 0, v1.MaxInstances+1)
+	for i := range v.members {
+		members = append(members, v.members[i].observed())
+	}
+	return health.Leader(append(members, v.arbiter.observed()))
+}
+
+// leader is nil unless a member is known to lead.
 func (v *view) leader() *member {
-	if v.newest == nil || !v.newest.Leads() {
-		return nil
-	}
-	// A member on a lost node cannot take its report back.
-	doubt, trust := 0, 0
-	for _, m := range v.all() {
-		switch r := m.report; {
-		case r == nil || r == v.newest || r.Term != v.newest.Term:
-		case r.SuspectsLeader:
-			doubt++
-		case r.Streaming && !r.Follows && m.ready():
-			trust++
-		}
-	}
-	if m := v.named(v.newest.Name); m != nil && (trust > 0 || doubt == 0 && m.ready()) {
-		return m
+	if leader := v.leaderReport(); leader != nil {
+		return v.named(leader.Name)
 	}
 	return nil
 }
 
 // asStandby gives the leader's account of another member.
-func (v *view) asStandby(m *member) report.Replica {
-	if leader := v.leader(); leader != nil {
-		for _, standby := range leader.report.Leading.Standbys {
-			if standby.Name == m.name {
-				return standby
-			}
-		}
-	}
-	return report.Replica{}
-}
+func (v *view) asStandby(m *member) report.Replica { return v.leaderReport().Standby(m.name) }
 
 // healthy reports whether a member does all that it should.
-func (v *view) healthy(m *member) bool {
-	if !m.ready() || m.report == nil {
-		return false
-	}
-	if m == v.leader() {
-		return m.report.Leading.Published && (m.report.Leading.Commits || m.report.Follows && m.report.Streaming)
-	}
-	standby := v.asStandby(m)
-	return m.report.Streaming && standby.Streaming && (standby.Voter || m.report.Follows)
-}
+func (v *view) healthy(m *member) bool { return m.observed().AtWork(v.leaderReport()) }
 
-// ready goes by the agent's container, so that a user's failing sidecar does not
-// hide a member. A lost node shows as a pod that is unready though its containers are not.
-func (m *member) ready() bool {
-	if m.pod == nil || m.pod.DeletionTimestamp != nil {
-		return false
-	}
-	return m.has(corev1.PodReady) || !m.has(corev1.ContainersReady) && running(m.pod.Status.ContainerStatuses, layout.PostgresContainer) &&
-		slices.ContainsFunc(m.pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == layout.AgentContainer && s.Ready })
-}
+// ready reports whether the member's own containers run and are ready.
+func (m *member) ready() bool { return m.observed().Ready() }
 
+// has reports whether a condition of the member's pod is true.
 func (m *member) has(condition corev1.PodConditionType) bool {
-	return slices.ContainsFunc(m.pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == condition && c.Status == corev1.ConditionTrue })
+	return slices.ContainsFunc(m.pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == condition && c.Status == corev1.ConditionTrue
+	})
 }
+
+// gives reports whether the member's last report has a reason.
+func (m *member) gives(reason health.Reason) bool {
+	return m.report != nil && health.Reason(m.report.Reason) == reason
+}
+
+// restoring gives the cause of a restore in place while one runs.
+func restoring(restore *v1.RestoreStatus) health.Cause { return health.Restoring(restore) }

@@ -9,76 +9,163 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// news is an event.
+// news is a Kubernetes event that is yet to be sent.
 type news struct {
+	// kind is corev1.EventTypeNormal or corev1.EventTypeWarning.
 	kind string
 	health.Cause
 }
 
-// announcedSteps are the reasons of the condition Reconciling that are events too.
-var announcedSteps = []string{
-	"ReplacingPod", "ReplacingAgent", "Restarting", "ScalingDown", "WaitingForWindow", string(report.CollationMismatch),
+func normalNews(why health.Cause) news { return news{kind: corev1.EventTypeNormal, Cause: why} }
+
+func warningNews(why health.Cause) news { return news{kind: corev1.EventTypeWarning, Cause: why} }
+
+// newsBetween gives the events for a change of status. They are sent only once the new
+// status is stored, so each is sent once.
+func newsBetween(old, status *v1.PostgresqlStatus, v *view) []news {
+	return slices.Concat(
+		newsOfElection(old, status, v),
+		newsOfProgress(old, status),
+		newsOfBackups(old, status),
+		newsOfRestore(old.Restore, status.Restore),
+		newsOfRequests(old, status, v),
+		newsOfNotices(old.Notices, status.Notices),
+	)
 }
 
-// newsBetween gives the events for a change of status, so that each is told once.
-func newsBetween(old, status *v1.PostgresqlStatus, v *view) (all []news) {
-	if leader := v.leader(); leader != nil && (old.Leader != status.Leader || old.Term != status.Term) {
-		if e := leader.report.Leading.Election; e != nil {
-			n := news{corev1.EventTypeWarning, health.ReasonFailover.Because(fmt.Sprintf("%s took over from %s in term %d (%s), in %s",
-				e.To, e.From, e.Term, e.Cause, (e.Detect + e.Fence + e.Choose + e.Promote).Round(time.Millisecond)))}
-			if cause := ha.Cause(e.Cause); cause == ha.CauseSwitchover || cause == ha.CauseRestore || cause == ha.CausePromotion {
-				n.kind, n.Reason = corev1.EventTypeNormal, health.Reason(e.Cause)
-			}
-			if e.MayHaveLost != "" {
-				n.Message += "; it may have lost " + e.MayHaveLost
-			}
-			if e.Emptied != "" {
-				n.kind = corev1.EventTypeWarning
-				n.Message += "; these unlogged tables were emptied: " + e.Emptied
-			}
-			all = append(all, n)
-		}
+// plannedElections are those that a person or a rollout asks for. Their events go by their
+// cause, and any other election is a failover.
+var plannedElections = []ha.Cause{ha.CauseSwitchover, ha.CauseRestore, ha.CausePromotion}
+
+func newsOfElection(old, status *v1.PostgresqlStatus, v *view) []news {
+	leader := v.leaderReport()
+	sameLeader := old.Leader == status.Leader && old.Term == status.Term
+	if sameLeader || leader == nil || leader.Leading.Election == nil {
+		return nil
 	}
-	for _, kind := range []string{v1.ConditionStalled, v1.ConditionReconciling} {
-		was, is := meta.FindStatusCondition(old.Conditions, kind), meta.FindStatusCondition(status.Conditions, kind)
-		switch {
-		case is == nil || was != nil && was.Message == is.Message:
-		case kind == v1.ConditionStalled:
-			all = append(all, news{corev1.EventTypeWarning, health.Reason(is.Reason).Because(is.Message)})
-		case slices.Contains(announcedSteps, is.Reason):
-			all = append(all, news{corev1.EventTypeNormal, health.Reason(is.Reason).Because(is.Message)})
-		}
+	e := leader.Leading.Election
+	took := (e.Detect + e.Fence + e.Choose + e.Promote).Round(time.Millisecond)
+	message := fmt.Sprintf("%s took over from %s in term %d (%s), in %s", e.To, e.From, e.Term, e.Cause, took)
+	if e.MayHaveLost != "" {
+		message += "; it may have lost " + e.MayHaveLost
 	}
+	if e.Emptied != "" {
+		message += "; these unlogged tables were emptied: " + e.Emptied
+	}
+	if !slices.Contains(plannedElections, ha.Cause(e.Cause)) {
+		return []news{warningNews(health.ReasonFailover.Because(message))}
+	}
+	why := health.Reason(e.Cause).Because(message)
+	if e.Emptied != "" {
+		return []news{warningNews(why)}
+	}
+	return []news{normalNews(why)}
+}
+
+// announcedSteps are the reasons of the condition Reconciling that are events too.
+var announcedSteps = []health.Reason{
+	health.ReasonReplacingPod,
+	health.ReasonReplacingAgent,
+	health.ReasonRestarting,
+	health.ReasonScalingDown,
+	health.ReasonWaitingForWindow,
+	health.ReasonCollationMismatch,
+}
+
+// newsOfProgress tells of each new obstacle, and of each step of a rollout.
+func newsOfProgress(old, status *v1.PostgresqlStatus) (all []news) {
+	stall := causeOf(status, v1.ConditionStalled)
+	if stall.Found() && stall.Message != causeOf(old, v1.ConditionStalled).Message {
+		all = append(all, warningNews(stall))
+	}
+	step := causeOf(status, v1.ConditionReconciling)
+	isNew := step.Message != causeOf(old, v1.ConditionReconciling).Message
+	if isNew && slices.Contains(announcedSteps, step.Reason) {
+		all = append(all, normalNews(step))
+	}
+	return all
+}
+
+// announcedFailures are the reasons of the conditions about backups that are events too.
+var announcedFailures = []health.Reason{
+	health.ReasonStorageFailing,
+	health.ReasonVolumeFilling,
+	health.ReasonDrillFailed,
+}
+
+// newsOfBackups goes by the reason alone, since the message changes with each error and size.
+func newsOfBackups(old, status *v1.PostgresqlStatus) (all []news) {
 	for _, kind := range []string{v1.ConditionArchiving, v1.ConditionDrillPassed} {
-		was, is := meta.FindStatusCondition(old.Conditions, kind), meta.FindStatusCondition(status.Conditions, kind)
-		if is != nil && (was == nil || was.Reason != is.Reason) && slices.Contains([]string{"StorageFailing", "VolumeFilling", "DrillFailed"}, is.Reason) {
-			all = append(all, news{corev1.EventTypeWarning, health.Reason(is.Reason).Because(is.Message)})
+		why := causeOf(status, kind)
+		if why.Reason != causeOf(old, kind).Reason && slices.Contains(announcedFailures, why.Reason) {
+			all = append(all, warningNews(why))
 		}
 	}
-	if was, is := old.Restore, status.Restore; is != nil && is.Phase == v1.WorkFailed && (was == nil || was.Phase != is.Phase || was.Sequence != is.Sequence) {
-		all = append(all, news{corev1.EventTypeWarning, health.ReasonRestoreFailed.Because(is.Message)})
+	return all
+}
+
+// causeOf gives the zero value if the status has no such condition.
+func causeOf(status *v1.PostgresqlStatus, kind string) health.Cause {
+	condition := meta.FindStatusCondition(status.Conditions, kind)
+	if condition == nil {
+		return health.Cause{}
 	}
+	return health.Reason(condition.Reason).Because(condition.Message)
+}
+
+func newsOfRestore(old, present *v1.RestoreStatus) []news {
+	if present == nil || present.Phase != v1.WorkFailed {
+		return nil
+	}
+	alreadyTold := old != nil && old.Phase == v1.WorkFailed && old.Sequence == present.Sequence
+	if alreadyTold {
+		return nil
+	}
+	return []news{warningNews(health.ReasonRestoreFailed.Because(present.Message))}
+}
+
+// newsOfRequests tells whether each new request was accepted.
+func newsOfRequests(old, status *v1.PostgresqlStatus, v *view) (all []news) {
 	for _, request := range status.Requests {
-		said := request.Annotation + "=" + request.Value
+		same := func(r v1.RequestStatus) bool { return r.Annotation == request.Annotation && r.Value == request.Value }
+		if slices.ContainsFunc(old.Requests, same) {
+			continue
+		}
+		message := request.Annotation + "=" + request.Value
+		if request.Refused != "" {
+			all = append(all, warningNews(health.ReasonRequestRefused.Because(message+": "+request.Refused)))
+			continue
+		}
+		leader := v.leader()
+		switchoverAhead := request.Annotation == v1.AnnotationSwitchover && status.Term == old.Term
+		if switchoverAhead && leader != nil {
+			message += unloggedLoss(leader)
+		}
+		all = append(all, normalNews(health.ReasonRequestAccepted.Because(message)))
+	}
+	return all
+}
+
+// newsOfNotices gives an event for each notice that has begun.
+func newsOfNotices(old, present []v1.Notice) (all []news) {
+	for _, notice := range present {
+		why := health.Reason(notice.Reason).Because(notice.Message)
 		switch {
-		case slices.ContainsFunc(old.Requests, func(r v1.RequestStatus) bool { return r.Annotation == request.Annotation && r.Value == request.Value }):
-		case request.Refused != "":
-			all = append(all, news{corev1.EventTypeWarning, health.ReasonRequestRefused.Because(said + ": " + request.Refused)})
+		case slices.ContainsFunc(old, notice.SaysTheSame):
+		// This stalls the cluster, which is an event already.
+		case why.Reason.HoldsInitdbBack():
+		// A table that fills and empties all day would crowd out the events that matter.
+		// The event of a change of leader names the tables.
+		case why.Reason == health.ReasonUnloggedTables:
+		case notice.Warning:
+			all = append(all, warningNews(why))
 		default:
-			if leader := v.leader(); request.Annotation == v1.AnnotationSwitchover && leader != nil && status.Term == old.Term {
-				said += unloggedLoss(leader)
-			}
-			all = append(all, news{corev1.EventTypeNormal, health.ReasonRequestAccepted.Because(said)})
+			all = append(all, normalNews(why))
 		}
 	}
-	// A table that fills and empties all day would crowd out the events that matter.
-	// The event of a change of leader names the tables.
-	isUnlogged := func(n v1.Notice) bool { return n.Reason == string(report.UnloggedTables) }
-	notices := slices.DeleteFunc(slices.Clone(status.Notices), isUnlogged)
-	return append(all, newsOfNotices(old.Notices, notices)...)
+	return all
 }

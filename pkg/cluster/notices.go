@@ -3,20 +3,15 @@ package cluster
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
-	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// noticeLength bounds a notice's message in status.
-const noticeLength = 2000
-
-// describeNotices gives the operator's own notices and the members'. The same words
-// from several members make one.
-func describeNotices(v *view, f *findings) (all []v1.Notice) {
-	for _, notice := range f.notices {
+// describeNotices gives the operator's own notices, and those of the members in the newest
+// term. The same words from several members make one notice.
+func describeNotices(v *view, own []report.Notice) []v1.Notice {
+	var all []v1.Notice
+	for _, notice := range own {
 		all = append(all, noticeStatus(notice))
 	}
 	for _, m := range v.all() {
@@ -37,21 +32,9 @@ func describeNotices(v *view, f *findings) (all []v1.Notice) {
 }
 
 func noticeStatus(notice report.Notice) v1.Notice {
-	return v1.Notice{Reason: string(notice.Reason), Message: shorten(notice.Message, noticeLength), Warning: notice.Warning}
-}
-
-// newsOfNotices gives an event for each notice that has begun.
-func newsOfNotices(old, present []v1.Notice) (all []news) {
-	for _, notice := range present {
-		// One that stalls the cluster is told as that.
-		if slices.ContainsFunc(old, notice.SaysTheSame) || keepsInitdbBack(notice) {
-			continue
-		}
-		kind := corev1.EventTypeNormal
-		if notice.Warning {
-			kind = corev1.EventTypeWarning
-		}
-		all = append(all, news{kind, health.Reason(notice.Reason).Because(notice.Message)})
+	return v1.Notice{
+		Reason:  string(notice.Reason),
+		Message: shorten(notice.Message, noticeMessageLimit),
+		Warning: notice.Warning,
 	}
-	return all
 }

@@ -107,7 +107,8 @@ func (v *view) fill(p *v1.Postgresql, pods []corev1.Pod, claims []corev1.Persist
 		if json.Unmarshal([]byte(reports[m.name]), &r) != nil || r.Format != report.Format || r.Pod != string(m.pod.UID) {
 			continue
 		}
-		if m.report = &r; v.newest == nil || r.Term > v.newest.Term || r.Term == v.newest.Term && weight(&r) > weight(v.newest) {
+		m.report = &r
+		if r.KnowsMoreThan(v.newest) {
 			v.newest = &r
 		}
 	}

@@ -16,7 +16,8 @@ import (
 func TestALeaderOnALostNodeIsNotBelieved(t *testing.T) {
 	s := newScene()
 	s.reports[0].SuspectsLeader, s.reports[2].SuspectsLeader = true, true
-	if status := describe(s.resource, s.view(), &findings{}); status.Leader != "" || status.Conditions[0].Status != metav1.ConditionFalse {
+	status := describe(s.resource, s.view(), &findings{})
+	if status.Leader != "" || status.Conditions[0].Status != metav1.ConditionFalse {
 		t.Errorf("the status is %+v", status)
 	}
 }
@@ -25,10 +26,12 @@ func TestUnloggedTablesAreNamedBeforeAndAfterTheLeaderMoves(t *testing.T) {
 	const table = "shop.public.cart"
 	s := newScene()
 	s.reports[1].Notices = []report.Notice{report.UnloggedNotice(table)}
-	if s.update(2); strings.Contains(s.nextStep().Message, table) {
+	s.update(2)
+	if strings.Contains(s.nextStep().Message, table) {
 		t.Errorf("a standby's step is: %s", s.nextStep().Message)
 	}
-	if s.update(0); !strings.Contains(s.nextStep().Message, table) {
+	s.update(0)
+	if !strings.Contains(s.nextStep().Message, table) {
 		t.Errorf("the leader's step is: %s", s.nextStep().Message)
 	}
 
@@ -40,7 +43,8 @@ func TestUnloggedTablesAreNamedBeforeAndAfterTheLeaderMoves(t *testing.T) {
 			events = append(events, event)
 		}
 	}
-	if len(status.Notices) != 1 || len(events) != 1 || events[0].Reason != "Switchover" || events[0].kind != corev1.EventTypeWarning {
+	warned := len(events) == 1 && events[0].Reason == "Switchover" && events[0].kind == corev1.EventTypeWarning
+	if len(status.Notices) != 1 || !warned {
 		t.Errorf("the notices are %+v, and the events %+v", status.Notices, events)
 	}
 }
@@ -48,11 +52,13 @@ func TestUnloggedTablesAreNamedBeforeAndAfterTheLeaderMoves(t *testing.T) {
 func TestLostVolumesStallAndRefuseAForcedPromotion(t *testing.T) {
 	s := newScene()
 	for i := range s.reports {
-		s.reports[i] = report.Member{Format: report.Format, Name: s.reports[i].Name, Term: 4, Born: true, Reason: string(ha.ReasonVolumesLost)}
+		s.reports[i] = report.Member{Format: report.Format, Name: s.reports[i].Name, Term: 4, Born: true}
+		s.reports[i].Reason = string(ha.ReasonVolumesLost)
 	}
 	s.resource.Annotations = map[string]string{v1.AnnotationForcePromote: "shop-0"}
 	stalled := meta.FindStatusCondition(describe(s.resource, s.view(), &findings{}).Conditions, v1.ConditionStalled)
-	if request := takeRequests(s.resource, s.view())[0]; stalled == nil || !strings.Contains(stalled.Message, "howdah restore") || request.Refused == "" {
+	request := takeRequests(s.resource, s.view())[0]
+	if stalled == nil || !strings.Contains(stalled.Message, "howdah restore") || request.Refused == "" {
 		t.Errorf("the condition is %+v, and the request %+v", stalled, request)
 	}
 }

@@ -19,7 +19,8 @@ func (v *View) noticesOf(name string) (notices []report.Notice) {
 	}
 	for _, n := range relayed {
 		if slices.Contains(n.Members, name) {
-			notices = append(notices, report.Notice{Reason: report.NoticeReason(n.Reason), Message: n.Message, Warning: n.Warning})
+			reason := report.NoticeReason(n.Reason)
+			notices = append(notices, report.Notice{Reason: reason, Message: n.Message, Warning: n.Warning})
 		}
 	}
 	return notices

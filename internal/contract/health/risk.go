@@ -1,7 +1,6 @@
 package health
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -21,20 +20,7 @@ type Risk struct {
 }
 
 func (s *Status) risk() Risk {
-	var voters, absent []string
-	for _, m := range s.Members {
-		if m.Voter {
-			if voters = append(voters, m.Name); !m.Heard {
-				absent = append(absent, m.Name)
-			}
-		}
-	}
 	best := s.Successor()
-	gap := s.gap(best)
-	loss := "the commits that " + best.Name + " lacks"
-	if gap != nil {
-		loss += ", now " + Bytes(*gap) + " of WAL"
-	}
 	switch {
 	case len(s.Members) == 0:
 		return Risk{}
@@ -45,15 +31,45 @@ func (s *Status) risk() Risk {
 	case best.Name == "":
 		return Risk{Summary: "none is possible: no standby that may lead is known to run"}
 	case s.Follows:
-		return Risk{Automatic: !s.Paused, LosesBytes: new(int64(0)), Summary: "would lose nothing: a standby cluster takes no commits"}
+		return Risk{
+			Automatic:  !s.Paused,
+			LosesBytes: new(int64(0)),
+			Summary:    "would lose nothing: a standby cluster takes no commits",
+		}
 	case s.Paused:
 		return Risk{Summary: "would not happen: the cluster is paused"}
-	case s.Mode == ha.ModeAsync && len(voters) > len(absent):
+	}
+	return s.riskOfElection(best)
+}
+
+// riskOfElection says how an election would go, if best is the member with the most WAL.
+func (s *Status) riskOfElection(best Member) Risk {
+	var present, absent []string
+	for _, m := range s.Members {
+		if m.Voter && m.Heard {
+			present = append(present, m.Name)
+		} else if m.Voter {
+			absent = append(absent, m.Name)
+		}
+	}
+	voters := len(present) + len(absent)
+	// Each commit is on Acks voters. So it takes this many to be sure that one of them has it.
+	needed := max(1, voters-s.Acks+1)
+
+	gap := s.gap(best)
+	loss := "the commits that " + best.Name + " lacks"
+	if gap != nil {
+		loss += ", now " + Bytes(*gap) + " of WAL"
+	}
+	switch {
+	case s.Mode == ha.ModeAsync && len(present) > 0:
 		return Risk{Automatic: true, LosesBytes: gap, Summary: "would lose " + loss}
-	case s.Acks == 0 || len(voters) == 0:
-		return Risk{LosesBytes: gap, Summary: "would wait for " + s.Leader + ", which commits alone; a forced one would lose " + loss}
-	case len(voters)-len(absent) < max(1, len(voters)-s.Acks+1):
-		return Risk{LosesBytes: gap, Summary: "would wait for " + strings.Join(absent, ", ") + " or " + s.Leader + "; a forced one could lose " + loss}
+	case s.Acks == 0 || voters == 0:
+		summary := fmt.Sprintf("would wait for %s, which commits alone; a forced one would lose %s", s.Leader, loss)
+		return Risk{LosesBytes: gap, Summary: summary}
+	case len(present) < needed:
+		awaited := strings.Join(absent, ", ") + " or " + s.Leader
+		return Risk{LosesBytes: gap, Summary: "would wait for " + awaited + "; a forced one could lose " + loss}
 	case s.weakenings() != "":
 		return Risk{Automatic: true, Summary: "could lose acknowledged commits: " + s.weakenings()}
 	}
@@ -62,16 +78,20 @@ func (s *Status) risk() Risk {
 
 // awaitingStore amends a risk if no member that could take over reaches the store.
 func (s *Status) awaitingStore(r Risk) Risk {
-	if s.Leader == "" || s.Paused || !slices.ContainsFunc(s.Members, s.maySucceed) ||
-		slices.ContainsFunc(s.Members, func(m Member) bool { return s.maySucceed(m) && m.StoreFailure == "" }) {
+	failoverPossible := s.Leader != "" && !s.Paused && slices.ContainsFunc(s.Members, s.maySucceed)
+	reachesStore := func(m Member) bool { return s.maySucceed(m) && m.StoreFailure == "" }
+	if !failoverPossible || slices.ContainsFunc(s.Members, reachesStore) {
 		return r
 	}
-	r.Automatic, r.Summary = false, "would wait for the store; with that back, it "+r.Summary
+	r.Automatic = false
+	r.Summary = "would wait for the store; with that back, it " + r.Summary
 	return r
 }
 
 func (s *Status) maySucceed(m Member) bool {
-	return m.Name != s.Leader && m.Heard && !m.NeverLead && !m.Arbiter && (m.Role == report.Standby || m.Written != 0)
+	mayLead := !m.NeverLead && !m.Arbiter
+	hasData := m.Role == report.Standby || m.Written != 0
+	return m.Name != s.Leader && m.Heard && mayLead && hasData
 }
 
 // Successor gives the member with the most WAL among those that could be made
@@ -97,25 +117,31 @@ func (s *Status) gap(m Member) *int64 {
 
 // ForcedLoss says what is put at risk by making a member the leader by force.
 func (s *Status) ForcedLoss(name string) string {
+	var lines []string
+	say := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
+
 	m := s.Member(name)
-	lines := []string{"This makes " + name + " the leader even if it lacks acknowledged commits. Those are lost for good."}
+	say("This makes %s the leader even if it lacks acknowledged commits. Those are lost for good.", name)
 	if m.Written != 0 {
-		lines = append(lines, fmt.Sprintf("%s has WAL up to %s. It first fetches more from any member that it can reach.", name, m.Position()))
+		say("%s has WAL up to %s. It first fetches more from any member that it can reach.", name, m.Position())
 	}
 	for _, other := range s.Members {
-		switch {
-		case other.Name == name || other.Heard:
-		case m.Written != 0 && other.Timeline == m.Timeline && other.Written > m.Written:
-			lines = append(lines, fmt.Sprintf("%s is away, and had %s more when it was last heard.", other.Name, Bytes(int64(other.Written-m.Written))))
-		default:
-			lines = append(lines, other.Name+" is away, and may have more.")
+		if other.Name == name || other.Heard {
+			continue
+		}
+		knownAhead := m.Written != 0 && other.Timeline == m.Timeline && other.Written > m.Written
+		if knownAhead {
+			ahead := Bytes(int64(other.Written - m.Written))
+			say("%s is away, and had %s more when it was last heard.", other.Name, ahead)
+		} else {
+			say("%s is away, and may have more.", other.Name)
 		}
 	}
 	if m.SortsDifferently() {
-		lines = append(lines, m.Notice(report.CollationMismatch)+".")
+		say("%s.", m.Notice(report.CollationMismatch))
 	}
 	if s.Leader != "" {
-		lines = append(lines, s.Leader+" still serves as the leader: a switchover would lose no commit.")
+		say("%s still serves as the leader: a switchover would lose no commit.", s.Leader)
 	}
 	return strings.Join(lines, "\n")
 }
@@ -123,15 +149,19 @@ func (s *Status) ForcedLoss(name string) string {
 // Discardable returns nil only if a sound leader has all that a member's data is good for.
 func (s *Status) Discardable(name string) error {
 	leader := s.Member(s.Leader)
+	// A leader that only waits for standbys has sound data, and a new standby is what it needs.
+	leaderSound := leader.Heard && (leader.Reason == "" || leader.Reason == ReasonWaitingForStandbys)
+	hasCopy := slices.ContainsFunc(s.Members, func(m Member) bool { return m.Streaming && !m.Arbiter })
 	switch {
 	case s.Leader == "":
 		return fmt.Errorf("there is no leader, so %s may hold the only good copy", name)
-	case s.Leader == name && !slices.ContainsFunc(s.Members, func(m Member) bool { return m.Streaming && !m.Arbiter }):
+	case s.Leader == name && !hasCopy:
 		return fmt.Errorf("%s is the leader, and holds the only good copy", name)
 	case s.Leader == name:
-		return errors.New(name + " is the leader; switch over first")
-	case !leader.Heard || leader.Reason != "" && leader.Reason != string(ha.ReasonWaitingForStandbys):
-		return fmt.Errorf("the leader %s is in trouble (%s), so %s may hold the only good copy", s.Leader, leader.Message, name)
+		return fmt.Errorf("%s is the leader; switch over first", name)
+	case !leaderSound:
+		return fmt.Errorf("the leader %s is in trouble (%s), so %s may hold the only good copy",
+			s.Leader, leader.Message, name)
 	}
 	return nil
 }

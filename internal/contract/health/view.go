@@ -1,4 +1,3 @@
-// Package health judges what has been seen of a cluster. It does no I/O.
 package health
 
 import (
@@ -9,13 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// View is what could be seen of a cluster at one time. Anything may be missing.
+// View is what the command line could see of a cluster at one time. Anything may be missing.
 type View struct {
 	Name, Namespace string
 	// Target is what a person types after a verb to name this cluster.
@@ -42,18 +40,10 @@ type View struct {
 // Newest gives the answer of the latest term, the leader's own if there is one.
 // It is nil if no agent answered.
 func (v *View) Newest() (newest *report.Cluster) {
-	weight := func(c *report.Cluster) int {
-		switch {
-		case c.Self.Leading != nil:
-			return 2
-		case c.Self.Leader != "":
-			return 1
-		}
-		return 0
-	}
 	for _, name := range slices.Sorted(maps.Keys(v.Agents)) {
-		if c := v.Agents[name]; newest == nil || cmp.Or(cmp.Compare(c.Self.Term, newest.Self.Term), weight(c)-weight(newest)) > 0 {
-			newest = c
+		answer := v.Agents[name]
+		if newest == nil || answer.Self.KnowsMoreThan(&newest.Self) {
+			newest = answer
 		}
 	}
 	return newest
@@ -89,74 +79,70 @@ func (v *View) Peer(name string) report.Peer {
 	return peerOf(cmp.Or(v.Agents[name], v.Newest()), name)
 }
 
-func peerOf(cluster *report.Cluster, name string) report.Peer {
-	if cluster != nil {
-		if at := slices.IndexFunc(cluster.Members, func(p report.Peer) bool { return p.Name == name }); at >= 0 {
-			return cluster.Members[at]
+// peerOf gives a member as an answer has it, or the zero value.
+func peerOf(answer *report.Cluster, name string) report.Peer {
+	if answer == nil {
+		return report.Peer{}
+	}
+	for _, peer := range answer.Members {
+		if peer.Name == name {
+			return peer
 		}
 	}
 	return report.Peer{}
 }
 
-// leader gives the member that serves as such. One whose agent is silent counts
-// while a standby streams from it and none takes it for dead.
+// leader gives the member that serves as the leader of the newest term, if one does.
+// At least one agent must have answered.
 func (v *View) leader() string {
 	newest := v.Newest()
-	name, term := newest.Self.Leader, newest.Self.Term
-	if own := v.Agents[name]; own != nil {
-		if own.Self.Term == term && own.Self.Leads() {
-			return name
-		}
-		return ""
+	name := newest.Self.Leader
+	own := v.Agents[name]
+	if own == nil && v.silentLeaderServes(newest) {
+		return name
 	}
-	peer := peerOf(newest, name)
-	alive := peer.Heard && (peer.Role == report.Primary || newest.Self.Follows && peer.Role == report.Standby)
-	for _, c := range v.Agents {
-		if c.Self.Term == term && c.Self.SuspectsLeader && !peer.Heard {
-			return ""
-		}
-		alive = alive || c.Self.Term == term && c.Self.Streaming && !c.Self.Follows
+	if own != nil && own.Self.Term == newest.Self.Term && own.Self.Leads() {
+		return name
 	}
-	if !alive {
-		return ""
-	}
-	return name
+	return ""
 }
 
-// podTrouble gives the operator's reason for a pod that does not run, so that it
-// is known without the operator.
-func (v *View) podTrouble(name string) (reason, message string) {
+// silentLeaderServes goes by the other members, for a leader whose own agent has not answered.
+// PostgreSQL goes on serving without its agent, so a standby that streams from it is proof
+// enough, unless some member takes it for dead.
+func (v *View) silentLeaderServes(newest *report.Cluster) bool {
+	leader := peerOf(newest, newest.Self.Leader)
+	leadsStandbyCluster := newest.Self.Follows && leader.Role == report.Standby
+	serves := leader.Heard && (leader.Role == report.Primary || leadsStandbyCluster)
+	for _, answer := range v.Agents {
+		witness := &answer.Self
+		if witness.Term != newest.Self.Term {
+			continue
+		}
+		if witness.SuspectsLeader && !leader.Heard {
+			return false
+		}
+		if witness.Streaming && !witness.Follows {
+			serves = true
+		}
+	}
+	return serves
+}
+
+// podTrouble says why a member's pod does not run, so that this is known without the operator.
+func (v *View) podTrouble(name string) Cause {
+	if v.Pods == nil {
+		return Cause{}
+	}
 	pod := v.Pods[name]
-	switch {
-	case v.Pods == nil:
-		return "", ""
-	case pod == nil:
-		return "PodMissing", "it has no pod"
-	case pod.DeletionTimestamp != nil:
-		return "PodTerminating", "its pod is being deleted"
+	if pod == nil {
+		return ReasonPodMissing.Because("it has no pod")
 	}
-	for _, status := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if w := status.State.Waiting; w != nil && w.Message != "" {
-			return "ContainerWaiting", "container " + status.Name + ": " + w.Reason + ": " + w.Message
-		}
+	if why := whyPodCannotRun(pod, nil); why.Found() {
+		return why
 	}
-	reason, message = "PodNotReady", "its pod is not ready"
-	for _, condition := range pod.Status.Conditions {
-		if condition.Type == corev1.PodScheduled && condition.Status == corev1.ConditionFalse {
-			return "Unschedulable", condition.Message
-		} else if condition.Type == corev1.PodReady && condition.Status == corev1.ConditionTrue {
-			reason, message = "", ""
-		}
+	if !holds(pod, corev1.PodReady) {
+		return podNotReady
 	}
-	return reason, message
-}
-
-// agentReady is false on a lost node, where the pod is unready though its
-// containers seem not to be.
-func agentReady(pod *corev1.Pod) bool {
-	return pod != nil && pod.DeletionTimestamp == nil &&
-		!slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.ContainersReady && c.Status == corev1.ConditionTrue
-		}) &&
-		slices.ContainsFunc(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == layout.AgentContainer && s.Ready })
+	return Cause{}
 }

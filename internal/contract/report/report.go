@@ -92,6 +92,47 @@ func (m *Member) Leads() bool {
 // Serves reports whether the member's PostgreSQL takes connections.
 func (m *Member) Serves() bool { return m.Role == Primary || m.Role == Standby && !m.Arbiter }
 
+// KnowsMoreThan reports whether this report is the better account of the cluster. A later
+// term wins. Within a term the leader knows most, and then a member that knows who leads.
+// Any report knows more than nil.
+func (m *Member) KnowsMoreThan(other *Member) bool {
+	switch {
+	case other == nil:
+		return true
+	case m.Term != other.Term:
+		return m.Term > other.Term
+	case m.Leading != nil || other.Leading != nil:
+		return other.Leading == nil
+	}
+	return m.Leader != "" && other.Leader == ""
+}
+
+// Standby gives a leader's account of another member. It is empty if there is none, or m is nil.
+func (m *Member) Standby(name string) Replica {
+	if m == nil || m.Leading == nil {
+		return Replica{}
+	}
+	for _, standby := range m.Leading.Standbys {
+		if standby.Name == name {
+			return standby
+		}
+	}
+	return Replica{}
+}
+
+// Archive gives a leader's account of a storage. It is empty if there is none, or m is nil.
+func (m *Member) Archive(storage string) Archive {
+	if m == nil || m.Leading == nil {
+		return Archive{}
+	}
+	for _, account := range m.Leading.Archives {
+		if account.Storage == storage {
+			return account
+		}
+	}
+	return Archive{}
+}
+
 // Leading is what only the leader knows.
 type Leading struct {
 	// Commits is true while the primary has the standbys that a commit waits for.

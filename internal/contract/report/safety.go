@@ -35,7 +35,8 @@ type Unlogged struct {
 
 // UnloggedNotice gives the notice for a list of tables.
 func UnloggedNotice(tables string) Notice {
-	return Notice{Reason: UnloggedTables, Message: "a change of leader empties the unlogged tables that hold rows: " + tables}
+	message := "a change of leader empties the unlogged tables that hold rows: " + tables
+	return Notice{Reason: UnloggedTables, Message: message}
 }
 
 // Collations compares a member's collations with what its databases have recorded.

@@ -1,0 +1,104 @@
+package health
+
+import "github.com/howdah-pg/howdah/internal/contract/report"
+
+// adviceOnNotices covers the reasons of notices.
+var adviceOnNotices = map[report.NoticeReason]advice{
+	report.SourceUnused: {
+		cause: "A source is used only while a cluster has no data, or is a standby cluster.",
+		next:  "Take spec.source out, or apply it under another name. To go back in time, use spec.restore.",
+	},
+	report.AlterSystemUndone: {
+		cause: "ALTER SYSTEM changed a declared parameter, or one on which durability or failover rests.",
+		next:  "Declare the value in the cluster's configuration instead. The notice goes after 15 minutes.",
+	},
+	report.WritesNotDurable: {
+		cause: "A declared parameter or an included file has turned off what makes data outlast a crash.",
+		next:  "Find it with: SELECT * FROM pg_file_settings. Take it out, and run sync on the host of {member}.",
+	},
+	report.SynchronousCommitLowered: {
+		cause: "A declared parameter or an included file lets commits return before they are safe.",
+		next:  "Find it with: SELECT * FROM pg_file_settings. Take it out, unless that loss is acceptable.",
+	},
+	report.SessionDefaultsLowered: {
+		cause: "ALTER ROLE or ALTER DATABASE lets those sessions' commits return before they are safe.",
+		next:  "Unless that is meant, RESET synchronous_commit for what is named, and for a role's twin.",
+	},
+	report.CollationMismatch: {
+		cause: "The member's C library or ICU is not the one that built the indexes, " +
+			"so they may give wrong answers there.",
+		next: "Go back to the old image or packages. " +
+			"Or switch over to {member} by name, REINDEX, and refresh the collation versions.",
+	},
+	report.UnloggedTables: {
+		cause: "PostgreSQL does not replicate unlogged tables, so they are empty on the next leader.",
+		next:  "If their rows matter: ALTER TABLE ... SET LOGGED",
+	},
+	report.SupervisorOutdated: {
+		cause: "The member still runs the supervisor of an earlier release, " +
+			"which cannot stop a deposed primary whose agent is down.",
+		next: "Nothing is urgent. To end it sooner, replace the pods one at a time, the primary last. " +
+			"Outside Kubernetes, stop each member and start it again.",
+	},
+	report.SupervisorBlind: {
+		cause: "PostgreSQL refuses the supervisor's login to the database postgres, " +
+			"so it cannot see whether the primary has been deposed.",
+		next: "Lift what the log of the container postgres names, " +
+			"such as a closed database or no free connection. The supervisor tries again by itself.",
+	},
+	report.NotDropped: {
+		cause: "An entry with ensure: absent has acted already, or came with the resource, " +
+			"and something of its name exists.",
+		next: "To keep it, take the entry out. " +
+			"To drop it, take the entry out, wait for this notice to go, and put the entry back.",
+	},
+	report.OpenDatabases: {
+		cause: "These databases were not made closed, so every role can enter them and read their definitions.",
+		next:  "List who needs each in its users, and then: REVOKE CONNECT ON DATABASE ... FROM PUBLIC",
+	},
+	report.UndeclaredLogins: {
+		cause: "These roles were made by hand, came with the data, or left the spec before an upgrade. " +
+			"Howdah leaves them alone.",
+		next: "Declare each in spec.users, or if it is not needed: ALTER ROLE ... NOLOGIN",
+	},
+	report.UsersLockedOut: {
+		cause: "A user that is taken out of the spec keeps its role and objects, and loses its login.",
+		next:  "Put the entry back to restore the login, or put it back with ensure: absent to drop the role.",
+	},
+	report.LockedOutSessions: {
+		cause: "Sessions that were open when their user was taken out of the spec go on.",
+		next:  "To end them: SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = ...",
+	},
+	report.DefaultRightsAbsent: {
+		cause: "Default roles get their rights on each object once, and these objects lack some.",
+		next:  "If that is not meant, GRANT the rights by hand.",
+	},
+	report.UsersNotSynced: {
+		cause: "The leader's spec is older than one that was acted on, " +
+			"or the ledger of users is too large or from a later Howdah.",
+		next: "Check that the operator runs and that {member} reaches the API server. " +
+			"If the resource was rolled back with Kubernetes itself, delete the key users from the store.",
+	},
+	report.ServerNotVerified: {
+		cause: "Without a CA, the operator cannot tell the external server from someone who intercepts the " +
+			"connection.",
+		next: "Set spec.external.ca: " + edit,
+	},
+	report.BackupsFound: {
+		cause: "The cluster has no data and no source, and its storage holds backups under its name.",
+		next:  "Add spec.source.backup to restore them, or spec.source: {empty: true} to start empty.",
+	},
+	report.StorageUnreadable: {
+		cause: "The cluster has no data and no source, and a storage that might hold its backups cannot be read.",
+		next:  "Mend the bucket or its Secret, or add spec.source: {empty: true} to start empty.",
+	},
+	report.SourceChanged: {
+		cause: "The source was written to while it was imported, so this cluster may lack data.",
+		next: "Stop the source's writers and import into a new cluster, " +
+			"or take spec.source out to accept this one.",
+	},
+	report.SourceUnchecked: {
+		cause: "The import could not tell whether its source was written to meanwhile.",
+		next:  "Compare the data with the source, and then take spec.source out.",
+	},
+}

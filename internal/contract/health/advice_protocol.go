@@ -1,0 +1,137 @@
+package health
+
+import "github.com/howdah-pg/howdah/pkg/ha"
+
+// adviceOnProtocol covers the reasons that a member gives for what it does or waits for.
+var adviceOnProtocol = map[ha.ReasonCode]advice{
+	ha.ReasonInitializing: {
+		cause: "One member runs initdb or copies the source, and the others wait to clone it.",
+		next:  ifLong,
+	},
+	ha.ReasonDataElsewhere: {
+		cause: "The store has no record of this cluster, and a member that is away may have its data. " +
+			"A new, empty cluster would hide that data.",
+		next: "Start the members that are named. If their data is not wanted, delete their volumes.",
+	},
+	ha.ReasonForeignData: {
+		cause: "The volume holds data of another cluster, or data that cannot be read. " +
+			"Such data is never erased automatically.",
+		next: "Check that the right volume is attached to {member}. " +
+			"If its data is not wanted, move the data directory away, or: howdah reinit {target} --member {member}",
+		nextOnHosts: "Check that {member} has the right data directory. " +
+			"If its data is not wanted, stop its agent, move the directory away and start the agent again.",
+	},
+	ha.ReasonForeignRecord: {
+		cause: "The store's record and this volume belong to two clusters of the same name.",
+		next: "Decide which data you want. To keep the volume's, delete the record from the store; " +
+			"to keep the other, delete the volume of {member}.",
+	},
+	ha.ReasonSourceMismatch: {
+		cause: "This resource found the volumes of an earlier one. " +
+			"Serving them would ignore its source, so no member serves.",
+		next: "To serve the kept data and take writes, remove spec.source. " +
+			"To use the source, delete the volumes and the record first.",
+	},
+	ha.ReasonVolumesLost: {
+		cause: "The volumes were deleted or replaced, and the record was not. " +
+			"An empty cluster would hide that the data is gone.",
+		next: "Bring a volume back if you can. " +
+			"Otherwise restore a backup, or delete the record from the store and start the members again.",
+	},
+	ha.ReasonStoreLost: {
+		cause: "The store was emptied or restored. Only all members together know where the last commits are.",
+		next:  "Bring back the members that are named. " + orForce,
+	},
+	ha.ReasonWaitingForStore: {
+		cause: "Elections and changes of voters need a write to the store, which is the Kubernetes API or etcd.",
+		next:  "Mend the store, or the member's way to it. The error is in: {log}",
+	},
+	ha.ReasonElecting: {
+		cause: "The leader was lost or is handing over, and the members are comparing their WAL.",
+		next:  ifLong,
+	},
+	ha.ReasonWaitingForVoters: {
+		cause: "Too few voters are here to prove that one of them has every acknowledged commit, " +
+			"so nobody is promoted.",
+		next: "Bring back one of the members that are named. " + orForce,
+	},
+	ha.ReasonWaitingForLease: {
+		cause: "The old leader cannot be reached and may still take writes until its lease ends.",
+		next:  "Wait for the lease, which is 10 s by default.",
+	},
+	ha.ReasonNoCandidate: {
+		cause: "The members that have every commit are away or may not lead.",
+		next:  "Bring one back, or take neverLead (nofailover) off one that is here. " + orForce,
+	},
+	ha.ReasonFetching: {
+		cause: "The preferred member lacks some WAL, and streams it from another before it leads.",
+		next:  ifLong,
+	},
+	ha.ReasonPromoting: {
+		cause: "The member has won, and replays the WAL that it has received before it takes writes.",
+		next:  "Wait: this takes as long as its replay lag. Progress is in: {log}",
+	},
+	ha.ReasonSwitchingOver: {
+		cause: "The leader makes a checkpoint and shuts down cleanly, so that a standby can take over.",
+		next:  ifLong,
+	},
+	ha.ReasonWaitingForStandbys: {
+		cause: "Each commit needs acknowledgements from standbys, and too few are connected.",
+		next: "Bring a standby back. In quorum mode the leader goes on alone once the store takes a write; " +
+			"in strict mode only if you change the mode.",
+	},
+	ha.ReasonStalled: {
+		cause: "Reads of the volume or questions to the postmaster hang.",
+		next:  "Check the storage and load of the host of {member}. If it leads: howdah switchover {target}",
+	},
+	ha.ReasonLowDisk: {
+		cause: "Data or retained WAL has nearly filled the volume. A full one stops PostgreSQL.",
+		next: "Grow the volume. Look for a failing backup storage or an idle replication slot, " +
+			"and never delete WAL by hand.",
+	},
+	ha.ReasonConnecting: {
+		cause: "The standby runs but receives no WAL yet.",
+		next:  "If it lasts, check the network to PostgreSQL's port and the certificates. The error is in: {log}",
+	},
+	ha.ReasonCutOff: {
+		cause: "The network between this member and the leader is broken, while the leader is well.",
+		next:  "Check the network and firewall between {member} and the leader.",
+	},
+	ha.ReasonWaitingForLeader: {
+		cause: "The member must be cloned or rewound, and its data is touched only once a healthy leader exists.",
+		next:  "Mend the leader first: see the other findings.",
+	},
+	ha.ReasonCloning: {
+		cause: "The member is new, or its data could not be used, so it copies all of the leader's.",
+		next:  "Wait: this takes as long as the data is large. If it starts over, read: {log}",
+	},
+	ha.ReasonRewinding: {
+		cause: "The member has WAL past the point where the new leader took over, which is set aside.",
+		next:  ifLong,
+	},
+	ha.ReasonRecovering: {
+		cause: "PostgreSQL has started and replays WAL before it takes connections.",
+		next: "Wait. If it starts over, read: {log}\nA standby with damaged data is mended by: " +
+			"howdah reinit {target} --member {member}",
+	},
+	ha.ReasonRestoring: {
+		cause: "A restore in place was asked for. One member restores and takes over, and the others then copy it.",
+		next:  "Wait, and follow it with: howdah status {target} --watch",
+	},
+	ha.ReasonPaused: {
+		cause: "Someone has paused the cluster, so there are no failovers, repairs or rollouts.",
+		next:  "When the maintenance is over: howdah resume {target}",
+	},
+	ha.ReasonStopping: {
+		cause: "The member was told to stop, as in a drain or a rollout.",
+		next:  ifLong,
+	},
+	ha.ReasonArbiterWaiting: {
+		cause: "The arbiter's copy of a commit counts only if every data member could be completed from it.",
+		next:  "Wait. If it lasts, bring back the data member that is away.",
+	},
+	ha.ReasonArbiterFull: {
+		cause: "A data member has been away so long that the arbiter has no room for the WAL that it lacks.",
+		next:  "Bring that member back, or grow the arbiter's volume.",
+	},
+}

@@ -1,0 +1,229 @@
+package health
+
+// adviceOnReasons covers the reasons that reasons.go spells.
+var adviceOnReasons = map[Reason]advice{
+	ReasonNotHeard: {
+		cause: "The member's host or agent is down, or cut off from the others. It cannot vote meanwhile.",
+		next: "Check the host and agent of {member}. If its data is gone for good, and another member leads: " +
+			"howdah reinit {target} --member {member}",
+		nextOnHosts: "Check the host and agent of {member}. " +
+			"If its data is gone for good, and another member leads, start its agent with an empty data directory.",
+	},
+	ReasonNotReachable: {
+		cause: "The other members hear this one, but this command does not.",
+		next:  "Check the way from here, or from the API server, to the agent's port of {member}.",
+	},
+	ReasonNotStreaming: {
+		cause: "A standby becomes a voter once it streams and has caught up.",
+		next:  ifLong,
+	},
+	ReasonOldTerm: {
+		cause: "The member is cut off and has not heard of the election. It stops itself within the lease.",
+		next:  "Mend the network of {member}, and keep clients away from it until then.",
+	},
+	ReasonPendingRestart: {
+		cause: "A changed parameter takes effect only when PostgreSQL starts.",
+		next: "The operator does that within a maintenance window. Elsewhere, or to do it now: " +
+			"howdah restart {target}",
+	},
+	ReasonStoreUnreachable: {
+		cause: "The store, which is the Kubernetes API or etcd, is down or out of reach. " +
+			"A member cannot take over without it.",
+		next: "Mend the store, or the way to it from {member}. Leave the leader running meanwhile.",
+	},
+	ReasonPodMissing: {
+		cause: "The StatefulSet has not made the pod, as when a quota or Pod Security forbids it.",
+		next:  "If it lasts, read the events: " + events,
+	},
+	ReasonPodTerminating: {
+		cause: "The pod is being deleted. On a lost node that never ends by itself.",
+		next: "Wait. If the node is gone for good, delete the Node; if its volume is too: " +
+			"howdah reinit {target} --member {member}",
+	},
+	ReasonPodStarting: {
+		cause: "The pod exists, and its agent has not reported yet.",
+		next:  "Wait. If it lasts: " + describe,
+	},
+	ReasonPodNotReady: {
+		cause: "The pod's node is lost, or one of its containers is starting or failing.",
+		next:  describe,
+	},
+	ReasonUnschedulable: {
+		cause: "No node has room for the pod, suits its constraints, or can reach its volume.",
+		next: "Add room, a StorageClass or a volume, as the message says. If the volume's node is gone for good: " +
+			"howdah reinit {target} --member {member}",
+	},
+	ReasonContainerWaiting: {
+		cause: "A container cannot start: its image cannot be pulled, it lacks something, or it keeps exiting.",
+		next:  describe,
+	},
+
+	ReasonHibernated: {
+		cause: "The members have been stopped on request. Their volumes are kept.",
+		next:  `kubectl patch postgresql {target} --type merge -p '{"spec": {"hibernate": false}}'`,
+	},
+	ReasonNoLeader: {
+		cause: "No member serves as the primary, and none has said why yet.",
+		next:  "Ask again in a few seconds. If it lasts, read: {logs}",
+	},
+	ReasonNotPublished: {
+		cause: "The leader writes its own address into the Service's EndpointSlice, and has not managed to.",
+		next: "Check that the leader reaches the API server. The error is in: " +
+			"howdah logs {target} --container agent",
+	},
+	ReasonCopyingSource: {
+		cause: "A new cluster gets its data from spec.source before it serves.",
+		next:  "Wait, and follow it with: howdah status {target} --watch",
+	},
+	ReasonSourceFailed: {
+		cause:       "The data of spec.source could not be had. It is tried again.",
+		next:        "Mend the source, its credentials or the target: " + edit,
+		nextOnHosts: "Mend the source or its credentials. The error is in: {log}",
+	},
+	ReasonSyncingUsers: {
+		cause: "The declared users and databases have changed, and are being applied.",
+		next:  "Wait. If it lasts, look for a session that holds a lock on them.",
+	},
+	ReasonUsersFailed: {
+		cause: "PostgreSQL refused a declared user or database. The other entries are in place.",
+		next:  "Mend the entry, or what is in its way in the database. It is tried again every 30 s.",
+	},
+	ReasonConnectionFailed: {
+		cause: "The operator cannot log in to the server of spec.external.",
+		next:  "Check its host, port, login and CA, and the way there from the operator's pod.",
+	},
+	ReasonStatefulSetMissing: {
+		cause: "The operator has not made the StatefulSet, or it was deleted.",
+		next:  "Mend any other finding: the operator then makes it.",
+	},
+	ReasonPodsNotReady: {
+		cause: "Not every pod has passed its readiness probe yet.",
+		next:  "Wait. If it lasts, look for a failing sidecar: " + events,
+	},
+	ReasonCertificateExpiring: {
+		cause: "The certificate has not been renewed. Clients and standbys refuse one that has ended.",
+		next:  "Check that the operator runs, and renew any certificate that you or cert-manager supply.",
+	},
+	ReasonOperatorBehind: {
+		cause: "The operator is down or has not caught up. Failover works without it; " +
+			"edits, requests, schedules and the standbys' Service wait.",
+		next: "If it lasts, check that the operator runs and watches this namespace: " +
+			"kubectl get pods --all-namespaces -l app.kubernetes.io/name=howdah-operator",
+	},
+
+	ReasonInvalidSpec: {
+		cause: "The spec cannot be acted on. Any pods keep running as they were.",
+		next:  "Correct the field that is named: " + edit,
+	},
+	ReasonInvalidSecret: {
+		cause: "A Secret that the cluster needs has content that cannot be used.",
+		next:  "Correct the Secret that is named. The operator notices by itself.",
+	},
+	ReasonWaitingForSecret: {
+		cause: "The spec names a Secret, ConfigMap or key that does not exist.",
+		next:  "Create it in the cluster's namespace, or correct the name: " + edit,
+	},
+	ReasonWaitingForNamespace: {
+		cause: "A user's Secret is to be copied to a namespace that is missing or has not agreed.",
+		next:  "Have that namespace's owner add this one to its annotation howdah.dev/accept-secrets-from.",
+	},
+	ReasonCertManagerMissing: {
+		cause: "spec.tls.issuer is set, and cert-manager's resources do not exist.",
+		next:  "Install cert-manager, or take the issuer out: " + edit,
+	},
+	ReasonSettingsRejected: {
+		cause: "A parameter or the hba rules were refused. The last good ones stay in force.",
+		next:  "Correct the setting that is named, or add the rule that is given.",
+	},
+	ReasonServerShared: {
+		cause: "This resource is a copy, and spec.external names the server that its original manages. " +
+			"Both would set the same passwords.",
+		next: "Point it at another server, or follow the message if the original is gone: " + edit,
+	},
+	ReasonConflict: {
+		cause: "An object with a name or labels that the cluster needs belongs to someone else, and is left alone.",
+		next:  "Remove or rename the object that is named.",
+	},
+	ReasonKubeletTooOld: {
+		cause: "A kubelet older than 1.32 does not restart the agent with its new image. " +
+			"The pod is left running with the old agent, and the rollout waits.",
+		next: "Upgrade the node to Kubernetes 1.32 or later, or delete the pod that is named.",
+	},
+	ReasonRefused: {
+		cause: "The API server refused an object, as a quota, an admission policy or a missing right makes it do.",
+		next:  "Lift what the message names, or change the spec to suit it.",
+	},
+
+	ReasonScalingDown: {
+		cause: "There are to be fewer members. The last ones stop leading and voting before they go.",
+		next:  nothing,
+	},
+	ReasonReplacingPod: {
+		cause: "The pods' spec has changed, so they are replaced one at a time.",
+		next:  nothing,
+	},
+	ReasonReplacingAgent: {
+		cause: "The operator has a new agent image, which is put in without a restart of PostgreSQL.",
+		next:  nothing,
+	},
+	ReasonRestarting: {
+		cause: "PostgreSQL is restarted in place, standbys first.",
+		next:  nothing,
+	},
+	ReasonWaitingForMember: {
+		cause: "A rollout takes its next step only while every other member is well.",
+		next:  "Mend the member that is named, or revert the change that broke it.",
+	},
+	ReasonWaitingForWindow: {
+		cause: "A restart or a new pod is held back until a maintenance window.",
+		next:  "Wait, or change spec.maintenanceWindows: " + edit,
+	},
+	ReasonWaitingForPoolers: {
+		cause: "Not every pooler is up to date and ready. The cluster's own Services are not affected.",
+		next:  "Wait. If it lasts, read the events and logs of the Deployment that is named.",
+	},
+	ReasonApplyingSettings: {
+		cause: "A change of the spec is on its way to the members.",
+		next:  "Wait. If it lasts, check that the member reaches the API server.",
+	},
+	ReasonIntroducingCA: {
+		cause: "A new CA is handed out some time before its certificates are used.",
+		next:  "Have clients reread ca.crt before the time that is named.",
+	},
+	ReasonResizing: {
+		cause: "A claim is being grown.",
+		next:  "Wait. If it lasts, check that its StorageClass allows expansion, and read the claim's events.",
+	},
+	ReasonTerminating: {
+		cause: "An object of the cluster is being deleted, and is made again afterwards.",
+		next:  "If it lasts, look at the object's finalizers.",
+	},
+
+	ReasonStorageFailing: {
+		cause: "WAL cannot be written to the storage. " +
+			"It piles up on every member, and recent commits are in no backup.",
+		next: "Mend the storage or its credentials. The WAL is then sent by itself.",
+	},
+	ReasonVolumeFilling: {
+		cause: "WAL that waits for a storage takes a tenth of the volume. A full volume stops the cluster.",
+		next:  "Act now: mend the storage, grow spec.storage.size, or take the storage out of the spec.",
+	},
+	ReasonNoBackup: {
+		cause: "Nothing can be restored to the present until a backup has ended.",
+		next: "The operator takes one by itself. See how it goes: " +
+			"kubectl get postgresqlbackups -o wide {namespace}",
+		nextOnHosts: "The operator takes one by itself. If it lasts, read: {logs}",
+	},
+	ReasonNoPrimary: {
+		cause: "WAL is archived only while there is a primary.",
+		next:  "Mend the leader first: see the other findings.",
+	},
+	ReasonDrillFailed: {
+		cause: "The last restore drill failed, so the backups may be of no use.",
+		next:  "Mend what the message names, and take a new backup: howdah backup {target}",
+	},
+	ReasonNotRunYet: {
+		cause: "The first restore drill has not ended.",
+		next:  "Wait for the time in spec.backup.drill.cron.",
+	},
+}
