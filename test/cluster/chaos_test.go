@@ -4,8 +4,8 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"net/http"
-	"syscall"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -15,122 +15,186 @@ import (
 )
 
 var (
-	faultCount = flag.Int("faults", 15, "number of faults in TestChaos")
-	seed       = flag.Uint64("seed", 2, "seed of TestChaos")
+	faultCount = flag.Int("faults", 7, "number of faults that must take effect in each run of TestChaos")
+	seed       = flag.Int64("seed", -1, "seed of TestChaos; the default draws one with an arbiter and one without")
 )
 
-// fault breaks one member, given another.
-type fault struct {
-	name  string
-	apply func(c *lab.Cluster, m, other *lab.Member)
-}
+// longRun is a number of faults within which each kind is drawn three times or so.
+const longRun = 60
 
-func signal(text string, signal syscall.Signal) func(*lab.Cluster, *lab.Member, *lab.Member) {
-	return func(_ *lab.Cluster, m, _ *lab.Member) { m.Signal(text, signal) }
-}
-
-// request does not wait, since the member may be in no state to answer.
-func request(m *lab.Member, method, path, body string) {
-	go func() { _, _, _ = m.Call(method, path, body) }()
-}
-
-func configure(patch string) func(*lab.Cluster, *lab.Member, *lab.Member) {
-	return func(_ *lab.Cluster, m, _ *lab.Member) { request(m, http.MethodPatch, "/config", patch) }
-}
-
-var faults = []fault{
-	{"kill PostgreSQL", signal(lab.Postmaster, syscall.SIGKILL)},
-	{"kill the agent", signal(lab.Agent, syscall.SIGKILL)},
-	{"kill the supervisor", signal(lab.Supervisor, syscall.SIGKILL)},
-	{"terminate the agent", signal(lab.Agent, syscall.SIGTERM)},
-	{"freeze the agent", signal(lab.Agent, syscall.SIGSTOP)},
-	{"freeze PostgreSQL", signal("postgres", syscall.SIGSTOP)},
-	{"freeze the WAL receiver", signal(lab.Receiver, syscall.SIGSTOP)},
-	{"freeze the host", signal("", syscall.SIGSTOP)},
-	{"kill everything", func(_ *lab.Cluster, m, _ *lab.Member) { m.KillAll() }},
-	{"cut the power", func(_ *lab.Cluster, m, _ *lab.Member) { m.PowerOff() }},
-	{"cut off from the store", func(_ *lab.Cluster, m, _ *lab.Member) { m.CutFromStore() }},
-	{"cut one link, one way", func(_ *lab.Cluster, m, other *lab.Member) { m.Deafen(other.IP) }},
-	{"cut off from the peers", cutFromPeers},
-	{"cut off from all but clients", func(c *lab.Cluster, m, other *lab.Member) { cutFromPeers(c, m, other); m.CutFromStore() }},
-	{"lose 30% of packets", func(_ *lab.Cluster, m, _ *lab.Member) { m.LosePackets(30) }},
-	{"restart the store", func(c *lab.Cluster, _, _ *lab.Member) { c.Etcd.Restart() }},
-	{"switch over", func(_ *lab.Cluster, m, other *lab.Member) {
-		request(other, http.MethodPost, "/switchover", `{"leader": "`+m.Name+`"}`)
-	}},
-	{"change to strict", configure(`{"synchronous_mode_strict": true, "synchronous_node_count": 1}`)},
-	{"change to two acks", configure(`{"synchronous_mode_strict": false, "synchronous_node_count": 2}`)},
-	{"change to quorum", configure(`{"synchronous_mode_strict": false, "synchronous_node_count": 1}`)},
-}
-
-// losses destroy something, and so begin only on a whole cluster: the guarantee
-// does not cover the loss of a commit's every copy.
-var losses = []fault{
-	{"replace the volume", func(_ *lab.Cluster, m, _ *lab.Member) { m.Wipe() }},
-	{"wipe the store", func(c *lab.Cluster, _, _ *lab.Member) { c.Etcd.Wipe() }},
-}
-
-func cutFromPeers(c *lab.Cluster, m, _ *lab.Member) {
-	for _, other := range c.Others(m) {
-		m.Deafen(other.IP)
-	}
-}
-
-// TestChaos applies rounds of overlapping faults under load. The seed fixes the
-// faults, though not the timing of what they hit. With seeds 0, 1, 4, 5 and so on,
-// the third member is an arbiter.
+// TestChaos applies rounds of overlapping faults under load. The seed fixes the order of the
+// faults, though not the timing of what they hit. Even seeds use the first PostgreSQL and odd
+// ones the second. With seeds 0, 1, 4, 5 and so on, the third member is an arbiter.
 func TestChaos(t *testing.T) {
 	t.Parallel()
-	binDir := pgtest.Pick(t, *seed)
-	c := lab.Start(t, lab.Options{BinDir: binDir, Members: 3, Arbiter: *seed%4 < 2})
-	random, load := rand.New(rand.NewPCG(*seed, 0)), c.Load()
-	leader, done, lost := c.AwaitWhole(), 0, 0
-	defer func() {
-		fmt.Printf("chaos: seed %d, PostgreSQL %d%s: %d faults, %d terms, %d acknowledged commits, %d lost commits, %d seconds with two writers\n",
-			*seed, pgtest.Major(t, binDir), map[bool]string{true: " with an arbiter"}[c.Options.Arbiter], done, leader.Report().Term, load.Acknowledged(), lost, load.SecondsWithTwoWriters())
-	}()
-	for done < *faultCount {
-		for i := range min(1+random.IntN(4), *faultCount-done) {
-			f, target := faults[random.IntN(len(faults))], c.Members[random.IntN(len(c.Members))]
-			if i == 0 && random.IntN(8) == 0 {
-				f = losses[random.IntN(len(losses))]
-			}
-			if random.IntN(2) == 0 {
-				target = presentLeader(c, leader)
-			}
-			done++
-			t.Logf("%s fault %d: %s (%s)", time.Now().Format("15:04:05.000"), done, f.name, target.Name)
-			f.apply(c, target, c.Others(target)[random.IntN(len(c.Members)-1)])
-			// Within an election, around the detector's limit, or beyond it.
-			time.Sleep(time.Duration(random.Float64() * float64([]time.Duration{200 * time.Millisecond, 2500 * time.Millisecond, 4 * time.Second}[random.IntN(3)])))
+	if *seed >= 0 {
+		runChaos(t, uint64(*seed))
+		return
+	}
+	// Each run draws anew, since a few faults from a fixed seed would never include the other kinds.
+	withArbiter := 4*rand.Uint64N(10000) + rand.Uint64N(2)
+	t.Run("with an arbiter", func(t *testing.T) {
+		t.Parallel()
+		runChaos(t, withArbiter)
+	})
+	t.Run("without", func(t *testing.T) {
+		t.Parallel()
+		runChaos(t, withArbiter^3)
+	})
+}
+
+// chaos is one run.
+type chaos struct {
+	*lab.Cluster
+	t      *testing.T
+	random *rand.Rand
+	// leader is the last that was seen.
+	leader *lab.Member
+	// deck holds the faults that are to come. It is refilled with one of each kind.
+	deck []chaosFault
+	// harmed gives the faults that each member has had in this round.
+	harmed map[*lab.Member][]string
+	// requests are those of this round, which may be answered only after it.
+	requests sync.WaitGroup
+
+	mutex sync.Mutex
+	// effective counts the faults that took effect, by kind, and missed holds the others of this round.
+	effective map[string]int
+	missed    []chaosFault
+}
+
+func runChaos(t *testing.T, seed uint64) {
+	binDir := pgtest.Pick(t, seed)
+	t.Logf("To run this again: make chaos SEED=%d FAULTS=%d", seed, *faultCount)
+	c := &chaos{
+		Cluster:   lab.Start(t, lab.Options{BinDir: binDir, Members: 3, Arbiter: seed%4 < 2}),
+		t:         t,
+		random:    rand.New(rand.NewPCG(seed, 0)),
+		effective: map[string]int{},
+	}
+	t.Cleanup(c.requests.Wait)
+	load := c.Load()
+	c.leader = c.AwaitWhole()
+
+	for rounds := 0; c.total() < *faultCount; rounds++ {
+		if rounds > 3**faultCount {
+			t.Fatalf("only %d faults took effect in %d rounds", c.total(), rounds)
 		}
-		leader = heal(t, c)
-		if lost = load.CountLost(); lost > 0 || load.SecondsWithTwoWriters() > 0 {
-			t.Fatal("a guarantee was broken")
+		c.round(min(1+c.random.IntN(4), *faultCount-c.total()))
+		c.heal()
+		load.Verify()
+	}
+	for _, f := range chaosFaults {
+		if *faultCount >= longRun && c.effective[f.name] == 0 {
+			t.Errorf("the fault %q never took effect", f.name)
 		}
+	}
+
+	setup := fmt.Sprint("PostgreSQL ", pgtest.Major(t, binDir))
+	if c.Options.Arbiter {
+		setup += " with an arbiter"
+	}
+	fmt.Printf("chaos: seed %d, %s: %d faults of %d kinds took effect, %d terms, %d acknowledged commits, "+
+		"none lost, and no second with two writers\n",
+		seed, setup, c.total(), len(c.effective), c.leader.Report().Term, load.Acknowledged())
+}
+
+// round applies up to so many faults to a whole cluster.
+func (c *chaos) round(size int) {
+	c.harmed = map[*lab.Member][]string{}
+	for i := range size {
+		if len(c.deck) == 0 {
+			c.deck = slices.Clone(chaosFaults)
+			c.random.Shuffle(len(c.deck), func(i, j int) { c.deck[i], c.deck[j] = c.deck[j], c.deck[i] })
+		}
+		f := c.deck[0]
+		if f.needsWhole && i > 0 {
+			return
+		}
+		c.deck = c.deck[1:]
+		c.apply(f)
+
+		// The next one comes within an election, around the detector's limit, or beyond it.
+		limits := []time.Duration{200 * time.Millisecond, 2500 * time.Millisecond, 4 * time.Second}
+		time.Sleep(time.Duration(c.random.Int64N(int64(limits[c.random.IntN(len(limits))]))))
 	}
 }
 
-func presentLeader(c *lab.Cluster, last *lab.Member) *lab.Member {
-	for _, m := range c.Others(last) {
+// apply tries the members in turn, until the fault finds something to harm. Half the time it begins with the leader.
+func (c *chaos) apply(f chaosFault) {
+	first := c.Members[c.random.IntN(len(c.Members))]
+	if c.random.IntN(2) == 0 {
+		first = c.presentLeader()
+	}
+	for _, m := range append([]*lab.Member{first}, c.Others(first)...) {
+		switch {
+		case f.request != nil && len(c.harmed[m]) == 0:
+			// The answer may take as long as the round, so nothing waits for it here.
+			c.requests.Go(func() { c.note(f, m, f.request(m)) })
+			return
+		case f.harm != nil && !slices.Contains(c.harmed[m], f.name) && f.harm(c, m):
+			c.harmed[m] = append(c.harmed[m], f.name)
+			c.note(f, m, nil)
+			return
+		}
+	}
+	c.note(f, first, errNothingToHarm)
+}
+
+// note counts a fault, unless there is a reason why it had no effect.
+func (c *chaos) note(f chaosFault, m *lab.Member, reason error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	now := time.Now().Format("15:04:05.000")
+	if reason != nil {
+		c.t.Logf("%s no effect: %s (%s): %v", now, f.name, m.Name, reason)
+		c.missed = append(c.missed, f)
+		return
+	}
+	c.t.Logf("%s fault: %s (%s)", now, f.name, m.Name)
+	c.effective[f.name]++
+}
+
+func (c *chaos) total() int {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	total := 0
+	for _, count := range c.effective {
+		total += count
+	}
+	return total
+}
+
+func (c *chaos) presentLeader() *lab.Member {
+	for _, m := range c.Others(c.leader) {
 		if m.Report().Leading != nil {
 			return m
 		}
 	}
-	return last
+	return c.leader
 }
 
-func heal(t *testing.T, c *lab.Cluster) (leader *lab.Member) {
+// heal ends the faults, and waits for a whole cluster.
+func (c *chaos) heal() {
 	for _, m := range c.Members {
 		m.Restore()
 	}
-	wait.For(t, "the cluster to heal", func() (err error) {
+	c.requests.Wait()
+	wait.For(c.t, "the cluster to heal", func() (err error) {
 		// An agent that got SIGTERM may have exited only now.
 		for _, m := range c.Members {
 			m.Start()
 		}
-		leader, err = lab.Whole(c.Members)
+		c.leader, err = lab.Whole(c.Members)
 		return err
 	})
-	return leader
+
+	// A fault that had no effect among others gets one more try, at the head of a round.
+	for _, f := range c.missed {
+		if !f.needsWhole {
+			f.needsWhole = true
+			c.deck = slices.Insert(c.deck, 0, f)
+		}
+	}
+	c.missed = nil
 }
