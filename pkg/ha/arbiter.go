@@ -1,5 +1,7 @@
 package ha
 
+// arbiterRole runs an arbiter while another member leads.
+//
 // An arbiter votes like any standby, but has only recent WAL and no data. Its
 // copy of a commit is worth something only if a data member can be completed
 // from it, so one identity of an arbiter goes through these steps:
@@ -10,145 +12,197 @@ package ha
 //  3. If it fills up or falls too far behind, it hangs up. It gives up its WAL, and
 //     with that its identity, only when the leader has taken it off the voters or
 //     every data member has all of that WAL.
+type arbiterRole struct {
+	*standbyRole
+	// highest is the most WAL that it has had in this term, half a record included.
+	highest LSN
+	// trimmedTo is a position up to which every data member had the WAL, as of the last trim.
+	trimmedTo LSN
+	trimmedAt Instant
+}
 
-// arbitrate runs an arbiter while another member leads.
-func (m *Machine) arbitrate() {
-	r, t := m.record, &m.term
-	m.watchLeader()
-	source := m.healthyLeader()
-	attached := m.attached()
-	// Streaming cannot go on from WAL that the leader no longer has.
-	stranded := source != nil && !m.pg.Streaming && m.pg.End.LSN < source.OldestWAL
+func (a *arbiterRole) received(end LSN) { a.highest = max(a.highest, end) }
 
-	switch data := m.volume.Data; {
-	case m.stopping():
-		m.stepAside()
+func (a *arbiterRole) trimDone(start LSN) { a.trimmedTo = start + 1 }
+
+func (a *arbiterRole) emptied() {
+	a.highest = 0
+	a.trimmedTo = 0
+}
+
+func (a *arbiterRole) step() {
+	a.watchLeader()
+	leader := a.healthyLeader()
+	switch data := a.volume.Data; {
+	case a.stopping():
+		a.stopStandby()
 	case data == DataEmpty || data == DataDirty:
-		m.startOver(source)
-	case m.work.busy:
-		m.explainArbiter()
+		a.startOver(leader)
+	case a.work.busy:
+		a.explainProgress()
 	case data == DataRecovering:
-		m.explainArbiter()
-		switch {
-		case t.copied && !attached && m.work.failures < strainedAfter:
-			m.attach()
-		case !attached, stranded, m.full():
-			m.giveUpData(false)
-		case source != nil && m.pg.Streaming && m.pg.Replayed != 0 && m.pg.OldestWAL <= source.Keep && source.Keep <= m.pg.End.LSN:
-			m.setData(DataReady)
-		default:
-			m.trim(source)
-		}
-	case attached && !stranded && !m.full():
-		m.explainArbiter()
-		m.trim(source)
-	case !t.detached:
-		m.explainArbiter()
-		m.fence(0)
-	case t.report.End == Position{}, !r.admits(t.report.End):
-		m.giveUpData(false)
-	case !m.full() && !stranded:
-		m.explainArbiter()
-		m.attach()
-	case m.dismissedBy(source), t.trimmed >= t.report.End.LSN:
-		m.giveUpData(false)
+		a.catchUp(leader)
+	case a.attached() && a.canStreamOn(leader):
+		a.explainProgress()
+		a.trim(leader)
+	case !a.term.fence.holds:
+		a.explainProgress()
+		a.fence(0)
 	default:
-		m.explainArbiter()
-		m.trim(source)
+		a.afterHangingUp(leader)
 	}
 }
 
-func (m *Machine) explainArbiter() {
+// catchUp streams until this arbiter may vote. Nothing counts on its WAL yet, so
+// it starts over at any trouble.
+func (a *arbiterRole) catchUp(leader *peer) {
+	a.explainProgress()
 	switch {
-	case m.full():
-		m.explain(ReasonArbiterFull)
-	case !m.pg.Streaming:
-		m.explain(ReasonConnecting, m.record.Leader.Name)
-	case m.volume.Data != DataReady:
-		m.explain(ReasonArbiterWaiting)
+	case !a.attached() && a.copiedInTerm && !a.work.keepsFailing():
+		a.attach()
+	case !a.attached() || !a.canStreamOn(leader):
+		a.giveUpData(byClone)
+	case a.coversDataMembers(leader):
+		a.setData(DataReady)
+	default:
+		a.trim(leader)
 	}
+}
+
+// coversDataMembers reports whether every data member could stream on from this arbiter.
+func (a *arbiterRole) coversDataMembers(leader *peer) bool {
+	if leader == nil || !a.pg.Streaming || a.pg.Replayed == 0 {
+		return false
+	}
+	return a.pg.OldestWAL <= leader.Keep && leader.Keep <= a.pg.End.LSN
+}
+
+// afterHangingUp has a fenced arbiter stream again if it can. If it cannot, it keeps
+// its WAL for as long as that may be the only second copy of a commit.
+func (a *arbiterRole) afterHangingUp(leader *peer) {
+	held := a.term.fence.wal
+	dataMembersHaveAll := a.trimmedTo >= held.End.LSN
+	switch {
+	case held.empty() || !a.record.continues(held.End):
+		a.giveUpData(byClone)
+	case a.canStreamOn(leader):
+		a.explainProgress()
+		a.attach()
+	case a.dismissedBy(leader) || dataMembersHaveAll:
+		a.giveUpData(byClone)
+	default:
+		a.explainProgress()
+		a.trim(leader)
+	}
+}
+
+func (a *arbiterRole) explainProgress() {
+	switch {
+	case a.full():
+		a.explain(ReasonArbiterFull)
+	case !a.pg.Streaming:
+		a.explain(ReasonConnecting, a.record.Leader.Name)
+	case a.volume.Data != DataReady:
+		a.explain(ReasonArbiterWaiting)
+	}
+}
+
+// canStreamOn reports whether there is room for more WAL, and the leader is not known
+// to have dropped what comes next.
+func (a *arbiterRole) canStreamOn(leader *peer) bool {
+	stranded := leader != nil && !a.pg.Streaming && a.pg.End.LSN < leader.OldestWAL
+	return !stranded && !a.full()
 }
 
 // full reports whether an arbiter holds all the WAL that it has room for. It
 // stays so when a fence has cut off half a record, which would only come again.
-func (m *Machine) full() bool {
-	return m.spec.Arbiter && m.pg.Room != 0 && max(m.pg.End.LSN, m.term.reached) >= m.pg.OldestWAL+m.pg.Room
+func (a *arbiterRole) full() bool {
+	if !a.spec.Arbiter || a.pg.Room == 0 {
+		return false
+	}
+	return max(a.pg.End.LSN, a.highest) >= a.pg.OldestWAL+a.pg.Room
 }
 
 // startOver empties an arbiter. It goes back for what the data members lack, if
 // the leader still has that and it fits with room to spare.
-func (m *Machine) startOver(source *peer) {
-	if !m.mayOverwrite() {
+func (a *arbiterRole) startOver(leader *peer) {
+	if obstacle := a.obstacleToOverwriting(); obstacle.Code != "" {
+		a.explain(obstacle.Code, obstacle.Members...)
 		return
 	}
-	r, start := m.record, source.End.LSN
-	if source.Keep != 0 && source.Keep >= source.OldestWAL && source.Keep+m.pg.Room/2 > start {
-		start = source.Keep
+	start := leader.End.LSN
+	available := leader.Keep != 0 && leader.Keep >= leader.OldestWAL
+	fits := leader.Keep+a.pg.Room/2 > start
+	if available && fits {
+		start = leader.Keep
 	}
-	m.explain(ReasonConnecting, r.Leader.Name)
-	if m.volume.Data = DataDirty; m.promised() {
-		m.run(Task{Kind: TaskClone, From: r.Leader.Name, Timeline: r.Timeline, Start: max(start-1, source.OldestWAL)})
+
+	a.explain(ReasonConnecting, a.record.Leader.Name)
+	a.markDirty()
+	if a.termSaved() {
+		a.tryRun(Task{
+			Kind:     TaskClone,
+			From:     a.record.Leader.Name,
+			Timeline: a.record.Timeline,
+			Start:    max(start-1, leader.OldestWAL),
+		})
 	}
 }
 
 // trim drops the WAL that every data member has, at most once in a heartbeat.
-func (m *Machine) trim(source *peer) {
-	t := &m.term
-	if source == nil {
+func (a *arbiterRole) trim(leader *peer) {
+	if leader == nil {
 		return
 	}
-	keep := min(source.Keep, m.pg.End.LSN)
-	if keep > max(t.trimmed, m.pg.OldestWAL) && m.due(t.trimmedAt.Add(m.spec.Heartbeat())) && m.run(Task{Kind: TaskTrim, Start: keep - 1}) {
-		t.trimmedAt = m.now
+	keep := min(leader.Keep, a.pg.End.LSN)
+	if keep <= max(a.trimmedTo, a.pg.OldestWAL) {
+		return
+	}
+	nextAt := a.trimmedAt.Add(a.spec.Heartbeat())
+	a.wakeAt(nextAt)
+	if a.reached(nextAt) && a.tryRun(Task{Kind: TaskTrim, Start: keep - 1}) {
+		a.trimmedAt = a.now
 	}
 }
 
 // dismissedBy reports whether the leader has done without this arbiter since
 // hearing that it hung up. An older record, or a write under way, may yet name it.
-func (m *Machine) dismissedBy(source *peer) bool {
-	return source != nil && source.Settled && source.Echo.Boot == m.boot && source.Echo.At > m.term.fencedAt &&
-		!source.Record.Quorum.Has(m.self()) && !m.record.Quorum.Has(m.self())
-}
-
-// standBy runs an arbiter in a standby cluster, where no commit needs it.
-func (m *Machine) standBy() {
-	switch {
-	case m.stopping():
-		m.depart()
-	case m.pg.Role == RoleStopped:
-		m.run(Task{Kind: TaskFollow})
+func (a *arbiterRole) dismissedBy(leader *peer) bool {
+	if leader == nil || !leader.Settled {
+		return false
 	}
+	heardOfHangUp := leader.Echo.Boot == a.boot && leader.Echo.At > a.term.fence.at
+	stillVoter := leader.Record.Quorum.Has(a.self()) || a.record.Quorum.Has(a.self())
+	return heardOfHangUp && !stillVoter
 }
 
-// keep gives the position up to which every data member is known to have the
-// leader's WAL. It is zero if that is not known, or there is no data standby.
-func (m *Machine) keep() LSN {
-	var keep LSN
-	for _, name := range m.spec.Members {
-		switch p := m.peer(name); {
-		case name == m.name, p != nil && p.Arbiter:
-		case p == nil || p.holds.LSN == 0 || !m.record.admits(p.holds):
+// heldByAllDataMembers gives the leader's Keep: the position up to which every data member
+// is known to have its WAL. It is zero if that is not known, or there is no data standby.
+func (v *view) heldByAllDataMembers() LSN {
+	var least LSN
+	for _, name := range v.spec.Members {
+		p := v.peer(name)
+		if name == v.name || p != nil && p.Arbiter {
+			continue
+		}
+		if p == nil || p.holds.LSN == 0 || !v.record.continues(p.holds) {
 			return 0
-		case keep == 0 || p.holds.LSN < keep:
-			keep = p.holds.LSN
+		}
+		if least == 0 || p.holds.LSN < least {
+			least = p.holds.LSN
 		}
 	}
-	return keep
+	return least
 }
 
-// holds gives a position from which this member can be sure to stream on. What a
-// standby has received may end in half a record, which it would ask for again.
-func (m *Machine) holds() Position {
+// streamsOnFrom gives this member's Holds: a position from which it can be sure to stream on.
+// What a standby has received may end in half a record, which it would ask for again.
+func (v *view) streamsOnFrom() Position {
 	switch {
-	case m.volume.Data != DataReady || m.restoring():
+	case v.volume.Data != DataReady || v.restoring():
 		return Position{}
-	case m.pg.Role == RolePrimary:
-		return m.pg.End
+	case v.pg.Role == RolePrimary:
+		return v.pg.End
 	}
-	return Position{m.pg.End.Timeline, m.pg.Replayed}
-}
-
-// extends reports whether a member that has reported can stream on from p.
-func (s *Status) extends(p Position) bool {
-	return s.Report.Contains(p) && (!s.Arbiter || s.OldestWAL <= p.LSN)
+	return Position{v.pg.End.Timeline, v.pg.Replayed}
 }

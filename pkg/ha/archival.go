@@ -1,7 +1,5 @@
 package ha
 
-import "slices"
-
 // Archival is a member's work of archiving the history that a restore in place leaves.
 type Archival struct {
 	// End is where that history ends. It is zero if the member has no such work.
@@ -13,63 +11,52 @@ type Archival struct {
 // Pending reports whether the WAL up to End is to be archived now.
 func (a Archival) Pending() bool { return a.End != (Position{}) && !a.Done && a.Failure == "" }
 
-// restoreState is what a member knows of a restore in place whose data it has staged.
-type restoreState struct {
-	// holding is set while this member keeps an election open, so that the last
-	// WAL can be archived.
-	holding bool
-	// progressAt is when it began to hold, or last saw a member archiving.
-	progressAt Instant
-	// failure says why the restore was given up.
-	failure string
-}
-
 // Archival gives this member's work. While that is pending, the caller sends the
 // member's WAL up to its End to every storage, and then calls Archived.
-func (m *Machine) Archival() Archival { return m.term.archival }
+func (m *Machine) Archival() Archival { return m.restorer.archival }
 
 // Archived ends the pending Archival of a term. The failure is empty if every
 // storage now has the WAL up to end.
 func (m *Machine) Archived(term Term, end Position, failure string) {
-	if term == m.record.Term && end == m.term.archival.End {
-		m.term.archival = Archival{End: end, Done: failure == "", Failure: failure}
+	if term == m.record.Term && end == m.restorer.archival.End {
+		m.restorer.archival = Archival{End: end, Done: failure == "", Failure: failure}
 	}
 }
 
-// tendArchival has this member archive its WAL if a restore waits for that.
-func (m *Machine) tendArchival() {
-	t := &m.term
+// updateArchival has this member archive its WAL if a restore waits for that.
+// A result stays until the term ends, so that the restoring member can hear of it.
+func (r *restorerRole) updateArchival() {
 	var end Position
-	if m.record.Electing() && m.awaitsRestore() && !m.restoring() {
-		if tail := m.findTail(); tail.known && tail.holder == m.name {
+	if r.record.Electing() && r.electionIsHeld() && !r.restoring() {
+		tail := r.election().findTail(r.mayHoldCommits())
+		r.wakeAt(tail.changesAt)
+		if tail.known && tail.holder == r.name {
 			end = tail.end
 		}
 	}
 	switch {
-	case end == t.archival.End:
+	case end == r.archival.End:
 	case end != (Position{}):
-		t.archival = Archival{End: end}
-	case t.archival.Pending():
-		t.archival = Archival{}
+		r.archival = Archival{End: end}
+	case r.archival.Pending():
+		r.archival = Archival{}
 	}
 }
 
 // archivalOf gives a member's work in this term.
-func (m *Machine) archivalOf(name string) Archival {
-	if name == m.name {
-		return m.term.archival
+func (r *restorerRole) archivalOf(name string) Archival {
+	if name == r.name {
+		return r.archival
 	}
-	if p := m.peer(name); m.inTerm(p) {
+	if p := r.peer(name); r.inTerm(p) {
 		return p.Archival
 	}
 	return Archival{}
 }
 
 // anyArchival reports whether the work of this member, or of one that is heard, passes a test.
-func (m *Machine) anyArchival(test func(Archival) bool) bool {
-	return test(m.term.archival) || slices.ContainsFunc(m.peers, func(p *peer) bool {
-		return m.hears(p) && m.inTerm(p) && test(p.Archival)
-	})
+func (r *restorerRole) anyArchival(test func(Archival) bool) bool {
+	return test(r.archival) || r.anyPeerInTerm(func(s *Status) bool { return test(s.Archival) })
 }
 
 // tail is the end of the history that a restore leaves.
@@ -79,88 +66,74 @@ type tail struct {
 	end   Position
 	// holder is the member that is to archive it. It is empty if no member has any data.
 	holder string
-	// outOfReach says that the last commits are on an arbiter alone, which runs no archiver.
-	outOfReach bool
+	// onArbiterAlone says that only an arbiter has the last commits, and it runs no archiver.
+	onArbiterAlone bool
+	// changesAt is when time alone may change the result. It is zero if it cannot.
+	changesAt Instant
 }
 
-// findTail reads the reports of the open election as for choosing a leader.
-func (m *Machine) findTail() tail {
-	r := m.record
-	// The checks that are shared with elections leave a reason, which is not this member's.
-	defer func(reason Reason) { m.reason = reason }(m.reason)
+// findTail reads the ballots as for choosing a leader. It is given the names of all
+// members that could hold an acknowledged commit.
+func (e *election) findTail(mayHoldCommits []string) tail {
+	// Give the primary the time to stop. It may have acknowledged commits that waited
+	// for no standby, in sessions that lowered synchronous_commit.
+	stoppedBy := e.openedAt.Add(2 * e.record.LeaseDuration)
+	if e.named(e.record.LastLeader.Name).expected() && e.now < stoppedBy {
+		return tail{changesAt: stoppedBy}
+	}
 
-	m.describe()
-	reported := m.reported()
-	count := &tally{floor: r.Floor}
-	var best *Status
-	for _, b := range reported {
-		count.add(b.Status, b.live)
-		if b.live && !b.Arbiter && b.Report.End != (Position{}) && m.archivesBetter(b.Status, best) {
-			best = b.Status
-		}
-	}
-	if m.awaitsLastLeader(reported) {
-		return tail{}
-	}
-	proven := m.heardEveryone() && m.settleRequired(count, count.word(r)) && !count.unproven
+	count := e.findThreshold(false)
+	best, found := e.bestArchiver()
+	proven := found && count.decided && !count.unproven
+	result := tail{changesAt: count.changesAt}
 	switch {
-	case proven && best != nil && count.qualifies(best.Report):
-	case proven && best != nil && count.holderFor(best.Report) != nil:
-		return tail{outOfReach: true}
-	case !m.allAccountedFor(reported):
-		return tail{}
-	case best == nil:
-		return tail{known: true}
+	case proven && count.metBy(best.wal()):
+		result.known = true
+	case proven && e.supplierFor(best.wal(), count.threshold) != nil:
+		result.onArbiterAlone = true
+	default:
+		result.known = e.allAccountedFor(mayHoldCommits)
 	}
-	return tail{known: true, end: best.Report.End, holder: best.Member.Name}
+	if result.known && found {
+		result.end = best.wal().End
+		result.holder = best.Member.Name
+	}
+	return result
 }
 
-// reported lists the members that have been fenced in this term, with or without WAL.
-func (m *Machine) reported() (all []ballot) {
-	if m.status.Report != nil {
-		all = append(all, ballot{&m.status, true})
-	}
-	for _, p := range m.peers {
-		if m.inTerm(p) && p.Report != nil {
-			all = append(all, ballot{&p.Status, m.hears(p)})
+// bestArchiver gives the data member at hand that is to archive its WAL, if there is any.
+func (e *election) bestArchiver() (best ballot, found bool) {
+	for b := range e.usable {
+		if b.heard && !b.Arbiter && (!found || e.archivesBetter(b, best)) {
+			best, found = b, true
 		}
 	}
-	return all
+	return best, found
 }
 
 // archivesBetter prefers more WAL, and then the restoring member, whose agent is sure
-// to know how.
-func (m *Machine) archivesBetter(one, other *Status) bool {
+// to be of a release that can archive for a restore.
+func (e *election) archivesBetter(one, other ballot) bool {
+	restorer := e.record.Candidate
 	switch {
-	case other == nil:
-		return true
-	case one.Report.End != other.Report.End:
-		return one.Report.End.After(other.Report.End)
-	case one.Member.Name == m.record.Candidate || other.Member.Name == m.record.Candidate:
-		return one.Member.Name == m.record.Candidate
+	case one.wal().End != other.wal().End:
+		return one.wal().End.After(other.wal().End)
+	case one.Member.Name == restorer || other.Member.Name == restorer:
+		return one.Member.Name == restorer
 	}
 	return one.Member.Name < other.Member.Name
 }
 
-// awaitsLastLeader gives the primary the time to stop. It may have acknowledged commits
-// that waited for no standby, in sessions that lowered synchronous_commit.
-func (m *Machine) awaitsLastLeader(reported []ballot) bool {
-	last := m.record.LastLeader.Name
-	present := last == m.name || m.hears(m.peer(last))
-	hasReported := slices.ContainsFunc(reported, func(b ballot) bool { return b.Member.Name == last })
-	return present && !hasReported && !m.due(m.term.since.Add(2*m.record.LeaseDuration))
-}
-
-// allAccountedFor reports whether every member is heard, and has either told where
+// allAccountedFor reports whether each of these members is heard, and has either told where
 // its WAL ends or has lost its data. A commit that none of them has is gone already.
-func (m *Machine) allAccountedFor(reported []ballot) bool {
-	for _, name := range m.mayHoldCommits() {
-		at := slices.IndexFunc(reported, func(b ballot) bool { return b.Member.Name == name })
-		if at < 0 || !reported[at].live {
+func (e *election) allAccountedFor(names []string) bool {
+	for _, name := range names {
+		b := e.named(name)
+		if !b.cast || !b.heard {
 			return false
 		}
-		unreadable := reported[at].Data == DataReady && reported[at].Report.End == (Position{})
-		if unreadable && !reported[at].Arbiter {
+		unreadable := b.Data == DataReady && b.wal().empty()
+		if unreadable && !b.Arbiter {
 			return false
 		}
 	}

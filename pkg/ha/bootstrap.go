@@ -2,72 +2,108 @@ package ha
 
 import "slices"
 
-// bootstrap runs initdb once in a cluster's life. The record names who may try,
-// and accepts one result; until then nothing has been served, so another member
+// founderRole runs initdb once in a cluster's life. The record names who may try,
+// and accepts one result. Until then nothing has been served, so another member
 // may take over.
-func (m *Machine) bootstrap() {
-	r, t := m.record, &m.term
-	if m.leaving != 0 {
-		m.depart()
+type founderRole struct {
+	*actor
+	// initDone says that this process has made data in this term, which it can offer.
+	initDone bool
+}
+
+func (f *founderRole) initEnded(done bool) { f.initDone = done }
+
+func (f *founderRole) step() {
+	if f.leaving() {
+		f.shutDown()
 		return
 	}
-	if holders := m.mayHoldData(); len(holders) > 0 {
-		m.explain(ReasonDataElsewhere, holders...)
+	if holders := f.mayHoldData(); len(holders) > 0 {
+		f.explain(ReasonDataElsewhere, holders...)
 		return
 	}
-	m.explain(ReasonInitializing)
-	switch next := *r; {
-	case r.Leader != m.self():
-		if m.spec.NeverLead || m.work.busy || r.Term != 0 && !m.founderGone() {
-			return
-		}
-		if r.Term == 0 {
-			next = Record{Format: RecordFormat, Cluster: m.newID(), Timeline: 1}
-		}
-		next.Term++
-		next.Leader, next.Members, next.Mode = m.self(), m.spec.Members, m.spec.Mode
-		next.WantedAcks, next.LeaseDuration = m.spec.Acks, m.spec.LeaseDuration
-		next.Quorum = quorumOf(next.Mode, next.WantedAcks, nil)
-		// The id in the record must outlive this process.
-		if m.promised() {
-			m.write(next)
-		}
-	case t.initialized:
-		next.SystemID, next.Standby = m.pg.SystemID, m.spec.Standby && m.pg.Shutdown != ShutdownAsPrimary
-		m.write(next)
-	case !m.store.settled:
-		// An earlier process may have offered the data that initdb would erase.
-		m.write(next)
+	f.explain(ReasonInitializing)
+	switch {
+	case !f.leads():
+		f.volunteer()
+	case f.initDone:
+		f.offerData()
+	case !f.store.settled:
+		// An earlier process may have offered the data that initdb would erase, and
+		// that write may still land. One that is answered shuts it out.
+		f.tryWrite(*f.record)
 	default:
-		m.volume.Data = DataDirty
-		if m.durable() {
-			m.run(Task{Kind: TaskInit})
+		f.markDirty()
+		if f.allSaved() {
+			f.tryRun(Task{Kind: TaskInit})
 		}
 	}
 }
 
-// founderGone reports whether the member that was to run initdb will not finish.
-func (m *Machine) founderGone() bool {
-	founder := m.peer(m.record.Leader.Name)
-	// If this member has failed too, the cause is most likely common to both.
-	if m.hears(founder) && founder.Member == m.record.Leader && (!founder.Strained || m.status.Strained) {
-		m.term.leaderAlive = m.now
+// volunteer names this member as the founder, if there is none or it will not finish.
+func (f *founderRole) volunteer() {
+	if f.spec.NeverLead || f.work.busy {
+		return
 	}
-	return m.silentFor(m.term.leaderAlive, m.spec.LeaseDuration)
+	next := *f.record
+	if next.Term == 0 {
+		next = Record{Format: RecordFormat, Cluster: NewID(f.random()), Timeline: 1}
+	} else {
+		if f.founderIsAtWork() {
+			f.term.sawLeaderAlive(f.now)
+		}
+		goneAt := f.silentAt(f.term.leaderAliveAt, f.spec.LeaseDuration)
+		if !f.reached(goneAt) {
+			f.wakeAt(goneAt)
+			return
+		}
+	}
+	next.Term++
+	next.Leader = f.self()
+	next.Members = f.spec.Members
+	next.Mode = f.spec.Mode
+	next.WantedAcks = f.spec.Acks
+	next.LeaseDuration = f.spec.LeaseDuration
+	next.Quorum = quorumOf(next.Mode, next.WantedAcks, nil)
+	// The record will name this volume's id, so the id must outlive this process.
+	if f.termSaved() {
+		f.tryWrite(next)
+	}
+}
+
+// founderIsAtWork reports whether the member that the record names may still finish.
+func (f *founderRole) founderIsAtWork() bool {
+	founder := f.peer(f.record.Leader.Name)
+	if !f.hears(founder) || founder.Member != f.record.Leader {
+		return false
+	}
+	// If this member keeps failing too, the cause is most likely common to both.
+	return !founder.Strained || f.status.Strained
+}
+
+// offerData asks the record to accept this member's data as the cluster's.
+func (f *founderRole) offerData() {
+	next := *f.record
+	next.SystemID = f.pg.SystemID
+	next.Standby = f.spec.Standby && f.pg.Shutdown != ShutdownAsPrimary
+	f.tryWrite(next)
 }
 
 // mayHoldData names the members that have data, or have not been seen without
 // since the record was found missing.
-func (m *Machine) mayHoldData() []string {
+func (f *founderRole) mayHoldData() []string {
 	var holders []string
-	for _, name := range m.spec.MayHoldData {
-		if p := m.peer(name); name != m.name && (p == nil || p.Echo.Boot != m.boot || p.Echo.At < m.term.since) {
+	for _, name := range f.spec.MayHoldData {
+		p := f.peer(name)
+		seenInThisTerm := p != nil && p.Echo.Boot == f.boot && p.Echo.At >= f.term.since
+		if name != f.name && !seenInThisTerm {
 			holders = append(holders, name)
 		}
 	}
-	for _, p := range m.peers {
-		founds := p.Record.Leader == p.Member && p.Record.Cluster != m.record.Cluster && m.record.Term == 0
-		if founds || p.Data == DataReady || p.Data == DataRecovering {
+	for _, p := range f.peers {
+		// The store has no record, but this peer is the founder in one that was lost.
+		foundsAnother := f.record.Term == 0 && p.Record.Leader == p.Member && p.Record.Cluster != f.record.Cluster
+		if foundsAnother || p.Data == DataReady || p.Data == DataRecovering {
 			holders = append(holders, p.Member.Name)
 		}
 	}

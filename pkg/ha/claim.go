@@ -2,55 +2,93 @@ package ha
 
 import "slices"
 
-// claim opens an election. From here on the old leader cannot change the voters.
-func (m *Machine) claim(cause Cause, candidate string) {
-	next := *m.record
-	next.Term++
-	if next.Restored {
-		if cause != CauseStoreLost && cause != CauseForced && cause != CauseRestore {
-			return
-		}
-		// The lost store may have held a claim that a slow reply has yet to reveal.
-		next.Term++
-		next.HearAll = true
+// claim opens an election. Once the store has applied it, the old leader's writes
+// are refused, so the voters that the election counts on cannot change.
+func (a *actor) claim(cause Cause, candidate string) {
+	// A record that was put back is good only for an election that hears every
+	// member, or that a person has ordered.
+	allowedAfterLoss := cause == CauseStoreLost || cause == CauseForced || cause == CauseRestore
+	if a.record.Restored && !allowedAfterLoss {
+		return
 	}
-	if !next.Electing() {
-		next.LastLeader = next.Leader
-	}
-	next.Leader, next.Cause, next.Candidate, next.Restored = Member{}, cause, candidate, false
-	next.Standby = next.Standby && cause != CausePromotion
-	m.write(next)
+	a.tryWrite(a.record.claimed(cause, candidate))
 }
 
-// tendRecord makes the writes that any member may make: it puts a lost record back,
-// claims a term after that or when it is forced to, and records a pause.
-func (m *Machine) tendRecord() {
-	r, s := m.record, &m.store
-	request := m.pendingRequest()
-	switch {
-	case s.foreign:
-		m.explain(ReasonForeignRecord)
-	case !r.born() || m.leaving != 0:
-	case s.behind:
-		if !s.busy && s.fresh {
-			restored := *r
-			restored.Restored = true
-			m.swap(restored)
-		}
-	case request.Force && request.Candidate == m.name && m.volume.Data == DataReady && r.Leader != m.self() && !r.Standby && !m.spec.NeverLead:
-		m.claim(CauseForced, m.name)
-	case r.Restored:
-		if missing := m.unheard(r.Members); len(missing) > 0 {
-			m.reason = Reason{ReasonStoreLost, missing}
-		} else {
-			m.claim(CauseStoreLost, r.Leader.Name)
-		}
-	case m.spec.Paused != r.Paused && m.acquainted():
-		// Members get a new spec at different times, and must not undo each other.
-		if !slices.ContainsFunc(m.peers, func(p *peer) bool { return m.hears(p) && p.WantsPause != m.spec.Paused }) {
-			next := *r
-			next.Paused = m.spec.Paused
-			m.write(next)
-		}
+// claimed gives the record that opens the next election.
+func (r *Record) claimed(cause Cause, candidate string) Record {
+	next := *r
+	next.Term++
+	if r.Restored {
+		// The lost store may have applied a claim whose answer is still on its way.
+		// Skip that term, so that two elections never share a number.
+		next.Term++
+		next.HearAll = true
+		next.Restored = false
 	}
+	if !next.Electing() {
+		next.LastLeader = r.Leader
+	}
+	next.Leader = Member{}
+	next.Cause = cause
+	next.Candidate = candidate
+	next.Standby = r.Standby && cause != CausePromotion
+	return next
+}
+
+// maintainRecord makes the writes that any member may make: it puts a lost record back,
+// claims a term after that or when it is forced to, and records a pause.
+func (a *actor) maintainRecord() {
+	switch {
+	case a.store.foreign:
+		a.explain(ReasonForeignRecord)
+	case !a.record.initialized() || a.leaving():
+	case a.store.behind:
+		a.putRecordBack()
+	case a.forcedToLead():
+		a.claim(CauseForced, a.name)
+	case a.record.Restored:
+		a.claimAfterStoreLoss()
+	case a.spec.Paused != a.record.Paused:
+		a.recordPause()
+	}
+}
+
+// putRecordBack writes this member's copy into a store that has lost the record.
+func (a *actor) putRecordBack() {
+	if a.store.busy || !a.store.fresh {
+		return
+	}
+	restored := *a.record
+	restored.Restored = true
+	a.swap(restored)
+}
+
+// forcedToLead reports whether a person has ordered this member's promotion, and it can obey.
+func (v *view) forcedToLead() bool {
+	request := v.pendingRequest()
+	ordered := request.Force && request.Candidate == v.name
+	able := v.volume.Data == DataReady && !v.spec.NeverLead
+	return ordered && able && !v.leads() && !v.record.Standby
+}
+
+// claimAfterStoreLoss waits for every member, since any of them may have a newer copy.
+func (a *actor) claimAfterStoreLoss() {
+	if missing := a.unheard(a.record.Members); len(missing) > 0 {
+		a.replaceReason(Reason{ReasonStoreLost, missing})
+		return
+	}
+	a.claim(CauseStoreLost, a.record.Leader.Name)
+}
+
+// recordPause writes a pause, or its end, once every member that is heard wants it.
+// Members get a new spec at different times, and must not undo each other's writes.
+func (a *actor) recordPause() {
+	a.wakeAt(a.peersOverdueAt())
+	disagrees := func(p *peer) bool { return a.hears(p) && p.WantsPause != a.spec.Paused }
+	if !a.caughtUpOnPeers() || slices.ContainsFunc(a.peers, disagrees) {
+		return
+	}
+	next := *a.record
+	next.Paused = a.spec.Paused
+	a.tryWrite(next)
 }

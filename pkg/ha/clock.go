@@ -17,16 +17,11 @@ func (t Instant) Add(d time.Duration) Instant { return t + Instant(d) }
 // Sub gives the time since u.
 func (t Instant) Sub(u Instant) time.Duration { return time.Duration(t - u) }
 
-// due reports whether a time has come, and asks to be woken then if it has not.
-func (m *Machine) due(at Instant) bool {
-	if m.now >= at {
-		return true
-	}
-	m.plan.Wake = min(m.plan.Wake, at)
-	return false
-}
+// reached reports whether a time has come.
+func (v *view) reached(at Instant) bool { return v.now >= at }
 
-// silentFor reports whether d has passed, while this process ran, since last.
-func (m *Machine) silentFor(last Instant, d time.Duration) bool {
-	return m.due(max(last, m.woke).Add(d))
+// silentAt gives the time at which something that was last heard at the given time
+// has been silent for d. Only time in which this process ran counts.
+func (v *view) silentAt(last Instant, d time.Duration) Instant {
+	return max(last, v.woke).Add(d)
 }

@@ -1,169 +1,226 @@
 package ha
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
-// elect takes this member through an open election.
-func (m *Machine) elect() {
-	r, t := m.record, &m.term
-	m.explain(ReasonElecting)
-	handingOver := r.Orderly() && r.LastLeader == m.self()
-	m.plan.Kill = m.pg.Role.writes() && !handingOver
-	if t.report == nil {
-		if handingOver {
-			m.fence(r.LeaseDuration)
-		} else if !m.awaitsWord() {
-			m.fence(0)
+// candidateRole takes a member through an open election: it is fenced, casts its
+// ballot, and stands if its turn comes. Who may win is decided in tally.go and
+// candidates.go.
+type candidateRole struct {
+	*actor
+	// fetchingFrom names the member whose WAL this one streams in order to win.
+	fetchingFrom string
+	bid          bidState
+}
+
+// bidState is this process's attempt to win the term. The leader's role takes it over.
+type bidState struct {
+	// candidateSince is when this member was first among the candidates.
+	candidateSince Instant
+	// sent says that a record which names this member was sent to the store.
+	sent    bool
+	victory Victory
+}
+
+func (b *bidState) becameCandidate(now Instant) {
+	if b.candidateSince == 0 {
+		b.candidateSince = now
+	}
+}
+
+func (b *bidState) recordSent(openedAt Instant, unproven bool) {
+	b.sent = true
+	b.victory.Unproven = unproven
+	b.victory.Fence = b.candidateSince.Sub(openedAt)
+}
+
+func (b *bidState) accepted(chosenAt Instant) { b.victory.Choose = chosenAt.Sub(b.candidateSince) }
+
+func (c *candidateRole) stopFetching() { c.fetchingFrom = "" }
+
+// step is told whether the election is kept open for a restore in place.
+func (c *candidateRole) step(heldForRestore bool) {
+	c.explain(ReasonElecting)
+	if c.term.fence.wal == nil {
+		c.beginFence()
+		return
+	}
+	if !c.termSaved() {
+		return
+	}
+	c.rereadDamagedWAL()
+	c.stopFetching()
+
+	election := c.election()
+	election.heldForRestore = heldForRestore
+	count := election.tally()
+	c.wakeAt(count.changesAt)
+	if count.obstacle.Code != "" {
+		c.replaceReason(count.obstacle)
+	}
+
+	if place, isCandidate := election.ownPlace(&count); isCandidate {
+		c.bid.becameCandidate(c.now)
+		turn := c.turnAt(place, election.hasStragglers())
+		if c.reached(turn) {
+			c.stand(election, &count)
+			return
 		}
-		return
+		c.wakeAt(turn)
 	}
-	if !m.promised() {
-		return
-	}
-	if t.report.End == (Position{}) && m.volume.Data == DataReady && m.due(t.fencedAt.Add(r.LeaseDuration)) {
-		// A person may have mended the WAL.
-		m.fence(0)
-	}
-
-	m.describe()
-	count := m.tally()
-	t.fetchingFrom = ""
-	if rank := count.rank(m.name); rank >= 0 && m.myTurn(count, rank) {
-		m.stand(count)
-		return
-	}
-	needed := slices.ContainsFunc(m.peers, func(p *peer) bool { return m.hears(p) && m.inTerm(p) && p.FetchingFrom == m.name })
-	overdue := m.due(t.since.Add(m.spec.FailureTimeout))
-	switch {
-	case m.leaving != 0 && overdue && !needed:
-		m.depart()
-	case m.volume.Data != DataReady && m.volume.Data != DataRecovering:
-	case m.pg.Role == RoleStopped && (needed || overdue) && m.mayStart():
-		// Nobody waits for this start, but readers and a fetching peer can use it.
-		m.run(Task{Kind: TaskFollow})
-	case m.volume.Data == DataRecovering && m.pg.Role == RoleStandby && !m.spec.Arbiter:
-		m.setData(DataReady)
-	case !t.detached:
-		m.fence(0)
-	}
+	c.awaitWinner()
 }
 
-// awaitsWord lets a standby go on streaming while a leader shuts down in good
+// handingOver reports whether this member was a healthy leader when the election began.
+func (v *view) handingOver() bool {
+	return v.record.Orderly() && v.record.LastLeader == v.self()
+}
+
+// beginFence fences this member for the first time in the term.
+func (c *candidateRole) beginFence() {
+	if c.handingOver() {
+		c.fence(c.record.LeaseDuration)
+		return
+	}
+	if until := c.keepStreamingUntil(); !c.reached(until) {
+		c.wakeAt(until)
+		return
+	}
+	c.fence(0)
+}
+
+// keepStreamingUntil lets a standby go on streaming while a leader shuts down in good
 // order, so that it gets the very last record and nobody needs a rewind.
-func (m *Machine) awaitsWord() bool {
-	last := m.peer(m.record.LastLeader.Name)
-	return m.record.Orderly() && m.hears(last) && (!m.inTerm(last) || last.Report == nil) &&
-		!m.due(m.term.since.Add(m.spec.FailureTimeout))
+func (c *candidateRole) keepStreamingUntil() Instant {
+	last := c.ballotOf(c.peer(c.record.LastLeader.Name))
+	if c.record.Orderly() && last.expected() {
+		return c.term.since.Add(c.spec.FailureTimeout)
+	}
+	return 0
 }
 
-// fence stops this member from making or taking WAL, and finds where its WAL ends.
-func (m *Machine) fence(grace time.Duration) {
-	if m.volume.Data != DataReady {
-		m.term.report, m.term.detached = &History{}, true
+// rereadDamagedWAL repeats a fence that could not read the WAL, once in a lease,
+// because a person may have mended it.
+func (c *candidateRole) rereadDamagedWAL() {
+	if !c.term.fence.wal.empty() || c.volume.Data != DataReady {
 		return
 	}
-	m.run(Task{Kind: TaskFence, Grace: grace})
+	againAt := c.term.fence.at.Add(c.record.LeaseDuration)
+	c.wakeAt(againAt)
+	if c.reached(againAt) {
+		c.fence(0)
+	}
 }
 
-// myTurn lets the best candidate act at once, and each next one a while later,
+// turnAt lets the best candidate act at once, and each next one a while later,
 // in case those before it cannot reach the store or see things otherwise.
-func (m *Machine) myTurn(count *tally, rank int) bool {
-	t := &m.term
-	if t.decidableAt == 0 {
-		t.decidableAt = m.now
+func (c *candidateRole) turnAt(place int, stragglers bool) Instant {
+	// A member that casts its ballot a moment later need not miss being a voter.
+	graceEnd := c.bid.candidateSince.Add(c.spec.FailureTimeout / 10)
+	if stragglers && !c.reached(graceEnd) {
+		return graceEnd
 	}
-	// A member that reports a moment later need not miss being a voter.
-	if count.stragglers && !m.due(t.decidableAt.Add(m.spec.FailureTimeout/10)) {
-		return false
-	}
-	if asked := m.peer(m.record.Candidate); m.hears(asked) && (!m.inTerm(asked) || asked.Report == nil) {
-		// The one that was asked for keeps the first place while it is being fenced.
-		rank++
-	}
-	if m.record.Candidate != m.name && m.awaitsBetterSorting() {
-		rank++
-	}
-	return m.due(t.decidableAt.Add(time.Duration(rank) * m.spec.FailureTimeout))
+	return c.bid.candidateSince.Add(time.Duration(place) * c.spec.FailureTimeout)
 }
 
 // stand gets this member ready to lead, and then writes it into the record.
-func (m *Machine) stand(count *tally) {
-	r, t := m.record, &m.term
+func (c *candidateRole) stand(election *election, count *tally) {
+	// A standby with very many subtransactions takes no connections until it is
+	// promoted, so it is waited for only so long.
+	openBy := c.work.roleSince.Add(c.record.LeaseDuration)
 	switch {
-	case !count.qualifies(t.report):
-		m.fetch(count)
-	case !t.detached:
-		m.fence(0)
-	case m.work.busy:
-	case m.pg.Role == RoleStopped:
-		// A winner that could not start would leave a floor that only it holds.
-		if m.mayStart() {
-			m.run(Task{Kind: TaskFollow})
-		}
-	case m.pg.Role == RoleStarting && !m.due(m.work.roleSince.Add(r.LeaseDuration)):
-		// One with very many subtransactions opens only when it is promoted.
+	case !count.metBy(c.term.fence.wal):
+		c.fetch(election.supplierFor(c.term.fence.wal, count.threshold))
+	case !c.term.fence.holds:
+		c.fence(0)
+	case c.work.busy:
+	case c.pg.Role == RoleStopped && c.stoppedByPerson():
+		c.explain(ReasonPaused)
+	case c.pg.Role == RoleStopped:
+		// Start first: a winner that could not start would leave a floor that only it holds.
+		c.tryRun(Task{Kind: TaskFollow})
+	case c.pg.Role == RoleStarting && !c.reached(openBy):
+		c.wakeAt(openBy)
 	default:
-		m.explain(ReasonWaitingForStore)
-		if m.write(m.choice(count)) {
-			t.bid = true
-			t.victory.Unproven = count.unproven && !m.restoring()
-			t.victory.Fence = t.decidableAt.Sub(t.since)
-		}
+		c.sendBid(election, count)
 	}
 }
 
-// fetch streams the missing WAL from a fenced member that has it.
-func (m *Machine) fetch(count *tally) {
-	t := &m.term
-	holder := count.holderFor(t.report)
-	t.fetchingFrom = holder.Member.Name
-	m.explain(ReasonFetching, t.fetchingFrom)
-	if holder.Arbiter && m.pg.Streaming {
-		// It may have a great deal to give, and each new start goes back to a segment's beginning.
-		t.streamedAt = m.now
+// sendBid asks the store to make this member the leader. The compare-and-swap lets
+// only one bid in a term succeed.
+func (c *candidateRole) sendBid(election *election, count *tally) {
+	c.explain(ReasonWaitingForStore)
+	next := election.winningRecord(count)
+	next.LeaseDuration = c.spec.LeaseDuration
+	if c.restoring() {
+		next.Restores = c.volume.Restore
 	}
+	if c.tryWrite(next) {
+		c.bid.recordSent(c.term.since, count.unproven && !c.restoring())
+	}
+}
+
+// fetch streams the missing WAL from a fenced member that has it, and then fences again.
+func (c *candidateRole) fetch(supplier *Status) {
+	c.fetchingFrom = supplier.Member.Name
+	c.explain(ReasonFetching, c.fetchingFrom)
+	if supplier.Arbiter && c.pg.Streaming {
+		// Do not interrupt a stream from an arbiter. It may have a great deal to give,
+		// and each new start goes back to the beginning of a segment.
+		c.term.streamed(c.now)
+	}
+
+	wanted := supplier.Report
+	if c.pg.Upstream != (Upstream{c.record.Term, c.fetchingFrom}) {
+		c.beginFetch(wanted)
+		return
+	}
+	arrived := c.pg.End.LSN >= wanted.End.LSN && c.pg.End != c.term.fence.wal.End
+	lookAgainAt := c.term.streamedAt.Add(c.spec.FailureTimeout)
+	if arrived || c.reached(lookAgainAt) {
+		c.fence(0)
+		return
+	}
+	c.wakeAt(lookAgainAt)
+}
+
+func (c *candidateRole) beginFetch(wanted *History) {
+	if c.stoppedByPerson() {
+		c.explain(ReasonPaused)
+		return
+	}
+	if c.tryRun(Task{Kind: TaskFollow, From: c.fetchingFrom, Lineage: *wanted, Timeline: wanted.End.Timeline}) {
+		c.term.fence.lift()
+	}
+}
+
+// awaitWinner keeps a member that is not standing fenced, and of use to others.
+func (c *candidateRole) awaitWinner() {
+	needed := c.anyPeerInTerm(func(s *Status) bool { return s.FetchingFrom == c.name })
+	overdueAt := c.term.since.Add(c.spec.FailureTimeout)
+	c.wakeAt(overdueAt)
+	overdue := c.reached(overdueAt)
+
+	if c.leaving() && overdue && !needed {
+		c.shutDown()
+		return
+	}
+	if c.volume.Data != DataReady && c.volume.Data != DataRecovering {
+		return
+	}
+	if c.pg.Role == RoleStopped && (needed || overdue) {
+		if !c.stoppedByPerson() {
+			// The election does not wait for this start, but readers and a fetching peer can use it.
+			c.tryRun(Task{Kind: TaskFollow})
+			return
+		}
+		c.explain(ReasonPaused)
+	}
+
+	becameConsistent := c.volume.Data == DataRecovering && c.pg.Role == RoleStandby && !c.spec.Arbiter
 	switch {
-	case m.pg.Upstream != Upstream{m.record.Term, t.fetchingFrom}:
-		if m.mayStart() && m.run(Task{Kind: TaskFollow, From: t.fetchingFrom, Lineage: *holder.Report, Timeline: holder.Report.End.Timeline}) {
-			t.detached = false
-		}
-	case m.pg.End.LSN >= holder.Report.End.LSN && m.pg.End != t.report.End, m.due(t.streamedAt.Add(m.spec.FailureTimeout)):
-		m.fence(0)
+	case becameConsistent:
+		c.setData(DataReady)
+	case !c.term.fence.holds:
+		c.fence(0)
 	}
-}
-
-// unknownTimelines is more elections than a member is likely to have missed.
-const unknownTimelines = 32
-
-// choice is the record that makes this member the leader.
-func (m *Machine) choice(count *tally) Record {
-	next, held := *m.record, *m.term.report
-	var voters []Member
-	for _, report := range count.reports {
-		next.Timeline = max(next.Timeline, report.Report.End.Timeline)
-		if report.Member != m.self() && report.live && !report.Leaving && !report.Full && !report.NeverVote && held.Contains(report.Report.End) {
-			voters = append(voters, report.Member)
-		}
-	}
-	slices.SortFunc(voters, Member.compare)
-	next.Timeline++
-	if count.forced && next.HearAll {
-		// Members that are away may have taken numbers that only the lost record knew.
-		next.Timeline += unknownTimelines
-	}
-	next.Leader, next.Lineage, next.Floor, next.HearAll = m.self(), held, held.End, false
-	next.Quorum = quorumOf(next.Mode, next.WantedAcks, voters)
-	next.LeaseDuration = m.spec.LeaseDuration
-	if !slices.Contains(next.Members, m.name) {
-		next.Members = append(slices.Clone(next.Members), m.name)
-	}
-	if count.forced {
-		next.Epoch++
-	}
-	if m.restoring() {
-		next.Restores = m.volume.Restore
-	}
-	return next
 }

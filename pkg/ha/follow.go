@@ -1,71 +1,78 @@
 package ha
 
-// follow runs a member while another one leads.
-func (m *Machine) follow() {
-	r, t := m.record, &m.term
-	t.fetchingFrom = ""
-	m.plan.Kill = m.pg.Role.writes()
-	m.watchLeader()
-	attached := m.attached()
-	if m.pg.Streaming || t.streamedAt == 0 {
-		t.streamedAt = m.now
+// followerRole runs a data member while another one leads.
+type followerRole struct {
+	*standbyRole
+	// limit is the last measurement of a copy that is not yet consistent.
+	limit replayLimit
+}
+
+func (f *followerRole) step() {
+	f.watchLeader()
+	if f.pg.Streaming || f.term.streamedAt == 0 {
+		f.term.streamed(f.now)
 	}
 
-	switch data := m.volume.Data; {
-	case m.stopping():
-		m.stepAside()
-	case r.Leader.Name == m.name:
-		// The leader's volume is gone, and the others will notice.
+	switch data := f.volume.Data; {
+	case f.stopping():
+		f.stopStandby()
+	case f.record.Leader.Name == f.name:
+		// The record names this member's former volume. There is nobody to follow
+		// until the others have noticed, and elected another leader.
 	case data == DataEmpty || data == DataDirty:
-		m.repair()
+		f.repair()
 	case data == DataRecovering:
-		m.recover(attached)
-	case attached && m.pg.Streaming:
-	case attached && !m.due(t.streamedAt.Add(m.patience())):
-		m.explain(ReasonConnecting, r.Leader.Name)
-	case m.pg.Role == RoleStopped && !m.mayStart():
-	case m.pg.Role == RoleStopped && m.spare() && !m.due(t.chosenAt.Add(m.spec.Heartbeat())):
-		// A start would take processor time from those that commits wait for.
-		m.explain(ReasonConnecting, r.Leader.Name)
-	case !t.detached || m.pg.Role.writes():
-		// Only an exact position tells whether streaming can work.
-		m.explain(ReasonConnecting, r.Leader.Name)
-		m.fence(0)
-	case t.report.End == Position{}:
-		m.giveUpData(false)
-	case !r.admits(t.report.End):
-		m.giveUpData(true)
-	case m.healthyLeader() != nil && t.report.End.LSN < m.healthyLeader().OldestWAL:
-		m.giveUpData(false)
+		f.recoverCopy()
+	case f.attached() && f.pg.Streaming:
+		// All is well.
+	case f.pg.Role == RoleStopped && f.stoppedByPerson():
+		f.explain(ReasonPaused)
 	default:
-		m.explain(ReasonConnecting, r.Leader.Name)
-		m.attach()
+		f.connect()
 	}
 }
 
-// spare reports whether commits can go through without this member.
-func (m *Machine) spare() bool {
-	q := m.record.Quorum
-	return !q.Has(m.self()) || len(q.Voters) > q.Acks
-}
+// connect gets a standby that does not stream to do so, or finds that it needs repair.
+func (f *followerRole) connect() {
+	if at := f.mayConnectAt(); !f.reached(at) {
+		f.wakeAt(at)
+		f.explain(ReasonConnecting, f.record.Leader.Name)
+		return
+	}
+	if !f.term.fence.holds || f.pg.Role.writes() {
+		// Only a fence gives an exact position, and only that tells whether streaming can work.
+		f.explain(ReasonConnecting, f.record.Leader.Name)
+		f.fence(0)
+		return
+	}
 
-// attached reports whether PostgreSQL runs, and is set to stream from this term's leader.
-func (m *Machine) attached() bool {
-	return m.pg.Upstream == Upstream{m.record.Term, m.record.Leader.Name} && m.pg.Role != RoleStopped
-}
-
-func (m *Machine) attach() {
-	r := m.record
-	if m.promised() && m.run(Task{Kind: TaskFollow, From: r.Leader.Name, Lineage: r.Lineage, Timeline: r.Timeline}) {
-		m.term.detached = false
+	held := f.term.fence.wal
+	leader := f.healthyLeader()
+	pastTheFork := !f.record.continues(held.End)
+	tooFarBehind := leader != nil && held.End.LSN < leader.OldestWAL
+	switch {
+	case held.empty():
+		f.giveUpData(byClone)
+	case pastTheFork:
+		f.giveUpData(byRewind)
+	case tooFarBehind:
+		f.giveUpData(byClone)
+	default:
+		f.explain(ReasonConnecting, f.record.Leader.Name)
+		f.attach()
 	}
 }
 
-// healthyLeader gives the leader's status if it is known to be a healthy primary.
-func (m *Machine) healthyLeader() *peer {
-	p := m.peer(m.record.Leader.Name)
-	if m.hears(p) && m.inTerm(p) && p.Member == m.record.Leader && p.Role == RolePrimary && p.Clonable && !p.Resigned && !m.term.suspects {
-		return p
+// mayConnectAt gives the time until which a standby that does not stream is left as it is.
+func (f *followerRole) mayConnectAt() Instant {
+	switch {
+	case f.attached():
+		// PostgreSQL keeps trying by itself.
+		return f.term.streamedAt.Add(f.voterTimeout())
+	case f.pg.Role == RoleStopped && f.dispensable():
+		// A start just after an election would take processor time from the members
+		// that commits are waiting for.
+		return f.term.chosenAt.Add(f.spec.Heartbeat())
 	}
-	return nil
+	return 0
 }

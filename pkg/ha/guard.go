@@ -32,8 +32,8 @@ type Sighting struct {
 }
 
 // Sign is the last thing that arrived on one connection: a reply of a standby's
-// WAL receiver, or a probe by its agent. A member ends both before it reports
-// in an election.
+// WAL receiver, or a probe by its agent. A member ends both before it casts
+// its ballot in an election.
 type Sign struct {
 	// Voter is empty unless the member is one that commits wait for.
 	Voter string
@@ -44,11 +44,11 @@ type Sign struct {
 // Guard decides when a primary may have been deposed for a whole lease, so that
 // it must stop answering readers. It runs in the supervisor, and needs no agent.
 //
-// An election needs the reports of so many voters that fewer than Acks are left.
+// An election needs the ballots of so many voters that fewer than Acks are left.
 // While Acks voters still give signs, then, nobody else has been elected. The
 // guard takes the voters from the running PostgreSQL, because the record never
 // promises more than that enforces. If commits wait for nobody, there is nothing
-// to guard: either an election needs this member's word, or the mode is async
+// to guard: either an election needs this member's ballot, or the mode is async
 // and the deadline of lease.go applies.
 type Guard struct {
 	confirmation Confirmation

@@ -3,71 +3,117 @@ package ha
 import (
 	"errors"
 	"fmt"
-	"slices"
 )
 
 // A leader that stops on purpose does the slow work while it still serves: it
 // checkpoints, lets the poolers drain (drain.go), and only then claims the next term.
 
-func (m *Machine) switchOver(candidate string) {
-	m.explain(ReasonSwitchingOver)
-	if m.readyToStop() {
-		m.claim(CauseSwitchover, candidate)
+// canSwitchOverFor reports whether a request asks for a switchover that can be done now.
+func (l *leaderRole) canSwitchOverFor(request Request) bool {
+	asked := request.Term != 0 && !request.Force
+	return asked && !l.record.Restored && l.checkSuccessor(request.Candidate) == nil
+}
+
+// shouldYield reports whether this member is no longer meant to lead, and another can.
+func (l *leaderRole) shouldYield() bool {
+	return l.spec.NeverLead && !l.record.Paused && !l.record.Restored && l.checkSuccessor("") == nil
+}
+
+func (l *leaderRole) switchOver(candidate string) {
+	l.explain(ReasonSwitchingOver)
+	l.prepareToStop()
+	if l.readyToStop() {
+		l.claim(CauseSwitchover, candidate)
 	}
 }
 
-// handoverOverdue reports whether a leader that is to leave has waited long enough for the store.
-func (m *Machine) handoverOverdue() bool {
-	t := &m.term
-	return m.due(max(m.leaving, t.checkpointedAt, t.drainedAt).Add(m.spec.FailureTimeout)) && !m.running(TaskCheckpoint) && !t.draining()
+// leave hands over if a standby can take over and the store answers in time.
+// Otherwise it just shuts the primary down.
+func (l *leaderRole) leave() {
+	if l.checkSuccessor("") == nil && !l.record.Paused {
+		giveUpAt := max(l.leavingSince, l.checkpointedAt, l.drain.endedAt).Add(l.spec.FailureTimeout)
+		l.wakeAt(giveUpAt)
+		stillPreparing := l.running(TaskCheckpoint) || l.drain.underWay()
+		if stillPreparing || !l.reached(giveUpAt) {
+			l.switchOver("")
+			return
+		}
+	}
+	l.drainClients()
+	if l.clientsDrained() {
+		l.shutDown()
+	}
 }
 
-// readyToStop does the slow part first, so that clients are held only for the rest.
-func (m *Machine) readyToStop() bool {
-	return (m.term.drainingSince != 0 || m.checkpointed()) && m.drained()
+// prepareToStop checkpoints first and drains afterwards, so that clients are held
+// only for the quick part.
+func (l *leaderRole) prepareToStop() {
+	if !l.needsCheckpoint() {
+		l.drainClients()
+		return
+	}
+	if l.running(TaskEnforce) {
+		l.cancelTask()
+	}
+	l.tryRun(Task{Kind: TaskCheckpoint})
 }
 
-// checkpointed writes dirty pages out while clients are still being served.
-func (m *Machine) checkpointed() bool {
-	at := m.term.checkpointedAt
-	if at != 0 && m.now.Sub(at) < m.record.LeaseDuration {
-		return true
-	}
-	if m.running(TaskEnforce) {
-		m.cancel()
-	}
-	m.run(Task{Kind: TaskCheckpoint})
-	return false
+func (l *leaderRole) readyToStop() bool { return !l.needsCheckpoint() && l.clientsDrained() }
+
+// needsCheckpoint is false once clients are being held, however old the last checkpoint gets.
+func (l *leaderRole) needsCheckpoint() bool {
+	recent := l.checkpointedAt != 0 && l.now.Sub(l.checkpointedAt) < l.record.LeaseDuration
+	return !recent && !l.drain.begun()
 }
+
+// checkpointEnded takes a failure like a success, since the checkpoint only saves time.
+func (l *leaderRole) checkpointEnded(now Instant) { l.checkpointedAt = now }
 
 var (
 	errNoSuccessor    = errors.New("no standby that may lead is streaming")
-	errSortsOtherwise = errors.New("every standby that could lead would sort text differently; name one to move there all the same")
+	errSortsOtherwise = errors.New(
+		"every standby that could lead would sort text differently; name one to move there all the same")
 )
 
-// successor returns nil if the candidate, or without one any member, could take over.
-func (m *Machine) successor(candidate string) error {
+// checkSuccessor returns nil if the candidate, or without one any member, could take over.
+func (v *view) checkSuccessor(candidate string) error {
 	fit := func(s *Status) bool {
-		return (candidate == "" || s.Member.Name == candidate) && s.Streaming && s.Data == DataReady && !s.NeverLead && !s.Leaving
+		meant := candidate == "" || s.Member.Name == candidate
+		return meant && s.Streaming && s.Data == DataReady && s.willingToLead()
 	}
-	sortsAlike := func(s *Status) bool {
-		return s.CollationMismatch == "" || s.CollationMismatch == m.mismatchOf(m.record.Leader.Name)
-	}
-	// If the leader goes in any case, the choice is between such a member and none.
-	goesAnyway := m.leaving != 0 || m.pg.Stalled > m.record.LeaseDuration
-	switch {
-	case !m.anyMember(fit) && candidate == "":
-		return errNoSuccessor
-	case !m.anyMember(fit):
+	if !v.anyMember(fit) {
+		if candidate == "" {
+			return errNoSuccessor
+		}
 		return fmt.Errorf("%s is not a streaming standby that may lead", candidate)
-	case candidate == "" && !goesAnyway && !m.anyMember(func(s *Status) bool { return fit(s) && sortsAlike(s) }):
+	}
+
+	// If the leader goes in any case, a member that sorts differently is better than none.
+	if candidate != "" || v.leaving() || v.hung() {
+		return nil
+	}
+	leaders := v.collationMismatchOf(v.record.Leader.Name)
+	fitAndSortsAlike := func(s *Status) bool {
+		return fit(s) && (s.CollationMismatch == "" || s.CollationMismatch == leaders)
+	}
+	if !v.anyMember(fitAndSortsAlike) {
 		return errSortsOtherwise
 	}
 	return nil
 }
 
 // anyMember reports whether this member, or one that is heard in this term, passes a test.
-func (m *Machine) anyMember(test func(*Status) bool) bool {
-	passes := func(p *peer) bool { return m.hears(p) && m.inTerm(p) && test(&p.Status) }
-	return test(&m.status) || slices.ContainsFunc(m.peers, passes)
+func (v *view) anyMember(test func(*Status) bool) bool {
+	return test(&v.status) || v.anyPeerInTerm(test)
+}
+
+// collationMismatchOf gives a member's CollationMismatch as it was last heard.
+func (v *view) collationMismatchOf(name string) string {
+	if name == v.name {
+		return v.status.CollationMismatch
+	}
+	if p := v.peer(name); p != nil {
+		return p.CollationMismatch
+	}
+	return ""
 }

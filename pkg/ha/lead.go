@@ -2,147 +2,258 @@ package ha
 
 import "slices"
 
-// lead runs the member that the record names.
-func (m *Machine) lead() {
-	t := &m.term
-	m.keepLease()
-	m.vouch()
-	if t.resigned == "" {
-		t.resigned = m.causeToResign()
+// leaderRole runs the member that the record names. It opens a primary, serves, and
+// resigns when it cannot. Its other work is in voters.go, lease.go, confirm.go and
+// handover.go.
+type leaderRole struct {
+	*actor
+	bid   *bidState
+	guard *guardLink
+
+	// resigned is why this member has given the term up. It is empty until then, and final.
+	resigned Cause
+	// promoted says that a promotion has begun in this term, or a primary has been seen.
+	promoted bool
+	// floorRaised says that the floor for a clean restart has been sent, and has not failed.
+	floorRaised bool
+	// downSince is when PostgreSQL was first seen not to be a primary. It is zero while it is one.
+	downSince Instant
+	// servingSince is when the primary opened.
+	servingSince Instant
+
+	enforced enforcement
+	// replies holds each standby's last reply, also beyond the end of its connection.
+	replies []Sender
+
+	checkpointedAt Instant
+	drain          drainState
+}
+
+func (l *leaderRole) step() {
+	l.keepLease()
+	l.confirmToGuard()
+	if !l.hasResigned() {
+		l.considerResigning()
 	}
-	if m.pg.Role.writes() {
-		t.idleSince, t.promoted, t.report, t.detached, t.floorRaised = 0, true, nil, false, false
-	} else if t.idleSince == 0 {
-		t.idleSince = m.now
-		t.forgetDrain()
+	if l.pg.Role.writes() {
+		l.primaryIsUp()
+	} else if l.downSince == 0 {
+		l.primaryWentDown()
 	}
 
 	switch {
-	case t.resigned != "":
-		m.explain(ReasonWaitingForStore)
-		m.plan.Kill = m.pg.Role.writes()
-		if m.leaving != 0 && !m.pg.Role.writes() && m.due(m.leaving.Add(m.spec.FailureTimeout)) {
-			m.depart()
-		} else if m.cancel(); m.acquainted() {
-			m.claim(t.resigned, "")
-		}
-	case m.pg.Role == RolePrimary && !m.running(TaskPromote, TaskResume):
-		m.serve()
-	case m.leaving != 0:
-		m.depart()
-	case m.work.busy || m.pg.Role == RolePromoting:
-		m.explain(ReasonPromoting)
-	case m.justWon():
-		m.promote()
+	case l.hasResigned():
+		l.stepDown()
+	case l.pg.Role == RolePrimary && !l.running(TaskPromote, TaskResume):
+		l.serve()
+	case l.leaving():
+		l.shutDown()
+	case l.work.busy || l.pg.Role == RolePromoting:
+		l.explain(ReasonPromoting)
+	case l.justWon():
+		l.promote()
 	default:
-		m.resume()
+		l.resume()
 	}
+}
+
+// primaryIsUp forgets all that was known of the WAL's end, since a primary writes more.
+func (l *leaderRole) primaryIsUp() {
+	l.downSince = 0
+	l.promoted = true
+	l.floorRaised = false
+	l.term.fence.void()
+}
+
+func (l *leaderRole) primaryWentDown() {
+	l.downSince = l.now
+	l.drain = drainState{}
+}
+
+// openingEnded takes the end of a promotion or of a clean restart.
+func (l *leaderRole) openingEnded(now Instant, quorum Quorum, done bool) {
+	l.servingSince = now
+	l.enforced = enforcement{proved: done, quorum: quorum}
+}
+
+// writeFailed takes a swap that was refused, or whose result is unknown.
+func (l *leaderRole) writeFailed() { l.floorRaised = false }
+
+func (l *leaderRole) resign(cause Cause) { l.resigned = cause }
+
+func (l *leaderRole) hasResigned() bool { return l.resigned != "" }
+
+// considerResigning gives the term up if this member cannot, or must not, go on as the primary.
+func (l *leaderRole) considerResigning() {
+	isolatedAt := l.isolatedAt()
+	l.wakeAt(isolatedAt)
+	if l.reached(isolatedAt) || l.stoppedByGuard() {
+		l.resign(CauseLeaderIsolated)
+		return
+	}
+	if l.hung() && !l.record.Paused && l.checkSuccessor("") == nil {
+		l.resign(CausePrimaryHung)
+		return
+	}
+
+	openBy := l.mustOpenBy()
+	l.wakeAt(openBy)
+	switch {
+	case l.reached(openBy):
+		l.resign(CausePrimaryExited)
+	case l.pg.Role.writes(), l.running(TaskPromote, TaskResume, TaskStop), l.justWon():
+		// There is a primary, or one is on its way.
+	case l.pg.Shutdown == ShutdownAsStandby && !l.record.hasHadPrimary():
+		// The founder's data is a copy from elsewhere, which only an election can promote.
+		l.resign(CausePromotion)
+	case !l.mayResume():
+		l.resign(CausePrimaryExited)
+	}
+}
+
+// hung reports whether the volume or the postmaster has not answered for a whole lease.
+func (v *view) hung() bool { return v.pg.Stalled > v.record.LeaseDuration }
+
+// mustOpenBy gives the time at which a leader without a primary lets another member try.
+// It may be unable to start PostgreSQL, to save its volume, or to reach the store.
+func (l *leaderRole) mustOpenBy() Instant {
+	down := !l.pg.Role.writes() && l.downSince != 0
+	failoverPossible := len(l.record.Quorum.Voters) > 0 && !l.record.Paused
+	if !down || !failoverPossible {
+		return Never
+	}
+	return l.silentAt(l.downSince, 2*l.spec.FailureTimeout)
 }
 
 // justWon reports whether the record was written by this process for the WAL
 // that it holds now. Anything else must be elected afresh.
-func (m *Machine) justWon() bool {
-	t := &m.term
-	return t.bid && !t.promoted && t.detached && t.report.End == m.record.Lineage.End && m.pg.Role != RoleStopped
+func (l *leaderRole) justWon() bool {
+	fence := &l.term.fence
+	walUnchanged := fence.holds && fence.wal.End == l.record.Lineage.End
+	return l.bid.sent && !l.promoted && walUnchanged && l.pg.Role != RoleStopped
 }
 
-func (m *Machine) causeToResign() Cause {
-	r, t := m.record, &m.term
-	switch {
-	case m.pg.Role.writes() && m.unconfirmed(), m.stoppedByGuard():
-		return CauseLeaderIsolated
-	case m.pg.Stalled > r.LeaseDuration && !r.Paused && m.successor("") == nil:
-		return CausePrimaryHung
-	case !m.pg.Role.writes() && len(r.Quorum.Voters) > 0 && !r.Paused && t.idleSince != 0 && m.silentFor(t.idleSince, 2*m.spec.FailureTimeout):
-		// It cannot start, save or reach the store. Perhaps another can.
-		return CausePrimaryExited
-	case m.pg.Role.writes(), m.running(TaskPromote, TaskResume, TaskStop), m.justWon():
-		return ""
-	case m.pg.Shutdown == ShutdownAsStandby && !r.served():
-		return CausePromotion
-	case m.pg.Role != RoleStopped || m.pg.Shutdown != ShutdownAsPrimary || m.volume.Data != DataReady:
-		return CausePrimaryExited
-	case t.report != nil && !m.holdsEverything():
-		return CausePrimaryExited
+// mayResume reports whether the server may start as a primary without an election.
+// After a crash it may not: it is elected like any member, so that its WAL is
+// compared with the others', and nobody need wait for a long recovery.
+func (l *leaderRole) mayResume() bool {
+	stoppedCleanly := l.pg.Role == RoleStopped && l.pg.Shutdown == ShutdownAsPrimary
+	return stoppedCleanly && l.volume.Data == DataReady && !l.seemsRolledBack()
+}
+
+// seemsRolledBack reports whether a fence has found less WAL than this leader is known to have written.
+func (l *leaderRole) seemsRolledBack() bool {
+	held := l.term.fence.wal
+	if held == nil {
+		return false
 	}
-	return ""
+	isAhead := func(p *peer) bool { return l.inTerm(p) && p.End.After(held.End) }
+	matchesRecord := held.End.Timeline == l.record.Timeline && held.Contains(l.record.Floor)
+	return !matchesRecord || slices.ContainsFunc(l.peers, isAhead)
 }
 
-// holdsEverything looks for signs that a stopped leader's volume was rolled back.
-func (m *Machine) holdsEverything() bool {
-	r, held := m.record, m.term.report
-	return held.End.Timeline == r.Timeline && held.Contains(r.Floor) &&
-		!slices.ContainsFunc(m.peers, func(p *peer) bool { return m.inTerm(p) && p.End.After(held.End) })
+// stepDown claims the next term for a leader that has resigned. One that is to leave
+// tries only for a while, since the others can claim it too.
+func (l *leaderRole) stepDown() {
+	l.explain(ReasonWaitingForStore)
+	if l.leaving() && !l.pg.Role.writes() {
+		giveUpAt := l.leavingSince.Add(l.spec.FailureTimeout)
+		if l.reached(giveUpAt) {
+			l.shutDown()
+			return
+		}
+		l.wakeAt(giveUpAt)
+	}
+	l.cancelTask()
+	l.wakeAt(l.peersOverdueAt())
+	if l.caughtUpOnPeers() {
+		l.claim(l.resigned, "")
+	}
 }
 
-func (m *Machine) promote() {
-	r, t := m.record, &m.term
-	m.explain(ReasonPromoting)
-	t.victory.Choose = t.chosenAt.Sub(t.decidableAt)
-	if deadline, ok := m.firstDeadline(); ok && m.durable() {
-		task := Task{
-			Kind: TaskPromote, Timeline: r.Timeline, Quorum: r.Quorum,
-			Deadline: deadline, Confirmation: m.confirmation(),
-		}
-		if m.run(task) {
-			t.promoted, m.lease.until = true, deadline
-		}
+// promote turns the winner's standby into a primary, with the record's quorum in force
+// from the first commit.
+func (l *leaderRole) promote() {
+	l.explain(ReasonPromoting)
+	l.bid.accepted(l.term.chosenAt)
+	if l.tryOpen(Task{Kind: TaskPromote, Timeline: l.record.Timeline}) {
+		l.promoted = true
 	}
 }
 
 // resume starts a leader that stopped cleanly as a primary again, which keeps
-// unlogged tables. Its last commits were waiting for standbys when it stopped
-// and are visible from now on, so the floor must cover them.
-func (m *Machine) resume() {
-	r, t := m.record, &m.term
-	if !m.mayStart() {
+// unlogged tables.
+func (l *leaderRole) resume() {
+	if l.stoppedByPerson() {
+		l.explain(ReasonPaused)
 		return
 	}
-	m.explain(ReasonPromoting)
+	l.explain(ReasonPromoting)
+	if l.term.fence.wal == nil {
+		l.fence(0)
+		return
+	}
+	l.wakeAt(l.peersOverdueAt())
 	switch {
-	case t.report == nil:
-		m.fence(0)
-	case !m.acquainted():
-	case !t.floorRaised:
-		m.explain(ReasonWaitingForStore)
-		next := *r
-		next.Floor = t.report.End
-		t.floorRaised = m.write(next)
-	case m.store.settled && m.durable():
-		deadline, ok := m.firstDeadline()
-		task := Task{Kind: TaskResume, Quorum: r.Quorum, Deadline: deadline, Confirmation: m.confirmation()}
-		if ok && m.run(task) {
-			t.floorRaised, m.lease.until = false, deadline
+	case !l.caughtUpOnPeers():
+	case !l.floorRaised:
+		l.raiseFloor()
+	case l.store.settled:
+		if l.tryOpen(Task{Kind: TaskResume}) {
+			l.floorRaised = false
 		}
 	}
 }
 
+// raiseFloor puts the floor at the end of a stopped leader's WAL. Its last commits may
+// have been waiting for standbys when it stopped. They are visible to clients once it
+// starts, so no later winner may lack them.
+func (l *leaderRole) raiseFloor() {
+	l.explain(ReasonWaitingForStore)
+	next := *l.record
+	next.Floor = l.term.fence.wal.End
+	l.floorRaised = l.tryWrite(next)
+}
+
+// tryOpen starts a task that makes a primary, with all that must hold from its first commit.
+func (l *leaderRole) tryOpen(task Task) bool {
+	deadline, leaseLongEnough := l.firstDeadline()
+	if !leaseLongEnough || !l.allSaved() {
+		return false
+	}
+	task.Quorum = l.record.Quorum
+	task.Deadline = deadline
+	task.Confirmation = l.confirmation()
+	if !l.tryRun(task) {
+		return false
+	}
+	l.lease.startedWith(deadline)
+	return true
+}
+
 // serve runs a leader whose PostgreSQL is a primary.
-func (m *Machine) serve() {
-	if m.term.servingSince == 0 {
-		m.term.servingSince = m.now
+func (l *leaderRole) serve() {
+	if l.servingSince == 0 {
+		l.servingSince = l.now
 	}
-	request := m.pendingRequest()
+	request := l.pendingRequest()
 	switch {
-	case m.leaving != 0 && (m.successor("") != nil || m.record.Paused || m.handoverOverdue()):
-		if m.drained() {
-			m.depart()
+	case l.leaving():
+		l.leave()
+	case l.restarting():
+		l.prepareToStop()
+		if l.readyToStop() {
+			l.shutDown()
 		}
-	case m.leaving != 0:
-		m.switchOver("")
-	case m.restarting != 0:
-		if m.readyToStop() {
-			m.depart()
-		}
-	case request.Term != 0 && !request.Force && !m.record.Restored && m.successor(request.Candidate) == nil:
-		m.switchOver(request.Candidate)
-	case m.spec.NeverLead && !m.record.Paused && !m.record.Restored && m.successor("") == nil:
-		m.switchOver("")
+	case l.canSwitchOverFor(request):
+		l.switchOver(request.Candidate)
+	case l.shouldYield():
+		l.switchOver("")
 	default:
-		m.term.forgetDrain()
-		m.tendVoters()
+		l.drain = drainState{}
+		l.adjustVoters()
 	}
-	if m.pg.Stalled > m.spec.FailureTimeout {
-		m.explain(ReasonStalled)
+	if l.pg.Stalled > l.spec.FailureTimeout {
+		l.explain(ReasonStalled)
 	}
 }

@@ -1,56 +1,47 @@
 package ha
 
 // Machine makes one member's decisions. Tell it what happened, then call Step.
+// It takes the events in, and leaves the deciding to its roles.
 type Machine struct {
-	name   string
-	spec   Spec
-	random func() uint64
-	boot   uint64
+	actor
 
-	now Instant
-	// woke is when this process started or came back from a pause. Silence
-	// before then says nothing about others.
-	woke Instant
+	// A new term resets these.
+	founder   founderRole
+	candidate candidateRole
+	leader    leaderRole
+	standby   standbyRole
+	follower  followerRole
+	arbiter   arbiterRole
+	source    sourceRole
 
-	volume Volume
-	// record is the volume's: the newest known from the store, a peer or the disk.
-	record *Record
-	pg     Postgres
-	peers  []*peer
-	term   termState
-
-	disk  disk
-	store storeView
-	work  work
-	lease lease
-
-	request Request
-	// leaving is when Leave was called, and restarting when Restart was.
-	leaving, restarting Instant
-	// rewindable is true while dirty data has only been marked, not yet changed.
-	rewindable bool
-	// staged is the restore in place whose data lies ready.
-	staged  uint64
-	restore restoreState
+	// These outlive a term.
+	restorer  restorerRole
+	guard     guardLink
+	announced announcement
+	// victory is for the next Plan.
 	victory *Victory
-
-	plan        Plan
-	status      Status
-	announced   gist
-	announcedAt Instant
-	reason      Reason
-	voters      []Member
 }
 
 // New starts a member from what its volume holds, which is nothing if ID is
 // empty. The clock must read above zero.
 func New(now Instant, name string, spec Spec, volume Volume, random func() uint64) *Machine {
-	m := &Machine{name: name, random: random, boot: random(), now: now, woke: now, volume: volume}
-	m.record, m.disk.saved, m.term.since = &m.volume.Record, volume, now
-	m.store.wanted = true
+	m := &Machine{}
+	m.random = random
+	m.view = view{
+		name:   name,
+		boot:   random(),
+		now:    now,
+		woke:   now,
+		volume: volume,
+		record: &m.volume.Record,
+		disk:   diskState{saved: volume},
+		store:  storeState{readWanted: true},
+	}
+	m.restorer = restorerRole{actor: &m.actor, candidate: &m.candidate}
+	m.beginTerm(now)
 	m.SetSpec(spec)
 	if volume.ID == "" {
-		m.volume.ID = m.newID()
+		m.volume.ID = NewID(random())
 	}
 	if volume.Data == "" {
 		m.volume.Data = DataEmpty
@@ -66,68 +57,76 @@ func (m *Machine) SetSpec(spec Spec) {
 
 // Step decides what to do next.
 func (m *Machine) Step(now Instant) Plan {
-	if now.Sub(m.now) > m.spec.FailureTimeout/2 {
-		m.woke = now
-	}
-	m.now, m.plan, m.reason = now, Plan{Wake: Never, Victory: m.victory}, Reason{}
-	m.victory = nil
+	m.beginStep(now)
 	if m.work.task.Term != m.record.Term {
-		m.cancel()
+		m.cancelTask()
 	}
-	if m.pg.Role != "" {
+	if observed := m.pg.Role != ""; observed {
 		m.decide()
 	}
-	m.read()
-	m.save()
+	m.readStore()
+	m.saveVolume()
 	m.announce()
 	return m.plan
 }
 
+func (m *Machine) beginStep(now Instant) {
+	// Steps come at every heartbeat, so a much longer gap means that the process was paused.
+	if now.Sub(m.now) > m.spec.FailureTimeout/2 {
+		m.woke = now
+	}
+	m.now = now
+	m.plan = Plan{Wake: Never, Victory: m.victory}
+	m.reason = Reason{}
+	m.victory = nil
+}
+
+// decide brings the member's own state up to date, and then does its duty.
 func (m *Machine) decide() {
-	if m.spec.Withheld {
-		m.withhold()
-		return
+	if !m.spec.Withheld {
+		m.forgiveFailures()
+		m.endRestart()
+		m.restorer.prepare()
+		m.reconcileData()
 	}
-	m.forgiveFailures()
-	if m.pg.Role == RoleStopped || m.record.Electing() {
-		m.restarting = 0
-	}
-	m.takeUpRestore()
-	if m.spec.Arbiter && m.volume.Data == DataEmpty && !m.pg.Blank {
-		// Nothing is known of WAL that was found on the volume.
-		m.volume.Data = DataDirty
-	}
-	switch r := m.record; {
-	case !m.checkData():
-		m.explain(ReasonForeignData)
-		m.plan.Left = m.leaving != 0
-		if r.Leader == m.self() && !m.pg.Role.writes() {
-			m.term.resigned = CausePrimaryExited
+
+	duty := m.duty()
+	m.perform(duty)
+	m.plan.Kill = m.pg.Role.writes() && m.mustKillPrimary(duty)
+
+	if !m.spec.Withheld {
+		m.maintainRecord()
+		m.explainLostVolumes()
+		if m.pg.LowDisk {
+			m.explain(ReasonLowDisk)
 		}
-		// The files may have been taken from under a server that still runs.
-		m.plan.Kill = m.pg.Role.writes() && m.volume.Data == DataReady && r.Leader != m.self()
-	case !r.born():
-		m.bootstrap()
-	case m.restoring():
-		m.overturn()
-	case r.Standby && m.spec.Arbiter:
-		m.standBy()
-	case r.Standby:
-		m.mirror()
-	case r.Leader == m.self():
-		m.lead()
-	case r.Electing():
-		m.elect()
-	case m.spec.Arbiter:
-		m.arbitrate()
-	default:
-		m.follow()
-	}
-	m.tendRecord()
-	m.explainLostVolumes()
-	if m.pg.LowDisk {
-		m.explain(ReasonLowDisk)
 	}
 }
 
-func (m *Machine) self() Member { return Member{m.name, m.volume.ID} }
+// learn takes a record as the newest.
+func (m *Machine) learn(now Instant, next *Record) {
+	if next.Term != m.record.Term || next.Cluster != m.record.Cluster {
+		leaderAliveAt := m.term.leaderAliveAt
+		m.beginTerm(now)
+		if leaderAliveAt != 0 && !next.Orderly() {
+			m.candidate.bid.victory.Detect = now.Sub(leaderAliveAt)
+		}
+	}
+	if next.Leader != m.record.Leader {
+		m.term.leaderChosen(now)
+	}
+	*m.record = *next
+}
+
+// beginTerm forgets all that was true of the last term only.
+func (m *Machine) beginTerm(now Instant) {
+	m.term = termState{since: now}
+	m.founder = founderRole{actor: &m.actor}
+	m.candidate = candidateRole{actor: &m.actor}
+	m.leader = leaderRole{actor: &m.actor, bid: &m.candidate.bid, guard: &m.guard}
+	m.standby = standbyRole{actor: &m.actor}
+	m.follower = followerRole{standbyRole: &m.standby}
+	m.arbiter = arbiterRole{standbyRole: &m.standby}
+	m.source = sourceRole{actor: &m.actor}
+	m.restorer.beginTerm()
+}

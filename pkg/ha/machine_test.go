@@ -39,8 +39,8 @@ func TestAPrimaryGivesItsVotersTimeToConnect(t *testing.T) {
 		m.Observe(now, Postgres{SystemID: "7", Role: role, Answered: now})
 		switch plan := m.Step(now); {
 		case plan.Swap != nil && len(plan.Swap.Quorum.Voters) == 0:
-			if waited := now.Sub(opened); waited != m.patience() {
-				t.Fatalf("it went on alone after %s, not %s", waited, m.patience())
+			if waited := now.Sub(opened); waited != m.voterTimeout() {
+				t.Fatalf("it went on alone after %s, not %s", waited, m.voterTimeout())
 			}
 			return
 		case plan.Swap != nil:

@@ -17,14 +17,26 @@ type Message struct {
 	Echo Stamp `json:"echo,omitzero"`
 }
 
+// peer is what is known of another member.
 type peer struct {
 	Message
 	heardAt Instant
-	lost    bool
-	// confirmedAt is a time of ours at which it knew of no later term.
+	// lost is set from the closing of its connection until its next message.
+	lost bool
+	// confirmedAt is a time, on this member's clock, at which it knew of no later term.
 	confirmedAt Instant
 	// holds is the last Holds of its present volume. A stopped server gives none.
 	holds Position
+}
+
+// take replaces what is known of the peer with a newer message.
+func (p *peer) take(now Instant, message *Message) {
+	if message.Holds.LSN != 0 || message.Member != p.Member {
+		p.holds = message.Holds
+	}
+	p.Message = *message
+	p.heardAt = now
+	p.lost = false
 }
 
 // Peer gives the last status of another member, and whether it is still heard.
@@ -38,7 +50,8 @@ func (m *Machine) Peer(name string) (status *Status, heard bool) {
 // Message gives what to send to a peer.
 func (m *Machine) Message(to string) Message {
 	message := Message{Status: m.status, Sent: Stamp{m.boot, m.now}}
-	// An echo vouches for the term, so it must not be newer than the status.
+	// An echo tells the peer that this member knew of no later term than the one in the
+	// status. That would be untrue if a later one has been learned since the last Step.
 	if p := m.peer(to); p != nil && m.status.Record.Term == m.record.Term {
 		message.Echo = p.Sent
 	}
@@ -47,32 +60,38 @@ func (m *Machine) Message(to string) Message {
 
 // Hear takes a peer's message.
 func (m *Machine) Hear(now Instant, message *Message) {
-	p := m.peer(message.Member.Name)
-	switch {
-	case message.Member.Name == m.name:
+	if message.Member.Name == m.name {
 		return
-	case p == nil:
+	}
+	p := m.peer(message.Member.Name)
+	if p == nil {
 		p = &peer{}
 		m.peers = append(m.peers, p)
-	case p.Sent.Boot == message.Sent.Boot && p.Sent.At > message.Sent.At:
+	} else if p.Sent.Boot == message.Sent.Boot && p.Sent.At > message.Sent.At {
+		// A later message has overtaken this one.
 		return
 	}
 	if p.Sent.Boot != message.Sent.Boot {
-		m.announcedAt = 0
+		// The peer has just started, and should not have to wait a heartbeat to hear this member.
+		m.announced.at = 0
 	}
-	if message.Holds.LSN != 0 || message.Member != p.Member {
-		p.holds = message.Holds
-	}
-	p.Message, p.heardAt, p.lost = *message, now, false
+	p.take(now, message)
 
-	theirs := &p.Record
-	if same := theirs.Cluster == m.record.Cluster; same && theirs.edition().after(m.record.edition()) || !same && theirs.born() && !m.record.born() {
-		m.learn(now, theirs)
-		m.store.wanted = true
+	if m.acceptsFromPeer(&p.Record) {
+		m.learn(now, &p.Record)
+		m.store.wantRead()
 	}
-	if p.Echo.Boot == m.boot && theirs.Cluster == m.record.Cluster {
+	if p.Echo.Boot == m.boot && p.Record.Cluster == m.record.Cluster {
 		p.confirmedAt = p.Echo.At
 	}
+}
+
+// acceptsFromPeer reports whether a peer's record should replace this member's own.
+func (v *view) acceptsFromPeer(record *Record) bool {
+	if record.Cluster == v.record.Cluster {
+		return record.version().after(v.record.version())
+	}
+	return record.initialized() && !v.record.initialized()
 }
 
 // Lose says that a peer's connection was closed or refused.
@@ -82,8 +101,9 @@ func (m *Machine) Lose(name string) {
 	}
 }
 
-func (m *Machine) peer(name string) *peer {
-	for _, p := range m.peers {
+// peer gives nil for a member that has never been heard, and for this one.
+func (v *view) peer(name string) *peer {
+	for _, p := range v.peers {
 		if p.Member.Name == name {
 			return p
 		}
@@ -91,31 +111,44 @@ func (m *Machine) peer(name string) *peer {
 	return nil
 }
 
-func (m *Machine) hears(p *peer) bool {
-	return p != nil && !p.lost && m.now.Sub(p.heardAt) < m.spec.FailureTimeout
+// hears reports whether a peer is connected, and has spoken lately.
+func (v *view) hears(p *peer) bool {
+	return p != nil && !p.lost && v.now.Sub(p.heardAt) < v.spec.FailureTimeout
 }
 
 // inTerm reports whether a peer's last status was about the current term.
-func (m *Machine) inTerm(p *peer) bool {
-	return p != nil && p.Record.Term == m.record.Term && p.Record.Cluster == m.record.Cluster
+func (v *view) inTerm(p *peer) bool {
+	return p != nil && p.Record.Term == v.record.Term && p.Record.Cluster == v.record.Cluster
+}
+
+// hearsInTerm reports whether a peer is heard, and knows of the current term.
+func (v *view) hearsInTerm(p *peer) bool { return v.hears(p) && v.inTerm(p) }
+
+// anyPeerInTerm reports whether a peer that is heard in this term passes a test.
+func (v *view) anyPeerInTerm(test func(*Status) bool) bool {
+	return slices.ContainsFunc(v.peers, func(p *peer) bool { return v.hearsInTerm(p) && test(&p.Status) })
 }
 
 // unheard lists those of the named members that are silent.
-func (m *Machine) unheard(names []string) []string {
+func (v *view) unheard(names []string) []string {
 	var missing []string
 	for _, name := range names {
-		if name != m.name && !m.hears(m.peer(name)) {
+		if name != v.name && !v.hears(v.peer(name)) {
 			missing = append(missing, name)
 		}
 	}
 	return missing
 }
 
-// acquainted is false while a process that has just woken may be about to hear
-// that its record is out of date.
-func (m *Machine) acquainted() bool {
-	return m.silentFor(0, m.spec.FailureTimeout) || !slices.ContainsFunc(m.record.Members, func(name string) bool {
-		p := m.peer(name)
-		return name != m.name && (p == nil || p.heardAt < m.woke)
-	})
+// caughtUpOnPeers is false while a process that has just started or woken may be
+// about to hear that its record is out of date. That ends once it has heard every
+// member, or else at peersOverdueAt.
+func (v *view) caughtUpOnPeers() bool {
+	unheardSinceWaking := func(name string) bool {
+		p := v.peer(name)
+		return name != v.name && (p == nil || p.heardAt < v.woke)
+	}
+	return v.reached(v.peersOverdueAt()) || !slices.ContainsFunc(v.record.Members, unheardSinceWaking)
 }
+
+func (v *view) peersOverdueAt() Instant { return v.woke.Add(v.spec.FailureTimeout) }

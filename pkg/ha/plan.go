@@ -38,6 +38,6 @@ type Victory struct {
 	// Unproven is set if the winner may lack acknowledged commits.
 	Unproven bool
 	// Detect runs from the leader's last sign of life to the claim, Fence to
-	// having enough reports, Choose to the new record, and Promote to writes.
+	// having enough ballots, Choose to the new record, and Promote to writes.
 	Detect, Fence, Choose, Promote time.Duration
 }

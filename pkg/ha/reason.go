@@ -39,18 +39,24 @@ const (
 )
 
 var sentences = map[ReasonCode]string{
-	ReasonInitializing:       "the cluster is being created",
-	ReasonDataElsewhere:      "there is no record, and initdb does not run while another member may hold data",
-	ReasonForeignData:        "the data directory is unreadable or not this cluster's, and is left alone; move it away to have it cloned",
-	ReasonForeignRecord:      "the store holds the record of another cluster of this name; delete that record, or this member's volume",
-	ReasonSourceMismatch:     "the volume was kept from an earlier resource, and spec.source is not known to have made it",
-	ReasonVolumesLost:        "the store has the record of a cluster, but every member's volume is empty; bring a volume back, or restore a backup",
-	ReasonStoreLost:          "the store lost the record, which is rebuilt once every member is heard",
-	ReasonWaitingForStore:    "waiting for the store to take a write",
-	ReasonElecting:           "an election is under way",
-	ReasonWaitingForVoters:   "acknowledged commits may be only on members that are away; bring one back, or force a promotion",
-	ReasonWaitingForLease:    "waiting for the old leader's lease to end",
-	ReasonNoCandidate:        "no member that may lead can get every acknowledged commit; bring one back, or force a promotion",
+	ReasonInitializing:  "the cluster is being created",
+	ReasonDataElsewhere: "there is no record, and initdb does not run while another member may hold data",
+	ReasonForeignData: "the data directory is unreadable or not this cluster's, and is left alone; " +
+		"move it away to have it cloned",
+	ReasonForeignRecord: "the store holds the record of another cluster of this name; " +
+		"delete that record, or this member's volume",
+	ReasonSourceMismatch: "the volume was kept from an earlier resource, " +
+		"and spec.source is not known to have made it",
+	ReasonVolumesLost: "the store has the record of a cluster, but every member's volume is empty; " +
+		"bring a volume back, or restore a backup",
+	ReasonStoreLost:       "the store lost the record, which is rebuilt once every member is heard",
+	ReasonWaitingForStore: "waiting for the store to take a write",
+	ReasonElecting:        "an election is under way",
+	ReasonWaitingForVoters: "acknowledged commits may be only on members that are away; " +
+		"bring one back, or force a promotion",
+	ReasonWaitingForLease: "waiting for the old leader's lease to end",
+	ReasonNoCandidate: "no member that may lead can get every acknowledged commit; " +
+		"bring one back, or force a promotion",
 	ReasonFetching:           "fetching the last WAL in order to lead",
 	ReasonPromoting:          "becoming the primary",
 	ReasonSwitchingOver:      "handing over to a standby",
@@ -65,9 +71,10 @@ var sentences = map[ReasonCode]string{
 	ReasonRecovering:         "replaying WAL until the data is consistent",
 	ReasonRestoring:          "restored data is taking the place of the cluster's",
 	ReasonArbiterWaiting:     "the arbiter does not vote until it has all the WAL that any data member lacks",
-	ReasonArbiterFull:        "the arbiter is full of WAL that a data member lacks, and acknowledges no more; bring that member back, or grow the volume",
-	ReasonPaused:             "the cluster is paused, so nothing is done by itself",
-	ReasonStopping:           "shutting down",
+	ReasonArbiterFull: "the arbiter is full of WAL that a data member lacks, and acknowledges no more; " +
+		"bring that member back, or grow the volume",
+	ReasonPaused:   "the cluster is paused, so nothing is done by itself",
+	ReasonStopping: "shutting down",
 }
 
 // Reason says what a member does or waits for. It is zero when all is well.
@@ -86,11 +93,3 @@ func (r Reason) String() string {
 
 // Reason gives the reason as of the last Step.
 func (m *Machine) Reason() Reason { return m.reason }
-
-// explain keeps the first reason of a Step, unless that says next to nothing.
-func (m *Machine) explain(code ReasonCode, members ...string) {
-	switch m.reason.Code {
-	case "", ReasonElecting, ReasonPromoting:
-		m.reason = Reason{code, members}
-	}
-}

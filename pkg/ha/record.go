@@ -73,7 +73,7 @@ type Record struct {
 	WantedAcks    int           `json:"wantedAcks"`
 	LeaseDuration time.Duration `json:"leaseDuration"`
 	Paused        bool          `json:"paused,omitempty"`
-	// Members are those whose word is needed to rebuild a lost record.
+	// Members are those whose ballots are needed to rebuild a lost record.
 	Members []string `json:"members,omitempty"`
 	// Restored marks a member's copy, put back into a store that had lost it.
 	// It may be out of date, so it is good only for an election that hears all.
@@ -85,42 +85,47 @@ type Record struct {
 // Electing reports whether an election is open.
 func (r *Record) Electing() bool { return r.Term != 0 && r.Leader == Member{} }
 
-// born reports whether initdb has been accepted.
-func (r *Record) born() bool { return r.SystemID != "" }
+// initialized reports whether a founder's data has been accepted as the cluster's.
+func (r *Record) initialized() bool { return r.SystemID != "" }
 
-// served reports whether there may ever have been a primary. None opens before
+// hasHadPrimary reports whether there may ever have been a primary. None opens before
 // the record has a floor.
-func (r *Record) served() bool { return r.Floor != Position{} }
+func (r *Record) hasHadPrimary() bool { return r.Floor != Position{} }
 
-// leased reports whether a winner could rely on time alone to fence the leader.
-func (r *Record) leased() bool { return r.Mode == ModeAsync && len(r.Quorum.Voters) > 0 }
+// fencedByTime reports whether a winner could rely on time alone to fence the leader.
+func (r *Record) fencedByTime() bool { return r.Mode == ModeAsync && len(r.Quorum.Voters) > 0 }
 
 // Orderly reports whether the open election began with a healthy leader.
 func (r *Record) Orderly() bool {
 	return r.Cause == CauseSwitchover || r.Cause == CauseStoreLost || r.Cause == CauseRestore
 }
 
-// admits reports whether a member that ends at p can stream from the leader.
-func (r *Record) admits(p Position) bool { return p.Timeline == r.Timeline || r.Lineage.Contains(p) }
+// continues reports whether the leader's history goes on from p, so that a member
+// whose WAL ends there can stream from it.
+func (r *Record) continues(p Position) bool { return p.Timeline == r.Timeline || r.Lineage.Contains(p) }
 
-// edition places a record among the others of its cluster.
-type edition struct {
+// recordVersion places a record among the others of its cluster.
+type recordVersion struct {
 	cluster  string
 	term     Term
 	sequence uint64
 	restored bool
 }
 
-func (r *Record) edition() edition { return edition{r.Cluster, r.Term, r.Sequence, r.Restored} }
+func (r *Record) version() recordVersion {
+	return recordVersion{cluster: r.Cluster, term: r.Term, sequence: r.Sequence, restored: r.Restored}
+}
 
-func (e edition) after(other edition) bool {
-	if e.term != other.term {
-		return e.term > other.term
+// after goes by the term first, because sequences repeat once a store has gone back in time.
+// A copy that was put back follows its original, so that every member learns of the loss.
+func (v recordVersion) after(other recordVersion) bool {
+	if v.term != other.term {
+		return v.term > other.term
 	}
-	if e.sequence != other.sequence {
-		return e.sequence > other.sequence
+	if v.sequence != other.sequence {
+		return v.sequence > other.sequence
 	}
-	return e.restored && !other.restored
+	return v.restored && !other.restored
 }
 
 // Quorum says that every commit acknowledged beyond the floor is on the disks of

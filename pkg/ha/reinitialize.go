@@ -15,26 +15,40 @@ var (
 // must have been healthy at some time since asked. With force, a copy that is under
 // way gives ErrBusy, and commits may be left waiting for the new one.
 func (m *Machine) Reinitialize(asked Instant, force bool) error {
-	r, leader := m.record, m.healthyLeader()
+	if err := m.standby.checkReinitialize(asked, force); err != nil {
+		return err
+	}
+	m.markForRepair(byClone)
+	return nil
+}
+
+func (s *standbyRole) checkReinitialize(asked Instant, force bool) error {
+	anotherClusters := s.pg.SystemID != "" && s.record.initialized() && !s.holdsClustersData()
+	commitsWouldWait := s.record.Mode == ModeStrict && !s.dispensable()
 	switch {
-	case r.Leader.Name == m.name:
+	case s.record.Leader.Name == s.name:
 		return errors.New("this member is the leader; switch over first")
-	case r.Standby:
+	case s.record.Standby:
 		return errors.New("a standby cluster has no primary to copy")
-	case r.Paused:
+	case s.record.Paused:
 		return errors.New("the cluster is paused; resume it first")
-	case m.pg.SystemID != "" && r.born() && m.pg.SystemID != r.SystemID:
+	case anotherClusters:
 		return errors.New("the data directory is another cluster's; move it away by hand")
-	case m.running(TaskClone, TaskRewind) && !force:
-		return fmt.Errorf(`a %s is under way; "force": true starts again`, m.work.task.Kind)
-	case r.Mode == ModeStrict && !m.spare() && !force:
+	case s.running(TaskClone, TaskRewind) && !force:
+		return fmt.Errorf(`a %s is under way; "force": true starts again`, s.work.task.Kind)
+	case commitsWouldWait && !force:
 		return errors.New(`commits would wait until the copy is done; "force": true accepts that`)
-	case leader == nil || leader.confirmedAt.Add(-leader.Quiet) < asked || leader.Leaving || r.Restored || m.pg.Role.writes():
+	case !s.leaderHealthySince(asked) || s.record.Restored || s.pg.Role.writes():
 		return ErrUnconfirmed
-	case m.work.busy:
+	case s.work.busy:
 		return ErrBusy
 	}
-	m.renew(DataDirty)
-	m.rewindable = false
 	return nil
+}
+
+// leaderHealthySince reports whether the leader's PostgreSQL has answered since the
+// given time, and is to stay.
+func (s *standbyRole) leaderHealthySince(since Instant) bool {
+	leader := s.healthyLeader()
+	return leader != nil && !leader.Leaving && leader.confirmedAt.Add(-leader.Quiet) >= since
 }

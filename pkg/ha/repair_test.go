@@ -24,7 +24,7 @@ func TestACopyIsStrandedOnlyIfTheLeaderHasDroppedWhatComesNext(t *testing.T) {
 		{"the leader has moved on during the copy", pastTheFork(5 * segment), 6 * segment, true},
 		{"the copy lacks its first checkpoint", History{}, segment, true},
 	} {
-		if got := reachOf(test.held, record, test.oldest); got.stranded != test.stranded {
+		if got := replayLimitOf(test.held, record, test.oldest); got.stranded != test.stranded {
 			t.Errorf("%s: got %+v", test.name, got)
 		}
 	}

@@ -19,12 +19,12 @@ type Request struct {
 func (m *Machine) Ask(request Request) { m.request = request }
 
 // pendingRequest gives a request for the current term that any member holds.
-func (m *Machine) pendingRequest() Request {
-	if m.request.Term == m.record.Term {
-		return m.request
+func (v *view) pendingRequest() Request {
+	if v.request.Term == v.record.Term {
+		return v.request
 	}
-	for _, p := range m.peers {
-		if p.Request.Term == m.record.Term && m.hears(p) {
+	for _, p := range v.peers {
+		if p.Request.Term == v.record.Term && v.hears(p) {
 			return p.Request
 		}
 	}
@@ -35,10 +35,10 @@ func (m *Machine) pendingRequest() Request {
 func (m *Machine) Check(request Request) error {
 	r := m.record
 	if !request.Force {
-		if r.Electing() || !r.born() || r.Restored {
+		if r.Electing() || !r.initialized() || r.Restored {
 			return errors.New("there is no leader to switch over from")
 		}
-		return m.successor(request.Candidate)
+		return m.checkSuccessor(request.Candidate)
 	}
 	status, heard := m.Peer(request.Candidate)
 	if request.Candidate == m.name {

@@ -13,8 +13,8 @@ type Status struct {
 	End       Position      `json:"end,omitzero"`
 	Streaming bool          `json:"streaming,omitempty"`
 
-	// Report is the member's WAL once it is fenced for the record's term. It is
-	// zero if the member has no usable data.
+	// Report is the member's ballot: its WAL, once it is fenced for the record's term.
+	// It is zero if the member has no usable data.
 	Report *History `json:"report,omitempty"`
 	// Suspects says that a standby takes the leader for dead.
 	Suspects bool `json:"suspects,omitempty"`
@@ -58,57 +58,106 @@ type Status struct {
 	Request    Request `json:"request,omitzero"`
 }
 
-// gist is the part of a Status whose change cannot wait for a heartbeat.
-type gist struct {
-	volume, fetchingFrom string
-	edition              edition
-	data                 Data
-	role                 Role
-	report               *History
-	request              Request
-	flags                [10]bool
-}
-
 // Status gives this member's status as of the last Step.
 func (m *Machine) Status() *Status { return &m.status }
 
-// describe brings this member's own status up to date.
-func (m *Machine) describe() {
-	t, pg := &m.term, &m.pg
-	m.status = Status{
-		Member: m.self(), Record: *m.record, Data: m.volume.Data, Role: pg.Role,
-		End: pg.End, Streaming: pg.Streaming && (m.record.Standby || pg.Upstream == Upstream{m.record.Term, m.record.Leader.Name}),
-		Suspects: t.suspects, FetchingFrom: t.fetchingFrom,
-		Restoring: m.restoring() || m.restore.holding, Archival: t.archival,
-		Promoting: pg.Role == RolePrimary && m.running(TaskPromote, TaskResume),
-		Resigned:  t.resigned != "", Clonable: pg.Clonable, OldestWAL: pg.OldestWAL,
-		Leaving: m.stopping(), Strained: pg.LowDisk || m.work.failures >= strainedAfter,
-		NeverLead: m.spec.NeverLead, Priority: m.spec.Priority, WantsPause: m.spec.Paused, Request: m.request,
-		Holds: m.holds(), NeverVote: m.spec.NeverVote, Arbiter: m.spec.Arbiter, Full: m.full(),
-		CollationMismatch: pg.CollationMismatch, Unlogged: pg.Unlogged,
+// commonStatus gives the part of this member's status that does not depend on its role.
+func (v *view) commonStatus() Status {
+	rightUpstream := v.record.Standby || v.pg.Upstream == v.leaderAsUpstream()
+	status := Status{
+		Member:            v.self(),
+		Record:            *v.record,
+		Data:              v.volume.Data,
+		Role:              v.pg.Role,
+		End:               v.pg.End,
+		Streaming:         v.pg.Streaming && rightUpstream,
+		Promoting:         v.pg.Role == RolePrimary && v.running(TaskPromote, TaskResume),
+		Clonable:          v.pg.Clonable,
+		OldestWAL:         v.pg.OldestWAL,
+		Holds:             v.streamsOnFrom(),
+		Arbiter:           v.spec.Arbiter,
+		CollationMismatch: v.pg.CollationMismatch,
+		Unlogged:          v.pg.Unlogged,
+		Leaving:           v.stopping(),
+		Strained:          v.pg.LowDisk || v.work.keepsFailing(),
+		NeverLead:         v.spec.NeverLead,
+		NeverVote:         v.spec.NeverVote,
+		Priority:          v.spec.Priority,
+		WantsPause:        v.spec.Paused,
+		Request:           v.request,
 	}
-	if m.record.Leader == m.self() {
-		m.status.Keep, m.status.Settled = m.keep(), m.store.settled
+	// An arbiter must not become a voter before it is ready on disk as well.
+	// Otherwise it could come back from a crash and drop WAL that it had acknowledged.
+	if v.spec.Arbiter && v.volume.Data == DataReady && v.disk.saved.Data != DataReady {
+		status.Data = DataRecovering
 	}
-	// After a crash, an arbiter that is not ready on disk would drop its WAL.
-	if m.spec.Arbiter && m.volume.Data == DataReady && m.disk.saved.Data != DataReady {
-		m.status.Data = DataRecovering
+	if v.pg.Role == RolePrimary && !v.restarting() {
+		status.Quiet = v.now.Sub(max(v.pg.Answered, v.woke))
 	}
-	if pg.Role == RolePrimary && m.restarting == 0 {
-		m.status.Quiet = m.now.Sub(max(pg.Answered, m.woke))
+	// A ballot is a promise to take no more WAL from the old leader. It is cast only
+	// once the term is saved, so that the promise outlives a crash.
+	if v.record.Electing() && v.termSaved() {
+		status.Report = v.term.fence.wal
 	}
-	if m.record.Electing() && m.promised() {
-		m.status.Report = t.report
+	return status
+}
+
+// updateStatus adds what the roles have to say.
+func (m *Machine) updateStatus() {
+	m.status = m.commonStatus()
+	m.status.Suspects = m.standby.suspects
+	m.status.FetchingFrom = m.candidate.fetchingFrom
+	m.status.Restoring = m.restoring() || m.restorer.holding
+	m.status.Archival = m.restorer.archival
+	m.status.Resigned = m.leader.hasResigned()
+	m.status.Full = m.arbiter.full()
+	if m.leads() {
+		m.status.Keep = m.heldByAllDataMembers()
+		m.status.Settled = m.store.settled
 	}
 }
 
-func (m *Machine) announce() {
-	m.describe()
-	s := &m.status
-	now := gist{s.Member.Volume, s.FetchingFrom, s.Record.edition(), s.Data, s.Role, s.Report, s.Request,
-		[10]bool{s.Streaming, s.Suspects, s.Resigned, s.Clonable, s.Leaving, s.Strained, s.WantsPause, s.Restoring, s.Full, s.Promoting}}
-	if now != m.announced || m.now >= m.announcedAt.Add(m.spec.Heartbeat()) {
-		m.announced, m.announcedAt, m.plan.Announce = now, m.now, true
+// announcement is the last time that the peers were sent this member's status.
+type announcement struct {
+	at     Instant
+	urgent urgentStatus
+}
+
+// urgentStatus is the part of a Status whose change cannot wait for a heartbeat.
+type urgentStatus struct {
+	volume       string
+	fetchingFrom string
+	record       recordVersion
+	data         Data
+	role         Role
+	fencedWAL    *History
+	request      Request
+	flags        [10]bool
+}
+
+func (s *Status) urgent() urgentStatus {
+	return urgentStatus{
+		volume:       s.Member.Volume,
+		fetchingFrom: s.FetchingFrom,
+		record:       s.Record.version(),
+		data:         s.Data,
+		role:         s.Role,
+		fencedWAL:    s.Report,
+		request:      s.Request,
+		flags: [...]bool{
+			s.Streaming, s.Suspects, s.Resigned, s.Clonable, s.Leaving,
+			s.Strained, s.WantsPause, s.Restoring, s.Full, s.Promoting,
+		},
 	}
-	m.due(m.announcedAt.Add(m.spec.Heartbeat()))
+}
+
+// announce has the status sent at every heartbeat, and at once if it has changed in an urgent way.
+func (m *Machine) announce() {
+	m.updateStatus()
+	urgent := m.status.urgent()
+	if urgent != m.announced.urgent || m.reached(m.announced.at.Add(m.spec.Heartbeat())) {
+		m.announced = announcement{at: m.now, urgent: urgent}
+		m.plan.Announce = true
+	}
+	m.wakeAt(m.announced.at.Add(m.spec.Heartbeat()))
 }

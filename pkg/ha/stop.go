@@ -2,40 +2,41 @@ package ha
 
 // Leave hands over whatever this member holds, and stops PostgreSQL for good.
 func (m *Machine) Leave(now Instant) {
-	if m.leaving == 0 {
-		m.leaving = now
+	if !m.leaving() {
+		m.leavingSince = now
 	}
 }
 
 // Restart stops PostgreSQL cleanly and starts it again in the same role.
 func (m *Machine) Restart(now Instant) {
-	if m.restarting == 0 {
-		m.restarting = now
+	if !m.restarting() {
+		m.restartingSince = now
 	}
 }
+
+func (v *view) leaving() bool { return v.leavingSince != 0 }
+
+func (v *view) restarting() bool { return v.restartingSince != 0 }
 
 // stopping reports whether Leave or Restart is being carried out.
-func (m *Machine) stopping() bool { return m.leaving != 0 || m.restarting != 0 }
+func (v *view) stopping() bool { return v.leaving() || v.restarting() }
 
-// stepAside stops a standby, once the leader no longer counts on it.
-func (m *Machine) stepAside() {
-	r := m.record
-	replaceable := r.Mode != ModeStrict || m.spare()
-	if r.Quorum.Has(m.self()) && replaceable && m.pg.Streaming && !m.due(max(m.leaving, m.restarting).Add(m.spec.FailureTimeout)) {
-		m.explain(ReasonStopping)
-		return
+// endRestart forgets a Restart once the server has stopped, since every role starts
+// it again. An election drops it too: a member that is about to stop could not win.
+func (a *actor) endRestart() {
+	if a.pg.Role == RoleStopped || a.record.Electing() {
+		a.restartingSince = 0
 	}
-	m.depart()
 }
 
-// depart stops PostgreSQL for a Leave or a Restart.
-func (m *Machine) depart() {
-	m.explain(ReasonStopping)
-	if !m.running(TaskStop, TaskFence) {
-		m.cancel()
+// shutDown stops PostgreSQL for a Leave or a Restart.
+func (a *actor) shutDown() {
+	a.explain(ReasonStopping)
+	if !a.running(TaskStop, TaskFence) {
+		a.cancelTask()
 	}
-	if m.pg.Role != RoleStopped {
-		m.run(Task{Kind: TaskStop})
+	if a.pg.Role != RoleStopped {
+		a.tryRun(Task{Kind: TaskStop})
 	}
-	m.plan.Left = m.leaving != 0 && m.pg.Role == RoleStopped && !m.work.busy
+	a.plan.Left = a.leaving() && a.pg.Role == RoleStopped && !a.work.busy
 }

@@ -1,84 +1,169 @@
 package ha
 
-import "slices"
+import (
+	"slices"
+	"time"
+)
 
 // Probed takes the result of probing a member's PostgreSQL: it answered as a
-// primary, or it is known not to be one. Silence is not reported.
+// primary, or it is known not to be one. A probe that meets silence has no result.
 func (m *Machine) Probed(now Instant, name string, primary bool) {
 	switch {
 	case name != m.record.Leader.Name:
 	case primary:
-		m.term.leaderAlive, m.term.leaderRefused = now, 0
+		m.term.sawLeaderAlive(now)
+		m.standby.leaderRefusedAt = 0
 	default:
-		m.term.leaderRefused = now
+		m.standby.leaderRefusedAt = now
 	}
 }
 
 // watchLeader claims the next term once enough voters take the leader for dead.
-func (m *Machine) watchLeader() {
-	r := m.record
-	m.term.suspects = m.leaderDead()
-	if !m.term.suspects {
+func (s *standbyRole) watchLeader() {
+	s.updateSuspicion()
+	if !s.suspects {
 		return
 	}
-	agree, disagree := 0, 0
-	var missing []string
-	for _, voter := range r.Quorum.Voters {
-		p := m.peer(voter.Name)
-		switch heard := m.hears(p) && m.inTerm(p) && p.Member == voter; {
-		case voter == m.self(), heard && p.Suspects:
-			agree++
-		case heard:
-			disagree++
-		default:
-			missing = append(missing, voter.Name)
-		}
-	}
-	enough := agree >= r.Quorum.overlap()
-	if r.Mode == ModeAsync {
-		// A leader that lived would by now have taken a lone suspect off the voters.
-		enough = agree > 0 && (agree > (len(r.Quorum.Voters)+1)/2 || agree == len(r.Quorum.Voters) ||
-			disagree == 0 && m.silentFor(m.term.leaderAlive, r.LeaseDuration))
-	}
+	opinions := s.votersOpinions()
+	agreedAt := s.enoughAgreeAt(opinions)
+	s.wakeAt(agreedAt)
+	enough := s.reached(agreedAt)
+
+	leader := s.record.Leader.Name
 	switch {
-	case r.Paused:
-		m.explain(ReasonPaused)
-	case enough && m.spec.Arbiter:
-		// A member that could win will claim. Without one, a claim could only stop a
-		// leader that is cut off from the arbiter alone.
-		if slices.ContainsFunc(m.peers, func(p *peer) bool { return m.hears(p) && !p.NeverLead && p.Member != r.Leader }) {
-			m.explain(ReasonElecting)
+	case s.record.Paused:
+		s.explain(ReasonPaused)
+	case enough && s.spec.Arbiter:
+		// An arbiter leaves the claim to a member that could win. Without one, a claim
+		// could only stop a leader that is cut off from the arbiter alone.
+		if s.hearsPossibleWinner() {
+			s.explain(ReasonElecting)
 		} else {
-			m.explain(ReasonNoCandidate, r.Leader.Name)
+			s.explain(ReasonNoCandidate, leader)
 		}
 	case enough:
-		m.explain(ReasonWaitingForStore)
-		m.claim(CauseLeaderLost, "")
-	case disagree > 0:
-		m.explain(ReasonCutOff, r.Leader.Name)
+		s.explain(ReasonWaitingForStore)
+		s.claim(CauseLeaderLost, "")
+	case opinions.disagree > 0:
+		s.explain(ReasonCutOff, leader)
 	default:
-		m.explain(ReasonWaitingForVoters, append(missing, r.Leader.Name)...)
+		s.explain(ReasonWaitingForVoters, append(opinions.missing, leader)...)
 	}
 }
 
-// leaderDead weighs the signs of life. A PostgreSQL that answers or ships WAL is
-// alive whatever has become of its agent.
-func (m *Machine) leaderDead() bool {
-	r, t := m.record, &m.term
-	p := m.peer(r.Leader.Name)
-	if r.Leader.Name == m.name || m.hears(p) && m.inTerm(p) && (p.Resigned || p.Member != r.Leader) {
-		return true
-	}
-	if p != nil && p.Member == r.Leader {
-		t.leaderAlive = max(t.leaderAlive, p.heardAt.Add(-p.Quiet))
-	}
-	// While its agent keeps vouching for the leader, nobody else need ask.
-	doubt := 5 * m.spec.Heartbeat() / 2
-	if p == nil || p.lost || p.Member != r.Leader || m.due(p.heardAt.Add(doubt-p.Quiet)) {
-		m.plan.Probe = r.Leader.Name
-		if t.leaderRefused > t.leaderAlive && p != nil && (p.lost || m.silentFor(p.heardAt, doubt)) {
-			return true
+func (s *standbyRole) hearsPossibleWinner() bool {
+	return slices.ContainsFunc(s.peers, func(p *peer) bool {
+		return s.hears(p) && !p.NeverLead && p.Member != s.record.Leader
+	})
+}
+
+// opinions says how many voters share this member's suspicion.
+type opinions struct {
+	agree    int
+	disagree int
+	// missing names the voters that are not heard.
+	missing []string
+}
+
+func (s *standbyRole) votersOpinions() opinions {
+	var result opinions
+	for _, voter := range s.record.Quorum.Voters {
+		p := s.peer(voter.Name)
+		heard := s.hearsInTerm(p) && p.Member == voter
+		switch {
+		case voter == s.self(), heard && p.Suspects:
+			result.agree++
+		case heard:
+			result.disagree++
+		default:
+			result.missing = append(result.missing, voter.Name)
 		}
 	}
-	return m.silentFor(t.leaderAlive, m.spec.FailureTimeout)
+	return result
+}
+
+// enoughAgreeAt gives the time from which the opinions justify a claim. It takes as many
+// voters as the election will need, so that one standby that is cut off disturbs nobody.
+func (s *standbyRole) enoughAgreeAt(o opinions) Instant {
+	quorum := s.record.Quorum
+	if s.record.Mode != ModeAsync {
+		if o.agree >= quorum.overlap() {
+			return 0
+		}
+		return Never
+	}
+
+	// In async mode one voter could finish the election, so a majority of the members is asked for.
+	voters := len(quorum.Voters)
+	switch {
+	case o.agree == 0:
+		return Never
+	case o.agree == voters || o.agree > (voters+1)/2:
+		return 0
+	case o.disagree == 0:
+		// A leader that lived would by then have taken this member off the voters.
+		return s.silentAt(s.term.leaderAliveAt, s.record.LeaseDuration)
+	}
+	return Never
+}
+
+// updateSuspicion weighs the leader's signs of life. A PostgreSQL that answers or
+// ships WAL is alive, whatever has become of its agent.
+func (s *standbyRole) updateSuspicion() {
+	agent := s.peer(s.record.Leader.Name)
+	if s.leaderKnownGone(agent) {
+		s.suspects = true
+		return
+	}
+	if agent != nil && agent.Member == s.record.Leader {
+		s.term.sawLeaderAlive(agent.heardAt.Add(-agent.Quiet))
+	}
+
+	probeAt := s.probeAt(agent)
+	s.wakeAt(probeAt)
+	if s.reached(probeAt) {
+		s.probeLeader()
+		refusalCountsAt := s.refusalCountsAt(agent)
+		if s.reached(refusalCountsAt) {
+			s.suspects = true
+			return
+		}
+		s.wakeAt(refusalCountsAt)
+	}
+
+	silentAt := s.silentAt(s.term.leaderAliveAt, s.spec.FailureTimeout)
+	s.wakeAt(silentAt)
+	s.suspects = s.reached(silentAt)
+}
+
+// leaderKnownGone reports whether the leader has resigned, or has lost the volume that the record names.
+func (s *standbyRole) leaderKnownGone(agent *peer) bool {
+	if s.record.Leader.Name == s.name {
+		return true
+	}
+	return s.hearsInTerm(agent) && (agent.Resigned || agent.Member != s.record.Leader)
+}
+
+// agentTimeout is how long the leader's agent may be quiet before its server is probed.
+func (s *standbyRole) agentTimeout() time.Duration { return 5 * s.spec.Heartbeat() / 2 }
+
+// probeAt gives the time from which the leader's PostgreSQL is probed. While its agent
+// keeps saying that it answers, nobody else need ask.
+func (s *standbyRole) probeAt(agent *peer) Instant {
+	if agent == nil || agent.lost || agent.Member != s.record.Leader {
+		return 0
+	}
+	return agent.heardAt.Add(s.agentTimeout() - agent.Quiet)
+}
+
+// refusalCountsAt gives the time from which a refused probe shows that the leader is dead.
+// An agent that is still there may be restarting its server, and would say so if it gave up.
+func (s *standbyRole) refusalCountsAt(agent *peer) Instant {
+	switch {
+	case agent == nil || s.leaderRefusedAt <= s.term.leaderAliveAt:
+		return Never
+	case agent.lost:
+		return 0
+	}
+	return s.silentAt(agent.heardAt, s.agentTimeout())
 }

@@ -1,281 +1,368 @@
 package ha
 
 import (
-	"cmp"
 	"slices"
+	"time"
 )
 
-// ballot is the status of a member that has reported usable WAL for this term.
-// The report stands even if the member has since gone silent.
+// The tally is a pure function of an election. It keeps these invariants, unless it
+// says that its result is unproven:
+//
+//   - Safety. A history that meets the threshold contains the record's floor, and
+//     every commit that Acks of the record's voters hold. So it contains every commit
+//     that the last leader has acknowledged.
+//   - Fencing. There is a threshold only when the last leader can acknowledge no
+//     more: it has cast a ballot itself, or fewer than Acks of its voters have not.
+//   - Progress. The threshold is the lowest that the ballots prove safe, so that as
+//     many members as possible can win. Only after a loss of the store is it higher.
+
+// election is all that a tally depends on.
+type election struct {
+	record *Record
+	// members holds this member first, and then each peer that has ever been heard.
+	members []ballot
+
+	now Instant
+	// openedAt is when this member learned of the election.
+	openedAt       Instant
+	failureTimeout time.Duration
+
+	// restoring says that this member holds the data of a restore in place.
+	restoring bool
+	// heldForRestore says that the election is kept open for a member that will.
+	heldForRestore bool
+}
+
+// ballot is one member's part in an election.
 type ballot struct {
 	*Status
-	live bool
+	// cast says that the member has been fenced in this term, and has said where its
+	// WAL ends. That stands even if the member has since gone silent.
+	cast  bool
+	heard bool
 }
 
-// tally is what the reports of an election allow.
-type tally struct {
-	reports []ballot
-	// A winner must contain floor, and must not end before required.
-	floor, required Position
-	// candidates can win, at once or after a fetch. The best comes first.
-	candidates []ballot
-	// stragglers is set while a member that is heard has yet to report.
-	stragglers bool
-	// unproven is set if a winner may lack acknowledged commits, and forced if
-	// that is by a person's order.
-	unproven, forced bool
+// wal is what the member held when it was fenced. The ballot must have been cast.
+func (b ballot) wal() *History { return b.Report }
+
+// usable reports whether the ballot was cast by a member that has any WAL.
+func (b ballot) usable() bool { return b.cast && !b.wal().empty() }
+
+// expected reports whether the ballot is likely to be cast in a moment.
+func (b ballot) expected() bool { return b.heard && !b.cast }
+
+// election gathers what this member knows of the open election.
+func (v *view) election() *election {
+	own := v.commonStatus()
+	members := make([]ballot, 0, 1+len(v.peers))
+	members = append(members, ballot{Status: &own, cast: own.Report != nil, heard: true})
+	for _, p := range v.peers {
+		members = append(members, v.ballotOf(p))
+	}
+	return &election{
+		record:         v.record,
+		members:        members,
+		now:            v.now,
+		openedAt:       v.term.since,
+		failureTimeout: v.spec.FailureTimeout,
+		restoring:      v.restoring(),
+	}
 }
 
-// tally counts the reports, and explains why if nobody can win yet.
-func (m *Machine) tally() *tally {
-	r := m.record
-	count := &tally{floor: r.Floor}
-	count.add(&m.status, true)
-	for _, p := range m.peers {
-		if m.inTerm(p) && p.Report != nil {
-			count.add(&p.Status, m.hears(p))
-		} else if m.hears(p) && p.Member != r.LastLeader {
-			count.stragglers = true
+// ballotOf counts a ballot only in its own term. A member may have streamed and
+// acknowledged more since an earlier one.
+func (v *view) ballotOf(p *peer) ballot {
+	if p == nil {
+		return ballot{}
+	}
+	return ballot{Status: &p.Status, cast: v.inTerm(p) && p.Report != nil, heard: v.hears(p)}
+}
+
+func (e *election) own() ballot { return e.members[0] }
+
+// named gives a member's ballot. For an unknown member it is neither cast nor heard.
+func (e *election) named(name string) ballot {
+	for _, b := range e.members {
+		if b.Member.Name == name {
+			return b
 		}
 	}
+	return ballot{}
+}
 
-	word := count.word(r)
-	if m.restoring() {
-		m.override(count, word != nil)
-		return count
-	} else if m.awaitsRestore() {
-		m.reason = Reason{ReasonRestoring, []string{r.Candidate}}
-		return count
+// usable yields the ballots that count.
+func (e *election) usable(yield func(ballot) bool) {
+	for _, b := range e.members {
+		if b.usable() && !yield(b) {
+			return
+		}
 	}
-	decidable := m.heardEveryone() && m.settleRequired(count, word)
-	if decidable {
-		m.nominate(count, word != nil)
+}
+
+// hasStragglers reports whether a member other than the last leader is still being fenced.
+func (e *election) hasStragglers() bool {
+	return slices.ContainsFunc(e.members, func(b ballot) bool {
+		return b.expected() && b.Member != e.record.LastLeader
+	})
+}
+
+// threshold is the WAL that a winner must hold.
+type threshold struct {
+	// A winner must contain floor, and must not end before required.
+	floor    Position
+	required Position
+	// unproven is set if a winner may lack acknowledged commits all the same, and
+	// forced if that is by a person's order.
+	unproven bool
+	forced   bool
+}
+
+// metBy reports whether a member with that WAL may win. The floor is judged by
+// ancestry, because a higher position can lie on a branch that was abandoned.
+func (t threshold) metBy(held *History) bool {
+	return held.Contains(t.floor) && !t.required.After(held.End)
+}
+
+// tally is what the ballots of an election allow.
+type tally struct {
+	// decided says that the last leader is fenced, and the threshold is known.
+	decided bool
+	threshold
+	// candidates can win, at once or after a fetch. The best comes first.
+	candidates []ballot
+	// obstacle says what keeps the election from ending in the ordinary way, if anything.
+	obstacle Reason
+	// changesAt is when time alone may change the result. It is zero if it cannot.
+	changesAt Instant
+}
+
+// tally counts the ballots. This member must have cast its own.
+func (e *election) tally() tally {
+	if e.restoring {
+		return e.forceWin(tally{})
 	}
-	if len(count.candidates) == 0 && r.Cause == CauseForced && r.Candidate == m.name {
-		m.override(count, word != nil)
+	if e.heldForRestore {
+		return tally{obstacle: Reason{ReasonRestoring, []string{e.record.Candidate}}}
+	}
+
+	count := e.findThreshold(e.hasStragglers())
+	if count.decided {
+		count.candidates = e.candidates(count.threshold)
+		if len(count.candidates) == 0 {
+			count.obstacle = Reason{ReasonNoCandidate, e.absent()}
+		}
+	}
+	// Even a forced election loses nothing if it can end in the ordinary way.
+	forced := e.record.Cause == CauseForced && e.record.Candidate == e.own().Member.Name
+	if forced && len(count.candidates) == 0 {
+		return e.forceWin(count)
 	}
 	return count
 }
 
-func (t *tally) add(status *Status, live bool) {
-	if status.Report.End != (Position{}) {
-		t.reports = append(t.reports, ballot{status, live})
+// findThreshold finds the lowest position that is sure to be beyond every
+// acknowledged commit, or else says what is missing for that.
+func (e *election) findThreshold(stragglers bool) tally {
+	if missing := e.missingAfterStoreLoss(); len(missing) > 0 {
+		return tally{obstacle: Reason{ReasonStoreLost, missing}}
 	}
+	if !e.record.hasHadPrimary() {
+		return e.thresholdForFirstPrimary(stragglers)
+	}
+	count := e.thresholdAfterPrimary()
+	if count.decided && e.record.HearAll {
+		// The record may be out of date, so any member may have been a voter or the leader.
+		count.required = later(count.required, e.furthest())
+	}
+	return count
 }
 
-// word gives the last leader's report. It has stopped, so it holds every commit
-// that it acknowledged, unless its volume has been rolled back.
-func (t *tally) word(r *Record) *History {
-	at := slices.IndexFunc(t.reports, func(b ballot) bool { return b.Member == r.LastLeader })
-	if at < 0 || !t.reports[at].Report.Contains(r.Floor) {
-		return nil
+// thresholdAfterPrimary takes one of three proofs that the last leader is fenced: the
+// ballots of enough voters, its own ballot, or in async mode the end of its lease.
+func (e *election) thresholdAfterPrimary() tally {
+	quorum := e.record.Quorum
+	votes := e.votes()
+	leaderWAL := e.lastLeaderWAL()
+
+	if quorum.Acks > 0 && len(votes) >= quorum.overlap() {
+		// Any overlap() voters include one that has the last acknowledged commit. Take
+		// those with the least WAL: the furthest of them is the lowest safe bound.
+		required := votes[quorum.overlap()-1]
+		if leaderWAL != nil && required.After(leaderWAL.End) {
+			required = leaderWAL.End
+		}
+		return e.requiring(required)
 	}
-	word := t.reports[at].Report
-	for _, other := range t.reports {
-		if end := other.Report.End; end.Timeline == r.Timeline && end.After(word.End) {
-			return nil
+
+	var leaseEnd Instant
+	mayOutwaitLease := e.record.fencedByTime() && len(votes) > 0 && !e.canSupply(leaderWAL)
+	if mayOutwaitLease {
+		leaseEnd = e.openedAt.Add(e.record.LeaseDuration)
+	}
+
+	var count tally
+	switch {
+	case mayOutwaitLease && e.now >= leaseEnd:
+		count = e.requiring(e.furthest())
+		count.unproven = true
+	case leaderWAL != nil:
+		count = e.requiring(leaderWAL.End)
+	case mayOutwaitLease:
+		count.obstacle = Reason{Code: ReasonWaitingForLease}
+	default:
+		count.obstacle = Reason{ReasonWaitingForVoters, e.absent()}
+	}
+	count.changesAt = leaseEnd
+	return count
+}
+
+// thresholdForFirstPrimary is for data that came from elsewhere. It requires all the WAL
+// that any member in sight could lead with. No commit was acknowledged in this cluster,
+// so nobody who is away need be waited for.
+func (e *election) thresholdForFirstPrimary(stragglers bool) tally {
+	var required Position
+	for b := range e.usable {
+		if b.heard && b.willingToLead() {
+			required = later(required, b.wal().End)
 		}
 	}
-	return word
+	count := e.requiring(required)
+	if stragglers || e.named(e.record.LastLeader.Name).expected() {
+		count.changesAt = e.openedAt.Add(e.record.LeaseDuration)
+		count.decided = e.now >= count.changesAt
+	}
+	return count
 }
 
-// heardEveryone is the extra condition after the store was lost: the record may
-// be out of date, so only all members together can know where the data is.
-func (m *Machine) heardEveryone() bool {
-	if !m.record.HearAll {
-		return true
-	}
-	var missing []string
-	for _, name := range m.record.Members {
-		if p := m.peer(name); name != m.name && (!m.inTerm(p) || p.Report == nil) {
-			missing = append(missing, name)
-		}
-	}
-	if len(missing) > 0 {
-		m.reason = Reason{ReasonStoreLost, missing}
-	}
-	return len(missing) == 0
+func (e *election) requiring(required Position) tally {
+	return tally{decided: true, threshold: threshold{floor: e.record.Floor, required: required}}
 }
 
-// settleRequired finds the lowest position that is sure to be beyond every
-// acknowledged commit, and reports whether the old leader is fenced.
-func (m *Machine) settleRequired(count *tally, word *History) bool {
-	r := m.record
-	if !r.served() {
-		return m.settlePromotion(count)
+// countedEnd gives a ballot's position. A member without the floor is fenced like any
+// other, but its WAL counts for nothing: it is too short, or on an abandoned branch.
+func (e *election) countedEnd(b ballot) Position {
+	if !b.wal().Contains(e.record.Floor) {
+		return Position{}
 	}
+	return b.wal().End
+}
+
+// votes gives the positions of the record's voters, lowest first.
+func (e *election) votes() []Position {
 	var votes []Position
-	var highest Position
-	for _, b := range count.reports {
-		// A member without the floor is fenced, but its WAL counts for nothing.
-		var end Position
-		if b.Report.Contains(r.Floor) {
-			end = b.Report.End
-		}
-		if r.Quorum.Has(b.Member) {
-			votes = append(votes, end)
-		}
-		if end.After(highest) && (r.HearAll || b.live && b.Member != r.LastLeader) {
-			highest = end
+	for b := range e.usable {
+		if e.record.Quorum.Has(b.Member) {
+			votes = append(votes, e.countedEnd(b))
 		}
 	}
 	slices.SortFunc(votes, Position.compare)
+	return votes
+}
 
-	switch overlap := r.Quorum.overlap(); {
-	case r.Quorum.Acks > 0 && len(votes) >= overlap:
-		count.required = votes[overlap-1]
-		if word != nil && count.required.After(word.End) {
-			count.required = word.End
+// furthest gives the highest position among the standbys that are heard, or after
+// a loss of the store among all members.
+func (e *election) furthest() Position {
+	var furthest Position
+	for b := range e.usable {
+		standbyAtHand := b.heard && b.Member != e.record.LastLeader
+		if standbyAtHand || e.record.HearAll {
+			furthest = later(furthest, e.countedEnd(b))
 		}
-	case r.leased() && len(votes) > 0 && !count.serves(r.LastLeader, word) && m.due(m.term.since.Add(r.LeaseDuration)):
-		count.required, count.unproven = highest, true
-	case word != nil:
-		count.required = word.End
-	case r.leased() && len(votes) > 0:
-		m.reason = Reason{Code: ReasonWaitingForLease}
-		return false
-	default:
-		m.reason = Reason{ReasonWaitingForVoters, count.absent(r)}
-		return false
 	}
-	if r.HearAll && highest.After(count.required) {
-		count.required = highest
-	}
-	return true
+	return furthest
 }
 
-// serves reports whether the last leader's tail can still be had.
-func (t *tally) serves(last Member, word *History) bool {
-	return word != nil && slices.ContainsFunc(t.reports, func(b ballot) bool {
-		return b.live && b.Report.Contains(word.End) && (b.Member != last || !b.Strained)
-	})
+// lastLeaderWAL gives the WAL in the last leader's ballot. That member has stopped, so
+// it holds every commit that it acknowledged. The result is nil if there is no such
+// ballot, or if there are signs that the leader's volume has been rolled back.
+func (e *election) lastLeaderWAL() *History {
+	last := e.named(e.record.LastLeader.Name)
+	if !last.usable() || last.Member != e.record.LastLeader || !last.wal().Contains(e.record.Floor) {
+		return nil
+	}
+	for b := range e.usable {
+		end := b.wal().End
+		if end.Timeline == e.record.Timeline && end.After(last.wal().End) {
+			return nil
+		}
+	}
+	return last.wal()
 }
 
-// absent names the voters and the last leader, less those that have reported.
-func (t *tally) absent(r *Record) []string {
+// canSupply reports whether all of the last leader's WAL can still be had from some member.
+func (e *election) canSupply(leaderWAL *History) bool {
+	if leaderWAL == nil {
+		return false
+	}
+	for b := range e.usable {
+		failingLeader := b.Member == e.record.LastLeader && b.Strained
+		if b.heard && !failingLeader && b.wal().Contains(leaderWAL.End) {
+			return true
+		}
+	}
+	return false
+}
+
+// missingAfterStoreLoss names the peers without whose ballots a record that was put back
+// cannot be trusted. It may be out of date, so only all members together know where the data is.
+func (e *election) missingAfterStoreLoss() []string {
+	if !e.record.HearAll {
+		return nil
+	}
+	var missing []string
+	for _, name := range e.record.Members {
+		if name != e.own().Member.Name && !e.named(name).cast {
+			missing = append(missing, name)
+		}
+	}
+	return missing
+}
+
+// absent names those of the voters and the last leader that are not at hand with a ballot.
+func (e *election) absent() []string {
 	var names []string
-	for _, member := range append(slices.Clone(r.Quorum.Voters), r.LastLeader) {
-		if !slices.ContainsFunc(t.reports, func(b ballot) bool { return b.Member == member && b.live }) {
+	for _, member := range append(slices.Clone(e.record.Quorum.Voters), e.record.LastLeader) {
+		b := e.named(member.Name)
+		atHand := b.usable() && b.heard && b.Member == member
+		if !atHand {
 			names = append(names, member.Name)
 		}
 	}
 	return names
 }
 
-// nominate lists who can win. Preferences order them, and exclude nobody.
-func (m *Machine) nominate(count *tally, word bool) {
-	r := m.record
-	for _, b := range count.reports {
-		switch {
-		case !b.live || b.NeverLead || b.Leaving:
-		case r.Paused && r.Cause != CauseSwitchover && r.Cause != CauseForced && r.Cause != CauseLeaderLost && b.Member != r.LastLeader:
-		case count.unproven && !word && !r.Quorum.Has(b.Member):
-			// Only a voter's silence is sure to have ended the old lease.
-		case count.qualifies(b.Report) || count.holderFor(b.Report) != nil && r.served():
-			count.candidates = append(count.candidates, b)
+// forceWin changes a tally so that this member wins with whatever WAL it can get. That
+// is for a forced promotion and a restore in place, which a person has ordered.
+func (e *election) forceWin(count tally) tally {
+	own := e.own()
+	if !own.usable() {
+		return count
+	}
+	// A last leader that has cast no ballot may be cut off, and needs a lease to stop itself.
+	wait := e.record.LeaseDuration
+	if e.lastLeaderWAL() != nil {
+		wait = e.failureTimeout
+	}
+	if allowedAt := e.openedAt.Add(wait); e.now < allowedAt {
+		count.obstacle = Reason{Code: ReasonWaitingForLease}
+		// Every wait of the ordinary tally lasts a lease, and may be the shorter one.
+		if count.changesAt <= e.now || allowedAt < count.changesAt {
+			count.changesAt = allowedAt
+		}
+		return count
+	}
+
+	end := own.wal().End
+	count.threshold = threshold{floor: end, required: end, unproven: true, forced: true}
+	count.candidates = []ballot{own}
+	if e.restoring {
+		// The others' WAL continues the very history that the restore is to leave.
+		return count
+	}
+	for b := range e.usable {
+		if b.heard && !b.Strained && b.canExtend(end) {
+			count.required = later(count.required, b.wal().End)
 		}
 	}
-	if len(count.candidates) == 0 {
-		m.reason = Reason{ReasonNoCandidate, count.absent(r)}
-	}
-	// A last leader that is down may be in for a long crash recovery.
-	down := func(b ballot) bool { return b.Member == r.LastLeader && b.Role != RoleStandby }
-	slices.SortFunc(count.candidates, func(a, b ballot) int {
-		return cmp.Or(
-			trueFirst(a.Member.Name == r.Candidate, b.Member.Name == r.Candidate),
-			trueFirst(!a.Strained, !b.Strained),
-			cmp.Compare(m.sortingRank(a.Status), m.sortingRank(b.Status)),
-			trueFirst(!down(a), !down(b)),
-			trueFirst(r.Cause != CauseSwitchover || a.Member != r.LastLeader, r.Cause != CauseSwitchover || b.Member != r.LastLeader),
-			cmp.Compare(b.Priority, a.Priority),
-			b.Report.End.compare(a.Report.End),
-			a.Member.compare(b.Member))
-	})
-}
-
-// sortingRank is lowest for a member that sorts text as the databases have recorded.
-// Next comes one that differs as the last leader does, which wrote the newest index entries.
-func (m *Machine) sortingRank(s *Status) int {
-	switch s.CollationMismatch {
-	case "":
-		return 0
-	case m.mismatchOf(m.record.LastLeader.Name):
-		return 1
-	}
-	return 2
-}
-
-// mismatchOf gives a member's CollationMismatch as it was last heard.
-func (m *Machine) mismatchOf(name string) string {
-	if name == m.name {
-		return m.status.CollationMismatch
-	}
-	if p := m.peer(name); p != nil {
-		return p.CollationMismatch
-	}
-	return ""
-}
-
-// awaitsBetterSorting reports whether a member that would sort better than this one
-// is heard, and has yet to report.
-func (m *Machine) awaitsBetterSorting() bool {
-	return slices.ContainsFunc(m.peers, func(p *peer) bool {
-		reported := m.inTerm(p) && p.Report != nil
-		mayLead := p.Data == DataReady && !p.NeverLead && !p.Leaving && p.Member != m.record.LastLeader
-		return m.hears(p) && !reported && mayLead && m.sortingRank(&p.Status) < m.sortingRank(&m.status)
-	})
-}
-
-// override lets a forced candidate win with whatever WAL it can get. Without the
-// word it first gives a cut-off leader the time to stop itself.
-func (m *Machine) override(count *tally, word bool) {
-	wait := m.record.LeaseDuration
-	if word {
-		wait = m.spec.FailureTimeout
-	}
-	own := m.status.Report
-	if own.End == (Position{}) {
-		return
-	}
-	if !m.due(m.term.since.Add(wait)) {
-		m.reason = Reason{Code: ReasonWaitingForLease}
-		return
-	}
-	count.floor, count.required, count.unproven, count.forced = own.End, own.End, true, true
-	for _, b := range count.reports {
-		if b.live && !b.Strained && !m.restoring() && b.extends(own.End) && b.Report.End.After(count.required) {
-			count.required = b.Report.End
-		}
-	}
-	count.candidates = []ballot{{&m.status, true}}
-}
-
-func (t *tally) qualifies(held *History) bool {
-	return held.Contains(t.floor) && !t.required.After(held.End)
-}
-
-// holderFor gives a member that qualifies and from which held can be extended.
-func (t *tally) holderFor(held *History) *Status {
-	var holder *Status
-	for _, b := range t.reports {
-		if b.live && t.qualifies(b.Report) && b.extends(held.End) && (holder == nil || b.Role == RoleStandby && holder.Role != RoleStandby) {
-			holder = b.Status
-		}
-	}
-	return holder
-}
-
-// rank gives a member's place among the candidates, or -1.
-func (t *tally) rank(name string) int {
-	return slices.IndexFunc(t.candidates, func(b ballot) bool { return b.Member.Name == name })
-}
-
-func trueFirst(a, b bool) int {
-	switch {
-	case a == b:
-		return 0
-	case a:
-		return -1
-	}
-	return 1
+	return count
 }

@@ -1,66 +1,61 @@
 package ha
 
-import "time"
-
-// termState is forgotten when the term changes.
+// termState is what several roles need to know of the current term. It is
+// forgotten when the term changes.
 type termState struct {
-	since Instant
+	// since is when this process learned of the term, and chosenAt when it learned of its leader.
+	since    Instant
+	chosenAt Instant
+	// confirmedAt is a time at which no later term had been claimed, or none that
+	// could end without waiting a whole lease from then.
+	confirmedAt Instant
+	// leaderAliveAt is the leader's last sign of life.
+	leaderAliveAt Instant
+	// streamedAt is when this member last streamed, or was told to.
+	streamedAt Instant
 
-	// report is this member's WAL as of its last fence, and detached says that it
-	// has taken none since.
-	report   *History
-	detached bool
-	fencedAt Instant
-
-	// In the election of a restore in place.
-	archival Archival
-	// yielded says that the restoring member lets the others finish this election.
-	yielded bool
-
-	// As a candidate.
-	decidableAt, chosenAt Instant
-	fetchingFrom          string
-	bid                   bool
-	victory               Victory
-
-	// As the leader.
-	initialized, promoted    bool
-	floorRaised              bool
-	resigned                 Cause
-	idleSince                Instant
-	servingSince             Instant
-	confirmedAt              Instant
-	checkpointedAt           Instant
-	inForce                  Quorum
-	enforced                 bool
-	marker                   LSN
-	replies                  []Sender
-	drainingSince, drainedAt Instant
-	drained                  bool
-
-	// As a standby.
-	leaderAlive, leaderRefused Instant
-	suspects                   bool
-	streamedAt                 Instant
-	copied                     bool
-	reach                      reach
-
-	// As an arbiter.
-	reached, trimmed LSN
-	trimmedAt        Instant
+	fence fenceState
 }
 
-// learn takes a record as the newest.
-func (m *Machine) learn(now Instant, next *Record) {
-	if next.Term != m.record.Term || next.Cluster != m.record.Cluster {
-		var detect time.Duration
-		if alive := m.term.leaderAlive; alive != 0 && !next.Orderly() {
-			detect = now.Sub(alive)
-		}
-		m.term = termState{since: now, victory: Victory{Detect: detect}}
-	}
-	if next.Leader != m.record.Leader {
-		m.term.chosenAt, m.term.leaderAlive = now, now
-	}
-	*m.record = *next
+func (t *termState) confirm(at Instant) { t.confirmedAt = max(t.confirmedAt, at) }
+
+func (t *termState) leaderChosen(now Instant) {
+	t.chosenAt = now
+	t.leaderAliveAt = now
+}
+
+func (t *termState) sawLeaderAlive(at Instant) { t.leaderAliveAt = max(t.leaderAliveAt, at) }
+
+func (t *termState) streamed(now Instant) { t.streamedAt = now }
+
+// fenceState is the result of this member's last fence in the term.
+type fenceState struct {
+	// wal is what the fence found on disk. It is nil if there has been no fence, and
+	// zero if the member has no usable WAL.
+	wal *History
+	// holds says that the member has not been set to stream since, so wal is still exact.
+	holds bool
+	// at is when the last TaskFence ended.
+	at Instant
+}
+
+func (f *fenceState) done(now Instant, wal History) {
+	f.wal = &wal
+	f.holds = true
+	f.at = now
+}
+
+// doneWithoutData is the fence of a member that has nothing to stop or to read.
+func (f *fenceState) doneWithoutData() {
+	f.wal = &History{}
+	f.holds = true
+}
+
+// lift notes that the member may take WAL again. What it had is still on its disk.
+func (f *fenceState) lift() { f.holds = false }
+
+// void forgets a fence that says nothing of the data as it is now.
+func (f *fenceState) void() {
+	f.wal = nil
+	f.holds = false
 }

@@ -30,11 +30,16 @@ type Volume struct {
 	Record Record `json:"record,omitzero"`
 }
 
-// disk tracks the saving of the volume.
-type disk struct {
-	saved, saving Volume
-	busy          bool
-	retryAt       Instant
+// NewID turns a random number into the id of a volume or of a cluster.
+func NewID(random uint64) string { return strconv.FormatUint(random>>14|1<<50, 32) }
+
+// diskState follows the saving of the volume.
+type diskState struct {
+	saved  Volume
+	saving Volume
+	busy   bool
+	// retryAt is the end of the pause after a failed save.
+	retryAt Instant
 	// again asks for a save although the Volume is on disk.
 	again bool
 }
@@ -47,66 +52,92 @@ func (m *Machine) SaveDone(now Instant, ok bool) {
 	m.disk.busy = false
 	if ok {
 		m.disk.saved = m.disk.saving
-	} else {
-		m.disk.retryAt, m.disk.again = now.Add(m.spec.Heartbeat()), true
+		return
 	}
+	m.disk.again = true
+	m.disk.retryAt = now.Add(m.spec.Heartbeat())
 }
 
-// durable reports whether all that is known is also on disk.
-func (m *Machine) durable() bool {
-	saved := &m.disk.saved
-	return saved.ID == m.volume.ID && saved.Data == m.volume.Data && saved.Restore == m.volume.Restore && saved.Record.edition() == m.record.edition()
+// identitySaved reports whether the volume's id and the state of its data are on disk.
+func (v *view) identitySaved() bool {
+	return v.disk.saved.ID == v.volume.ID && v.disk.saved.Data == v.volume.Data
 }
 
-// promised reports whether the current term and identity are on disk.
-func (m *Machine) promised() bool {
-	saved := &m.disk.saved
-	return saved.ID == m.volume.ID && saved.Data == m.volume.Data && saved.Record.Term == m.record.Term
+// termSaved reports whether the current term and identity are on disk. From then on
+// no crash can make this member follow the leader of an earlier term.
+func (v *view) termSaved() bool {
+	return v.identitySaved() && v.disk.saved.Record.Term == v.record.Term
 }
 
-func (m *Machine) save() {
-	wanted := m.disk.again || !m.durable()
-	if wanted && !m.disk.busy && m.due(m.disk.retryAt) {
-		m.disk.busy, m.disk.saving, m.disk.again = true, m.volume, false
-		m.plan.Save = &m.disk.saving
+// allSaved reports whether all that is known is also on disk.
+func (v *view) allSaved() bool {
+	saved := &v.disk.saved
+	return v.identitySaved() && saved.Restore == v.volume.Restore && saved.Record.version() == v.record.version()
+}
+
+// saveVolume starts a Save if one is needed, and none is running.
+func (a *actor) saveVolume() {
+	needed := a.disk.again || !a.allSaved()
+	if !needed || a.disk.busy {
+		return
 	}
+	if !a.reached(a.disk.retryAt) {
+		a.wakeAt(a.disk.retryAt)
+		return
+	}
+	a.disk.busy = true
+	a.disk.again = false
+	a.disk.saving = a.volume
+	a.plan.Save = &a.disk.saving
 }
 
-// renew gives up this member's identity, and with it any vote or leadership.
-func (m *Machine) renew(data Data) {
-	m.volume.ID = m.newID()
-	m.setData(data)
+// renewIdentity gives up this member's identity, and with it any vote or leadership.
+func (a *actor) renewIdentity(data Data) {
+	a.volume.ID = NewID(a.random())
+	a.setData(data)
 }
 
-// setData also voids the last fence and measurement, which were about other data.
-func (m *Machine) setData(data Data) {
-	m.volume.Data, m.term.report, m.term.detached = data, nil, false
-	m.term.reach = reach{}
+// setData also voids the last fence, which was about other data.
+func (a *actor) setData(data Data) {
+	a.volume.Data = data
+	a.term.fence.void()
 }
 
-func (m *Machine) newID() string { return NewID(m.random()) }
+// markDirty comes before a task that writes the data directory. The task must wait
+// until the mark is saved, so that data which a crash leaves half written never starts.
+func (a *actor) markDirty() { a.volume.Data = DataDirty }
 
-// checkData reconciles the volume with the data directory, and reports whether
-// the directory may be used.
-func (m *Machine) checkData() bool {
-	switch data := m.volume.Data; {
+// holdsClustersData reports whether the data directory has the record's system identifier.
+func (v *view) holdsClustersData() bool {
+	return v.record.initialized() && v.pg.SystemID == v.record.SystemID
+}
+
+// dataIsForeign reports whether the data directory holds something that is not known
+// to be this cluster's. Dirty data is this member's own unfinished work.
+func (v *view) dataIsForeign() bool {
+	return v.volume.Data != DataDirty && !v.pg.Blank && !v.holdsClustersData()
+}
+
+// reconcileData makes the volume's state agree with what is in the data directory.
+func (a *actor) reconcileData() {
+	if a.spec.Arbiter && a.volume.Data == DataEmpty && !a.pg.Blank {
+		// An arbiter cannot tell whose WAL it has found on a new volume, and starts over.
+		a.markDirty()
+	}
+	switch data := a.volume.Data; {
 	case data == DataDirty:
-		// Only a founder is named in the record while it is dirty, and its data has been accepted.
-		if r := m.record; r.born() && m.pg.SystemID == r.SystemID && (r.Leader == m.self() || r.LastLeader == m.self()) {
-			m.setData(DataReady)
+		// Only a founder is named in the record while it is dirty. If the record has
+		// the system identifier of its data, then its initdb has been accepted.
+		named := a.leads() || a.record.LastLeader == a.self()
+		if named && a.holdsClustersData() {
+			a.setData(DataReady)
 		}
-	case m.pg.Blank:
+	case a.pg.Blank:
 		if data != DataEmpty {
-			m.renew(DataEmpty)
+			// The data has vanished, and the commits that it acknowledged with it.
+			a.renewIdentity(DataEmpty)
 		}
-		return true
-	case !m.record.born() || m.pg.SystemID != m.record.SystemID:
-		return false
-	case data == DataEmpty:
-		m.setData(DataReady)
+	case data == DataEmpty && a.holdsClustersData():
+		a.setData(DataReady)
 	}
-	return true
 }
-
-// NewID turns a random number into the id of a volume or of a cluster.
-func NewID(random uint64) string { return strconv.FormatUint(random>>14|1<<50, 32) }

@@ -5,166 +5,181 @@ import (
 	"time"
 )
 
-// tendVoters moves the quorum towards what the spec and the standbys allow. The
-// record must never promise more than PostgreSQL enforces, so each change goes:
-//
-//  1. Loosen the record until it covers both the old quorum and the new.
-//  2. Put the new one in force, and write a marker.
-//  3. Once the new voters hold the marker, tighten the record, with the marker
-//     as its floor.
-func (m *Machine) tendVoters() {
-	r, t := m.record, &m.term
-	if !m.acquainted() {
+// usualMembers sizes the lists that a leader makes at every Step, so that they need no heap.
+const usualMembers = 16
+
+// adjustVoters moves the quorum towards what the spec and the standbys allow. This
+// file picks the target, and quorum_change.go finds the safe way there.
+func (l *leaderRole) adjustVoters() {
+	l.wakeAt(l.peersOverdueAt())
+	if !l.caughtUpOnPeers() {
 		return
 	}
-	target := m.wantedQuorum()
-	if len(m.pg.Senders) < r.Quorum.Acks {
-		m.explain(ReasonWaitingForStandbys)
+	l.noteReplies()
+	streaming := l.streamingStandbys()
+	doubtful := l.doubtfulVoters(streaming)
+	for _, voter := range doubtful {
+		if voter.acknowledges {
+			l.wakeAt(l.agentSilentAt(voter.Member))
+		}
 	}
-	if m.running(TaskEnforce) && !m.work.task.Quorum.Equal(target) {
-		m.cancel()
-	}
-	inForce := t.enforced && (t.inForce.Equal(target) || t.inForce.Acks == 0 && target.Acks == 0)
-	if inForce && r.Quorum.Equal(target) && m.describesSpec(r) {
-		return
-	}
-	target.Voters = slices.Clone(target.Voters)
+	target := targetQuorum(&l.spec, l.record.Quorum, streaming, doubtful)
 
-	switch next := m.loosened(target); {
-	case !next.Quorum.Equal(r.Quorum) || !next.sameSettings(r) || !inForce && !m.store.settled:
-		// Even if nothing differs: a tighter write whose result is unknown may
-		// still land, and only a newer version shuts it out.
-		if !next.leased() || r.leased() || m.armed() {
-			m.write(next)
+	if len(l.pg.Senders) < l.record.Quorum.Acks {
+		l.explain(ReasonWaitingForStandbys)
+	}
+	if l.running(TaskEnforce) && !l.work.task.Quorum.Equal(target) {
+		l.cancelTask()
+	}
+	l.moveTowards(target)
+}
+
+// moveTowards takes the next step of the change.
+func (l *leaderRole) moveTowards(target Quorum) {
+	change := quorumChange{
+		record:   l.record,
+		spec:     &l.spec,
+		target:   target,
+		enforced: l.enforced,
+		senders:  l.pg.Senders,
+		settled:  l.store.settled,
+		saved:    l.allSaved(),
+		armed:    l.lease.armed(),
+	}
+	switch change.nextStep() {
+	case quorumWait:
+	case quorumLoosen:
+		l.tryWrite(change.loosened())
+	case quorumEnforce:
+		if l.tryRun(Task{Kind: TaskEnforce, Quorum: target}) {
+			l.enforced.proved = false
 		}
-	case !inForce, t.marker == 0 && !r.Quorum.Equal(target):
-		if m.store.settled && m.durable() && !r.Restored && m.run(Task{Kind: TaskEnforce, Quorum: target}) {
-			t.enforced = false
-		} else if !m.store.settled {
-			m.write(next)
-		}
-	case m.flushedBy(target, t.marker) && !r.Quorum.Equal(target):
-		next.Quorum, next.Mode, next.Floor = target, m.spec.Mode, Position{r.Timeline, t.marker}
-		if r.Floor.After(next.Floor) {
-			next.Floor = r.Floor
-		}
-		m.write(next)
+	case quorumTighten:
+		l.tryWrite(change.tightened())
 	}
 }
 
-// loosened gives the record that is true both now and with target in force.
-func (m *Machine) loosened(target Quorum) Record {
-	next := *m.record
-	switch {
-	case target.Acks == 0:
-		next.Quorum, next.Mode = target, m.spec.Mode
-	case next.Quorum.Acks > 0:
-		next.Quorum, next.Mode = next.Quorum.join(target), m.spec.Mode
-	case !next.leased():
-		next.Mode = m.spec.Mode
-	}
-	next.WantedAcks, next.Members = m.spec.Acks, m.spec.Members
-	// A deadline that was set under the longer lease may still be running.
-	if !m.record.leased() && !m.armed() || m.spec.LeaseDuration > next.LeaseDuration {
-		next.LeaseDuration = m.spec.LeaseDuration
-	}
-	return next
+func (l *leaderRole) enforceEnded(quorum Quorum, marker LSN, done bool) {
+	l.enforced = enforcement{quorum: quorum, proved: done, marker: marker}
 }
 
-func (m *Machine) describesSpec(r *Record) bool {
-	s := &m.spec
-	return r.Mode == s.Mode && r.WantedAcks == s.Acks && r.LeaseDuration == s.LeaseDuration && slices.Equal(r.Members, s.Members)
+// doubtfulVoter is one of the record's voters that would not be made one now.
+type doubtfulVoter struct {
+	Member
+	// acknowledges says that its WAL receiver has replied lately, and means to go on.
+	acknowledges bool
+	agentHeard   bool
 }
 
-func (r *Record) sameSettings(other *Record) bool {
-	return r.Mode == other.Mode && r.WantedAcks == other.WantedAcks && r.LeaseDuration == other.LeaseDuration && slices.Equal(r.Members, other.Members)
-}
-
-func (m *Machine) flushedBy(q Quorum, marker LSN) bool {
-	count := 0
-	for _, voter := range q.Voters {
-		if slices.ContainsFunc(m.pg.Senders, func(s Sender) bool { return s.Member == voter && s.Flushed >= marker }) {
-			count++
+// targetQuorum gives the quorum to work towards. Every streaming standby is a voter.
+// Doubtful voters stay, the better ones first, for as long as they are of use.
+func targetQuorum(spec *Spec, current Quorum, streaming []Member, doubtful []doubtfulVoter) Quorum {
+	voters := slices.Clone(streaming)
+	for _, voter := range doubtful {
+		if voter.acknowledges && voter.agentHeard {
+			voters = append(voters, voter.Member)
 		}
 	}
-	return count >= q.Acks
-}
-
-// patience is how long a voter may be silent. It is longer than the standbys'
-// own, so that a leader that is cut off loses the race to the store.
-func (m *Machine) patience() time.Duration { return max(3*m.spec.FailureTimeout/2, 2*ReplyInterval) }
-
-// wantedQuorum gives the quorum to work towards. Its voters are valid until the
-// next call.
-func (m *Machine) wantedQuorum() Quorum {
-	r := m.record
-	m.noteReplies()
-	voters := m.voters[:0]
-	for _, sender := range m.pg.Senders {
-		p := m.peer(sender.Member.Name)
-		if sender.CaughtUp && m.recent(sender.Replied) && m.hears(p) && m.inTerm(p) &&
-			p.Member == sender.Member && p.Streaming && p.Data == DataReady && !m.retired(sender.Member) {
-			voters = append(voters, sender.Member)
-		}
-	}
-	// Voters in doubt stay, the better ones first, for as long as they are of use.
-	keep := func(wanted func(Member) bool) {
-		for _, voter := range r.Quorum.Voters {
-			if !slices.Contains(voters, voter) && wanted(voter) {
-				voters = append(voters, voter)
-			}
-		}
-	}
-	acknowledges := func(v Member) bool {
-		return !m.retired(v) && m.recent(max(m.repliedAt(v), m.term.servingSince, m.woke))
-	}
-	keep(func(v Member) bool { return acknowledges(v) && !m.agentSilent(v) })
 	// Without its agent a voter cannot be fenced, and would hold up an election.
-	keep(func(v Member) bool { return acknowledges(v) && len(voters) < m.spec.Acks })
-	keep(func(Member) bool { return m.spec.Mode == ModeStrict && len(voters) < m.spec.Acks })
+	// It stays only while commits need it.
+	for _, voter := range doubtful {
+		if voter.acknowledges && !voter.agentHeard && len(voters) < spec.Acks {
+			voters = append(voters, voter.Member)
+		}
+	}
+	// In strict mode commits wait in any case, so a silent voter is better than none.
+	for _, voter := range doubtful {
+		if !voter.acknowledges && spec.Mode == ModeStrict && len(voters) < spec.Acks {
+			voters = append(voters, voter.Member)
+		}
+	}
 	slices.SortFunc(voters, Member.compare)
-	m.voters = slices.Compact(voters)
-	acks := m.spec.Acks
-	if m.spec.Mode == ModeQuorum && r.Quorum.Acks == 0 {
-		// Raising acks above one makes the standbys connect anew, and only those
-		// in the record are waited for. So they get there with one first.
+
+	acks := spec.Acks
+	if spec.Mode == ModeQuorum && current.Acks == 0 {
+		// Raising acks above one makes the standbys connect anew, and the leader waits
+		// only for those that are in the record. So they first get there with one ack.
 		acks = 1
 	}
-	return quorumOf(m.spec.Mode, acks, m.voters)
+	return quorumOf(spec.Mode, acks, slices.Compact(voters))
 }
 
-// recent judges by the last look at PostgreSQL, so that a slow look drops nobody.
-func (m *Machine) recent(last Instant) bool { return m.pg.Answered.Sub(last) < m.patience() }
-
-func (m *Machine) agentSilent(voter Member) bool {
-	var heardAt Instant
-	if p := m.peer(voter.Name); p != nil {
-		heardAt = p.heardAt
+// streamingStandbys lists the members that are fit to vote, by both PostgreSQL's
+// account and their own agent's.
+func (l *leaderRole) streamingStandbys() []Member {
+	standbys := make([]Member, 0, len(l.pg.Senders))
+	for _, sender := range l.pg.Senders {
+		p := l.peer(sender.Member.Name)
+		replicates := sender.CaughtUp && l.repliedLately(sender.Replied)
+		agentAgrees := l.hearsInTerm(p) && p.Member == sender.Member && p.Streaming && p.Data == DataReady
+		if replicates && agentAgrees && !l.retired(sender.Member) {
+			standbys = append(standbys, sender.Member)
+		}
 	}
-	return m.silentFor(max(heardAt, m.term.servingSince), m.patience())
+	return standbys
 }
 
-// retired reports whether a member has said that it will acknowledge no more.
-func (m *Machine) retired(member Member) bool {
-	p := m.peer(member.Name)
-	return !slices.Contains(m.spec.Members, member.Name) || p != nil && m.inTerm(p) && (p.Leaving || p.Full || p.NeverVote || p.Member != member)
+func (l *leaderRole) doubtfulVoters(streaming []Member) []doubtfulVoter {
+	var doubtful []doubtfulVoter
+	for _, voter := range l.record.Quorum.Voters {
+		if slices.Contains(streaming, voter) {
+			continue
+		}
+		// A voter's silence counts only from when it could have been heard.
+		lastReply := max(l.repliedAt(voter), l.servingSince, l.woke)
+		doubtful = append(doubtful, doubtfulVoter{
+			Member:       voter,
+			acknowledges: !l.retired(voter) && l.repliedLately(lastReply),
+			agentHeard:   !l.reached(l.agentSilentAt(voter)),
+		})
+	}
+	return doubtful
 }
 
-// noteReplies remembers each standby's last reply beyond its connection's end.
-func (m *Machine) noteReplies() {
-	t := &m.term
-	for _, sender := range m.pg.Senders {
-		at := slices.IndexFunc(t.replies, func(s Sender) bool { return s.Member.Name == sender.Member.Name })
+// voterTimeout is how long a voter may be silent. It is longer than the standbys give
+// the leader, so that their claim reaches the store before a leader that is cut off drops them.
+func (v *view) voterTimeout() time.Duration {
+	return max(3*v.spec.FailureTimeout/2, 2*ReplyInterval)
+}
+
+// repliedLately judges by the last look at PostgreSQL, so that a slow look drops nobody.
+func (l *leaderRole) repliedLately(lastReply Instant) bool {
+	return l.pg.Answered.Sub(lastReply) < l.voterTimeout()
+}
+
+// agentSilentAt gives the time at which a voter's agent counts as gone.
+func (l *leaderRole) agentSilentAt(voter Member) Instant {
+	last := l.servingSince
+	if p := l.peer(voter.Name); p != nil {
+		last = max(last, p.heardAt)
+	}
+	return l.silentAt(last, l.voterTimeout())
+}
+
+// retired reports whether a member has left the spec, has another volume, or has said
+// that it will acknowledge no more.
+func (l *leaderRole) retired(member Member) bool {
+	if !slices.Contains(l.spec.Members, member.Name) {
+		return true
+	}
+	p := l.peer(member.Name)
+	return l.inTerm(p) && (p.Member != member || !p.willingToVote())
+}
+
+// noteReplies remembers each standby's last reply.
+func (l *leaderRole) noteReplies() {
+	for _, sender := range l.pg.Senders {
+		at := slices.IndexFunc(l.replies, func(s Sender) bool { return s.Member.Name == sender.Member.Name })
 		if at < 0 {
-			t.replies = append(t.replies, sender)
-		} else if sender.Replied > t.replies[at].Replied {
-			t.replies[at] = sender
+			l.replies = append(l.replies, sender)
+		} else if sender.Replied > l.replies[at].Replied {
+			l.replies[at] = sender
 		}
 	}
 }
 
-func (m *Machine) repliedAt(member Member) Instant {
-	for _, sender := range m.term.replies {
+func (l *leaderRole) repliedAt(member Member) Instant {
+	for _, sender := range l.replies {
 		if sender.Member == member {
 			return sender.Replied
 		}

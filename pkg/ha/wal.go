@@ -30,12 +30,23 @@ func (p Position) compare(q Position) int {
 	return cmp.Or(cmp.Compare(p.Timeline, q.Timeline), cmp.Compare(p.LSN, q.LSN))
 }
 
+// later gives the position that is after the other.
+func later(p, q Position) Position {
+	if q.After(p) {
+		return q
+	}
+	return p
+}
+
 // History is the WAL that a member holds.
 type History struct {
 	// Forks are the points at which it left each earlier timeline, oldest first.
 	Forks []Position `json:"forks,omitempty"`
 	End   Position   `json:"end"`
 }
+
+// empty reports whether the member has no usable WAL.
+func (h *History) empty() bool { return h.End == Position{} }
 
 // Contains reports whether p is the end of the history or an ancestor of it.
 // Every history contains the zero position.

@@ -1,6 +1,9 @@
 package ha
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 const (
 	firstRetry   = 50 * time.Millisecond
@@ -10,10 +13,12 @@ const (
 	strainedAfter = 3
 )
 
-// work tracks the running task and the failures of recent ones.
-type work struct {
-	task            Task
-	busy, cancelled bool
+// workState follows the running task and the failures of recent ones.
+type workState struct {
+	// task is the one that runs if busy is set, and otherwise the last one.
+	task      Task
+	busy      bool
+	cancelled bool
 	// failures counts failed tasks and unasked exits, until PostgreSQL has been
 	// up for a while.
 	failures int
@@ -24,129 +29,88 @@ type work struct {
 	stoppedByHand bool
 }
 
-// Observe takes the latest state of PostgreSQL. One that was taken before a
-// task ended must not be given after it.
-func (m *Machine) Observe(now Instant, pg Postgres) {
-	if pg.Role != m.pg.Role {
-		m.work.roleSince, m.work.stoppedByHand = now, false
-		if pg.Role == RoleStopped && m.pg.Role != "" && !m.running(TaskFence, TaskStop, TaskClone, TaskRewind, TaskRestore) {
-			m.work.stoppedByHand = pg.Shutdown != ShutdownCrashed
-			m.fail(now)
-		}
-	}
-	if pg.Streaming && m.pg.Streaming && pg.End.After(m.pg.End) && m.pg.Upstream.Name != Source {
-		// The WAL arrived at some time since the last look.
-		m.term.leaderAlive = max(m.term.leaderAlive, m.pg.Answered)
-	}
-	m.pg, m.term.reached = pg, max(m.term.reached, pg.End.LSN)
+func (w *workState) started(task Task) {
+	w.task = task
+	w.busy = true
+	w.cancelled = false
 }
 
-// TaskDone ends the Task of a Plan, with an observation made after it.
-func (m *Machine) TaskDone(now Instant, outcome Outcome, pg Postgres) {
-	m.Observe(now, pg)
-	task, done := m.work.task, outcome.Result == ResultDone
-	m.work.busy = false
-	if !done && !m.work.cancelled {
-		m.fail(now)
+// failed counts a failure. The first is retried at once, and each later one after
+// twice as long as the one before.
+func (w *workState) failed(now Instant) {
+	w.failures++
+	if w.failures > 1 {
+		doublings := min(w.failures-2, 10)
+		w.retryAt = now.Add(min(firstRetry<<doublings, longestRetry))
 	}
-	if task.Kind == TaskClone || task.Kind == TaskRewind {
-		m.rewindable = m.rewindable && outcome.Result == ResultUntouched
-		if done {
-			m.setData(DataRecovering)
-			m.work.failures = 0
-		}
-	}
-	if done && task.Self == m.self() && (task.Kind == TaskRestore || task.Kind == TaskInit && m.record.Standby) {
-		m.setData(DataReady)
-	}
-	if task.Term != m.record.Term || task.Self != m.self() {
+}
+
+func (w *workState) keepsFailing() bool { return w.failures >= strainedAfter }
+
+// forgiveFailures forgets the failures once PostgreSQL has been up for a lease.
+func (a *actor) forgiveFailures() {
+	up := a.pg.Role == RolePrimary || a.pg.Role == RoleStandby
+	if a.work.failures == 0 || !up {
 		return
 	}
-	switch t := &m.term; task.Kind {
-	case TaskInit:
-		t.initialized = done
-	case TaskClone, TaskRewind:
-		t.copied, t.reached, t.trimmed = done, 0, 0
-	case TaskTrim:
-		if done {
-			t.trimmed = task.Start + 1
-		}
-	case TaskFollow:
-		t.streamedAt = now
-	case TaskFence:
-		if done || outcome.Result == ResultDamaged {
-			t.report, t.detached, t.fencedAt = &outcome.History, true, now
-		}
-	case TaskMeasure:
-		if done {
-			t.reach = reachOf(outcome.History, m.record, task.Start)
-		}
-	case TaskPromote, TaskResume:
-		t.servingSince, t.enforced, t.inForce, t.marker = now, done, task.Quorum, 0
-		if done && task.Kind == TaskPromote {
-			t.victory.Promote = now.Sub(t.chosenAt)
-			m.victory = &t.victory
-		}
-	case TaskEnforce:
-		t.enforced, t.inForce, t.marker = done, task.Quorum, outcome.Marker
-	case TaskCheckpoint:
-		t.checkpointedAt = now
+	steadyAt := max(a.work.roleSince, a.work.retryAt).Add(a.spec.LeaseDuration)
+	a.wakeAt(steadyAt)
+	if a.reached(steadyAt) {
+		a.work.failures = 0
 	}
 }
 
-func (m *Machine) fail(now Instant) {
-	m.work.failures++
-	if m.work.failures > 1 {
-		m.work.retryAt = now.Add(min(firstRetry<<min(m.work.failures-2, 10), longestRetry))
-	}
+// running reports whether a task of one of these kinds is under way.
+func (v *view) running(kinds ...TaskKind) bool {
+	return v.work.busy && slices.Contains(kinds, v.work.task.Kind)
 }
 
-func (m *Machine) forgiveFailures() {
-	steady := m.pg.Role == RolePrimary || m.pg.Role == RoleStandby
-	if m.work.failures > 0 && steady && m.due(max(m.work.roleSince, m.work.retryAt).Add(m.spec.LeaseDuration)) {
-		m.work.failures = 0
+// mayRunAt gives the end of the pause after a failure. The pause is for repeating
+// what failed and for starting a server, and must not hold up a new election.
+func (v *view) mayRunAt(kind TaskKind) Instant {
+	otherWork := kind != v.work.task.Kind && v.pg.Role != RoleStopped
+	firstFenceOfTerm := kind == TaskFence && v.work.task.Term != v.record.Term
+	if otherWork || firstFenceOfTerm {
+		return 0
 	}
+	return v.work.retryAt
 }
 
-// run starts a task if none is running and no pause after a failure is due.
-func (m *Machine) run(task Task) bool {
-	// A late lease must not land on the next postmaster.
-	if m.work.busy || m.lease.busy {
+// tryRun starts a task, and reports whether it could.
+func (a *actor) tryRun(task Task) bool {
+	// Wait for a pending deadline to reach the supervisor. If it arrived after a
+	// restart, it would apply to the new postmaster.
+	if a.work.busy || a.lease.busy {
 		return false
 	}
-	retryAt := m.work.retryAt
-	if task.Kind != m.work.task.Kind && m.pg.Role != RoleStopped || task.Kind == TaskFence && m.work.task.Term != m.record.Term {
-		retryAt = 0
-	}
-	if !m.due(retryAt) {
+	if at := a.mayRunAt(task.Kind); !a.reached(at) {
+		a.wakeAt(at)
 		return false
 	}
-	task.Term, task.Self = m.record.Term, m.self()
-	m.work.task, m.work.busy, m.work.cancelled = task, true, false
-	m.plan.Task = &m.work.task
+	task.Term = a.record.Term
+	task.Self = a.self()
+	a.work.started(task)
+	a.plan.Task = &a.work.task
 	return true
 }
 
-func (m *Machine) running(kinds ...TaskKind) bool {
-	for _, kind := range kinds {
-		if m.work.busy && m.work.task.Kind == kind {
-			return true
-		}
-	}
-	return false
-}
-
-func (m *Machine) cancel() {
-	if m.work.busy && !m.work.cancelled {
-		m.work.cancelled, m.plan.Cancel = true, true
+func (a *actor) cancelTask() {
+	if a.work.busy && !a.work.cancelled {
+		a.work.cancelled = true
+		a.plan.Cancel = true
 	}
 }
 
-// mayStart is false for a server that a person stopped during a pause.
-func (m *Machine) mayStart() bool {
-	if m.record.Paused && m.work.stoppedByHand {
-		m.explain(ReasonPaused)
-		return false
+// stoppedByPerson reports whether a person has stopped the server during a pause.
+// It must then stay stopped.
+func (v *view) stoppedByPerson() bool { return v.record.Paused && v.work.stoppedByHand }
+
+// fence stops this member from making or taking WAL, and finds where its WAL ends.
+// A primary gets the grace period to shut down cleanly.
+func (a *actor) fence(grace time.Duration) {
+	if a.volume.Data != DataReady {
+		a.term.fence.doneWithoutData()
+		return
 	}
-	return true
+	a.tryRun(Task{Kind: TaskFence, Grace: grace})
 }

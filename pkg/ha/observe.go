@@ -1,0 +1,100 @@
+package ha
+
+// Observe takes the latest state of PostgreSQL. One that was taken before a
+// task ended must not be given after it.
+func (m *Machine) Observe(now Instant, pg Postgres) {
+	if pg.Role != m.pg.Role {
+		m.roleChanged(now, &pg)
+	}
+	walArrived := pg.Streaming && m.pg.Streaming && pg.End.After(m.pg.End)
+	if walArrived && m.pg.Upstream.Name != Source {
+		// The leader sent it at some time since the previous observation.
+		m.term.sawLeaderAlive(m.pg.Answered)
+	}
+	m.pg = pg
+	m.arbiter.received(pg.End.LSN)
+}
+
+// roleChanged counts an exit that no task asked for as a failure.
+func (m *Machine) roleChanged(now Instant, pg *Postgres) {
+	m.work.roleSince = now
+	m.work.stoppedByHand = false
+
+	exited := pg.Role == RoleStopped && m.pg.Role != ""
+	if exited && !m.running(TaskFence, TaskStop, TaskClone, TaskRewind, TaskRestore) {
+		m.work.stoppedByHand = pg.Shutdown != ShutdownCrashed
+		m.work.failed(now)
+	}
+}
+
+// TaskDone ends the Task of a Plan, with an observation made after it.
+func (m *Machine) TaskDone(now Instant, outcome Outcome, pg Postgres) {
+	m.Observe(now, pg)
+	task := &m.work.task
+	m.work.busy = false
+	if outcome.Result != ResultDone && !m.work.cancelled {
+		m.work.failed(now)
+	}
+	m.noteChangeOfData(task, outcome.Result)
+
+	// All else that a task has found or done is true only of its own term and identity.
+	if task.Term == m.record.Term && task.Self == m.self() {
+		m.passOutcomeToRole(now, task, outcome)
+	}
+}
+
+// noteChangeOfData takes in what a task has done to the data directory.
+func (m *Machine) noteChangeOfData(task *Task, result Result) {
+	done := result == ResultDone
+	switch task.Kind {
+	case TaskClone, TaskRewind:
+		m.rewindable = m.rewindable && result == ResultUntouched
+		if done {
+			m.setData(DataRecovering)
+			m.follower.forgetReplayLimit()
+			m.work.failures = 0
+		}
+	case TaskRestore, TaskInit:
+		// A founder's data is ready only once the record has accepted it. In a standby
+		// cluster that already exists, each member copies the source for itself.
+		needsAcceptance := task.Kind == TaskInit && !m.record.Standby
+		if done && task.Self == m.self() && !needsAcceptance {
+			m.setData(DataReady)
+		}
+	}
+}
+
+func (m *Machine) passOutcomeToRole(now Instant, task *Task, outcome Outcome) {
+	done := outcome.Result == ResultDone
+	switch task.Kind {
+	case TaskInit:
+		m.founder.initEnded(done)
+	case TaskClone, TaskRewind:
+		m.standby.copyEnded(done)
+		m.arbiter.emptied()
+	case TaskTrim:
+		if done {
+			m.arbiter.trimDone(task.Start)
+		}
+	case TaskFollow:
+		m.term.streamed(now)
+	case TaskFence:
+		if done || outcome.Result == ResultDamaged {
+			m.term.fence.done(now, outcome.History)
+		}
+	case TaskMeasure:
+		if done {
+			m.follower.measured(outcome.History, task.Start)
+		}
+	case TaskPromote, TaskResume:
+		m.leader.openingEnded(now, task.Quorum, done)
+		if done && task.Kind == TaskPromote {
+			m.candidate.bid.victory.Promote = now.Sub(m.term.chosenAt)
+			m.victory = &m.candidate.bid.victory
+		}
+	case TaskEnforce:
+		m.leader.enforceEnded(task.Quorum, outcome.Marker, done)
+	case TaskCheckpoint:
+		m.leader.checkpointEnded(now)
+	}
+}

@@ -1,0 +1,59 @@
+package ha
+
+// standbyRole is what a data member and an arbiter have in common while another
+// member leads. They stream from the leader, watch it (suspect.go), and give up
+// data that cannot follow it (repair.go).
+type standbyRole struct {
+	*actor
+	// suspects says that this member takes the leader for dead.
+	suspects bool
+	// leaderRefusedAt is when a probe last found that the leader is no primary.
+	leaderRefusedAt Instant
+	// copiedInTerm says that the data was cloned or rewound from this term's leader.
+	copiedInTerm bool
+}
+
+func (s *standbyRole) copyEnded(done bool) { s.copiedInTerm = done }
+
+// attached reports whether PostgreSQL runs, and is set to stream from this term's leader.
+func (s *standbyRole) attached() bool {
+	return s.pg.Upstream == s.leaderAsUpstream() && s.pg.Role != RoleStopped
+}
+
+// attach sets PostgreSQL to stream from the leader, and starts it if need be.
+func (s *standbyRole) attach() {
+	if s.termSaved() && s.tryRun(s.taskFromLeader(TaskFollow)) {
+		s.term.fence.lift()
+	}
+}
+
+// taskFromLeader gives a task that streams or copies from the leader.
+func (s *standbyRole) taskFromLeader(kind TaskKind) Task {
+	return Task{Kind: kind, From: s.record.Leader.Name, Lineage: s.record.Lineage, Timeline: s.record.Timeline}
+}
+
+// healthyLeader gives the leader's status if it is known to be a healthy primary, or else nil.
+func (s *standbyRole) healthyLeader() *peer {
+	p := s.peer(s.record.Leader.Name)
+	if s.suspects || !s.hearsInTerm(p) || p.Member != s.record.Leader {
+		return nil
+	}
+	if p.Role != RolePrimary || !p.Clonable || p.Resigned {
+		return nil
+	}
+	return p
+}
+
+// stopStandby stops the server, once the leader has had a moment to take it off the
+// voters. Otherwise commits would wait for it until the leader noticed.
+func (s *standbyRole) stopStandby() {
+	countedOn := s.record.Quorum.Has(s.self()) && s.pg.Streaming
+	canBeDropped := s.record.Mode != ModeStrict || s.dispensable()
+	stopBy := max(s.leavingSince, s.restartingSince).Add(s.spec.FailureTimeout)
+	if countedOn && canBeDropped && !s.reached(stopBy) {
+		s.wakeAt(stopBy)
+		s.explain(ReasonStopping)
+		return
+	}
+	s.shutDown()
+}
