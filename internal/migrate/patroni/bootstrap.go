@@ -39,10 +39,11 @@ func readBootstrap(s *section) Bootstrap {
 		s.unsupported("a new cluster is made by initdb, or follows a standby_cluster", "method", method)
 	}
 	b.readInitdb(s)
-	if b.PostInit = s.command("post_bootstrap"); b.PostInit == nil {
+	b.PostInit = s.command("post_bootstrap")
+	if b.PostInit == nil {
 		b.PostInit = s.command("post_init")
 	} else {
-		s.inert("post_bootstrap counts", "post_init")
+		s.ignore("post_bootstrap counts", "post_init")
 	}
 	all := s.section("users")
 	for _, name := range all.keys() {
@@ -70,7 +71,8 @@ func readUser(s *section, name string) User {
 	return user
 }
 
-var initdbOption = regexp.MustCompile(`^(no-locale|(encoding|locale|lc-[a-z]+|locale-provider|icu-locale|icu-rules|builtin-locale|text-search-config|wal-segsize|set)=.+)$`)
+var initdbOption = regexp.MustCompile(`^(no-locale|(encoding|locale|lc-[a-z]+|locale-provider|icu-locale|icu-rules|` +
+	`builtin-locale|text-search-config|wal-segsize|set)=.+)$`)
 
 // readInitdb takes options written as "name", "name=value" or a one-key mapping.
 func (b *Bootstrap) readInitdb(s *section) {
@@ -93,12 +95,14 @@ func (b *Bootstrap) readInitdb(s *section) {
 		case (name == "waldir" || name == "xlogdir") && filepath.IsAbs(value):
 			b.WALDir = filepath.Clean(value)
 		case name == "data-checksums":
+			// They are always on.
 		case strings.HasPrefix(name, "auth"):
 			s.judge(key, Meaningless, "the rules come from pg_hba")
 		case name == "username" || name == "pwfile" || name == "pgdata" || name == "no-sync" || name == "nosync":
 			s.judge(key, Meaningless, "the agent chooses this, as Patroni does")
 		default:
-			s.judge(key, Unsupported, strconv.Quote(option)+" is not among encoding, the locale options, text-search-config, set, wal-segsize and an absolute waldir")
+			s.judge(key, Unsupported, strconv.Quote(option)+" is not among encoding, the locale options, "+
+				"text-search-config, set, wal-segsize and an absolute waldir")
 		}
 	}
 }

@@ -14,7 +14,7 @@ func readStore(root *section) desired.Etcd {
 	root.unsupported("the only store outside Kubernetes is etcd", otherStores...)
 	switch {
 	case root.has("etcd3"):
-		root.inert("etcd3 counts", "etcd")
+		root.ignore("etcd3 counts", "etcd")
 		return readEtcd(root.section("etcd3"), "")
 	case root.has("etcd"):
 		return readEtcd(root.section("etcd"), "spoken to over etcd's v3 API")
@@ -26,8 +26,8 @@ func readStore(root *section) desired.Etcd {
 
 func readEtcd(s *section, note string) desired.Etcd {
 	etcd := desired.Etcd{Login: readLogin(s, "")}
-	s.inert("only the endpoints that are given are used", "use_proxies")
-	s.inert("the cluster's settings are under bootstrap.dcs", "scope", "ttl")
+	s.ignore("only the endpoints that are given are used", "use_proxies")
+	s.ignore("the cluster's settings are under bootstrap.dcs", "scope", "ttl")
 	protocol, port := s.oneOf("protocol", "http", "https"), s.integer("port", 2379, 1, 65535)
 	// This is the order in which Patroni looks.
 	keys := []string{"proxy", "url", "hosts", "host"}
@@ -38,7 +38,7 @@ func readEtcd(s *section, note string) desired.Etcd {
 		return etcd
 	}
 	key := keys[at]
-	s.inert(s.path+key+" counts", slices.Concat(keys[at+1:], []string{"srv", "srv_suffix", "discovery_srv"})...)
+	s.ignore(s.path+key+" counts", slices.Concat(keys[at+1:], []string{"srv", "srv_suffix", "discovery_srv"})...)
 	for _, host := range s.words(key) {
 		scheme, rest, found := strings.Cut(strings.Trim(host, `'"`), "://")
 		if !found {
@@ -56,8 +56,9 @@ func readEtcd(s *section, note string) desired.Etcd {
 	} else if note != "" {
 		s.judge(key, Honoured, note)
 	}
-	if slices.ContainsFunc(etcd.Endpoints, func(endpoint string) bool { return strings.HasPrefix(endpoint, "http://") }) {
-		s.inert("the endpoints are plain http; see protocol", "cacert", "cert", "key")
+	isPlain := func(endpoint string) bool { return strings.HasPrefix(endpoint, "http://") }
+	if slices.ContainsFunc(etcd.Endpoints, isPlain) {
+		s.ignore("the endpoints are plain http; see protocol", "cacert", "cert", "key")
 		return etcd
 	}
 	etcd.TLS = desired.KeyPair{CA: s.file("cacert"), Cert: s.file("cert")}

@@ -1,5 +1,5 @@
-// Package patroni reads a member's configuration as Patroni does, and serves
-// Patroni's REST API and metrics.
+// Package patroni reads a member's configuration and a cluster's settings as Patroni does,
+// and says of each key what becomes of it.
 package patroni
 
 import (
@@ -58,17 +58,17 @@ func readRoot(root *section) File {
 		f.Name = postgres.name("name")
 	} else {
 		f.Name = root.name("name")
-		postgres.inert("the name at the top counts", "name")
+		postgres.ignore("the name at the top counts", "name")
 	}
-	postgres.inert("the scope at the top counts", "scope")
+	postgres.ignore("the scope at the top counts", "scope")
 	root.unsupported("Citus clusters are not managed", "citus")
-	root.inert("logs are JSON on standard error; see --log-level", "log")
-	root.inert("replication and the supervisor fence an old primary", "watchdog")
-	root.inert("the agent has no pool of threads", "thread_pool_size", "thread_stack_size")
+	root.ignore("logs are JSON on standard error; see --log-level", "log")
+	root.ignore("replication and the supervisor fence an old primary", "watchdog")
+	root.ignore("the agent has no pool of threads", "thread_pool_size", "thread_stack_size")
 
-	api := root.section("restapi")
-	f.APIListen, f.Address.API = api.addresses(8008)
-	f.Access = readAccess(api)
+	restAPI := root.section("restapi")
+	f.APIListen, f.Address.API = restAPI.addresses(8008)
+	f.Access = readAccess(restAPI)
 	f.Client = readClient(root.section("ctl"), f.Access)
 	f.KeyPrefix = path.Join("/", cmp.Or(root.literal("namespace"), "service"), f.Scope) + "/"
 	f.Etcd = readStore(root)
@@ -91,13 +91,14 @@ func (f *File) readTags(s *section) {
 	f.Priority = s.integer("failover_priority", 1, math.MinInt32, math.MaxInt32)
 	f.NeverLead = s.boolean("nofailover", f.Priority <= 0)
 	priority := s.integer("sync_priority", 1, math.MinInt32, math.MaxInt32)
-	if f.NoSync = s.boolean("nosync", priority <= 0); priority > 0 {
-		s.inert("a commit waits for whichever voters answer first; only 0 has an effect", "sync_priority")
+	f.NoSync = s.boolean("nosync", priority <= 0)
+	if priority > 0 {
+		s.ignore("a commit waits for whichever voters answer first; only 0 has an effect", "sync_priority")
 	}
 	f.Arbiter = s.boolean("arbiter", false)
 	s.only("nostream", false, "every standby streams")
-	s.inert("a clone is always taken from the leader", "clonefrom")
-	s.inert("every standby streams from the leader", "replicatefrom")
+	s.ignore("a clone is always taken from the leader", "clonefrom")
+	s.ignore("every standby streams from the leader", "replicatefrom")
 
 	f.Tags = Tree{}
 	for _, key := range s.keys() {
@@ -123,9 +124,11 @@ func (f *File) readPostgres(s *section) {
 	f.DataDir, f.BinDir = s.absolute("data_dir"), s.absolute("bin_dir")
 	f.ConfigDir = cmp.Or(s.absolute("config_dir"), f.DataDir)
 	if s.has("config_dir") {
-		s.judge("config_dir", Honoured, "it is read when the member is adopted; the agent writes its own files elsewhere")
+		s.judge("config_dir", Honoured, "it is read when the member is adopted; "+
+			"the agent writes its own files elsewhere")
 	}
-	if f.BaseConfig = s.absolute("custom_conf"); f.BaseConfig != "" {
+	f.BaseConfig = s.absolute("custom_conf")
+	if f.BaseConfig != "" {
 		s.judge("custom_conf", Honoured, "only in a data directory that is adopted")
 	}
 	f.Own = readShared(s, true)
@@ -134,15 +137,15 @@ func (f *File) readPostgres(s *section) {
 	logins := s
 	if s.has("authentication") || !s.has("replication") && !s.has("superuser") {
 		logins = s.section("authentication")
-		s.inert("postgresql.authentication counts", "replication", "superuser")
+		s.ignore("postgresql.authentication counts", "replication", "superuser")
 	}
 	superuser, replication := logins.section("superuser"), logins.section("replication")
 	if !logins.has("superuser") && s.has("pg_rewind") {
 		superuser = s.section("pg_rewind")
 	} else {
-		s.inert("pg_rewind logs in as the replication user", "pg_rewind")
+		s.ignore("pg_rewind logs in as the replication user", "pg_rewind")
 	}
-	logins.inert("pg_rewind logs in as the replication user", "rewind")
+	logins.ignore("pg_rewind logs in as the replication user", "rewind")
 	f.Superuser, f.Replication = readLogin(superuser, "postgres"), readLogin(replication, "replicator")
 	if f.Replication.Password == "" {
 		replication.judge("password", Missing, "standbys log in with it")
@@ -158,7 +161,7 @@ func (f *File) readPostgres(s *section) {
 		}
 		replication.unsupported(why, libpqTLS[1:]...)
 	}
-	superuser.inert("the agent logs in through a socket of its own", slices.Concat(libpqTLS, libpqOthers)...)
+	superuser.ignore("the agent logs in through a socket of its own", slices.Concat(libpqTLS, libpqOthers)...)
 }
 
 var (
@@ -178,7 +181,7 @@ func readReplicationTLS(s *section) map[string]string {
 	}
 	for _, key := range libpqOthers {
 		if slices.Contains([]string{"prefer", "disable", "postgres"}, s.text(key)) && key != "sslpassword" {
-			s.inert("it demands nothing of the connection", key)
+			s.ignore("it demands nothing of the connection", key)
 		} else {
 			s.unsupported("of libpq's settings, standbys take only "+strings.Join(libpqTLS, ", "), key)
 		}
@@ -242,7 +245,10 @@ func (s *section) addresses(defaultPort int) (listen, connect string) {
 	if s.has("connect_address") {
 		connect = s.hostPort("connect_address", s.literal("connect_address"), port)
 	}
-	if host, _ := SplitListen(connect); s.has("listen") && (slices.Contains([]string{"", "*", "0.0.0.0", "::"}, host) || strings.Contains(host, ",")) {
+	host, _ := SplitListen(connect)
+	isWildcard := slices.Contains([]string{"", "*", "0.0.0.0", "::"}, host)
+	isList := strings.Contains(host, ",")
+	if s.has("listen") && (isWildcard || isList) {
 		s.judge("connect_address", Missing, "it must give the address at which the other members reach this one")
 	}
 	return listen, connect
@@ -255,7 +261,11 @@ func (s *section) hostPort(key, text string, defaultPort int) string {
 	if at := strings.LastIndexByte(host, ':'); at >= 0 && !strings.HasSuffix(host, "]") {
 		host, port = host[:at], host[at+1:]
 	}
-	if number, _ := strconv.Atoi(port); number < 1 || number > 65535 || strings.ContainsAny(host, "/'\"{}$<>@\r\n") || strings.HasSuffix(host, ":") && !strings.HasSuffix(host, "::") {
+	number, _ := strconv.Atoi(port)
+	validPort := 1 <= number && number <= 65535
+	strayColon := strings.HasSuffix(host, ":") && !strings.HasSuffix(host, "::")
+	if !validPort || strayColon || strings.ContainsAny(host, "/'\"{}$<>@\r\n") {
+		// What stands before an @ may be a password, and is not repeated.
 		s.refuse(key, "must be host:port, not %q", text[strings.LastIndexByte(text, '@')+1:])
 	}
 	return net.JoinHostPort(strings.NewReplacer(" ", "", "[", "", "]", "").Replace(host), port)

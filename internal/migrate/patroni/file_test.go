@@ -48,24 +48,33 @@ func TestAFileMeansTheSameHoweverItWasWritten(t *testing.T) {
 	}
 	replace := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(clean) }
 	for name, content := range map[string]string{
-		"CRLF": replace("\n", "\r\n"), "BOM": "\ufeff" + clean, "empty documents": "---\n---\n" + clean + "---\n",
+		"CRLF":              replace("\n", "\r\n"),
+		"BOM":               "\ufeff" + clean,
+		"empty documents":   "---\n---\n" + clean + "---\n",
 		"a repeated key":    "scope: other\n" + clean,
 		"a merge":           "base: &base {listen: '0.0.0.0:8008'}\n" + replace("listen: 0.0.0.0:8008", "<<: *base"),
+		"an empty merge":    clean + "<<:\n",
+		"an alias as a key": "key: &key name\n" + replace("name: shop-1", "*key : shop-1"),
 		"etcd":              replace("etcd3:", "etcd:"),
-		"hosts as text":     replace("[10.0.0.1:2379, 10.0.0.2:2379, 10.0.0.3:2379]", "10.0.0.1, http://10.0.0.2:2379/,10.0.0.3:2379"),
-		"the old login":     replace("authentication: {username: admin, password: change-me-first}", "auth: 'admin:change-me-first'"),
-		"the old users":     replace("  authentication:\n    superuser", "  superuser", "    replication", "  replication"),
-		"the old name":      replace("name: shop-1\n", "", "  data_dir:", "  name: shop-1\n  data_dir:"),
-		"initdb as text":    replace("{encoding: UTF8}", "encoding=UTF8, data-checksums"),
-		"tags that are off": clean + "tags: {nofailover: No, noloadbalance: 'off', nosync: FALSE, clonefrom: false, nostream: 0}\n",
-		"empty sections":    clean + "tags:\nconsul:\nwatchdog: {mode: off}\n",
+		"hosts as text": replace("[10.0.0.1:2379, 10.0.0.2:2379, 10.0.0.3:2379]",
+			"10.0.0.1, http://10.0.0.2:2379/,10.0.0.3:2379"),
+		"the old login": replace("authentication: {username: admin, password: change-me-first}",
+			"auth: 'admin:change-me-first'"),
+		"the old users": replace("  authentication:\n    superuser", "  superuser",
+			"    replication", "  replication"),
+		"the old name":   replace("name: shop-1\n", "", "  data_dir:", "  name: shop-1\n  data_dir:"),
+		"initdb as text": replace("{encoding: UTF8}", "encoding=UTF8, data-checksums"),
+		"tags that are off": clean +
+			"tags: {nofailover: No, noloadbalance: 'off', nosync: FALSE, clonefrom: false, nostream: 0}\n",
+		"empty sections": clean + "tags:\nconsul:\nwatchdog: {mode: off}\n",
 	} {
 		if got, err := read(t, content); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v", name, got, err)
 		}
 	}
 	for _, password := range []string{"0123", "yes", "1e3", "a${b}c"} {
-		if got, _ := read(t, replace("change-me-too", strings.Replace(password, "a${b}c", "'a${b}c'", 1))); got.Replication.Password != password {
+		written := strings.Replace(password, "a${b}c", "'a${b}c'", 1)
+		if got, _ := read(t, replace("change-me-too", written)); got.Replication.Password != password {
 			t.Errorf("the password %s became %q", password, got.Replication.Password)
 		}
 	}
@@ -81,23 +90,40 @@ func TestVariablesAndDirectoriesMeanTheSameAsAFile(t *testing.T) {
 	write(t, dir, "40-ignored.yml.bak", "scope: wrong")
 	_, bootstrap, _ := strings.Cut(clean[:strings.Index(clean, "\npostgresql:")], "\nbootstrap:")
 	for name, source := range map[string]Source{
-		"a directory":  {dir, map[string]string{"PATRONI_NAME": "shop-1", "PATRONI_RESTAPI_CONNECT_ADDRESS": "10.0.0.1:8008"}},
+		"a directory": {dir, map[string]string{
+			"PATRONI_NAME":                    "shop-1",
+			"PATRONI_RESTAPI_CONNECT_ADDRESS": "10.0.0.1:8008",
+		}},
 		"one variable": {"", map[string]string{"PATRONI_CONFIGURATION": clean}},
 		"many variables": {write(t, t.TempDir(), "bootstrap.yml", "bootstrap:"+bootstrap), map[string]string{
-			"PATRONI_SCOPE": "shop", "PATRONI_NAME": "shop-1", "PATRONI_ETCD3_HOSTS": "'10.0.0.1:2379','10.0.0.2:2379',10.0.0.3:2379",
-			"PATRONI_RESTAPI_LISTEN": "0.0.0.0:8008", "PATRONI_RESTAPI_CONNECT_ADDRESS": "10.0.0.1:8008",
-			"PATRONI_RESTAPI_USERNAME": "admin", "PATRONI_RESTAPI_PASSWORD": "change-me-first",
-			"PATRONI_POSTGRESQL_LISTEN": "0.0.0.0:5432", "PATRONI_POSTGRESQL_CONNECT_ADDRESS": "10.0.0.1:5432",
-			"PATRONI_POSTGRESQL_DATA_DIR": "/var/lib/postgresql/shop/", "PATRONI_POSTGRESQL_BIN_DIR": "/usr/lib/postgresql/15/bin",
-			"PATRONI_SUPERUSER_PASSWORD": "change-me", "PATRONI_REPLICATION_PASSWORD": "change-me-too", "PATRONI_VERSION": "4",
+			"PATRONI_SCOPE":                      "shop",
+			"PATRONI_NAME":                       "shop-1",
+			"PATRONI_ETCD3_HOSTS":                "'10.0.0.1:2379','10.0.0.2:2379',10.0.0.3:2379",
+			"PATRONI_RESTAPI_LISTEN":             "0.0.0.0:8008",
+			"PATRONI_RESTAPI_CONNECT_ADDRESS":    "10.0.0.1:8008",
+			"PATRONI_RESTAPI_USERNAME":           "admin",
+			"PATRONI_RESTAPI_PASSWORD":           "change-me-first",
+			"PATRONI_POSTGRESQL_LISTEN":          "0.0.0.0:5432",
+			"PATRONI_POSTGRESQL_CONNECT_ADDRESS": "10.0.0.1:5432",
+			"PATRONI_POSTGRESQL_DATA_DIR":        "/var/lib/postgresql/shop/",
+			"PATRONI_POSTGRESQL_BIN_DIR":         "/usr/lib/postgresql/15/bin",
+			"PATRONI_SUPERUSER_PASSWORD":         "change-me",
+			"PATRONI_REPLICATION_PASSWORD":       "change-me-too",
+			"PATRONI_VERSION":                    "4",
 		}},
 	} {
-		if got, findings, err := source.Read(); errors.Join(err, findings.Err()) != nil || !reflect.DeepEqual(got, want) {
+		got, findings, err := source.Read()
+		if err != nil || findings.Err() != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v, %v", name, got, err, findings.Err())
 		}
 	}
-	file, _, _ := Source{"", map[string]string{"PATRONI_CONFIGURATION": clean, "PATRONI_app_PASSWORD": "x", "PATRONI_app_OPTIONS": "createdb,NOLOGIN"}}.Read()
-	if users := file.Bootstrap.Users; len(users) != 1 || users[0].Name != "app" || !users[0].CreateDatabase || users[0].Login {
+	file, _, _ := Source{Variables: map[string]string{
+		"PATRONI_CONFIGURATION": clean,
+		"PATRONI_app_PASSWORD":  "x",
+		"PATRONI_app_OPTIONS":   "createdb,NOLOGIN",
+	}}.Read()
+	users := file.Bootstrap.Users
+	if len(users) != 1 || users[0].Name != "app" || !users[0].CreateDatabase || users[0].Login {
 		t.Errorf("got the users %+v", users)
 	}
 }
@@ -108,10 +134,17 @@ func TestEveryKeyGetsAVerdict(t *testing.T) {
 		t.Fatal(err)
 	}
 	for key, want := range map[string]Verdict{
-		"scope": Honoured, "postgresql.authentication.replication.password": Honoured, "bootstrap.dcs.postgresql.parameters.max_connections": Honoured,
-		"watchdog.mode": Meaningless, "ttl": Meaningless, "tags": Meaningless, "consul": Unsupported, "consul.host": Unsupported,
+		"scope": Honoured,
+		"postgresql.authentication.replication.password":      Honoured,
+		"bootstrap.dcs.postgresql.parameters.max_connections": Honoured,
+		"watchdog.mode": Meaningless,
+		"ttl":           Meaningless,
+		"tags":          Meaningless,
+		"consul":        Unsupported,
+		"consul.host":   Unsupported,
 	} {
-		if at := slices.IndexFunc(findings, func(f Finding) bool { return f.Key == key }); at < 0 || findings[at].Verdict != want {
+		at := slices.IndexFunc(findings, func(f Finding) bool { return f.Key == key })
+		if at < 0 || findings[at].Verdict != want {
 			t.Errorf("%s is not %s in %v", key, want, findings)
 		}
 	}
@@ -123,6 +156,10 @@ func TestEveryKeyGetsAVerdict(t *testing.T) {
 func TestABadFileIsRefusedByKey(t *testing.T) {
 	clean := example(t)
 	replace := func(old, with string) string { return strings.Replace(clean, old, with, 1) }
+	arbiterWith := func(option string) string {
+		return replace("change-me-too}", "change-me-too, "+option+"}") + "tags: {arbiter: true}\n"
+	}
+	hugeNote := "    note: " + strings.Repeat("<", SettingsLimit/6) + "\n"
 	for want, content := range map[string]string{
 		"name: missing":                            replace("name: shop-1\n", ""),
 		"name: invalid: holds a placeholder":       replace("shop-1", "${HOST}"),
@@ -133,8 +170,8 @@ func TestABadFileIsRefusedByKey(t *testing.T) {
 		"citus: unsupported":                       clean + "citus: {group: 0, database: x}\n",
 		"postgresql.pre_promote: unsupported":      clean + "  pre_promote: /bin/fence\n",
 		"recovery_min_apply_delay: unsupported":    clean + "  recovery_conf: {recovery_min_apply_delay: 1h}\n",
-		"sslmode: unsupported: an arbiter":         replace("change-me-too}", "change-me-too, sslmode: require}") + "tags: {arbiter: true}\n",
-		"sslcert: unsupported: an arbiter":         replace("change-me-too}", "change-me-too, sslcert: /c.pem}") + "tags: {arbiter: true}\n",
+		"sslmode: unsupported: an arbiter":         arbiterWith("sslmode: require"),
+		"sslcert: unsupported: an arbiter":         arbiterWith("sslcert: /c.pem"),
 		"pg_ident[0]: invalid":                     clean + "  pg_ident: [a b]\n",
 		"on_start: invalid: has a quote":           clean + "  callbacks: {on_start: x \"y}\n",
 		"bootstrap.method: unsupported":            replace("  initdb:", "  method: pgbackrest\n  initdb:"),
@@ -145,10 +182,12 @@ func TestABadFileIsRefusedByKey(t *testing.T) {
 		"postgresql.listen: invalid: must be host": replace("0.0.0.0:5432", "0.0.0.0:99999"),
 		"synchronous_mode: invalid: must be true":  replace("synchronous_mode: true", "synchronous_mode: perhaps"),
 		"larger than 1 MiB":                        clean + strings.Repeat("#", SizeLimit),
-		"bootstrap.dcs: invalid: must be at most":  replace("  dcs:\n", "  dcs:\n    note: "+strings.Repeat("<", SettingsLimit/6)+"\n"),
+		"bootstrap.dcs: invalid: must be at most":  replace("  dcs:\n", "  dcs:\n"+hugeNote),
+		"only mappings can be merged":              clean + "<<: [a]\n",
 		"nests more than":                          clean + "a: &a [*a]\n",
 	} {
-		if _, err := read(t, content); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(fmt.Sprint(err), "change-me") {
+		_, err := read(t, content)
+		if said := fmt.Sprint(err); !strings.Contains(said, want) || strings.Contains(said, "change-me") {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}
@@ -157,23 +196,36 @@ func TestABadFileIsRefusedByKey(t *testing.T) {
 // stored gives settings as the members get them, through JSON.
 func stored(t *testing.T, text string) Settings {
 	tree, _, err := parseYAML(input.NewReader(input.Member), []byte(text))
+	if err != nil {
+		t.Fatalf("%s: %v", text, err)
+	}
 	data, _ := json.Marshal(tree)
-	tree = nil
-	err = errors.Join(err, DecodeJSON(data, &tree))
-	settings, findings := ReadSettings(tree)
-	if err = errors.Join(err, findings.Err()); err != nil {
+	var decoded Tree
+	if err := DecodeJSON(data, &decoded); err != nil {
+		t.Fatalf("%s: %v", text, err)
+	}
+	settings, findings := ReadSettings(decoded)
+	if err := findings.Err(); err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
 	return settings
 }
 
 func TestParametersAreCorrectedAsPatroniDoes(t *testing.T) {
-	settings := stored(t, `postgresql: {parameters: {max_connections: 10, max_wal_senders: 0x10, wal_level: hot_standby, wal_keep_segments: 30, hot_standby: "on",
-		port: 1, log_file_mode: 0600, jit: off, work_mem: , stats_temp_directory: /x, vacuum_cost_limit: 1_000, shared_buffers: 1GB}}`)
-	file, err := read(t, example(t)+"  parameters: {max_wal_senders: 5, shared_buffers: 2GB}\n  recovery_conf: {restore_command: fetch %f, standby_mode: on}\n")
+	settings := stored(t, `postgresql: {parameters: {max_connections: 10, max_wal_senders: 0x10,
+		wal_level: hot_standby, wal_keep_segments: 30, hot_standby: "on", port: 1, log_file_mode: 0600, jit: off,
+		work_mem: , stats_temp_directory: /x, vacuum_cost_limit: 1_000, shared_buffers: 1GB}}`)
+	file, err := read(t, example(t)+"  parameters: {max_wal_senders: 5, shared_buffers: 2GB}\n"+
+		"  recovery_conf: {restore_command: fetch %f, standby_mode: on}\n")
 	want := map[string]string{
-		"max_wal_senders": "16", "wal_level": "replica", "wal_keep_size": "480MB", "log_file_mode": "0600", "jit": "false",
-		"vacuum_cost_limit": "1000", "shared_buffers": "2GB", "restore_command": "fetch %f",
+		"max_wal_senders":   "16",
+		"wal_level":         "replica",
+		"wal_keep_size":     "480MB",
+		"log_file_mode":     "0600",
+		"jit":               "false",
+		"vacuum_cost_limit": "1000",
+		"shared_buffers":    "2GB",
+		"restore_command":   "fetch %f",
 	}
 	if got := file.State(settings).Parameters; err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %v, %v", got, err)
@@ -182,17 +234,23 @@ func TestParametersAreCorrectedAsPatroniDoes(t *testing.T) {
 
 func TestARuleReadsOtherFilesOnlyByAbsolutePaths(t *testing.T) {
 	for rule, relative := range map[string]string{
-		"host all @admins 0.0.0.0/0 md5": "admins", `host a,@"my dbs" all all md5`: "my dbs", "include more.conf": "more.conf",
-		`include_dir "hba.d"`: "hba.d", "include_if_exists ../x": "../x",
-		"host all @/etc/admins all md5": "", `include "/etc/my rules"`: "", `host all "@odd",a@b all md5 # ask @ops`: "",
+		"host all @admins 0.0.0.0/0 md5":                            "admins",
+		`host a,@"my dbs" all all md5`:                              "my dbs",
+		"include more.conf":                                         "more.conf",
+		`include_dir "hba.d"`:                                       "hba.d",
+		"include_if_exists ../x":                                    "../x",
+		"host all @/etc/admins all md5":                             "",
+		`include "/etc/my rules"`:                                   "",
+		`host all "@odd",a@b all md5 # ask @ops`:                    "",
 		`host all all all ldap ldapsuffix=@corp ldapprefix="a, @b"`: "",
 	} {
 		list := "  pg_hba: ['" + rule + "']\n"
 		_, own := read(t, example(t)+list)
 		_, bootstrap := read(t, strings.Replace(example(t), "  initdb:", list+"  initdb:", 1))
 		_, settings := ReadSettings(Tree{"postgresql": Tree{"pg_hba": []any{rule}}})
+		refusal := fmt.Sprintf("pg_hba[0]: unsupported: the path %q", relative)
 		for _, err := range []error{own, bootstrap, settings.Err()} {
-			if relative == "" && err != nil || relative != "" && !strings.Contains(fmt.Sprint(err), fmt.Sprintf("pg_hba[0]: unsupported: the path %q", relative)) {
+			if relative == "" && err != nil || relative != "" && !strings.Contains(fmt.Sprint(err), refusal) {
 				t.Errorf("%s: got %v", rule, err)
 			}
 		}
@@ -200,7 +258,8 @@ func TestARuleReadsOtherFilesOnlyByAbsolutePaths(t *testing.T) {
 }
 
 func TestAVerdictStatesItsLimits(t *testing.T) {
-	_, findings, err := judge(t, example(t)+"  pg_hba: [local all all trust]\n  parameters: {shared_bufers: 1GB}\n\u00a0\u00a0pg_ident: []\n")
+	const more = "  pg_hba: [local all all trust]\n  parameters: {shared_bufers: 1GB}\n\u00a0\u00a0pg_ident: []\n"
+	_, findings, err := judge(t, example(t)+more)
 	for _, want := range []string{
 		"postgresql.pg_hba: honoured: but no local rule counts for the superuser",
 		"the key holds a no-break space",
@@ -214,8 +273,12 @@ func TestAVerdictStatesItsLimits(t *testing.T) {
 
 func TestSynchronousModeChoosesTheDurability(t *testing.T) {
 	for text, want := range map[string]ha.Mode{
-		"ttl: 30": ha.ModeQuorum, "synchronous_mode: on": ha.ModeQuorum, "synchronous_mode: quorum": ha.ModeQuorum, "synchronous_mode: false": ha.ModeAsync,
-		"{synchronous_mode: true, synchronous_mode_strict: true}": ha.ModeStrict, "{synchronous_mode: off, synchronous_mode_strict: true}": ha.ModeAsync,
+		"ttl: 30":                  ha.ModeQuorum,
+		"synchronous_mode: on":     ha.ModeQuorum,
+		"synchronous_mode: quorum": ha.ModeQuorum,
+		"synchronous_mode: false":  ha.ModeAsync,
+		"{synchronous_mode: true, synchronous_mode_strict: true}": ha.ModeStrict,
+		"{synchronous_mode: off, synchronous_mode_strict: true}":  ha.ModeAsync,
 	} {
 		if got := stored(t, text).state.Mode; got != want {
 			t.Errorf("%s: got %s", text, got)

@@ -83,21 +83,13 @@ func (s Source) Read() (File, Findings, error) {
 
 func (s Source) load(limited *input.Reader) (tree Tree, findings Findings, err error) {
 	if s.Path == "" {
-		if tree, findings, err = parseYAML(limited, []byte(s.Variables[wholeVariable])); err != nil {
+		tree, findings, err = parseYAML(limited, []byte(s.Variables[wholeVariable]))
+		if err != nil {
 			err = fmt.Errorf("%s: %w", wholeVariable, err)
 		}
 		return tree, findings, err
 	}
-	names := []string{s.Path}
-	if entries, err := os.ReadDir(s.Path); err == nil {
-		names = nil
-		for _, entry := range entries {
-			name := filepath.Join(s.Path, entry.Name())
-			if info, err := os.Stat(name); slices.Contains([]string{".yml", ".yaml"}, filepath.Ext(name)) && (err != nil || !info.IsDir()) {
-				names = append(names, name)
-			}
-		}
-	}
+	names := filesAt(s.Path)
 	if len(names) == 0 {
 		return nil, nil, fmt.Errorf("%s holds no file that ends in .yml or .yaml", s.Path)
 	}
@@ -112,10 +104,29 @@ func (s Source) load(limited *input.Reader) (tree Tree, findings Findings, err e
 		}
 		tree, findings = Merge(tree, next), append(findings, found...)
 		for _, key := range nullKeys(next, "") {
-			findings = append(findings, Finding{Key: key, Verdict: Meaningless, Why: "it has no value, and so counts as absent"})
+			const why = "it has no value, and so counts as absent"
+			findings = append(findings, Finding{Key: key, Verdict: Meaningless, Why: why})
 		}
 	}
 	return tree, findings, nil
+}
+
+// filesAt gives a directory's YAML files in the order of their names, or else the path itself.
+// A file that cannot be examined is included, so that reading it says what is wrong.
+func filesAt(path string) (names []string) {
+	entries, err := os.ReadDir(path)
+	if err != nil {
+		return []string{path}
+	}
+	for _, entry := range entries {
+		name := filepath.Join(path, entry.Name())
+		info, err := os.Stat(name)
+		isDir := err == nil && info.IsDir()
+		if !isDir && slices.Contains([]string{".yml", ".yaml"}, filepath.Ext(name)) {
+			names = append(names, name)
+		}
+	}
+	return names
 }
 
 func nullKeys(tree Tree, path string) (keys []string) {

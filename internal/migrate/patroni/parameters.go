@@ -20,8 +20,9 @@ var (
 	clusterWide = []string{"wal_level", "wal_log_hints", "track_commit_timestamp", "wal_keep_size", "wal_keep_segments"}
 	// removed had gone by PostgreSQL 15. Patroni drops what the server does not know.
 	removed = []string{
-		"checkpoint_segments", "stats_temp_directory", "operator_precedence_warning", "vacuum_cleanup_index_scale_factor",
-		"replacement_sort_tuples", "min_parallel_relation_size", "sql_inheritance", "default_with_oids", "ssl_renegotiation_limit",
+		"checkpoint_segments", "stats_temp_directory", "operator_precedence_warning",
+		"vacuum_cleanup_index_scale_factor", "replacement_sort_tuples", "min_parallel_relation_size",
+		"sql_inheritance", "default_with_oids", "ssl_renegotiation_limit",
 	}
 	groupedDigits = regexp.MustCompile(`^[0-9]+(_[0-9]{3})+$`)
 )
@@ -39,9 +40,9 @@ func readParameters(s *section, own bool) map[string]string {
 		switch {
 		case !s.has(key):
 		case own && (hasFloor || slices.Contains(clusterWide, name)):
-			s.inert("it counts only in the cluster's settings, as with Patroni", key)
+			s.ignore("it counts only in the cluster's settings, as with Patroni", key)
 		case hasFloor && (!numeric || number < floor):
-			s.inert(fmt.Sprintf("it is not a number from %d up, so the default counts, as with Patroni", floor), key)
+			s.ignore(fmt.Sprintf("it is not a number from %d up, so the default counts, as with Patroni", floor), key)
 		case name == "wal_level" && !slices.Contains([]string{"replica", "logical"}, strings.ToLower(value)):
 			parameters[name] = "replica"
 			s.judge(key, Honoured, "as replica")
@@ -49,15 +50,16 @@ func readParameters(s *section, own bool) map[string]string {
 			parameters["wal_keep_size"] = strconv.Itoa(16*number) + "MB"
 			s.judge(key, Honoured, "as wal_keep_size, at 16MB each")
 		case name == "wal_keep_segments" || slices.Contains(removed, name):
-			s.inert("PostgreSQL no longer has it", key)
+			s.ignore("PostgreSQL no longer has it", key)
 		case pgtext.Managed(name):
 			s.managed(key)
 		default:
 			if err := pgtext.CheckParameter(name, value); err != nil {
 				s.refuse(key, "%v", err)
 			} else if !hasFloor && !slices.Contains(clusterWide, name) && !strings.Contains(name, ".") {
-				// As a Part it is not logged. A running agent asks PostgreSQL, and warns.
-				s.found = append(s.found, Finding{Key: s.path + key, Verdict: Honoured, Why: "if PostgreSQL knows the name, which is not checked here", Part: true})
+				// Part keeps this out of the log. A running agent asks PostgreSQL for the name, and warns.
+				const why = "if PostgreSQL knows the name, which is not checked here"
+				s.found = append(s.found, Finding{Key: s.path + key, Verdict: Honoured, Why: why, Part: true})
 			}
 			if hasFloor {
 				value = strconv.Itoa(number)
@@ -71,16 +73,18 @@ func readParameters(s *section, own bool) map[string]string {
 // managed judges a setting that only the agent makes. It is refused if doing
 // without would change who can log in, or what a standby holds.
 func (s *section) managed(key string) {
-	switch name, value := strings.ToLower(key), s.text(key); {
+	name, value := strings.ToLower(key), s.text(key)
+	isTarget := strings.HasPrefix(name, "recovery_target") && name != "recovery_target_action"
+	switch {
 	case name == "hba_file" || name == "ident_file":
 		s.unsupported("the agent writes this file; give its lines in postgresql.pg_hba or postgresql.pg_ident", key)
 	case name == "recovery_min_apply_delay" && strings.Trim(value, "0 minshd") != "":
 		s.unsupported("every standby replays at once", key)
-	case strings.HasPrefix(name, "recovery_target") && name != "recovery_target_action" && value != "" && value != "latest":
+	case isTarget && value != "" && value != "latest":
 		s.unsupported("every standby replays all of the leader's WAL", key)
 	case name == "synchronous_standby_names" && value != "":
 		s.unsupported("the agent chooses the standbys; set synchronous_mode", key)
 	default:
-		s.inert("the agent sets this itself", key)
+		s.ignore("the agent sets this itself", key)
 	}
 }

@@ -18,23 +18,33 @@ var (
 )
 
 func readAccess(s *section) api.Access {
-	access := api.Access{Login: readAPILogin(s), AllowMembers: s.boolean("allowlist_include_members", false), Allowlist: s.words("allowlist"), Headers: map[string]string{}}
+	access := api.Access{
+		Login:        readAPILogin(s),
+		AllowMembers: s.boolean("allowlist_include_members", false),
+		Allowlist:    s.words("allowlist"),
+		Headers:      map[string]string{},
+	}
 	for _, entry := range access.Allowlist {
 		_, networkErr := netip.ParsePrefix(entry)
 		if _, err := netip.ParseAddr(entry); err != nil && networkErr != nil && !hostName.MatchString(entry) {
 			s.refuse("allowlist", "%q is not a network, an address or a host name", entry)
 		}
 	}
-	s.inert("the agent's server needs no tuning", "request_queue_size", "thread_pool_size")
-	s.inert("no Server header is sent", "server_tokens")
+	s.ignore("the agent's server needs no tuning", "request_queue_size", "thread_pool_size")
+	s.ignore("no Server header is sent", "server_tokens")
 	addHeaders(access, s.section("http_extra_headers"))
 	if s.text("certfile") == "" {
-		s.inert("without certfile the API is plain http", "keyfile", "keyfile_password", "cafile", "ciphers", "verify_client", "https_extra_headers")
+		s.ignore("without certfile the API is plain http",
+			"keyfile", "keyfile_password", "cafile", "ciphers", "verify_client", "https_extra_headers")
 		return access
 	}
 	addHeaders(access, s.section("https_extra_headers"))
-	s.inert("only TLS 1.2 and later is spoken, with Go's ciphers", "ciphers")
-	access.TLS = &tls.Config{MinVersion: tls.VersionTLS12, Certificates: s.certificate(), ClientCAs: s.authority("cafile")}
+	s.ignore("only TLS 1.2 and later is spoken, with Go's ciphers", "ciphers")
+	access.TLS = &tls.Config{
+		MinVersion:   tls.VersionTLS12,
+		Certificates: s.certificate(),
+		ClientCAs:    s.authority("cafile"),
+	}
 	access.TLS.ClientAuth = map[string]tls.ClientAuthType{
 		"optional": tls.VerifyClientCertIfGiven, "required": tls.RequireAndVerifyClientCert,
 	}[s.oneOf("verify_client", "none", "optional", "required")]
@@ -46,7 +56,8 @@ func readAccess(s *section) api.Access {
 
 func addHeaders(a api.Access, s *section) {
 	for _, name := range s.keys() {
-		if a.Headers[name] = s.text(name); !headerName.MatchString(name) {
+		a.Headers[name] = s.text(name)
+		if !headerName.MatchString(name) {
 			s.refuse(name, "is not the name of a header")
 		}
 	}
@@ -56,7 +67,7 @@ func addHeaders(a api.Access, s *section) {
 func readAPILogin(s *section) (login desired.Login) {
 	key := "auth"
 	if s.has("authentication") {
-		s.inert("authentication counts", key)
+		s.ignore("authentication counts", key)
 		key, login = "authentication", readLogin(s.section("authentication"), "")
 	} else {
 		login.Name, login.Password, _ = strings.Cut(s.text(key), ":")
@@ -97,12 +108,15 @@ func (s *section) authority(key string) *x509.CertPool {
 func readClient(s *section, own api.Access) api.Client {
 	client := api.Client{Scheme: own.Scheme(), Login: cmp.Or(readAPILogin(s), own.Login)}
 	if own.TLS == nil {
-		s.inert("without restapi.certfile the API is plain http", "insecure", "cacert", "certfile", "keyfile", "keyfile_password")
+		s.ignore("without restapi.certfile the API is plain http",
+			"insecure", "cacert", "certfile", "keyfile", "keyfile_password")
 		return client
 	}
 	client.TLS = &tls.Config{
-		MinVersion: tls.VersionTLS12, InsecureSkipVerify: s.boolean("insecure", false),
-		RootCAs: cmp.Or(s.authority("cacert"), own.TLS.ClientCAs), Certificates: s.certificate(),
+		MinVersion:         tls.VersionTLS12,
+		InsecureSkipVerify: s.boolean("insecure", false),
+		RootCAs:            cmp.Or(s.authority("cacert"), own.TLS.ClientCAs),
+		Certificates:       s.certificate(),
 	}
 	if client.TLS.Certificates == nil {
 		client.TLS.Certificates = own.TLS.Certificates

@@ -99,8 +99,8 @@ func (s *section) refuse(key, format string, args ...any) {
 	s.judge(key, Invalid, fmt.Sprintf(format, args...))
 }
 
-// inert notes that those of the keys that are present have no effect.
-func (s *section) inert(why string, keys ...string) {
+// ignore notes that those of the keys that are present have no effect.
+func (s *section) ignore(why string, keys ...string) {
 	for _, key := range keys {
 		if _, present := s.tree[key]; present {
 			s.judge(key, Meaningless, why)
@@ -154,7 +154,8 @@ var placeholder = regexp.MustCompile(`\$\{\w+(:?-[^}]*)?\}|\{\{.*\}\}`)
 func (s *section) literal(key string) string {
 	text := s.text(key)
 	if placeholder.MatchString(text) {
-		s.refuse(key, "holds a placeholder, and like Patroni the agent expands none; fill it in, or set the key's PATRONI_ variable")
+		s.refuse(key, "holds a placeholder, and like Patroni the agent expands none; "+
+			"fill it in, or set the key's PATRONI_ variable")
 	}
 	return text
 }
@@ -207,8 +208,13 @@ func (s *section) boolean(key string, absent bool) bool {
 }
 
 func parseBool(text string) (value, ok bool) {
-	value, ok = map[string]bool{"true": true, "on": true, "yes": true, "1": true, "false": false, "off": false, "no": false, "0": false}[strings.ToLower(strings.TrimSpace(text))]
-	return value, ok
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "true", "on", "yes", "1":
+		return true, true
+	case "false", "off", "no", "0":
+		return false, true
+	}
+	return false, false
 }
 
 // parseInteger takes the spellings of YAML 1.1, in which 0600 is octal, and 2.0.

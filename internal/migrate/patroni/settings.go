@@ -51,34 +51,49 @@ func ReadSettings(tree Tree) (Settings, Findings) {
 
 func readSettings(s *section) Settings {
 	if data, _ := json.Marshal(s.tree); len(data) > SettingsLimit {
-		s.found = append(s.found, Finding{Key: cmp.Or(strings.TrimSuffix(s.path, "."), "settings"), Verdict: Invalid, Why: "must be at most 512 KiB as JSON"})
+		key := cmp.Or(strings.TrimSuffix(s.path, "."), "settings")
+		s.found = append(s.found, Finding{Key: key, Verdict: Invalid, Why: "must be at most 512 KiB as JSON"})
 	}
 	state := desired.State{
-		Mode: ha.ModeQuorum, Acks: max(1, s.integer("synchronous_node_count", 1, 0, 8)), Paused: s.boolean("pause", false),
-		FailureTimeout: s.duration("failure_timeout", desired.DefaultFailureTimeout, 500*time.Millisecond, 10*time.Minute),
+		Mode:   ha.ModeQuorum,
+		Acks:   max(1, s.integer("synchronous_node_count", 1, 0, 8)),
+		Paused: s.boolean("pause", false),
 	}
-	state.LeaseDuration = s.duration("lease_duration", max(desired.DefaultLeaseDuration, 2*state.FailureTimeout), 2*state.FailureTimeout, time.Hour)
+	state.FailureTimeout = s.duration("failure_timeout",
+		desired.DefaultFailureTimeout, 500*time.Millisecond, 10*time.Minute)
+	shortestLease := 2 * state.FailureTimeout
+	state.LeaseDuration = s.duration("lease_duration",
+		max(desired.DefaultLeaseDuration, shortestLease), shortestLease, time.Hour)
+	strict := s.boolean("synchronous_mode_strict", false)
 	// Unlike Patroni's, the default is the mode that loses nothing.
-	strict, quorum := s.boolean("synchronous_mode_strict", false), !s.has("synchronous_mode") || strings.EqualFold(s.text("synchronous_mode"), "quorum")
+	quorum := !s.has("synchronous_mode") || strings.EqualFold(s.text("synchronous_mode"), "quorum")
 	if !quorum && !s.boolean("synchronous_mode", true) {
 		state.Mode = ha.ModeAsync
 	} else if strict {
 		state.Mode = ha.ModeStrict
 	}
 	state.Source = readStandbyCluster(s.section("standby_cluster"))
-	settings := Settings{state: state, CallsVotersSync: !quorum, MaxLag: api.DefaultMaxLag, Slots: readSlots(s.section("slots"))}
-	if s.has("maximum_lag_on_failover") {
-		settings.MaxLag = ha.LSN(max(0, s.integer("maximum_lag_on_failover", api.DefaultMaxLag, math.MinInt, math.MaxInt)))
-		s.judge("maximum_lag_on_failover", Honoured, "only by /readiness; a new leader first gets all the WAL that any standby has")
+	settings := Settings{
+		state:           state,
+		CallsVotersSync: !quorum,
+		MaxLag:          api.DefaultMaxLag,
+		Slots:           readSlots(s.section("slots")),
 	}
-	s.inert("failover does not wait for a lease; see failure_timeout and lease_duration",
-		"ttl", "loop_wait", "retry_timeout", "primary_start_timeout", "master_start_timeout", "primary_stop_timeout", "master_stop_timeout", "primary_race_backoff")
-	s.inert("a commit waits for whichever voters answer first", "maximum_lag_on_syncnode")
-	s.inert("an election always compares timelines", "check_timeline")
-	s.inert("a store outage alone never stops the primary", "failsafe_mode")
-	s.inert("slots that others made are always left alone", "ignore_slots")
-	s.inert("the slot of a member that is away is kept for 30 minutes", "member_slots_ttl")
-	s.inert("the history holds the last 100 elections", "max_timelines_history")
+	if s.has("maximum_lag_on_failover") {
+		lag := s.integer("maximum_lag_on_failover", api.DefaultMaxLag, math.MinInt, math.MaxInt)
+		settings.MaxLag = ha.LSN(max(0, lag))
+		s.judge("maximum_lag_on_failover", Honoured, "only by /readiness; "+
+			"a new leader first gets all the WAL that any standby has")
+	}
+	s.ignore("failover does not wait for a lease; see failure_timeout and lease_duration",
+		"ttl", "loop_wait", "retry_timeout", "primary_start_timeout", "master_start_timeout",
+		"primary_stop_timeout", "master_stop_timeout", "primary_race_backoff")
+	s.ignore("a commit waits for whichever voters answer first", "maximum_lag_on_syncnode")
+	s.ignore("an election always compares timelines", "check_timeline")
+	s.ignore("a store outage alone never stops the primary", "failsafe_mode")
+	s.ignore("slots that others made are always left alone", "ignore_slots")
+	s.ignore("the slot of a member that is away is kept for 30 minutes", "member_slots_ttl")
+	s.ignore("the history holds the last 100 elections", "max_timelines_history")
 
 	postgres := s.section("postgresql")
 	settings.Postgres = readShared(postgres, false)
@@ -93,9 +108,11 @@ func readStandbyCluster(s *section) *desired.Source {
 	if host == "" || strings.Contains(host, ",") {
 		s.judge("host", Unsupported, "a standby cluster streams from exactly one host")
 	}
-	s.unsupported("a standby cluster streams at once, without a slot or an archive", "primary_slot_name", "restore_command", "archive_cleanup_command", "recovery_min_apply_delay")
-	s.inert("every copy is made by pg_basebackup", "create_replica_methods")
-	return &desired.Source{Standby: true, Server: &desired.Server{Host: host, Port: s.integer("port", 5432, 1, 65535), Database: "postgres"}}
+	s.unsupported("a standby cluster streams at once, without a slot or an archive",
+		"primary_slot_name", "restore_command", "archive_cleanup_command", "recovery_min_apply_delay")
+	s.ignore("every copy is made by pg_basebackup", "create_replica_methods")
+	server := &desired.Server{Host: host, Port: s.integer("port", 5432, 1, 65535), Database: "postgres"}
+	return &desired.Source{Standby: true, Server: server}
 }
 
 var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
@@ -106,7 +123,8 @@ func readSlots(s *section) (names []string) {
 		case !slotName.MatchString(name) || strings.HasPrefix(name, "howdah_"):
 			s.refuse(name, "must be lower-case letters, digits and underscores, and not begin with howdah_")
 		case slot["type"] == "logical" || slot["database"] != nil:
-			s.judge(name, Unsupported, "logical slots are not copied to standbys; on PostgreSQL 17 and later, make it yourself with failover => true")
+			s.judge(name, Unsupported, "logical slots are not copied to standbys; "+
+				"on PostgreSQL 17 and later, make it yourself with failover => true")
 		default:
 			s.judge(name, Honoured, "each new primary makes it afresh")
 			names = append(names, name)
@@ -124,8 +142,14 @@ const (
 	OnRoleChange = "on_role_change"
 )
 
+// readShared reads the keys that both a file and the settings take. With own, they are a file's.
 func readShared(s *section, own bool) Postgres {
-	p := Postgres{Parameters: readParameters(s.section("parameters"), own), HBA: s.hba(), Ident: s.mappings(), Callbacks: map[string][]string{}}
+	p := Postgres{
+		Parameters: readParameters(s.section("parameters"), own),
+		HBA:        s.hba(),
+		Ident:      s.mappings(),
+		Callbacks:  map[string][]string{},
+	}
 	recovery := s.section("recovery_conf")
 	for _, key := range recovery.keys() {
 		switch key {
@@ -141,23 +165,26 @@ func readShared(s *section, own bool) Postgres {
 			p.Callbacks[action] = command
 		}
 	}
-	s.unsupported("no script is waited for in a failover; replication fences the old primary, and callbacks run afterwards", "pre_promote", "before_stop")
+	s.unsupported("no script is waited for in a failover; "+
+		"replication fences the old primary, and callbacks run afterwards", "pre_promote", "before_stop")
 	s.unsupported("PostgreSQL's programs must have their usual names", "bin_name")
-	s.inert("members always use slots, rewind, and clone again if that cannot work",
-		"use_pg_rewind", "use_slots", "remove_data_directory_on_rewind_failure", "remove_data_directory_on_diverged_timelines", "rewind")
-	s.inert("passwords are kept in a private run directory", "pgpass")
-	s.inert("the agent always uses a socket of its own", "use_unix_socket", "use_unix_socket_repl", "database")
-	s.inert("pg_ctl is not used", "pg_ctl_timeout")
-	s.inert("members have no keys of Patroni's in which to publish it", "proxy_address")
+	s.ignore("members always use slots, rewind, and clone again if that cannot work",
+		"use_pg_rewind", "use_slots", "rewind",
+		"remove_data_directory_on_rewind_failure", "remove_data_directory_on_diverged_timelines")
+	s.ignore("passwords are kept in a private run directory", "pgpass")
+	s.ignore("the agent always uses a socket of its own", "use_unix_socket", "use_unix_socket_repl", "database")
+	s.ignore("pg_ctl is not used", "pg_ctl_timeout")
+	s.ignore("members have no keys of Patroni's in which to publish it", "proxy_address")
 	for _, key := range []string{"parameters", "pg_hba", "pg_ident"} {
-		s.unsupported("a member's settings do not depend on its role", key+"_primary", key+"_replica", key+"_standby_leader")
+		s.unsupported("a member's settings do not depend on its role",
+			key+"_primary", key+"_replica", key+"_standby_leader")
 	}
 	methods := append(s.words("create_replica_methods"), s.words("create_replica_method")...)
 	slices.Sort(methods)
 	for _, key := range s.keys() {
 		_, isMethod := slices.BinarySearch(methods, key)
 		if key == "basebackup" || strings.HasPrefix(key, "create_replica_method") || isMethod {
-			s.inert("every copy is made by pg_basebackup, with options of the agent's", key)
+			s.ignore("every copy is made by pg_basebackup, with options of the agent's", key)
 		}
 	}
 	return p
@@ -184,15 +211,19 @@ func (s *section) hba() []string {
 	for i, rule := range rules {
 		tokens := hbaToken.FindAllString(rule, -1)
 		for at, token := range tokens {
-			path, reads := strings.CutPrefix(token, "@")
-			reads = reads || at == 1 && strings.HasPrefix(tokens[0], "include")
-			if path = strings.ReplaceAll(path, `"`, ""); reads && path != "" && !filepath.IsAbs(path) {
-				s.judge(item(key, i), Unsupported, fmt.Sprintf("the path %q is relative, and the agent keeps pg_hba.conf in a directory of its own; give the whole path", path))
+			path, namesFile := strings.CutPrefix(token, "@")
+			isIncluded := at == 1 && strings.HasPrefix(tokens[0], "include")
+			path = strings.ReplaceAll(path, `"`, "")
+			if (namesFile || isIncluded) && path != "" && !filepath.IsAbs(path) {
+				why := fmt.Sprintf("the path %q is relative, "+
+					"and the agent keeps pg_hba.conf in a directory of its own; give the whole path", path)
+				s.judge(item(key, i), Unsupported, why)
 			}
 		}
 	}
 	if slices.ContainsFunc(rules, func(rule string) bool { return hbaToken.FindString(rule) == "local" }) {
-		s.judge(key, Honoured, "but no local rule counts for the superuser: over a socket, only the agent's system user can log in as it; "+
+		s.judge(key, Honoured, "but no local rule counts for the superuser: "+
+			"over a socket, only the agent's system user can log in as it; "+
 			`for another, use TCP or add "howdah SYSTEM_USER SUPERUSER" to pg_ident`)
 	}
 	return rules
@@ -207,7 +238,8 @@ func (s *section) mappings() []string {
 		fields := identField.FindAllString(line, -1)
 		if len(fields) == 0 {
 			continue
-		} else if len(fields) != 3 || strings.Contains(" "+line, " @") {
+		}
+		if len(fields) != 3 || strings.Contains(" "+line, " @") {
 			s.refuse(item("pg_ident", i), "must be a map, a system user and a role")
 		}
 		for _, field := range fields {
@@ -226,7 +258,11 @@ var identField = regexp.MustCompile(`(?:"[^"]*"|[^\s"])+`)
 
 // Postgres adds a member's own file to the cluster's settings.
 func (f *File) Postgres(settings Settings) Postgres {
-	p := Postgres{Parameters: map[string]string{}, Ident: firstList(f.Own.Ident, settings.Ident), Callbacks: f.Own.Callbacks}
+	p := Postgres{
+		Parameters: map[string]string{},
+		Ident:      firstList(f.Own.Ident, settings.Ident),
+		Callbacks:  f.Own.Callbacks,
+	}
 	maps.Copy(p.Parameters, settings.Parameters)
 	maps.Copy(p.Parameters, f.Own.Parameters)
 	p.HBA = firstList(f.Own.HBA, settings.HBA, f.Bootstrap.HBA, defaultRules)
@@ -248,11 +284,18 @@ func firstList(lists ...[]string) []string {
 // State gives what the member should be.
 func (f *File) State(settings Settings) desired.State {
 	state, p := settings.state, f.Postgres(settings)
-	state.Parameters, state.HBA, state.Ident = p.Parameters, p.HBA, p.Ident
-	state.Initdb, state.Priority, state.NeverLead, state.Arbiter = f.Bootstrap.Initdb, f.Priority, f.NeverLead, f.Arbiter
+	state.Parameters = p.Parameters
+	state.HBA = p.HBA
+	state.Ident = p.Ident
+	state.Initdb = f.Bootstrap.Initdb
+	state.Priority = f.Priority
+	state.NeverLead = f.NeverLead
+	state.Arbiter = f.Arbiter
 	// In async mode no commit waits for a voter.
 	state.NeverVote = f.NoSync && state.Mode != ha.ModeAsync
-	state.Superuser, state.Replication, state.ReplicationTLS = f.Superuser.Name, f.Replication, f.ReplicationTLS
+	state.Superuser = f.Superuser.Name
+	state.Replication = f.Replication
+	state.ReplicationTLS = f.ReplicationTLS
 	if state.Source != nil {
 		server := *state.Source.Server
 		server.Login, server.SSLMode = f.Replication, cmp.Or(f.ReplicationTLS["sslmode"], "prefer")

@@ -13,9 +13,21 @@ import (
 // variableSections maps the start of a variable's name to its section. The rest,
 // in lower case, is the key.
 var variableSections = map[string]string{
-	"RESTAPI": "restapi", "POSTGRESQL": "postgresql", "CTL": "ctl", "LOG": "log", "ETCD": "etcd", "ETCD3": "etcd3",
-	"CONSUL": "consul", "ZOOKEEPER": "zookeeper", "EXHIBITOR": "exhibitor", "KUBERNETES": "kubernetes", "RAFT": "raft", "CITUS": "citus",
-	"SUPERUSER": "postgresql.authentication.superuser", "REPLICATION": "postgresql.authentication.replication", "REWIND": "postgresql.authentication.rewind",
+	"RESTAPI":     "restapi",
+	"POSTGRESQL":  "postgresql",
+	"CTL":         "ctl",
+	"LOG":         "log",
+	"ETCD":        "etcd",
+	"ETCD3":       "etcd3",
+	"CONSUL":      "consul",
+	"ZOOKEEPER":   "zookeeper",
+	"EXHIBITOR":   "exhibitor",
+	"KUBERNETES":  "kubernetes",
+	"RAFT":        "raft",
+	"CITUS":       "citus",
+	"SUPERUSER":   "postgresql.authentication.superuser",
+	"REPLICATION": "postgresql.authentication.replication",
+	"REWIND":      "postgresql.authentication.rewind",
 }
 
 // variableKeys are those that do not follow from variableSections.
@@ -27,7 +39,9 @@ var variableKeys = map[string]string{
 }
 
 // postgresVariables are all that Patroni reads, though images define more.
-var postgresVariables = []string{"listen", "connect_address", "proxy_address", "config_dir", "data_dir", "pgpass", "bin_dir"}
+var postgresVariables = []string{
+	"listen", "connect_address", "proxy_address", "config_dir", "data_dir", "pgpass", "bin_dir",
+}
 
 // overrides gives the variables as a tree, the variable behind each key, and
 // findings for those that stand for no key.
@@ -40,8 +54,10 @@ func (s Source) overrides(limited *input.Reader) (tree Tree, origins map[string]
 		path := s.pathOf(strings.TrimPrefix(variable, variablePrefix))
 		if variable == wholeVariable && s.Path == "" {
 			continue
-		} else if path == nil {
-			unused = append(unused, Finding{Key: variable, Verdict: Meaningless, Why: "it stands for no key, and Patroni passes over it too"})
+		}
+		if path == nil {
+			const why = "it stands for no key, and Patroni passes over it too"
+			unused = append(unused, Finding{Key: variable, Verdict: Meaningless, Why: why})
 			continue
 		}
 		origins[strings.Join(path, ".")] = variable
@@ -63,22 +79,27 @@ func (s Source) overrides(limited *input.Reader) (tree Tree, origins map[string]
 	return tree, origins, unused, nil
 }
 
+// pathOf gives the key that a variable stands for, or nil. The name is without its prefix.
 func (s Source) pathOf(name string) []string {
 	if key, known := variableKeys[name]; known {
 		return strings.Split(key, ".")
 	}
 	start, rest, _ := strings.Cut(name, "_")
 	section, key := variableSections[start], strings.ToLower(rest)
-	switch {
 	// Kubernetes defines such variables for a Service whose name begins with patroni.
-	case strings.HasPrefix(key, "service_host") || strings.HasPrefix(key, "service_port") || strings.HasPrefix(key, "port_"):
-	case section == "postgresql" && slices.Contains(postgresVariables, key), section != "" && section != "postgresql" && key != "":
+	ofService := strings.HasPrefix(key, "service_host") || strings.HasPrefix(key, "service_port") ||
+		strings.HasPrefix(key, "port_")
+	switch {
+	case ofService:
+	case section == "postgresql" && slices.Contains(postgresVariables, key),
+		section != "postgresql" && section != "" && key != "":
 		return append(strings.Split(section, "."), key)
 	case section == "postgresql" && strings.HasPrefix(key, "bin_"):
 		return []string{section, "bin_name", strings.TrimPrefix(key, "bin_")}
 	}
 	for _, suffix := range []string{"PASSWORD", "OPTIONS"} {
-		if user, found := strings.CutSuffix(name, "_"+suffix); found && s.Variables[variablePrefix+user+"_PASSWORD"] != "" {
+		user, found := strings.CutSuffix(name, "_"+suffix)
+		if found && s.Variables[variablePrefix+user+"_PASSWORD"] != "" {
 			return []string{"bootstrap", "users", user, strings.ToLower(suffix)}
 		}
 	}
