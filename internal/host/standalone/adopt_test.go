@@ -31,7 +31,8 @@ func TestOnlyUnknownParametersAreDropped(t *testing.T) {
 		}
 		for range 2 {
 			got := maps.Clone(given)
-			if err := m.dropUnknown(got); err != nil || !maps.Equal(got, want) || len(logged.Entries) != len(given)-len(want) {
+			err := m.dropUnknown(got)
+			if err != nil || !maps.Equal(got, want) || len(logged.Entries) != len(given)-len(want) {
 				t.Errorf("got %v, %v, and %d warnings", got, err, len(logged.Entries))
 			}
 		}
@@ -49,14 +50,21 @@ func TestAnAdoptionKeepsLiveSettingsAndRefusesRulesThatReadFiles(t *testing.T) {
 	put("pg_ident.conf", "")
 	put("pg_hba.conf", "host all all all md5\n")
 	m := &member{file: patroni.File{BinDir: pgtest.Newest(t), DataDir: dir, ConfigDir: dir}}
-	tree, err := m.carryOver(t.Context(), patroni.Tree{"postgresql": patroni.Tree{"parameters": patroni.Tree{"log_checkpoints": "false"}}}, io.Discard)
+	given := patroni.Tree{"postgresql": patroni.Tree{"parameters": patroni.Tree{"log_checkpoints": "false"}}}
+	tree, err := m.addImpliedSettings(t.Context(), given, io.Discard)
 	settings, _ := patroni.ReadSettings(tree)
-	want := map[string]string{"log_line_prefix": "%t it's ", "log_checkpoints": "false", "max_slot_wal_keep_size": "-1", "wal_log_hints": "on"}
+	want := map[string]string{
+		"log_line_prefix":        "%t it's ",
+		"log_checkpoints":        "false",
+		"max_slot_wal_keep_size": "-1",
+		"wal_log_hints":          "on",
+	}
 	if err != nil || !maps.Equal(settings.Parameters, want) {
 		t.Errorf("got %q, %v", settings.Parameters, err)
 	}
 	put("pg_hba.conf", "host all @admins all md5\n")
-	if _, err := m.carryOver(t.Context(), patroni.Tree{}, io.Discard); !strings.Contains(fmt.Sprint(err), "absolute path") {
+	_, err = m.addImpliedSettings(t.Context(), patroni.Tree{}, io.Discard)
+	if !strings.Contains(fmt.Sprint(err), "absolute path") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -66,9 +74,15 @@ func TestAnAdoptionKeepsTheModeThatPatroniRanIn(t *testing.T) {
 		mode    any
 		release string
 		want    ha.Mode
-	}{{nil, "4.1.4", ha.ModeAsync}, {false, "4.1.4", ha.ModeAsync}, {true, "3.0.2", ha.ModeStrict}, {"quorum", "3.0.2", ha.ModeAsync}, {"quorum", "4.0.0", ha.ModeStrict}} {
+	}{
+		{nil, "4.1.4", ha.ModeAsync},
+		{false, "4.1.4", ha.ModeAsync},
+		{true, "3.0.2", ha.ModeStrict},
+		{"quorum", "3.0.2", ha.ModeAsync},
+		{"quorum", "4.0.0", ha.ModeStrict},
+	} {
 		tree := patroni.Merge(nil, patroni.Tree{"synchronous_mode": c.mode, "synchronous_mode_strict": true})
-		settings, _ := patroni.ReadSettings(carryMode(tree, c.release, io.Discard))
+		settings, _ := patroni.ReadSettings(pinAsyncMode(tree, c.release, io.Discard))
 		if got := new(patroni.File).State(settings).Mode; got != c.want {
 			t.Errorf("%+v: got %s", c, got)
 		}
@@ -77,7 +91,8 @@ func TestAnAdoptionKeepsTheModeThatPatroniRanIn(t *testing.T) {
 
 func TestSlotsOfMembersThatAPlanLacksAreDroppedOnceTheyStream(t *testing.T) {
 	first := adoption{Members: map[string]report.Address{"db-1": {}, "db-2": {}}}
-	second := adoption{Members: map[string]report.Address{"db-1": {}}, Slots: []string{"barman", "db_3", "db_4"}}.after(first)
+	second := adoption{Members: map[string]report.Address{"db-1": {}}, Slots: []string{"barman", "db_3", "db_4"}}
+	second = second.after(first)
 	cluster := report.Cluster{Self: report.Member{Role: report.Primary}, Members: []report.Peer{
 		{Name: "db-2", Streaming: true}, {Name: "db-3", Streaming: true}, {Name: "db-4"},
 	}}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
@@ -20,8 +21,8 @@ const callbackGrace = 5 * time.Second
 // callback is one call of a user's program.
 type callback struct{ action, role string }
 
-// career turns a member's states into callbacks.
-type career struct {
+// lifecycle turns the changes of a member's state into callbacks.
+type lifecycle struct {
 	// role is the last that PostgreSQL served in, and started names its postmaster.
 	role, started string
 	running       bool
@@ -39,15 +40,19 @@ func callbackRole(self report.Member) string {
 	return "replica"
 }
 
-func (c *career) advance(self report.Member) (calls []callback) {
+func (c *lifecycle) advance(self report.Member) (calls []callback) {
 	restarted := c.started != self.Started
-	if c.running && c.restarts == 0 && (self.Role == report.Stopped || self.Role == "" || restarted) {
-		calls, c.running = append(calls, callback{patroni.OnStop, c.role}), false
+	stopped := self.Role == report.Stopped || self.Role == "" || restarted
+	// A restart that was asked for gives on_restart alone, as with Patroni.
+	if c.running && stopped && c.restarts == 0 {
+		calls = append(calls, callback{patroni.OnStop, c.role})
+		c.running = false
 	}
 	if !self.Serves() {
 		return calls
 	}
-	switch role := callbackRole(self); {
+	role := callbackRole(self)
+	switch {
 	case c.role != "" && c.role != role:
 		calls = append(calls, callback{patroni.OnRoleChange, role})
 	case !c.running:
@@ -55,7 +60,9 @@ func (c *career) advance(self report.Member) (calls []callback) {
 	case restarted:
 		calls = append(calls, callback{patroni.OnRestart, role})
 	}
-	c.role, c.started, c.running = callbackRole(self), self.Started, true
+	c.role = role
+	c.started = self.Started
+	c.running = true
 	return calls
 }
 
@@ -64,9 +71,9 @@ type callbacks struct {
 	member *member
 	due    chan struct{}
 
-	mutex  sync.Mutex
-	career career
-	queue  []callback
+	mutex     sync.Mutex
+	lifecycle lifecycle
+	queue     []callback
 }
 
 // start runs callbacks until ctx ends, and then the last ones.
@@ -90,7 +97,7 @@ func (c *callbacks) start(ctx context.Context, m *member, group *sync.WaitGroup)
 func (c *callbacks) see(self report.Member) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	c.queue = append(c.queue, c.career.advance(self)...)
+	c.queue = append(c.queue, c.lifecycle.advance(self)...)
 	wake.Up(c.due)
 }
 
@@ -107,7 +114,7 @@ func (c *callbacks) restarting(restart func() error) error {
 		c.see(c.member.agent.Cluster().Self)
 		c.mutex.Lock()
 		defer c.mutex.Unlock()
-		c.career.restarts += change
+		c.lifecycle.restarts += change
 	}
 	count(1)
 	err := restart()
@@ -119,10 +126,11 @@ func (c *callbacks) restarting(restart func() error) error {
 func (c *callbacks) next() (next callback, ok bool) {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	if ok = len(c.queue) > 0; ok {
-		next, c.queue = c.queue[0], c.queue[1:]
+	if len(c.queue) == 0 {
+		return callback{}, false
 	}
-	return next, ok
+	next, c.queue = c.queue[0], c.queue[1:]
+	return next, true
 }
 
 func (c *callbacks) waiting() bool {
@@ -143,10 +151,10 @@ func (c *callbacks) run(ctx context.Context, call callback) {
 	}
 	limit, kill := context.WithCancel(context.WithoutCancel(ctx))
 	defer kill()
+	// A callback may run for as long as it likes, until another waits or the member stops.
 	go func() {
-		for limit.Err() == nil && ctx.Err() == nil && !c.waiting() {
-			time.Sleep(100 * time.Millisecond)
-		}
+		mustEnd := func() bool { return ctx.Err() != nil || c.waiting() }
+		_ = retry.Until(limit, retry.Every(100*time.Millisecond), mustEnd)
 		time.AfterFunc(callbackGrace, kill)
 	}()
 	log := c.member.log.WithField("callback", call.action)
@@ -158,7 +166,8 @@ func (c *callbacks) run(ctx context.Context, call callback) {
 // userCommand prepares a program of the user's, which ends with ctx, as do its children.
 func userCommand(ctx context.Context, words []string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, words[0], slices.Concat(words[1:], args)...)
-	command.Stdout, command.Stderr, command.SysProcAttr = os.Stderr, os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	return command
 }

@@ -34,7 +34,8 @@ func (m *member) dropUnknown(parameters map[string]string) error {
 			continue
 		}
 		if _, asked := m.known[name]; !asked {
-			if m.known[name] = !denies(program, name); !m.known[name] {
+			m.known[name] = !isUnknownParameter(program, name)
+			if !m.known[name] {
 				m.log.WithField("parameter", name).Warn("Dropping a parameter that PostgreSQL does not know")
 			}
 		}
@@ -45,24 +46,28 @@ func (m *member) dropUnknown(parameters map[string]string) error {
 	return nil
 }
 
-// denies asks for one name, since the list lacks some, such as jit_expressions. It needs no data.
-func denies(program, name string) bool {
+// isUnknownParameter asks PostgreSQL for one name, since --describe-config leaves out some,
+// such as jit_expressions. It needs no data directory.
+func isUnknownParameter(program, name string) bool {
 	command := exec.Command(program, "-C", name, "-D", "/", "--config-file="+os.DevNull)
 	command.Env = append(os.Environ(), "LC_ALL=C")
 	output, err := command.CombinedOutput()
 	return err != nil && strings.Contains(string(output), `unrecognized configuration parameter "`+name+`"`)
 }
 
-// vet finds out, while the old server still runs, whether a new one would start alike.
-func (m *member) vet(ctx context.Context, parameters map[string]string) error {
+// checkNewServerStarts finds out, while the old server still runs, whether this host's
+// programs can run the data with the given parameters.
+func (m *member) checkNewServerStarts(ctx context.Context, parameters map[string]string) error {
 	programs, err := ProgramsVersion(m.file.BinDir)
 	if err != nil {
 		return err
 	}
 	var data int
 	version, _ := os.ReadFile(m.dataFile("PG_VERSION"))
-	if _, _ = fmt.Sscanf(string(version), "%d", &data); data < 15 || data != programs {
-		return fmt.Errorf("the data is of PostgreSQL %d and the programs of %d; both must be the same, and 15 or later", data, programs)
+	_, _ = fmt.Sscanf(string(version), "%d", &data)
+	if data < 15 || data != programs {
+		return fmt.Errorf("the data is of PostgreSQL %d and the programs of %d; "+
+			"both must be the same, and 15 or later", data, programs)
 	}
 	_, err = m.evaluate(ctx, "port", parameters)
 	return err
@@ -79,15 +84,18 @@ func (m *member) evaluate(ctx context.Context, setting string, parameters map[st
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		text += pgtext.Setting(name, parameters[name]) + "\n"
 	}
-	_, err = trial.WriteString(text)
-	if err = errors.Join(err, trial.Close()); err != nil {
+	_, writeErr := trial.WriteString(text)
+	closeErr := trial.Close()
+	if err := errors.Join(writeErr, closeErr); err != nil {
 		return "", err
 	}
 	var stderr strings.Builder
-	command := exec.CommandContext(ctx, filepath.Join(m.file.BinDir, "postgres"), "-C", setting, "-D", m.file.DataDir, "--config-file="+trial.Name())
+	program := filepath.Join(m.file.BinDir, "postgres")
+	command := exec.CommandContext(ctx, program, "-C", setting, "-D", m.file.DataDir, "--config-file="+trial.Name())
 	command.Stderr = &stderr
 	output, err := command.Output()
 	if err != nil {
+		// PostgreSQL quotes the value that it refuses, which may be a secret.
 		complaint := stderr.String()
 		for _, value := range parameters {
 			complaint = strings.ReplaceAll(complaint, `: "`+value+`"`, "")

@@ -36,7 +36,8 @@ func planSlots(cluster report.Cluster, declared, inherited []string) (create, dr
 	for _, member := range cluster.Members {
 		slot := patroniSlot(member.Name)
 		create = slices.DeleteFunc(create, func(name string) bool { return name == slot })
-		if (member.Streaming || member.Role == report.Primary) && (slices.Contains(inherited, slot) || slices.Contains(declared, slot)) {
+		needsNoOldSlot := member.Streaming || member.Role == report.Primary
+		if needsNoOldSlot && (slices.Contains(inherited, slot) || slices.Contains(declared, slot)) {
 			drop = append(drop, slot)
 		}
 	}
@@ -50,8 +51,19 @@ func without(names, others []string) []string {
 	return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return slices.Contains(others, name) })
 }
 
+const (
+	dropSlotsSQL = `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+		WHERE slot_name = ANY ($1) AND slot_type = 'physical' AND NOT active`
+	createSlotsSQL = `SELECT pg_create_physical_replication_slot(n, true) FROM unnest($1::name[]) n
+		WHERE n NOT IN (SELECT slot_name FROM pg_replication_slots)`
+	existingSlotsSQL = `SELECT ARRAY(SELECT slot_name::text FROM pg_replication_slots WHERE slot_name = ANY ($1))`
+)
+
+// keepSlots makes the declared slots and drops those that Patroni left. When the last of
+// Patroni's has gone, it removes this member's copy of the adoption's plan.
 func (m *member) keepSlots(ctx context.Context, cluster report.Cluster) error {
-	plan, notAdopting := m.adoption.kept()
+	plan, err := m.adoption.kept()
+	adopting := err == nil
 	inherited := without(plan.slots(), m.goneSlots)
 	create, drop := planSlots(cluster, m.orders.Load().settings.Slots, inherited)
 	if len(create)+len(drop) == 0 {
@@ -64,14 +76,15 @@ func (m *member) keepSlots(ctx context.Context, cluster report.Cluster) error {
 	defer conn.Close(ctx)
 	var left []string
 	batch := &pgx.Batch{}
-	batch.Queue(`SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = ANY ($1) AND slot_type = 'physical' AND NOT active`, drop)
-	batch.Queue(`SELECT pg_create_physical_replication_slot(n, true) FROM unnest($1::name[]) n WHERE n NOT IN (SELECT slot_name FROM pg_replication_slots)`, create)
-	batch.Queue(`SELECT ARRAY(SELECT slot_name::text FROM pg_replication_slots WHERE slot_name = ANY ($1))`, inherited).QueryRow(func(row pgx.Row) error { return row.Scan(&left) })
-	if err := conn.SendBatch(ctx, batch).Close(); err != nil || notAdopting != nil {
+	batch.Queue(dropSlotsSQL, drop)
+	batch.Queue(createSlotsSQL, create)
+	batch.Queue(existingSlotsSQL, inherited).QueryRow(func(row pgx.Row) error { return row.Scan(&left) })
+	if err := conn.SendBatch(ctx, batch).Close(); err != nil || !adopting {
 		return err
 	}
 	if len(left) > 0 {
-		// Another program's slot stays for good, and must not cost a connection each time.
+		// A slot of another program's never goes. The ones that have gone are remembered, so
+		// that they do not cost a connection each time.
 		m.goneSlots = without(plan.slots(), left)
 		return nil
 	}

@@ -26,12 +26,12 @@ import (
 )
 
 // An agent that finds Patroni's data touches nothing at first. It holds the REST
-// port, so Patroni cannot start on that host. Only when an agent answers at every
-// member's port does the primary's write the first record. Until then Howdah
+// port, so Patroni cannot start on that host. The agent on the primary's host writes the
+// first record only when an agent answers at every member's port. Until then Howdah
 // cannot promote, and from then on no Patroni is left that could.
 
 const (
-	reasonAdopting = "Adopting"
+	reasonAdopting = string(report.ReasonAdopting)
 	// turnLimit is how long a standby waits for those before it to restart.
 	turnLimit = time.Minute
 )
@@ -44,13 +44,19 @@ func (m *member) refusePatronisScope(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
 		keys, err := m.etcd.Keys(ctx, m.file.Etcd.Prefix)
-		if err == nil && !slices.Contains(keys, string(store.Record)) && !slices.Contains(keys, string(adoptionKey)) {
-			taken, err = m.etcd.Exists(ctx, key)
+		if err != nil {
+			return err
 		}
+		howdahHasIt := slices.Contains(keys, string(store.Record)) || slices.Contains(keys, string(adoptionKey))
+		if howdahHasIt {
+			return nil
+		}
+		taken, err = m.etcd.Exists(ctx, key)
 		return err
 	})
 	if taken {
-		return fmt.Errorf(`%s in etcd says that Patroni has a cluster of this scope: run "agent adopt" on its primary, or "patronictl remove" if it is gone`, key)
+		return fmt.Errorf(`%s in etcd says that Patroni has a cluster of this scope: `+
+			`run "agent adopt" on its primary, or "patronictl remove" if it is gone`, key)
 	}
 	return err
 }
@@ -60,7 +66,8 @@ func (m *member) takeOver(ctx context.Context) error {
 	var plan adoption
 	var encoded []byte
 	err := m.persist(ctx, "Waiting for the store", func(ctx context.Context) (err error) {
-		if plan, encoded, err = m.readPlan(ctx); err != nil {
+		plan, encoded, err = m.readPlan(ctx)
+		if err != nil {
 			return err
 		}
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
@@ -77,35 +84,19 @@ func (m *member) takeOver(ctx context.Context) error {
 	if err := m.persist(ctx, "Waiting for the store", m.readOrders); err != nil {
 		return err
 	}
-	if err := m.vet(ctx, m.orders.Load().state.Parameters); err != nil {
+	if err := m.checkNewServerStarts(ctx, m.orders.Load().state.Parameters); err != nil {
 		return err
 	}
+	// waitsFor is the message that the interim API shows.
 	var waitsFor atomic.Value
 	waitsFor.Store("taking over from Patroni")
-	closeAPI, err := m.standIn(plan, timeline, &waitsFor)
+	closeAPI, err := m.serveInterimAPI(plan, timeline, &waitsFor)
 	if err != nil {
 		return err
 	}
 	defer closeAPI()
 
-	var turnEnds time.Time
-	err = m.persist(ctx, "Not taking over yet", func(ctx context.Context) (err error) {
-		if plan.Leader == m.file.Name {
-			err = m.found(ctx, plan, timeline)
-		} else if err = m.awaitPrimary(ctx, plan); err == nil {
-			if turnEnds.IsZero() {
-				turnEnds = time.Now().Add(turnLimit)
-			}
-			if time.Now().Before(turnEnds) {
-				err = m.awaitTurn(ctx, plan)
-			}
-		}
-		if err != nil {
-			waitsFor.Store(err.Error())
-		}
-		return err
-	})
-	if err != nil {
+	if err := m.awaitRestartTurn(ctx, plan, timeline, &waitsFor); err != nil {
 		return err
 	}
 	waitsFor.Store("restarting PostgreSQL under the agent")
@@ -117,7 +108,40 @@ func (m *member) takeOver(ctx context.Context) error {
 	if err := disk.Keep(m.adoption.copyPath(), encoded); err != nil {
 		return err
 	}
-	return m.seize(ctx)
+	if err := m.stopPatronisServer(ctx); err != nil {
+		return err
+	}
+	return m.setPatronisFilesAside()
+}
+
+// awaitRestartTurn returns when this member's PostgreSQL may be restarted. The primary's
+// turn comes when it has written the first record, and the standbys follow one by one.
+func (m *member) awaitRestartTurn(
+	ctx context.Context, plan adoption, timeline ha.Timeline, waitsFor *atomic.Value,
+) error {
+	var patienceEnds time.Time
+	attempt := func(ctx context.Context) error {
+		if plan.Leader == m.file.Name {
+			return m.writeFirstRecord(ctx, plan, timeline)
+		}
+		if err := m.checkAgentLeads(ctx, plan); err != nil {
+			return err
+		}
+		if patienceEnds.IsZero() {
+			patienceEnds = time.Now().Add(turnLimit)
+		}
+		if time.Now().Before(patienceEnds) {
+			return m.checkEarlierMembersServe(ctx, plan)
+		}
+		return nil
+	}
+	return m.persist(ctx, "Not taking over yet", func(ctx context.Context) error {
+		err := attempt(ctx)
+		if err != nil {
+			waitsFor.Store(err.Error())
+		}
+		return err
+	})
 }
 
 // checkPlan compares the data with what the adoption expects, and gives its newest timeline.
@@ -135,7 +159,8 @@ func (m *member) checkPlan(plan adoption) (ha.Timeline, error) {
 	if err != nil {
 		return 0, err
 	}
-	if files.Close(); saved.Record.Term != 0 {
+	files.Close()
+	if saved.Record.Term != 0 {
 		return 0, fmt.Errorf("%s is from before Patroni last ran; remove it", m.config.StateDir)
 	}
 	dir, err := wal.Open(m.file.DataDir)
@@ -144,15 +169,17 @@ func (m *member) checkPlan(plan adoption) (ha.Timeline, error) {
 	}
 	switch {
 	case dir.Control.SystemID != plan.SystemID:
-		return 0, fmt.Errorf("its system identifier is %s, and the adopted cluster's is %s", dir.Control.SystemID, plan.SystemID)
+		return 0, fmt.Errorf("its system identifier is %s, and the adopted cluster's is %s",
+			dir.Control.SystemID, plan.SystemID)
 	case m.isStandby() == (plan.Leader == m.file.Name):
-		return 0, fmt.Errorf("the adoption expects %s to be the only primary, and this member's role says otherwise; %s", plan.Leader, again)
+		return 0, fmt.Errorf("the adoption expects %s to be the only primary, "+
+			"and this member's role says otherwise; %s", plan.Leader, again)
 	}
 	return dir.Newest()
 }
 
-// standIn answers health checks for a PostgreSQL that nothing manages yet.
-func (m *member) standIn(plan adoption, timeline ha.Timeline, message *atomic.Value) (stop func(), err error) {
+// serveInterimAPI answers health checks for a PostgreSQL that nothing manages yet.
+func (m *member) serveInterimAPI(plan adoption, timeline ha.Timeline, message *atomic.Value) (stop func(), err error) {
 	// A second descriptor can be closed without giving up the port.
 	socket, err := m.config.Listener.(*net.TCPListener).File()
 	if err != nil {
@@ -167,19 +194,7 @@ func (m *member) standIn(plan adoption, timeline ha.Timeline, message *atomic.Va
 	if config := m.file.Access.TLS; config != nil {
 		listener = tls.NewListener(listener, config)
 	}
-	view := func() report.Cluster {
-		self := report.Member{
-			Format: report.Format, Name: m.config.Name, Role: report.Stopped, Timeline: timeline, Leader: plan.Leader, Paused: true,
-			Reason: reasonAdopting, Message: message.Load().(string),
-		}
-		if m.postmaster() != 0 && wal.Opened(m.config.DataDir) {
-			if self.Role = report.Standby; !m.isStandby() {
-				self.Role, self.Leading = report.Primary, &report.Leading{}
-			}
-		}
-		own := report.Peer{Name: self.Name, Address: m.config.Address, Heard: true, Role: self.Role, Timeline: timeline}
-		return report.Cluster{Self: self, SystemID: plan.SystemID, Members: []report.Peer{own}}
-	}
+	view := func() report.Cluster { return m.interimView(plan, timeline, message.Load().(string)) }
 	server := callers.NewServer(api.Server{Scope: m.file.Scope, Host: m}.Viewer(view))
 	// No connection may stay with this server when the agent's takes over.
 	server.SetKeepAlivesEnabled(false)
@@ -187,22 +202,50 @@ func (m *member) standIn(plan adoption, timeline ha.Timeline, message *atomic.Va
 	return func() { listener.Close() }, nil
 }
 
-// ask gives the view of the agent at a member's address. Patroni has no such route.
-func (m *member) ask(ctx context.Context, plan adoption, name string) (view report.Cluster, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	if err = m.file.Client.Call(ctx, http.MethodGet, plan.Members[name].API, "/status", "", &view); err == nil && view.Self.Name != name {
-		err = fmt.Errorf("%q answers in its place", view.Self.Name)
+// interimView describes the member from its data directory alone, since no agent runs yet.
+func (m *member) interimView(plan adoption, timeline ha.Timeline, message string) report.Cluster {
+	self := report.Member{
+		Format:   report.Format,
+		Name:     m.config.Name,
+		Role:     report.Stopped,
+		Timeline: timeline,
+		Leader:   plan.Leader,
+		Paused:   true,
+		Reason:   reasonAdopting,
+		Message:  message,
 	}
-	return view, err
+	serves := m.postmaster() != 0 && wal.Opened(m.config.DataDir)
+	switch {
+	case serves && m.isStandby():
+		self.Role = report.Standby
+	case serves:
+		self.Role = report.Primary
+		self.Leading = &report.Leading{}
+	}
+	own := report.Peer{Name: self.Name, Address: m.config.Address, Heard: true, Role: self.Role, Timeline: timeline}
+	return report.Cluster{Self: self, SystemID: plan.SystemID, Members: []report.Peer{own}}
 }
 
-// found writes the first record, once no Patroni is left.
-func (m *member) found(ctx context.Context, plan adoption, timeline ha.Timeline) error {
+// askAgent gives the view of the agent at a member's address. It fails while Patroni is
+// still there, which has no such route.
+func (m *member) askAgent(ctx context.Context, plan adoption, name string) (view report.Cluster, err error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if err := m.file.Client.Call(ctx, http.MethodGet, plan.Members[name].API, "/status", "", &view); err != nil {
+		return view, err
+	}
+	if view.Self.Name != name {
+		return view, fmt.Errorf("%q answers in its place", view.Self.Name)
+	}
+	return view, nil
+}
+
+// writeFirstRecord makes this member the leader, once no Patroni is left.
+func (m *member) writeFirstRecord(ctx context.Context, plan adoption, timeline ha.Timeline) error {
 	if err := m.noPatroniLeft(ctx, plan, timeline); err != nil {
 		return err
 	}
-	// This may take long enough for the answer to change.
+	// A checkpoint can take minutes, in which a Patroni may come back. So the check is made again.
 	m.checkpoint(ctx)
 	if err := m.noPatroniLeft(ctx, plan, timeline); err != nil {
 		return err
@@ -217,9 +260,11 @@ func (m *member) noPatroniLeft(ctx context.Context, plan adoption, timeline ha.T
 		if name == m.file.Name {
 			continue
 		}
-		if view, err := m.ask(ctx, plan, name); err != nil {
+		view, err := m.askAgent(ctx, plan, name)
+		if err != nil {
 			return fmt.Errorf("waiting for an agent to replace Patroni on %s: %w", name, err)
-		} else if view.Self.Timeline > timeline || view.Self.Role == report.Primary {
+		}
+		if view.Self.Timeline > timeline || view.Self.Role == report.Primary {
 			return fmt.Errorf("%s has followed or been another primary; go back to Patroni", name)
 		}
 	}
@@ -237,23 +282,29 @@ func (m *member) noPatroniLeft(ctx context.Context, plan adoption, timeline ha.T
 	return nil
 }
 
-// awaitPrimary fails until an agent leads.
-func (m *member) awaitPrimary(ctx context.Context, plan adoption) error {
+// checkAgentLeads fails until an agent runs the cluster's primary. The interim API gives no term.
+func (m *member) checkAgentLeads(ctx context.Context, plan adoption) error {
 	for name := range plan.Members {
-		if view, err := m.ask(ctx, plan, name); err == nil && view.Self.Term > 0 && view.Self.Role == report.Primary && view.SystemID == plan.SystemID {
+		view, err := m.askAgent(ctx, plan, name)
+		if err != nil {
+			continue
+		}
+		if view.Self.Term > 0 && view.Self.Role == report.Primary && view.SystemID == plan.SystemID {
 			return nil
 		}
 	}
 	return fmt.Errorf("waiting for an agent to take over the primary, %s", plan.Leader)
 }
 
-// awaitTurn keeps the standbys from restarting all at once.
-func (m *member) awaitTurn(ctx context.Context, plan adoption) error {
+// checkEarlierMembersServe keeps the standbys from restarting all at once. They go in the
+// order of their names, and one that does not answer is not waited for.
+func (m *member) checkEarlierMembersServe(ctx context.Context, plan adoption) error {
 	for _, name := range slices.Sorted(maps.Keys(plan.Members)) {
 		if name >= m.file.Name {
 			break
 		}
-		if view, err := m.ask(ctx, plan, name); err == nil && (view.Self.Reason == reasonAdopting || !view.Self.Serves()) {
+		view, err := m.askAgent(ctx, plan, name)
+		if err == nil && (view.Self.Reason == reasonAdopting || !view.Self.Serves()) {
 			return fmt.Errorf("waiting for %s to restart first", name)
 		}
 	}

@@ -21,29 +21,23 @@ import (
 	"github.com/howdah-pg/howdah/internal/store"
 )
 
-// survey reads the running cluster, and checks that agents could run it.
-func (m *member) survey(ctx context.Context, out io.Writer) (plan adoption, tree patroni.Tree, err error) {
-	quick, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if record, err := m.etcd.Get(quick, store.Record); err != nil {
+// preflight reads the running cluster, and checks that agents could run it. It changes
+// nothing, and gives the plan and the settings that an adoption would store.
+func (m *member) preflight(ctx context.Context, out io.Writer) (plan adoption, tree patroni.Tree, err error) {
+	if err := m.checkNoRecord(ctx); err != nil {
 		return plan, nil, err
-	} else if len(record.Value) > 0 {
-		return plan, nil, fmt.Errorf("agents already run this cluster, or did; if none does any more, delete the keys under %s in etcd", m.file.Etcd.Prefix)
 	}
-	if plan, err = m.patroniMembers(ctx); err != nil {
+	plan, err = m.patroniMembers(ctx)
+	if err != nil {
 		return plan, nil, fmt.Errorf("ask this host's Patroni: %w", err)
 	}
 	if plan.Leader != m.file.Name {
-		return plan, nil, fmt.Errorf("run this on the host of the primary, which is %q and not %s; a standby cluster cannot be adopted", plan.Leader, m.file.Name)
+		return plan, nil, fmt.Errorf("run this on the host of the primary, which is %q and not %s; "+
+			"a standby cluster cannot be adopted", plan.Leader, m.file.Name)
 	}
-	var release string
-	for name, address := range plan.Members {
-		var status struct{ Patroni struct{ Version string } }
-		if err := m.file.Client.Call(ctx, http.MethodGet, address.API, "/patroni", "", &status); err != nil {
-			return plan, nil, fmt.Errorf("%s does not answer; start it, or wait until Patroni no longer lists it: %w", name, err)
-		} else if name == plan.Leader {
-			release = status.Patroni.Version
-		}
+	release, err := m.patroniRelease(ctx, plan)
+	if err != nil {
+		return plan, nil, err
 	}
 	control, err := wal.ReadControl(m.file.DataDir)
 	if err != nil {
@@ -53,7 +47,9 @@ func (m *member) survey(ctx context.Context, out io.Writer) (plan adoption, tree
 	if err := m.file.Client.Call(ctx, http.MethodGet, m.file.Address.API, "/config", "", &tree); err != nil {
 		return plan, nil, err
 	}
-	if tree, err = m.carryOver(ctx, carryMode(tree, release, out), out); err != nil {
+	tree = pinAsyncMode(tree, release, out)
+	tree, err = m.addImpliedSettings(ctx, tree, out)
+	if err != nil {
 		return plan, nil, err
 	}
 	settings, findings := patroni.ReadSettings(tree)
@@ -69,15 +65,46 @@ func (m *member) survey(ctx context.Context, out io.Writer) (plan adoption, tree
 	}
 	plan.Slots = without(slots, slices.Concat(plan.slots(), settings.Slots))
 	for _, slot := range plan.Slots {
-		fmt.Fprintf(out, "slot %s: left, and it holds WAL, unless a member of that name streams under an agent; drop it if nothing will use it\n", slot)
+		fmt.Fprintf(out, "slot %s: left, and it holds WAL, unless a member of that name streams under an agent; "+
+			"drop it if nothing will use it\n", slot)
 	}
 	parameters := m.file.Postgres(settings).Parameters
 	if err := m.dropUnknown(parameters); err != nil {
 		return plan, nil, err
 	}
-	return plan, tree, m.vet(ctx, parameters)
+	return plan, tree, m.checkNewServerStarts(ctx, parameters)
 }
 
+func (m *member) checkNoRecord(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	defer cancel()
+	record, err := m.etcd.Get(ctx, store.Record)
+	if err != nil {
+		return err
+	}
+	if len(record.Value) > 0 {
+		return fmt.Errorf("agents already run this cluster, or did; "+
+			"if none does any more, delete the keys under %s in etcd", m.file.Etcd.Prefix)
+	}
+	return nil
+}
+
+// patroniRelease gives the version of the leader's Patroni. It fails unless every member's answers.
+func (m *member) patroniRelease(ctx context.Context, plan adoption) (release string, err error) {
+	for name, address := range plan.Members {
+		var status struct{ Patroni struct{ Version string } }
+		if err := m.file.Client.Call(ctx, http.MethodGet, address.API, "/patroni", "", &status); err != nil {
+			return "", fmt.Errorf("%s does not answer; start it, or wait until Patroni no longer lists it: %w",
+				name, err)
+		}
+		if name == plan.Leader {
+			release = status.Patroni.Version
+		}
+	}
+	return release, nil
+}
+
+// patroniMembers gives a plan with the members and the leader that this host's Patroni lists.
 func (m *member) patroniMembers(ctx context.Context) (adoption, error) {
 	var cluster struct {
 		Members []struct {
@@ -87,18 +114,23 @@ func (m *member) patroniMembers(ctx context.Context) (adoption, error) {
 		}
 	}
 	plan := adoption{Members: map[string]report.Address{}}
-	err := m.file.Client.Call(ctx, http.MethodGet, m.file.Address.API, "/cluster", "", &cluster)
+	if err := m.file.Client.Call(ctx, http.MethodGet, m.file.Address.API, "/cluster", "", &cluster); err != nil {
+		return plan, err
+	}
 	for _, member := range cluster.Members {
-		api, err := url.Parse(member.APIURL)
+		apiURL, err := url.Parse(member.APIURL)
 		if err != nil {
 			return plan, fmt.Errorf("the api_url of %s: %w", member.Name, err)
 		}
-		plan.Members[member.Name] = report.Address{API: api.Host, Postgres: net.JoinHostPort(member.Host, strconv.Itoa(member.Port))}
+		plan.Members[member.Name] = report.Address{
+			API:      apiURL.Host,
+			Postgres: net.JoinHostPort(member.Host, strconv.Itoa(member.Port)),
+		}
 		if member.Role == "leader" {
 			plan.Leader = member.Name
 		}
 	}
-	return plan, err
+	return plan, nil
 }
 
 // physicalSlots reads the data directory, since the rules may allow this program no login.
@@ -107,6 +139,9 @@ func physicalSlots(dataDir string) (names []string, err error) {
 	const databaseAt = 16 + 64
 	dir := filepath.Join(dataDir, "pg_replslot")
 	entries, err := os.ReadDir(dir)
+	if err != nil {
+		return nil, err
+	}
 	for _, entry := range entries {
 		if !entry.IsDir() || strings.HasSuffix(entry.Name(), ".tmp") {
 			continue
@@ -114,9 +149,10 @@ func physicalSlots(dataDir string) (names []string, err error) {
 		state, err := os.ReadFile(filepath.Join(dir, entry.Name(), "state"))
 		if err != nil && !errors.Is(err, os.ErrNotExist) {
 			return nil, err
-		} else if len(state) >= databaseAt+4 && binary.NativeEndian.Uint32(state[databaseAt:]) == 0 {
+		}
+		if len(state) >= databaseAt+4 && binary.NativeEndian.Uint32(state[databaseAt:]) == 0 {
 			names = append(names, entry.Name())
 		}
 	}
-	return names, err
+	return names, nil
 }

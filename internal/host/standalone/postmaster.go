@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -19,6 +18,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/disk"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -81,7 +81,12 @@ func (m *member) checkpoint(ctx context.Context) {
 	for _, host := range hosts {
 		var conn *pgx.Conn
 		conn, err = pgx.Connect(ctx, pgtext.Conninfo(map[string]string{
-			"host": host, "port": port, "user": m.file.Superuser.Name, "password": m.file.Superuser.Password, "dbname": "postgres", "connect_timeout": "5",
+			"host":            host,
+			"port":            port,
+			"user":            m.file.Superuser.Name,
+			"password":        m.file.Superuser.Password,
+			"dbname":          "postgres",
+			"connect_timeout": "5",
 		}))
 		if err == nil {
 			_, err = conn.Exec(ctx, "CHECKPOINT")
@@ -94,27 +99,37 @@ func (m *member) checkpoint(ctx context.Context) {
 	}
 }
 
-// seize stops the server that Patroni left, and takes Patroni's settings out of
-// the data directory. It can be run again from any point at which it was cut off.
-func (m *member) seize(ctx context.Context) error {
+// stopPatronisServer asks the server that Patroni left for a fast shutdown. It waits for
+// the shutdown checkpoint however long that takes, and then for at most lingerLimit. The
+// agent ends whatever is left before it starts another server.
+func (m *member) stopPatronisServer(ctx context.Context) error {
 	if pid := m.postmaster(); pid != 0 {
 		if err := syscall.Kill(pid, syscall.SIGINT); err != nil {
 			return fmt.Errorf("stop PostgreSQL: %w", err)
 		}
 	}
-	// The agent ends whatever is left before it starts another server.
-	for busyAt := time.Now(); m.postmaster() != 0 && time.Since(busyAt) < lingerLimit; time.Sleep(5 * time.Millisecond) {
+	lastBusy := time.Now()
+	return retry.Until(ctx, retry.Every(5*time.Millisecond), func() bool {
+		if m.postmaster() == 0 || time.Since(lastBusy) >= lingerLimit {
+			return true
+		}
+		// Until its last checkpoint is written, a server's control file reads like that of a crash.
 		if control, _ := wal.ReadControl(m.file.DataDir); control.Shutdown == ha.ShutdownCrashed {
-			busyAt = time.Now()
+			lastBusy = time.Now()
 		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-	}
-	// The agent's configuration includes this file, and Patroni's names a primary.
+		return false
+	})
+}
+
+// setPatronisFilesAside takes Patroni's settings out of the data directory. It can be run
+// again from any point at which it was cut off, since patroniCache goes last.
+func (m *member) setPatronisFilesAside() error {
+	// The agent's configuration includes this file, and Patroni's version of it names a primary to follow.
 	config := m.dataFile("postgresql.conf")
 	content := strings.Replace(m.baseInclude(), m.file.DataDir+"/", "", 1)
-	if old, err := os.ReadFile(config); err == nil && len(old) > 0 && string(old) != content {
+	old, err := os.ReadFile(config)
+	isPatronis := err == nil && len(old) > 0 && string(old) != content
+	if isPatronis {
 		if err := os.Rename(config, config+keptSuffix); err != nil {
 			return err
 		}
@@ -122,8 +137,14 @@ func (m *member) seize(ctx context.Context) error {
 	if err := os.WriteFile(config, []byte(content), 0o600); err != nil {
 		return err
 	}
-	if err := errors.Join(disk.Flush(config), disk.Flush(m.file.DataDir)); err != nil {
+	if err := disk.Flush(config); err != nil {
 		return err
 	}
-	return errors.Join(os.Rename(m.dataFile(patroniCache), m.dataFile(patroniCache+keptSuffix)), disk.Flush(m.file.DataDir))
+	if err := disk.Flush(m.file.DataDir); err != nil {
+		return err
+	}
+	if err := os.Rename(m.dataFile(patroniCache), m.dataFile(patroniCache+keptSuffix)); err != nil {
+		return err
+	}
+	return disk.Flush(m.file.DataDir)
 }
