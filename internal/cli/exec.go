@@ -19,6 +19,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
@@ -64,8 +65,8 @@ func (k *Kubernetes) psql(ctx context.Context, t *Terminal, _ *health.View, memb
 	return err
 }
 
-// newExecutor tries WebSockets and then SPDY. Some proxies pass only the first, and an
-// API server may offer only the second.
+// newExecutor tries WebSockets and then SPDY, as kubectl does. A proxy may pass only one of
+// them, and a role that may create pods/exec but not get it allows only the second.
 func (k *Kubernetes) newExecutor(url *url.URL) (remotecommand.Executor, error) {
 	socket, err := remotecommand.NewWebSocketExecutor(k.config, http.MethodGet, url.String())
 	if err != nil {
@@ -86,17 +87,23 @@ type window struct {
 	size remotecommand.TerminalSize
 }
 
+// Next waits for the size to change. It gives nil once the terminal has gone.
 func (w *window) Next() *remotecommand.TerminalSize {
-	for ; ; time.Sleep(250 * time.Millisecond) {
+	var next *remotecommand.TerminalSize
+	// The interface has no context, so only the end of the terminal or of the process ends this.
+	_ = retry.Until(context.Background(), retry.Every(250*time.Millisecond), func() bool {
 		width, height, err := term.GetSize(w.fd)
 		if err != nil {
-			return nil
+			return true
 		}
-		if size := (remotecommand.TerminalSize{Width: uint16(width), Height: uint16(height)}); size != w.size {
-			w.size = size
-			return &size
+		size := remotecommand.TerminalSize{Width: uint16(width), Height: uint16(height)}
+		if size == w.size {
+			return false
 		}
-	}
+		w.size, next = size, &size
+		return true
+	})
+	return next
 }
 
 func (k *Kubernetes) logs(ctx context.Context, members []string, options LogOptions) (sources []logSource, err error) {
