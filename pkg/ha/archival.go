@@ -87,7 +87,7 @@ func (e *election) findTail(mayHoldCommits []string) tail {
 	proven := found && count.decided && !count.unproven
 	result := tail{changesAt: count.changesAt}
 	switch {
-	case proven && count.metBy(best.wal()):
+	case proven && count.metBy(best):
 		result.known = true
 	case proven && e.supplierFor(best.wal(), count.threshold) != nil:
 		result.onArbiterAlone = true
@@ -111,13 +111,16 @@ func (e *election) bestArchiver() (best ballot, found bool) {
 	return best, found
 }
 
-// archivesBetter prefers more WAL, and then the restoring member, whose agent is sure
-// to be of a release that can archive for a restore.
+// archivesBetter prefers more of the cluster's history, and then the restoring member,
+// whose agent is sure to be of a release that can archive for a restore.
 func (e *election) archivesBetter(one, other ballot) bool {
 	restorer := e.record.Candidate
+	hasFloor := one.wal().Contains(e.record.Floor)
 	switch {
-	case one.wal().End != other.wal().End:
-		return one.wal().End.After(other.wal().End)
+	case hasFloor != other.wal().Contains(e.record.Floor):
+		return hasFloor
+	case one.end != other.end:
+		return one.end.After(other.end)
 	case one.Member.Name == restorer || other.Member.Name == restorer:
 		return one.Member.Name == restorer
 	}

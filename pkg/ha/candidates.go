@@ -38,14 +38,15 @@ func (e *election) mayStand(b ballot, needed threshold) bool {
 	}
 	// Without the store, the old leader extends its deadline only while every voter echoes
 	// its term. So only a voter can be sure that the deadline passed while it waited.
-	reliesOnLease := needed.unproven && e.lastLeaderWAL() == nil
+	_, leaderVoted := e.lastLeaderEnd()
+	reliesOnLease := needed.unproven && !leaderVoted
 	return !reliesOnLease || record.Quorum.Has(b.Member)
 }
 
 // canMeet reports whether a member holds the WAL that a winner needs, or can fetch it.
 // Before a cluster's first primary there may be no login to fetch with.
 func (e *election) canMeet(b ballot, needed threshold) bool {
-	if needed.metBy(b.wal()) {
+	if needed.metBy(b) {
 		return true
 	}
 	return e.record.hasHadPrimary() && e.supplierFor(b.wal(), needed) != nil
@@ -56,7 +57,7 @@ func (e *election) canMeet(b ballot, needed threshold) bool {
 func (e *election) supplierFor(held *History, needed threshold) *Status {
 	var supplier *Status
 	for b := range e.usable {
-		if !b.heard || !needed.metBy(b.wal()) || !b.canExtend(held.End) {
+		if !b.heard || !needed.metBy(b) || !b.canExtend(held.End) {
 			continue
 		}
 		if b.Role == RoleStandby {
@@ -83,6 +84,7 @@ func (e *election) comparePreference(one, other ballot) int {
 	avoid := func(test func(ballot) bool) int { return -prefer(test) }
 
 	askedFor := func(b ballot) bool { return b.Member.Name == record.Candidate }
+	promotedByHand := func(b ballot) bool { return b.end != b.wal().End }
 	strained := func(b ballot) bool { return b.Strained }
 	// A last leader that is down may be in for a long crash recovery.
 	leaderThatIsDown := func(b ballot) bool { return b.Member == record.LastLeader && b.Role != RoleStandby }
@@ -97,7 +99,8 @@ func (e *election) comparePreference(one, other ballot) int {
 		avoid(leaderThatIsDown),
 		avoid(leaderThatHandsOver),
 		cmp.Compare(other.Priority, one.Priority),
-		other.wal().End.compare(one.wal().End),
+		other.end.compare(one.end),
+		avoid(promotedByHand),
 		one.Member.compare(other.Member),
 	)
 }

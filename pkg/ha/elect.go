@@ -128,7 +128,7 @@ func (c *candidateRole) stand(election *election, count *tally) {
 	// promoted, so it is waited for only so long.
 	openBy := c.work.roleSince.Add(c.record.LeaseDuration)
 	switch {
-	case !count.metBy(c.term.fence.wal):
+	case !count.metBy(election.own()):
 		c.fetch(election.supplierFor(c.term.fence.wal, count.threshold))
 	case !c.term.fence.holds:
 		c.fence(0)

@@ -104,6 +104,23 @@ func (r *Record) Orderly() bool {
 // whose WAL ends there can stream from it.
 func (r *Record) continues(p Position) bool { return p.Timeline == r.Timeline || r.Lineage.Contains(p) }
 
+// reservedEnd gives the end of the part of a member's WAL that lies on timelines which this
+// record has reserved. A person who promotes a standby by hand takes it onto a later one,
+// and its WAL would otherwise seem to be beyond commits that it lacks.
+func (r *Record) reservedEnd(held *History) Position {
+	// Data from elsewhere has timelines of its own, and a record that was put back may not know the latest.
+	knowsAllTimelines := r.hasHadPrimary() && !r.HearAll
+	if !knowsAllTimelines || held.End.Timeline <= r.Timeline {
+		return held.End
+	}
+	for _, fork := range slices.Backward(held.Forks) {
+		if fork.Timeline <= r.Timeline {
+			return fork
+		}
+	}
+	return Position{}
+}
+
 // recordVersion places a record among the others of its cluster.
 type recordVersion struct {
 	cluster  string

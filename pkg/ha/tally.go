@@ -40,6 +40,19 @@ type ballot struct {
 	// WAL ends. That stands even if the member has since gone silent.
 	cast  bool
 	heard bool
+	// end is the position by which a cast ballot is compared with others. See Record.reservedEnd.
+	end Position
+}
+
+// newBallot reads a status. A ballot counts only in its own term, because the member
+// may have streamed and acknowledged more since an earlier one.
+func newBallot(record *Record, status *Status, heard bool) ballot {
+	sameTerm := status.Record.Term == record.Term && status.Record.Cluster == record.Cluster
+	b := ballot{Status: status, cast: sameTerm && status.Report != nil, heard: heard}
+	if b.cast {
+		b.end = record.reservedEnd(b.wal())
+	}
+	return b
 }
 
 // wal is what the member held when it was fenced. The ballot must have been cast.
@@ -55,7 +68,7 @@ func (b ballot) expected() bool { return b.heard && !b.cast }
 func (v *view) election() *election {
 	own := v.commonStatus()
 	members := make([]ballot, 0, 1+len(v.peers))
-	members = append(members, ballot{Status: &own, cast: own.Report != nil, heard: true})
+	members = append(members, newBallot(v.record, &own, true))
 	for _, p := range v.peers {
 		members = append(members, v.ballotOf(p))
 	}
@@ -69,13 +82,11 @@ func (v *view) election() *election {
 	}
 }
 
-// ballotOf counts a ballot only in its own term. A member may have streamed and
-// acknowledged more since an earlier one.
 func (v *view) ballotOf(p *peer) ballot {
 	if p == nil {
 		return ballot{}
 	}
-	return ballot{Status: &p.Status, cast: v.inTerm(p) && p.Report != nil, heard: v.hears(p)}
+	return newBallot(v.record, &p.Status, v.hears(p))
 }
 
 func (e *election) own() ballot { return e.members[0] }
@@ -117,10 +128,10 @@ type threshold struct {
 	forced   bool
 }
 
-// metBy reports whether a member with that WAL may win. The floor is judged by
+// metBy reports whether a member may win with the WAL in its ballot. The floor is judged by
 // ancestry, because a higher position can lie on a branch that was abandoned.
-func (t threshold) metBy(held *History) bool {
-	return held.Contains(t.floor) && !t.required.After(held.End)
+func (t threshold) metBy(b ballot) bool {
+	return b.wal().Contains(t.floor) && !t.required.After(b.end)
 }
 
 // tally is what the ballots of an election allow.
@@ -182,20 +193,21 @@ func (e *election) findThreshold(stragglers bool) tally {
 func (e *election) thresholdAfterPrimary() tally {
 	quorum := e.record.Quorum
 	votes := e.votes()
-	leaderWAL := e.lastLeaderWAL()
+	leaderEnd, leaderVoted := e.lastLeaderEnd()
 
 	if quorum.Acks > 0 && len(votes) >= quorum.overlap() {
 		// Any overlap() voters include one that has the last acknowledged commit. Take
 		// those with the least WAL: the furthest of them is the lowest safe bound.
 		required := votes[quorum.overlap()-1]
-		if leaderWAL != nil && required.After(leaderWAL.End) {
-			required = leaderWAL.End
+		if leaderVoted && required.After(leaderEnd) {
+			required = leaderEnd
 		}
 		return e.requiring(required)
 	}
 
 	var leaseEnd Instant
-	mayOutwaitLease := e.record.fencedByTime() && len(votes) > 0 && !e.canSupply(leaderWAL)
+	nothingLost := leaderVoted && e.canSupply(leaderEnd)
+	mayOutwaitLease := e.record.fencedByTime() && len(votes) > 0 && !nothingLost
 	if mayOutwaitLease {
 		leaseEnd = e.openedAt.Add(e.record.LeaseDuration)
 	}
@@ -205,8 +217,8 @@ func (e *election) thresholdAfterPrimary() tally {
 	case mayOutwaitLease && e.now >= leaseEnd:
 		count = e.requiring(e.furthest())
 		count.unproven = true
-	case leaderWAL != nil:
-		count = e.requiring(leaderWAL.End)
+	case leaderVoted:
+		count = e.requiring(leaderEnd)
 	case mayOutwaitLease:
 		count.obstacle = Reason{Code: ReasonWaitingForLease}
 	default:
@@ -223,7 +235,7 @@ func (e *election) thresholdForFirstPrimary(stragglers bool) tally {
 	var required Position
 	for b := range e.usable {
 		if b.heard && b.willingToLead() {
-			required = later(required, b.wal().End)
+			required = later(required, b.end)
 		}
 	}
 	count := e.requiring(required)
@@ -244,7 +256,7 @@ func (e *election) countedEnd(b ballot) Position {
 	if !b.wal().Contains(e.record.Floor) {
 		return Position{}
 	}
-	return b.wal().End
+	return b.end
 }
 
 // votes gives the positions of the record's voters, lowest first.
@@ -272,31 +284,27 @@ func (e *election) furthest() Position {
 	return furthest
 }
 
-// lastLeaderWAL gives the WAL in the last leader's ballot. That member has stopped, so
-// it holds every commit that it acknowledged. The result is nil if there is no such
-// ballot, or if there are signs that the leader's volume has been rolled back.
-func (e *election) lastLeaderWAL() *History {
+// lastLeaderEnd gives the position in the last leader's ballot. That member has stopped,
+// so it holds every commit that it acknowledged. The ballot does not count if there are
+// signs that its volume has been rolled back.
+func (e *election) lastLeaderEnd() (end Position, voted bool) {
 	last := e.named(e.record.LastLeader.Name)
 	if !last.usable() || last.Member != e.record.LastLeader || !last.wal().Contains(e.record.Floor) {
-		return nil
+		return Position{}, false
 	}
 	for b := range e.usable {
-		end := b.wal().End
-		if end.Timeline == e.record.Timeline && end.After(last.wal().End) {
-			return nil
+		if b.end.Timeline == e.record.Timeline && b.end.After(last.end) {
+			return Position{}, false
 		}
 	}
-	return last.wal()
+	return last.end, true
 }
 
 // canSupply reports whether all of the last leader's WAL can still be had from some member.
-func (e *election) canSupply(leaderWAL *History) bool {
-	if leaderWAL == nil {
-		return false
-	}
+func (e *election) canSupply(leaderEnd Position) bool {
 	for b := range e.usable {
 		failingLeader := b.Member == e.record.LastLeader && b.Strained
-		if b.heard && !failingLeader && b.wal().Contains(leaderWAL.End) {
+		if b.heard && !failingLeader && b.wal().Contains(leaderEnd) {
 			return true
 		}
 	}
@@ -340,7 +348,7 @@ func (e *election) forceWin(count tally) tally {
 	}
 	// A last leader that has cast no ballot may be cut off, and needs a lease to stop itself.
 	wait := e.record.LeaseDuration
-	if e.lastLeaderWAL() != nil {
+	if _, leaderVoted := e.lastLeaderEnd(); leaderVoted {
 		wait = e.failureTimeout
 	}
 	if allowedAt := e.openedAt.Add(wait); e.now < allowedAt {
@@ -352,16 +360,15 @@ func (e *election) forceWin(count tally) tally {
 		return count
 	}
 
-	end := own.wal().End
-	count.threshold = threshold{floor: end, required: end, unproven: true, forced: true}
+	count.threshold = threshold{floor: own.wal().End, required: own.end, unproven: true, forced: true}
 	count.candidates = []ballot{own}
 	if e.restoring {
 		// The others' WAL continues the very history that the restore is to leave.
 		return count
 	}
 	for b := range e.usable {
-		if b.heard && !b.Strained && b.canExtend(end) {
-			count.required = later(count.required, b.wal().End)
+		if b.heard && !b.Strained && b.canExtend(own.wal().End) {
+			count.required = later(count.required, b.end)
 		}
 	}
 	return count

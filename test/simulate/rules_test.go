@@ -35,21 +35,21 @@ var rules = []rule{
 	},
 	{
 		name:  "a ballot holds for its term only",
-		edits: []edit{{"tally.go", "cast: v.inTerm(p) && ", "cast: "}},
+		edits: []edit{{"tally.go", "status.Record.Term == record.Term && ", ""}},
 	},
 	{
 		name:  "the winner has the required WAL",
-		edits: []edit{{"tally.go", " && !t.required.After(held.End)", ""}},
+		edits: []edit{{"tally.go", " && !t.required.After(b.end)", ""}},
 	},
 	{
 		name:  "the winner contains the floor",
-		edits: []edit{{"tally.go", "held.Contains(t.floor) && ", ""}},
+		edits: []edit{{"tally.go", "b.wal().Contains(t.floor) && ", ""}},
 	},
 	{
 		// A judge that believed the record would take each such loss for a forced promotion.
 		name: "only a forced election may lose commits",
 		edits: []edit{
-			{"tally.go", "return held.Contains(t.floor) && !t.required.After(held.End)", "return true"},
+			{"tally.go", "return b.wal().Contains(t.floor) && !t.required.After(b.end)", "return true"},
 			{"candidates.go", "if count.forced {", "if true {"},
 		},
 	},
