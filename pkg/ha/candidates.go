@@ -70,10 +70,10 @@ func (e *election) supplierFor(held *History, needed threshold) *Status {
 	return supplier
 }
 
-// canExtend reports whether this member has the WAL that follows p.
+// canExtend reports whether this member has the WAL that follows p. It may have dropped
+// that, or have been cloned since. One that does not say where its WAL begins is tried.
 func (b ballot) canExtend(p Position) bool {
-	trimmedAway := b.Arbiter && b.OldestWAL > p.LSN
-	return b.wal().Contains(p) && !trimmedAway
+	return b.wal().Contains(p) && b.OldestWAL <= p.LSN
 }
 
 // comparePreference puts the better of two candidates first. Each line counts only

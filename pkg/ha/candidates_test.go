@@ -52,3 +52,15 @@ func TestAStandbyThatWasPromotedByHandCountsOnlyUpToItsFork(t *testing.T) {
 		t.Errorf("both have every commit, and the candidates are %v", got)
 	}
 }
+
+func TestNobodyFetchesFromAMemberThatHasDroppedTheWAL(t *testing.T) {
+	for oldest, want := range map[LSN][]string{0: {"b", "c"}, 100: {"b", "c"}, 101: {"c"}} {
+		e := electionAfterA(
+			Status{Member: b, Report: upTo(100), Priority: 5},
+			Status{Member: c, Report: upTo(300), OldestWAL: oldest},
+		)
+		if got := candidateNames(e); !slices.Equal(got, want) {
+			t.Errorf("with c's WAL beginning at %d the candidates are %v, want %v", oldest, got, want)
+		}
+	}
+}

@@ -62,7 +62,7 @@ type Postgres struct {
 	Senders []Sender
 	// Clonable is true of a primary that is ready to be copied.
 	Clonable bool
-	// OldestWAL is the start of the oldest segment that a primary or an arbiter keeps.
+	// OldestWAL is the start of the oldest segment that the member keeps, or zero if that is not known.
 	OldestWAL LSN
 	// Room is how much WAL an arbiter may keep.
 	Room LSN
