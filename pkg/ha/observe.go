@@ -60,6 +60,8 @@ func (m *Machine) noteChangeOfData(task *Task, result Result) {
 		needsAcceptance := task.Kind == TaskInit && !m.record.Standby
 		if done && task.Self == m.self() && !needsAcceptance {
 			m.setData(DataReady)
+			// The failures of the data that was replaced must not count against the new.
+			m.work.failures = 0
 		}
 	}
 }

@@ -66,7 +66,7 @@ func (r *restorerRole) prepare() {
 	r.holding = false
 	switch {
 	case r.restoring():
-		if r.restoredDataMustNotLead() {
+		if r.restoredDataMustNotLead() || r.restoredDataCannotLead() {
 			r.abandonRestoredData()
 		}
 	case r.readyToRestore():
@@ -84,6 +84,17 @@ func (r *restorerRole) restoredDataMustNotLead() bool {
 	lastLeader := cmp.Or(r.record.Leader, r.record.LastLeader)
 	hadOnlyCopy := len(r.record.Quorum.Voters) == 0 && lastLeader.Name == r.name
 	return (withdrawn || overtaken) && !hadOnlyCopy
+}
+
+// restoredDataCannotLead reports whether the data has vanished, cannot be read or does not
+// start. It would keep the election open for ever. Once it is given up, it is staged again.
+func (r *restorerRole) restoredDataCannotLead() bool {
+	if r.volume.Data != DataReady {
+		return r.volume.Data == DataEmpty
+	}
+	unreadable := r.term.fence.wal != nil && r.term.fence.wal.empty()
+	failsToStart := r.pg.Role == RoleStopped && r.work.keepsFailing()
+	return unreadable || failsToStart
 }
 
 // abandonRestoredData leaves the member as a standby that is far behind.
