@@ -36,9 +36,6 @@ func main() {
 				return err
 			}
 			logrus.WithField("server", access.Host).WithField("version", version.String()).Info("Starting")
-			if err := requireKubernetes(access); err != nil {
-				return err
-			}
 			return cluster.Run(signals.SetupSignalHandler(), access, options)
 		},
 	}

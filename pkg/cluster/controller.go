@@ -26,6 +26,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
@@ -98,6 +99,7 @@ type reconciler struct {
 	read       *lru.Cache
 	homes      *lru.Cache
 	keepers    *external.Keepers
+	kubernetes *kubernetesVersion
 	events     events.EventRecorder
 	platform   build.Platform
 	namespaces []string
@@ -128,6 +130,14 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	config = rest.CopyConfig(config)
 	// The API server has its own fairness, and warns of Endpoints at every request.
 	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	server, err := discovery.NewDiscoveryClientForConfig(config)
+	if err != nil {
+		return err
+	}
+	kubernetes := &kubernetesVersion{server: server.RESTClient()}
+	if err := kubernetes.requireSidecars(ctx); err != nil {
+		return err
+	}
 	if err := installDefinitions(ctx, config); err != nil {
 		return err
 	}
@@ -150,7 +160,7 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 		err = m.AddHealthzCheck("running", healthz.Ping)
 	}
 	if err == nil {
-		err = register(ctx, m, options)
+		err = register(ctx, m, options, kubernetes)
 	}
 	if err != nil {
 		return fmt.Errorf("set the operator up: %w", err)
@@ -158,14 +168,14 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	return m.Start(ctx)
 }
 
-func register(ctx context.Context, m manager.Manager, options Options) error {
+func register(ctx context.Context, m manager.Manager, options Options, kubernetes *kubernetesVersion) error {
 	_, err := m.GetRESTMapper().RESTMapping(schema.GroupKind{Group: "security.openshift.io", Kind: "SecurityContextConstraints"}, "v1")
 	if err != nil && !meta.IsNoMatchError(err) {
 		return err
 	}
 	r := &reconciler{
 		client: m.GetClient(), live: m.GetAPIReader(), events: m.GetEventRecorder("howdah.dev/operator"), namespaces: options.Namespaces,
-		homes:    lru.New(10000),
+		homes: lru.New(10000), kubernetes: kubernetes,
 		platform: build.Platform{AgentImage: options.AgentImage, PostgresImage: options.PostgresImage, PoolerImage: options.PoolerImage, AssignsUsers: err == nil},
 	}
 	b := builder.ControllerManagedBy(m).For(newResource()).WithOptions(controller.Options{

@@ -54,7 +54,11 @@ func (p *pass) converge(ctx context.Context) error {
 	p.findings.restore = takeRestore(p.Postgresql, &p.view, time.Now())
 	size := sizeFor(p.Postgresql, &p.view)
 	p.findings.step = nextStep(p.Postgresql, &p.view, &p.findings, p.platform.AgentImage, size, time.Now())
+	if p.view.oldKubernetes != nil && !p.findings.step.asked {
+		p.findings.step = step{}
+	}
 	whole, err := p.applyAll(ctx, o, blocked, state, size)
+	p.noteOldKubelets(time.Now())
 	if err != nil {
 		return err
 	}

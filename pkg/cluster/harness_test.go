@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"strings"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -34,6 +36,8 @@ type bench struct {
 	writes, allowed atomic.Int64
 	// applied counts the applies of each path.
 	applied sync.Map
+	// version is what the API server tells the operator that it is, unless that is nil.
+	version atomic.Pointer[string]
 	stop    func()
 }
 
@@ -61,6 +65,10 @@ func (b *bench) start() {
 	config := rest.CopyConfig(b.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		return transport(func(r *http.Request) (*http.Response, error) {
+			if version := b.version.Load(); version != nil && r.URL.Path == "/version" {
+				body := strings.NewReader(fmt.Sprintf(`{"gitVersion": %q}`, *version))
+				return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(body)}, nil
+			}
 			if r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/events") {
 				if b.allowed.Add(-1) < 0 {
 					return nil, errors.New("the operator is dead")
@@ -139,6 +147,16 @@ func (b *bench) awaitStalled(name, text string) {
 func (b *bench) awaitSeen() {
 	b.t.Helper()
 	b.await("shop", "the spec to be acted on", func(s *v1.PostgresqlStatus) bool { return s.Phase != v1.PhaseStalled && s.Phase != "" })
+}
+
+func (b *bench) awaitGone(object client.Object) {
+	b.t.Helper()
+	wait.For(b.t, object.GetName()+" to be deleted", func() error {
+		if err := b.get(object.GetName(), object); !apierrors.IsNotFound(err) {
+			return errors.Join(errors.New("it is there"), err)
+		}
+		return nil
+	})
 }
 
 // awaitQuiet fails the test if the operator never stops writing.

@@ -7,12 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilversion "k8s.io/apimachinery/pkg/util/version"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/layout"
@@ -36,6 +36,8 @@ type view struct {
 	newest *report.Member
 	// external is all that is known of a server that runs elsewhere.
 	external external.Outcome
+	// oldKubernetes is the version of the API server if that is not supported, and otherwise nil.
+	oldKubernetes *utilversion.Version
 	// past is read with the keys.
 	past past
 }
@@ -48,8 +50,6 @@ type member struct {
 	claims  []*corev1.PersistentVolumeClaim
 	// report was written by pod.
 	report *report.Member
-	// keptAgent is set if the kubelet has ignored a change of the agent's image.
-	keptAgent bool
 }
 
 func (p *pass) list(ctx context.Context, into client.ObjectList) error {
@@ -83,8 +83,8 @@ func (p *pass) observe(ctx context.Context) error {
 	}
 	p.view.external = p.keepers.Outcome(client.ObjectKeyFromObject(p.Postgresql))
 	p.view.fill(p.Postgresql, pods.Items, claims.Items, reports.Data)
-	p.comeBack(p.view.noteKeptAgents(time.Now()))
-	return nil
+	p.view.oldKubernetes, err = p.kubernetes.unsupported(ctx)
+	return err
 }
 
 func (v *view) fill(p *v1.Postgresql, pods []corev1.Pod, claims []corev1.PersistentVolumeClaim, reports map[string]string) {
@@ -146,5 +146,5 @@ func (v *view) synced() (revision string, failures []users.Failure) {
 }
 
 func (m *member) outdated(inputs string) bool {
-	return m.pod != nil && inputs != "" && (m.pod.Annotations[build.InputsAnnotation] != inputs || m.keptAgent)
+	return m.pod != nil && inputs != "" && m.pod.Annotations[build.InputsAnnotation] != inputs
 }

@@ -43,6 +43,8 @@ func TestOperator(t *testing.T) {
 		"a cluster that found backups takes a source":  aClusterThatFoundBackupsTakesAnySource,
 		"a source must have made kept volumes":         aSourceMustHaveMadeKeptVolumes,
 		"a cluster of the first release is left as is": aClusterOfTheFirstReleaseIsLeftAsItIs,
+		"a pod on an old kubelet is left alone":        aPodOnAnOldKubeletIsLeftAlone,
+		"pods on an old Kubernetes are left alone":     podsOnAnOldKubernetesAreLeftAlone,
 		"a cluster keeps its image":                    aClusterKeepsItsImage,
 		"what is kept is shielded from GitOps":         whatIsKeptIsShielded,
 		"an address goes with its pod":                 anAddressGoesWithItsPod,

@@ -141,7 +141,7 @@ func (r *reconciler) watchReferences(ctx context.Context, m manager.Manager, b *
 }
 
 // version is an object's data, as last read.
-type version struct {
+type readVersion struct {
 	resourceVersion string
 	data            map[string][]byte
 }
@@ -159,17 +159,17 @@ func (p *pass) referenced(ctx context.Context, r reference) (map[string][]byte, 
 		return secret.Data, client.IgnoreNotFound(err)
 	}
 	slot := p.Namespace + " " + r.String()
-	if last, ok := p.read.Get(slot); ok && last.(version).resourceVersion == seen.ResourceVersion {
-		return last.(version).data, nil
+	if last, ok := p.read.Get(slot); ok && last.(readVersion).resourceVersion == seen.ResourceVersion {
+		return last.(readVersion).data, nil
 	}
-	var read version
+	var read readVersion
 	if r.kind == kindSecret {
 		err = p.live.Get(ctx, key, &secret)
-		read = version{secret.ResourceVersion, secret.Data}
+		read = readVersion{secret.ResourceVersion, secret.Data}
 	} else {
 		var config corev1.ConfigMap
 		err = p.live.Get(ctx, key, &config)
-		read = version{config.ResourceVersion, map[string][]byte{}}
+		read = readVersion{config.ResourceVersion, map[string][]byte{}}
 		maps.Copy(read.data, config.BinaryData)
 		for name, value := range config.Data {
 			read.data[name] = []byte(value)

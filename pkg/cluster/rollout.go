@@ -123,7 +123,7 @@ func awaited(p *v1.Postgresql, v *view, f *findings, image string, order []*memb
 	for _, m := range order {
 		switch {
 		case !v.healthy(m) && (!shrinking || m == v.leader()), m.pod != nil && !m.outdated(f.inputs) && !m.has(corev1.PodReady),
-			m.pod != nil && agentImage(m.pod) == image && !runsAgent(m.pod) && !m.keptAgent:
+			m.pod != nil && agentImage(m.pod) == image && !runsAgent(m.pod):
 			return m.name
 		case next.act == restartInPlace && !next.asked && (m.report.Revision != f.revision || m.report.Rejected != ""):
 			return m.name + " to take the settings"
