@@ -41,7 +41,7 @@ func (p *pass) changeAgent(ctx context.Context, pod *corev1.Pod) error {
 	annotations := map[string]string{
 		build.AgentImageAnnotation: p.platform.AgentImage,
 		replacedAgentAnnotation:    agentContainerID(pod),
-		replacedAtAnnotation:       time.Now().UTC().Format(time.RFC3339),
+		replacedAtAnnotation:       p.now.UTC().Format(time.RFC3339),
 	}
 	agent := corev1.Container{Name: layout.AgentContainer, Image: p.platform.AgentImage}
 	patch, err := json.Marshal(map[string]any{

@@ -8,142 +8,77 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/applyconfigurations"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"github.com/howdah-pg/howdah/internal/contract/health"
-	"github.com/howdah-pg/howdah/internal/contract/layout"
-	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
 // appliedAnnotation digests what was last applied. It shows that a field has
 // been taken out of the spec, which a comparison with the object cannot.
 const appliedAnnotation = "howdah.dev/applied"
 
-// standing says whether an object may be written.
-type standing int
-
-const (
-	absent standing = iota
-	ours
-	// leaving is being deleted, or is left over from an earlier resource of this name.
-	leaving
-	foreign
-)
-
-func (p *pass) standingOf(object client.Object) standing {
-	owner := metav1.GetControllerOf(object)
-	labels := object.GetLabels()
-	marked := object.GetAnnotations()[layout.ClusterAnnotation] == p.Name || labels[v1.LabelManagedBy] == v1.ManagedBy && labels[v1.LabelInstance] == p.Name
-	switch {
-	case object.GetUID() == "":
-		return absent
-	case owner == nil && !marked, owner != nil && (owner.Kind != v1.Kind || owner.Name != p.Name):
-		return foreign
-	case object.GetDeletionTimestamp() != nil, owner != nil && owner.UID != p.UID:
-		return leaving
+// apply writes an object if it differs, and sets m.applied if it is then as it should be.
+// One that is blocked or refused is no error: status says why it was not written.
+func (p *pass) apply(ctx context.Context, m *managed) error {
+	if !m.writable() {
+		p.noteBlocked(m)
+		return nil
 	}
-	return ours
-}
-
-func kindOf(object client.Object) string {
-	if untyped, ok := object.(*unstructured.Unstructured); ok {
-		return untyped.GetKind()
-	}
-	return reflect.TypeOf(object).Elem().Name()
-}
-
-// fetch reads the object that has the name and type of like, which is left empty
-// if there is none. The cache holds only labelled objects, so a miss proves nothing.
-func fetch[T client.Object](ctx context.Context, p *pass, like T) (T, error) {
-	object := reflect.New(reflect.TypeOf(like).Elem()).Interface().(T)
-	key := client.ObjectKeyFromObject(like)
-	err := p.client.Get(ctx, key, object)
-	if apierrors.IsNotFound(err) {
-		err = client.IgnoreNotFound(p.live.Get(ctx, key, object))
-	} else if err == nil {
-		err = unpack(object)
-	}
-	return object, err
-}
-
-// slot is an object as it should be, and as it is.
-type slot struct {
-	want, have client.Object
-	standing   standing
-	// supplied marks a Secret that its user made.
-	supplied bool
-	// news is told if the slot is written.
-	news news
-}
-
-func (p *pass) note(object client.Object, state v1.ObjectState, message string) {
-	kind := kindOf(object)
-	if state != v1.ObjectReady || slices.Contains([]string{"StatefulSet", "Deployment", "Service", "Secret", "PersistentVolumeClaim", "Certificate"}, kind) {
-		p.findings.objects = append(p.findings.objects, v1.ObjectStatus{Kind: kind, Name: object.GetName(), State: state, Message: message})
-	}
-}
-
-// writable reports whether a slot may be written, and notes why if not.
-func (p *pass) writable(s *slot) bool {
-	switch s.standing {
-	case foreign:
-		p.note(s.want, v1.ObjectConflict, "it is not this cluster's, and is left alone")
-		p.obstruct(health.ReasonConflict, "%s %s exists and is not this cluster's; remove it, or name the cluster otherwise", kindOf(s.want), s.want.GetName())
-	case leaving:
-		p.note(s.want, v1.ObjectTerminating, "")
-	default:
-		return true
-	}
-	p.comeBack(time.Now().Add(recheck))
-	return false
-}
-
-// apply writes a slot if it differs, and reports whether it is now as it should be.
-func (p *pass) apply(ctx context.Context, s *slot) (bool, error) {
-	want, err := fieldsToApply(p.client, s.want)
+	want, err := fieldsToApply(p.client, m.want)
 	if err != nil {
-		return false, err
+		return err
 	}
-	if s.standing != absent {
-		if err := p.clearAdditions(ctx, s); err != nil {
-			return false, err
+	if m.ownership == ours {
+		if err := p.clearAdditions(ctx, m); err != nil {
+			return err
 		}
-		have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(s.have)
-		if have["apiVersion"], have["kind"] = want.GetAPIVersion(), want.GetKind(); err != nil || covers(have, want.Object) {
-			return err == nil, err
+		m.applied, err = hasFields(m.have, want)
+		if err != nil || m.applied {
+			return err
 		}
 		// A stale copy must not undo a password that someone has just set.
-		if _, isSecret := s.have.(*corev1.Secret); isSecret {
-			want.SetResourceVersion(s.have.GetResourceVersion())
+		if _, isSecret := m.have.(*corev1.Secret); isSecret {
+			want.SetResourceVersion(m.have.GetResourceVersion())
 		}
 	}
+
 	err = p.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(want), client.ForceOwnership)
-	if p.refused(s.want, err) {
-		return false, nil
-	} else if err != nil {
-		return false, fmt.Errorf("apply %s %s: %w", kindOf(s.want), s.want.GetName(), err)
+	if isRefusal(err) || apierrors.IsInternalError(err) && breaksSchema(want) {
+		p.noteRefusal(m.want, err)
+		return nil
 	}
-	if s.standing == absent {
+	if err != nil {
+		return fmt.Errorf("apply %s %s: %w", kindOf(m.want), m.want.GetName(), err)
+	}
+	m.applied = true
+	if m.ownership == absent {
 		// Should it be deleted before a broken watch is back, no event would tell.
-		p.comeBack(time.Now().Add(6 * recheck))
+		p.comeBackIn(slowRecheck)
 	}
-	if s.news.Reason != "" {
-		p.announce(s.news)
+	if m.news.Found() {
+		p.announce(m.news)
 	}
-	if untyped, ok := s.have.(*unstructured.Unstructured); ok {
+	if untyped, ok := m.have.(*unstructured.Unstructured); ok {
 		untyped.Object = want.Object
-		return true, nil
+		return nil
 	}
-	return true, runtime.DefaultUnstructuredConverter.FromUnstructured(want.Object, s.have)
+	return runtime.DefaultUnstructuredConverter.FromUnstructured(want.Object, m.have)
+}
+
+// breaksSchema reports whether an object of one of Kubernetes' own kinds cannot be applied, as
+// when a list repeats a key. The API server calls that an internal error, like its own troubles.
+func breaksSchema(object *unstructured.Unstructured) bool {
+	if !scheme.Scheme.Recognizes(object.GroupVersionKind()) {
+		return false
+	}
+	_, err := applyconfigurations.NewTypeConverter(scheme.Scheme).ObjectToTyped(object)
+	return err != nil
 }
 
 // patchIfUnchanged turns an object into next, unless it has changed since it was read.
@@ -151,23 +86,17 @@ func (p *pass) patchIfUnchanged(ctx context.Context, object, next client.Object)
 	return p.client.Patch(ctx, next, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}))
 }
 
-// refused notes an error that trying again will not mend.
-func (p *pass) refused(object client.Object, err error) bool {
-	// The API server calls a list with a repeated key an internal error.
-	if !apierrors.IsInvalid(err) && !apierrors.IsForbidden(err) && !apierrors.IsBadRequest(err) && !apierrors.IsRequestEntityTooLargeError(err) &&
-		(err == nil || !strings.Contains(err.Error(), "failed to create typed patch object")) {
-		return false
-	}
-	p.note(object, v1.ObjectRefused, shorten(err.Error(), 1000))
-	p.obstruct(health.ReasonRefused, "the API server refused %s %s: %v", kindOf(object), object.GetName(), err)
-	p.comeBack(time.Now().Add(6 * recheck))
-	return true
+// deleteExactly deletes an object, and never another that has taken its name since it was read.
+func (r *reconciler) deleteExactly(ctx context.Context, object client.Object, options ...client.DeleteOption) error {
+	options = append(options, client.Preconditions{UID: new(object.GetUID())})
+	return client.IgnoreNotFound(r.client.Delete(ctx, object, options...))
 }
 
-// clearAdditions removes what an apply would leave, and would misroute clients.
-func (p *pass) clearAdditions(ctx context.Context, s *slot) error {
-	have, isService := s.have.(*corev1.Service)
-	if !isService || s.want.(*corev1.Service).Spec.Selector != nil || have.Spec.Selector == nil {
+// clearAdditions removes a selector that someone has given to a Service which is to have
+// none. An apply would leave it there, and it would misroute clients.
+func (p *pass) clearAdditions(ctx context.Context, m *managed) error {
+	have, isService := m.have.(*corev1.Service)
+	if !isService || m.want.(*corev1.Service).Spec.Selector != nil || have.Spec.Selector == nil {
 		return nil
 	}
 	return p.client.Patch(ctx, have, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"selector":null}}`)))
@@ -189,8 +118,17 @@ func fieldsToApply(c client.Client, object client.Object) (*unstructured.Unstruc
 	delete(fields, "status")
 	want := &unstructured.Unstructured{Object: fields}
 	want.SetGroupVersionKind(kind)
-	// A digest of a password would let anyone who sees metadata guess at it.
+	digest, err := digestOfFields(fields)
+	if err != nil {
+		return nil, err
+	}
+	return want, unstructured.SetNestedField(fields, digest, "metadata", "annotations", appliedAnnotation)
+}
+
+// digestOfFields gives the value of appliedAnnotation.
+func digestOfFields(fields map[string]any) (string, error) {
 	digested := maps.Clone(fields)
+	// A digest of a password would let anyone who sees metadata guess at it.
 	if data, isSecret := fields["data"].(map[string]any); isSecret {
 		digested["data"] = slices.Sorted(maps.Keys(data))
 	}
@@ -202,13 +140,24 @@ func fieldsToApply(c client.Client, object client.Object) (*unstructured.Unstruc
 	}
 	data, err := json.Marshal(digested)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	sum := sha256.Sum256(data)
-	return want, unstructured.SetNestedField(fields, fmt.Sprintf("%x", sum[:8]), "metadata", "annotations", appliedAnnotation)
+	return fmt.Sprintf("%x", sum[:8]), nil
 }
 
-// covers reports whether an object has every field that is wanted. Defaults, and
+// hasFields reports whether applying want would leave an object as it is.
+func hasFields(object client.Object, want *unstructured.Unstructured) (bool, error) {
+	have, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object)
+	if err != nil {
+		return false, err
+	}
+	// A typed object comes from the client without these.
+	have["apiVersion"], have["kind"] = want.GetAPIVersion(), want.GetKind()
+	return covers(have, want.Object), nil
+}
+
+// covers reports whether a value has every field that is wanted. Defaults, and
 // what others have added to maps and to lists of named things, make no difference.
 func covers(have, want any) bool {
 	switch want := want.(type) {
@@ -216,24 +165,44 @@ func covers(have, want any) bool {
 		return true
 	case map[string]any:
 		have, _ := have.(map[string]any)
-		for key, value := range want {
-			if !covers(have[key], value) || key == "selector" && !reflect.DeepEqual(have[key], value) {
-				return false
-			}
-		}
-		return true
+		return coversMap(have, want)
 	case []any:
 		have, _ := have.([]any)
-		for i, item := range want {
-			if fields, _ := item.(map[string]any); fields["name"] != nil && fields["kind"] != "ServiceAccount" {
-				if !slices.ContainsFunc(have, func(other any) bool { return covers(other, item) }) {
-					return false
-				}
-			} else if len(have) != len(want) || !covers(have[i], item) {
-				return false
-			}
-		}
-		return true
+		return coversList(have, want)
 	}
 	return have == want
+}
+
+func coversMap(have, want map[string]any) bool {
+	for key, value := range want {
+		if !covers(have[key], value) {
+			return false
+		}
+		// An addition to a selector changes what it selects.
+		if key == "selector" && !reflect.DeepEqual(have[key], value) {
+			return false
+		}
+	}
+	return true
+}
+
+func coversList(have, want []any) bool {
+	for i, item := range want {
+		if isMergedByName(item) {
+			coversItem := func(other any) bool { return covers(other, item) }
+			if !slices.ContainsFunc(have, coversItem) {
+				return false
+			}
+		} else if len(have) != len(want) || !covers(have[i], item) {
+			return false
+		}
+	}
+	return true
+}
+
+// isMergedByName reports whether others may add to the list that an item is in. The subjects
+// of a RoleBinding have names too, but one that is added there gains the cluster's rights.
+func isMergedByName(item any) bool {
+	fields, _ := item.(map[string]any)
+	return fields["name"] != nil && fields["kind"] != "ServiceAccount"
 }

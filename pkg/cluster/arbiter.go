@@ -3,8 +3,6 @@ package cluster
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
@@ -33,18 +31,7 @@ func (v *view) arbiterNeeded() bool {
 	return v.leader() == nil && len(v.arbiter.claims) > 0
 }
 
-// memberSpare is false while the standbys have to stand in for the arbiter.
+// memberSpare is false while commits need every standby, because the arbiter cannot acknowledge them.
 func (v *view) memberSpare(p *v1.Postgresql) bool {
 	return p.Spec.Arbiter == nil || v.healthy(&v.arbiter) || p.Spec.Instances > p.Spec.Durability.Acks+1
-}
-
-// arbiterStep replaces its pod once the members with data have nothing left to
-// do. That is urgent if it serves nobody.
-func arbiterStep(p *v1.Postgresql, v *view, f *findings) (_ step, urgent bool) {
-	m := &v.arbiter
-	if p.Spec.Hibernate || !m.outdated(f.arbiterInputs) || m.pod.DeletionTimestamp != nil {
-		return step{}, false
-	}
-	useless := m.pod.Status.Phase == corev1.PodPending || v.leader() != nil && !v.healthy(m)
-	return podStep(m, "whose spec has changed"), useless && !p.Spec.Failover.Paused
 }

@@ -10,6 +10,14 @@ import (
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
+// runArbiter turns the third member into the arbiter.
+func (s *scene) runArbiter() {
+	name := s.resource.ArbiterName()
+	s.pods[2].Name = name
+	s.reports[2].Name = name
+	s.reports[1].Leading.Standbys[1].Name = name
+}
+
 func TestAnArbiterStaysWhileItMayHoldCommits(t *testing.T) {
 	s := newScene()
 	if s.view().arbiterNeeded() {
@@ -21,7 +29,8 @@ func TestAnArbiterStaysWhileItMayHoldCommits(t *testing.T) {
 	}
 	s.reports = nil
 	v := s.view()
-	if v.arbiter.claims = []*corev1.PersistentVolumeClaim{{}}; !v.arbiterNeeded() {
+	v.arbiter.claims = []*corev1.PersistentVolumeClaim{{}}
+	if !v.arbiterNeeded() {
 		t.Error("it is not needed though nothing is known")
 	}
 }
@@ -32,7 +41,7 @@ func TestOneOfTwoMembersAndAnArbiterIsEvictedAtATime(t *testing.T) {
 	if v := s.view(); v.memberSpare(s.resource) || !v.arbiterSpare(s.resource) {
 		t.Error("a member may go while the arbiter is missing")
 	}
-	s.pods[2].Name, s.reports[2].Name, s.reports[1].Leading.Standbys[1].Name = "shop-arbiter-0", "shop-arbiter-0", "shop-arbiter-0"
+	s.runArbiter()
 	s.reports[0].Role, s.reports[0].Streaming = report.Stopped, false
 	if v := s.view(); !v.memberSpare(s.resource) || v.arbiterSpare(s.resource) {
 		t.Error("the arbiter may go while a member is missing")
@@ -42,10 +51,11 @@ func TestOneOfTwoMembersAndAnArbiterIsEvictedAtATime(t *testing.T) {
 func TestAnArbiterIsReplacedLastUnlessItServesNobody(t *testing.T) {
 	s := newScene()
 	s.resource.Spec.Instances, s.resource.Spec.Arbiter = 2, &v1.Arbiter{}
-	s.pods[2].Name, s.reports[2].Name, s.reports[1].Leading.Standbys[1].Name = "shop-arbiter-0", "shop-arbiter-0", "shop-arbiter-0"
+	s.runArbiter()
 	expect := func(inputs, arbiterInputs, message string) {
 		t.Helper()
-		got := nextStep(s.resource, s.view(), &findings{inputs: inputs, arbiterInputs: arbiterInputs}, s.image, size{replicas: 2}, friday)
+		f := &findings{inputs: inputs, arbiterInputs: arbiterInputs}
+		got := nextStep(s.resource, s.view(), f, s.image, size{replicas: 2}, friday)
 		if !strings.HasPrefix(got.Message, message) {
 			t.Errorf("got %q, want %q", got.Message, message)
 		}

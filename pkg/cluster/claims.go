@@ -13,45 +13,72 @@ import (
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// tendClaims grows the claims, and ties them to the resource if they are to be
+// reconcileClaims grows the claims, and ties them to the resource if they are to be
 // deleted with it. It does not wait for pods, nor they for it.
-func (p *pass) tendClaims(ctx context.Context, replicas int32) error {
-	for ordinal, m := range p.view.all() {
+func (p *pass) reconcileClaims(ctx context.Context, replicas int32) error {
+	for _, m := range p.view.all() {
 		for _, claim := range m.claims {
-			volume, _, _ := strings.Cut(claim.Name, "-")
-			used := int32(ordinal) < max(replicas, p.Spec.Instances) && slices.Contains(p.ClaimedVolumes(), volume) || m.arbiter && p.Spec.Arbiter != nil
-			next := claim.DeepCopy()
-			next.OwnerReferences = p.otherOwners(next)
-			if p.Spec.DeletionPolicy == v1.DeletionDelete {
-				owner := p.Owner()
-				// The StatefulSet controller complains of any other controller.
-				owner.Controller = nil
-				next.OwnerReferences = append(next.OwnerReferences, owner)
+			if err := p.reconcileClaim(ctx, claim, p.usesClaim(m, claim, replicas)); err != nil {
+				return err
 			}
-			changed := len(next.OwnerReferences) != len(claim.OwnerReferences)
-			if changed {
-				if err := p.patchIfUnchanged(ctx, claim, next); err != nil {
-					return err
-				}
-			}
-			if used && claim.Status.Phase == corev1.ClaimBound && claim.Spec.Resources.Requests.Storage().Cmp(p.Volume(volume).Size) < 0 {
-				before := next.DeepCopy()
-				next.Spec.Resources.Requests[corev1.ResourceStorage] = p.Volume(volume).Size
-				if err := p.client.Patch(ctx, next, client.MergeFrom(before)); p.refused(claim, err) {
-					continue
-				} else if err != nil {
-					return err
-				}
-			}
-			state, message := claimState(next, used)
-			p.note(claim, state, message)
 		}
 	}
 	return nil
 }
 
+func volumeOf(claim *corev1.PersistentVolumeClaim) string {
+	volume, _, _ := strings.Cut(claim.Name, "-")
+	return volume
+}
+
+func (p *pass) usesClaim(m *member, claim *corev1.PersistentVolumeClaim, replicas int32) bool {
+	if m.arbiter {
+		return p.Spec.Arbiter != nil
+	}
+	isMember := ordinalOf(m.name) < max(replicas, p.Spec.Instances)
+	return isMember && slices.Contains(p.ClaimedVolumes(), volumeOf(claim))
+}
+
+func (p *pass) reconcileClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, used bool) error {
+	next := claim.DeepCopy()
+	next.OwnerReferences = p.ownersOfClaim(claim)
+	if len(next.OwnerReferences) != len(claim.OwnerReferences) {
+		if err := p.patchIfUnchanged(ctx, claim, next); err != nil {
+			return err
+		}
+	}
+	if used && p.mustGrow(claim) {
+		before := next.DeepCopy()
+		next.Spec.Resources.Requests[corev1.ResourceStorage] = p.Volume(volumeOf(claim)).Size
+		if err := p.client.Patch(ctx, next, client.MergeFrom(before)); err != nil {
+			return p.unlessRefused(claim, err)
+		}
+	}
+	state, message := claimState(next, used)
+	p.note(claim, state, message)
+	return nil
+}
+
+// mustGrow is false until a claim is bound, since only then can it be changed.
+func (p *pass) mustGrow(claim *corev1.PersistentVolumeClaim) bool {
+	tooSmall := claim.Spec.Resources.Requests.Storage().Cmp(p.Volume(volumeOf(claim)).Size) < 0
+	return tooSmall && claim.Status.Phase == corev1.ClaimBound
+}
+
+func (p *pass) ownersOfClaim(claim *corev1.PersistentVolumeClaim) []metav1.OwnerReference {
+	owners := p.otherOwners(claim)
+	if p.Spec.DeletionPolicy != v1.DeletionDelete {
+		return owners
+	}
+	owner := p.Owner()
+	// The StatefulSet controller complains of any other controller.
+	owner.Controller = nil
+	return append(owners, owner)
+}
+
 func (p *pass) otherOwners(object client.Object) []metav1.OwnerReference {
-	return slices.DeleteFunc(slices.Clone(object.GetOwnerReferences()), func(owner metav1.OwnerReference) bool { return owner.UID == p.UID })
+	isResource := func(owner metav1.OwnerReference) bool { return owner.UID == p.UID }
+	return slices.DeleteFunc(slices.Clone(object.GetOwnerReferences()), isResource)
 }
 
 func claimState(claim *corev1.PersistentVolumeClaim, used bool) (v1.ObjectState, string) {

@@ -1,31 +1,28 @@
 // Package cluster is the operator: it keeps the Kubernetes objects of each
 // Postgresql right, and its status true. It is never needed for a failover.
 //
-// Every pass reads all that exists (observe.go), decides from that alone, and
-// writes only what differs (apply.go). It can be stopped between any two writes.
+// Each change leads to a pass over one resource (reconcile.go), which has four parts:
+//
+//  1. It reads the members (observe.go) and the objects that the spec needs (gather.go).
+//  2. It decides from that alone (converge.go). Package build makes the objects, and
+//     package rollout chooses the member to disturb next.
+//  3. It writes only what differs (apply.go), and takes that one step (rollout.go).
+//  4. It writes status (status.go), and then tells what is new in it as events.
+//
+// A pass can be stopped between any two writes.
 package cluster
 
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	networkingv1 "k8s.io/api/networking/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -36,14 +33,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/howdah-pg/howdah/internal/sys/kube"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/external"
@@ -84,19 +78,18 @@ func (o Options) namespaces() map[string]cache.Config {
 
 const (
 	workers = 8
-	// byCluster indexes the cache by the cluster that an object is labelled with.
-	byCluster = "cluster"
+	// lruSize bounds each of the operator's memories of what it has read.
+	lruSize = 10000
 )
 
+// reconciler is what all passes share.
 type reconciler struct {
 	// client reads from a cache of the objects that carry Howdah's label, and live
 	// from the API server.
-	client client.Client
-	live   client.Reader
-	// others has the versions of all other Secrets and ConfigMaps, and read the data
-	// of those that a spec names.
-	others     client.Reader
-	read       *lru.Cache
+	client     client.Client
+	live       client.Reader
+	referenced *referenceReader
+	// homes holds the desired.Home of each resource, by its UID.
 	homes      *lru.Cache
 	keepers    *external.Keepers
 	kubernetes *kubernetesVersion
@@ -109,27 +102,13 @@ func (r *reconciler) watches(namespace string) bool {
 	return len(r.namespaces) == 0 || slices.Contains(r.namespaces, namespace)
 }
 
-func watchedKinds() []client.Object {
-	return []client.Object{
-		&appsv1.StatefulSet{}, &corev1.Pod{}, &corev1.PersistentVolumeClaim{}, &corev1.Service{}, &kube.Endpoints{}, &discoveryv1.EndpointSlice{},
-		&corev1.Secret{}, &corev1.ConfigMap{}, &corev1.ServiceAccount{}, &rbacv1.Role{}, &rbacv1.RoleBinding{},
-		&policyv1.PodDisruptionBudget{}, &networkingv1.NetworkPolicy{}, &appsv1.Deployment{},
-	}
-}
-
-// newResource is untyped, so that one resource that cannot be decoded does not
-// spoil the list of all.
-func newResource() *unstructured.Unstructured {
-	resource := &unstructured.Unstructured{}
-	resource.SetGroupVersionKind(v1.GroupVersion.WithKind(v1.Kind))
-	return resource
-}
-
 // Run runs the operator until ctx ends.
 func Run(ctx context.Context, config *rest.Config, options Options) error {
 	config = rest.CopyConfig(config)
 	// The API server has its own fairness, and warns of Endpoints at every request.
-	config.QPS, config.WarningHandlerWithContext = -1, rest.NoWarnings{}
+	config.QPS = -1
+	config.WarningHandlerWithContext = rest.NoWarnings{}
+
 	server, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return err
@@ -141,76 +120,97 @@ func Run(ctx context.Context, config *rest.Config, options Options) error {
 	if err := installDefinitions(ctx, config); err != nil {
 		return err
 	}
-	caching := cache.Options{
-		DefaultLabelSelector: labels.SelectorFromSet(labels.Set{v1.LabelManagedBy: v1.ManagedBy}),
-		ByObject:             map[client.Object]cache.ByObject{newResource(): {Label: labels.Everything()}, &v1.PostgresqlBackup{}: {Label: labels.Everything()}},
-		DefaultTransform:     slim,
-		DefaultNamespaces:    options.namespaces(),
-	}
-	kinds := runtime.NewScheme()
-	if err := errors.Join(scheme.AddToScheme(kinds), v1.AddToScheme(kinds)); err != nil {
-		return err
-	}
-	m, err := manager.New(config, manager.Options{
-		Scheme: kinds, Cache: caching, Client: client.Options{Cache: &client.CacheOptions{Unstructured: true}, FieldOwner: v1.ManagedBy},
-		Metrics: metrics.Options{BindAddress: cmp.Or(options.MetricsAddress, "0")}, HealthProbeBindAddress: options.HealthAddress,
-		LeaderElection: options.LeaderElection, LeaderElectionID: "howdah-operator", LeaderElectionReleaseOnCancel: true,
-	})
-	if err == nil {
-		err = m.AddHealthzCheck("running", healthz.Ping)
-	}
-	if err == nil {
-		err = register(ctx, m, options, kubernetes)
-	}
+	m, err := newManager(config, options)
 	if err != nil {
+		return fmt.Errorf("set the operator up: %w", err)
+	}
+	if err := register(ctx, m, options, kubernetes); err != nil {
 		return fmt.Errorf("set the operator up: %w", err)
 	}
 	return m.Start(ctx)
 }
 
+func newManager(config *rest.Config, options Options) (manager.Manager, error) {
+	kinds := runtime.NewScheme()
+	if err := scheme.AddToScheme(kinds); err != nil {
+		return nil, err
+	}
+	if err := v1.AddToScheme(kinds); err != nil {
+		return nil, err
+	}
+	m, err := manager.New(config, manager.Options{
+		Scheme: kinds,
+		Cache: cache.Options{
+			DefaultLabelSelector: labels.SelectorFromSet(labels.Set{v1.LabelManagedBy: v1.ManagedBy}),
+			ByObject: map[client.Object]cache.ByObject{
+				newResource():          {Label: labels.Everything()},
+				&v1.PostgresqlBackup{}: {Label: labels.Everything()},
+			},
+			DefaultTransform:  slim,
+			DefaultNamespaces: options.namespaces(),
+		},
+		Client: client.Options{
+			Cache:      &client.CacheOptions{Unstructured: true},
+			FieldOwner: v1.ManagedBy,
+		},
+		Metrics:                       metrics.Options{BindAddress: cmp.Or(options.MetricsAddress, "0")},
+		HealthProbeBindAddress:        options.HealthAddress,
+		LeaderElection:                options.LeaderElection,
+		LeaderElectionID:              "howdah-operator",
+		LeaderElectionReleaseOnCancel: true,
+	})
+	if err != nil {
+		return nil, err
+	}
+	return m, m.AddHealthzCheck("running", healthz.Ping)
+}
+
 func register(ctx context.Context, m manager.Manager, options Options, kubernetes *kubernetesVersion) error {
-	_, err := m.GetRESTMapper().RESTMapping(schema.GroupKind{Group: "security.openshift.io", Kind: "SecurityContextConstraints"}, "v1")
-	if err != nil && !meta.IsNoMatchError(err) {
+	openShift, err := isOpenShift(m.GetRESTMapper())
+	if err != nil {
+		return err
+	}
+	referenced, err := newReferenceReader(m, options.namespaces())
+	if err != nil {
 		return err
 	}
 	r := &reconciler{
-		client: m.GetClient(), live: m.GetAPIReader(), events: m.GetEventRecorder("howdah.dev/operator"), namespaces: options.Namespaces,
-		homes: lru.New(10000), kubernetes: kubernetes,
-		platform: build.Platform{AgentImage: options.AgentImage, PostgresImage: options.PostgresImage, PoolerImage: options.PoolerImage, AssignsUsers: err == nil},
+		client:     m.GetClient(),
+		live:       m.GetAPIReader(),
+		referenced: referenced,
+		homes:      lru.New(lruSize),
+		kubernetes: kubernetes,
+		events:     m.GetEventRecorder("howdah.dev/operator"),
+		namespaces: options.Namespaces,
+		platform: build.Platform{
+			AgentImage:    options.AgentImage,
+			PostgresImage: options.PostgresImage,
+			PoolerImage:   options.PoolerImage,
+			AssignsUsers:  openShift,
+		},
 	}
+	if err := addIndexes(ctx, m.GetFieldIndexer()); err != nil {
+		return err
+	}
+	// The default limiter shares one budget, which broken clusters would use up.
+	limiter := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, slowRecheck)
 	b := builder.ControllerManagedBy(m).For(newResource()).WithOptions(controller.Options{
-		MaxConcurrentReconciles: workers, SkipNameValidation: new(true),
-		// The default shares one budget, which broken clusters would use up.
-		RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](100*time.Millisecond, 30*time.Second),
+		MaxConcurrentReconciles: workers,
+		SkipNameValidation:      new(true),
+		RateLimiter:             limiter,
 	})
-	clusterOf := func(object client.Object) []string { return []string{object.GetLabels()[v1.LabelInstance]} }
-	for _, kind := range watchedKinds() {
-		if err := m.GetFieldIndexer().IndexField(ctx, kind, byCluster, clusterOf); err != nil {
-			return err
-		}
-		b = b.Watches(kind, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
-			if namespace, name, copied := strings.Cut(object.GetAnnotations()[build.SourceAnnotation], "/"); copied && r.watches(namespace) {
-				return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: namespace, Name: name}}}
-			}
-			return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: clusterOf(object)[0]}}}
-		}))
-	}
-	backedUp := func(object client.Object) []string { return []string{object.(*v1.PostgresqlBackup).Spec.Cluster} }
-	if err := m.GetFieldIndexer().IndexField(ctx, &v1.PostgresqlBackup{}, byCluster, backedUp); err != nil {
+	r.addWatches(b)
+	if err := b.Complete(r); err != nil {
 		return err
 	}
-	b.Watches(&v1.PostgresqlBackup{}, handler.EnqueueRequestsFromMapFunc(func(_ context.Context, object client.Object) []reconcile.Request {
-		return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: backedUp(object)[0]}}}
-	}))
-	b.WatchesRawSource(source.Func(func(ctx context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-		r.keepers = &external.Keepers{Context: ctx, Changed: func(resource types.NamespacedName) { queue.Add(reconcile.Request{NamespacedName: resource}) }}
-		return nil
-	}))
-	err = m.GetFieldIndexer().IndexField(ctx, &corev1.Secret{}, bySource, func(object client.Object) []string {
-		return strings.Fields(object.GetAnnotations()[build.SourceAnnotation])
-	})
-	if err = errors.Join(err, r.watchReferences(ctx, m, b, options.namespaces())); err != nil {
-		return err
+	return r.addMonitoring(m, options)
+}
+
+func isOpenShift(kinds meta.RESTMapper) (bool, error) {
+	constraints := schema.GroupKind{Group: "security.openshift.io", Kind: "SecurityContextConstraints"}
+	_, err := kinds.RESTMapping(constraints, "v1")
+	if meta.IsNoMatchError(err) {
+		return false, nil
 	}
-	return errors.Join(b.Complete(r), r.addMonitoring(m, options))
+	return err == nil, err
 }

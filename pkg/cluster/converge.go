@@ -4,14 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"net"
 	"slices"
 	"strconv"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
@@ -19,177 +18,254 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/rollout"
 )
 
-// converge acts on a valid spec.
+// plan is what a pass has decided for a cluster that the operator runs.
+type plan struct {
+	*objects
+	// state is the desired state, less what steer adds when its Secret is written.
+	state desired.State
+	size  size
+}
+
+// converge acts on a valid spec: it gathers the objects, decides what they should be, and writes them.
 func (p *pass) converge(ctx context.Context) error {
 	if p.Spec.External != nil {
-		return errors.Join(p.convergeExternal(ctx), p.holdBackups(ctx, client.ObjectKeyFromObject(p.Postgresql), "an external server cannot be backed up"))
+		serverErr := p.convergeExternal(ctx)
+		backupsErr := p.holdBackups(ctx, p.key(), "an external server cannot be backed up")
+		return errors.Join(serverErr, backupsErr)
 	}
 	o, err := p.gather(ctx)
-	if err != nil || !p.fitsVolumes(o.record) {
-		return err
-	}
-	p.Platform.PostgresImage = defaultImage(p.Postgresql, p.platform.PostgresImage, o.record.have, o.set.have.(*appsv1.StatefulSet))
-	p.findings.origin = inheritOrigin(p.findings.origin, o.record.have)
-	state, ok, err := p.prepareState(ctx, o)
-	if err != nil || !ok {
-		return err
-	}
-	blocked := slices.DeleteFunc(slices.Clone(o.all), p.writable)
-	if len(blocked) > 0 && o.set.standing != ours {
-		// The pods' Role would reach into someone else's objects.
-		return nil
-	}
-
-	p.findings.revision, p.findings.inputs, p.findings.arbiterInputs = state.Revision(), p.Inputs(), p.ArbiterInputs()
-	p.findings.origin = advanceOrigin(p.Postgresql, &p.view, p.findings.origin, p.findings.revision)
-	p.findings.notices = append(p.findings.notices, noticeOfUnusedSource(p.Postgresql, &p.view, p.findings.origin)...)
-	p.findings.requests = takeRequests(p.Postgresql, &p.view)
-	p.comeBack(expireForce(p.findings.requests, &p.view, time.Now()))
-	if state.Orders, err = p.tendBackups(ctx, time.Now()); err != nil {
-		return err
-	}
-	state.Orders.Restore, state.Orders.Drill = restoreOrder(p.Postgresql), drillOrder(p.Postgresql, p.findings.storages)
-	p.findings.restore = takeRestore(p.Postgresql, &p.view, time.Now())
-	size := sizeFor(p.Postgresql, &p.view)
-	p.findings.step = nextStep(p.Postgresql, &p.view, &p.findings, p.platform.AgentImage, size, time.Now())
-	if p.view.oldKubernetes != nil && !p.findings.step.asked {
-		p.findings.step = step{}
-	}
-	whole, err := p.applyAll(ctx, o, blocked, state, size)
-	p.noteOldKubelets(time.Now())
 	if err != nil {
 		return err
 	}
-	err = errors.Join(p.prune(ctx, o), p.tendClaims(ctx, size.replicas), p.replaceMember(ctx), p.deliver(ctx, o), p.dropSecrets(ctx))
-	if err != nil || !whole || len(blocked) > 0 {
+	if err := p.view.checkVolumes(o.record); err != nil {
+		p.obstruct(health.ReasonInvalidSpec, "%v", err)
+		return nil
+	}
+	ok, err := p.prepareKeys(ctx, o)
+	if err != nil || !ok {
 		return err
 	}
-	return errors.Join(p.takeStep(ctx), p.tendDrill(ctx, state.Orders.Drill, time.Now()))
+	state, ok, err := p.decideState(o)
+	if err != nil || !ok {
+		return err
+	}
+
+	for _, m := range o.blocked() {
+		p.noteBlocked(m)
+	}
+	if len(o.blocked()) > 0 && o.set.ownership != ours {
+		// The pods' Role would reach into someone else's objects.
+		return nil
+	}
+	p.noteState(&state)
+	state.Orders, err = p.advanceOperations(ctx)
+	if err != nil {
+		return err
+	}
+	state.Orders.Drill = drillOrder(p.Postgresql, p.findings.storages)
+	size := sizeFor(p.Postgresql, &p.view)
+	p.findings.step = p.decideStep(size)
+
+	if err := p.carryOut(ctx, &plan{objects: o, state: state, size: size}); err != nil {
+		return err
+	}
+	p.noteOldKubelets()
+	return nil
 }
 
-// applyAll writes the slots in order, and reports whether the API server took them all.
-func (p *pass) applyAll(ctx context.Context, o *objects, blocked []*slot, state desired.State, size size) (whole bool, err error) {
-	whole = true
-	for _, s := range o.all {
-		if o.waits(s, blocked, whole) {
-			continue
-		}
-		if err := p.complete(o, s, state, size); err != nil {
-			return false, err
-		}
-		applied, err := p.apply(ctx, s)
-		switch {
-		case err != nil:
-			return false, err
-		case applied:
-			p.noteApplied(o, s)
-		case o.fallBack(s):
-			if state.Users, err = p.declareUsers(o); err != nil {
-				return false, err
-			}
-			p.findings.revision = state.Revision()
-		default:
-			whole = false
-		}
+// checkVolumes refuses a resource that was made again with other settings than
+// the volumes it finds, which the CRD's own rules cannot see.
+func (v *view) checkVolumes(record *managed) error {
+	hasClaims := func(m member) bool { return len(m.claims) > 0 }
+	if !slices.ContainsFunc(v.members[:], hasClaims) {
+		return nil
 	}
-	return whole, nil
-}
-
-// waits reports whether a slot is to be passed over, given how the earlier ones fared.
-func (o *objects) waits(s *slot, blocked []*slot, whole bool) bool {
-	switch kind := kindOf(s.want); {
-	case slices.Contains(blocked, s):
-		return true
-	case s == o.slice || s == o.pointer:
-		return slices.Contains(blocked, o.service) || o.service.have.GetUID() == ""
-	case s == o.desired || s == o.pooler:
-		// They must not have certificates whose keys are not kept.
-		return !whole
-	case kind == "StatefulSet" || kind == "Deployment":
-		// New pods would use objects that are missing, or someone else's.
-		return s.standing == absent && (!whole || len(blocked) > 0)
-	}
-	return false
-}
-
-// complete fills in what could not be known when a slot was gathered.
-func (p *pass) complete(o *objects, s *slot, state desired.State, size size) error {
-	switch s {
-	case o.record:
-		s.want = p.Record(p.findings.origin.Source)
-	case o.slice:
-		s.want = p.EndpointSlice(append(o.service.have.(*corev1.Service).Spec.IPFamilies, corev1.IPv4Protocol)[0])
-	case o.desired:
-		encoded, err := p.steer(state, size, o.record.have).Encode()
-		if err != nil {
-			return err
+	for _, setting := range []struct{ field, annotation string }{
+		{"spec.version", build.VersionAnnotation},
+		{"spec.store", build.StoreAnnotation},
+		{"spec.storage", build.VolumesAnnotation},
+	} {
+		was := record.have.GetAnnotations()[setting.annotation]
+		if was != "" && was != record.want.GetAnnotations()[setting.annotation] {
+			return fmt.Errorf("%s: the volumes that were kept are for %s; go back to that, "+
+				"or delete them and ConfigMap %s", setting.field, was, record.want.GetName())
 		}
-		s.want = p.Desired(encoded)
-	case o.pooler:
-		s.want = p.PoolerSecret(compile.Pooler(p.Postgresql, state, net.JoinHostPort(cmp.Or(p.ReadHost(), p.Host()), strconv.Itoa(layout.PostgresPort))).Encode())
-	case o.set:
-		s.want = p.StatefulSet(size.replicas)
-	}
-	// Templates of claims cannot be changed: the claims themselves are grown.
-	if set, isSet := s.want.(*appsv1.StatefulSet); isSet && s.standing == ours {
-		set.Spec.VolumeClaimTemplates = s.have.(*appsv1.StatefulSet).Spec.VolumeClaimTemplates
 	}
 	return nil
 }
 
-func (p *pass) noteApplied(o *objects, s *slot) {
-	switch poolers, isDeployment := s.have.(*appsv1.Deployment); {
-	case isDeployment:
-		p.notePoolers(poolers)
-	case s == o.set:
-		p.view.set = s.have.(*appsv1.StatefulSet)
-	case s == o.arbiter:
-		p.view.arbiterSet = s.have.(*appsv1.StatefulSet)
-		fallthrough
-	default:
-		p.note(s.want, v1.ObjectReady, "")
-	}
-}
+// decideState gives the desired state that goes with the keys, if there can be one.
+func (p *pass) decideState(o *objects) (state desired.State, ok bool, err error) {
+	set := o.set.have.(*appsv1.StatefulSet)
+	p.Platform.PostgresImage = defaultImage(p.Postgresql, p.platform.PostgresImage, o.record.have, set)
+	p.findings.origin = inheritOrigin(p.findings.origin, o.record.have)
 
-// prepareState fills in the slots of the keys and the users, and gives the desired
-// state that goes with them, if there can be one.
-func (p *pass) prepareState(ctx context.Context, o *objects) (state desired.State, ok bool, err error) {
-	keys, ok, err := p.prepareKeys(ctx, o.keys)
-	if !ok {
-		return state, false, err
-	}
-	declared, err := p.prepareUsers(ctx, o, keys, p.Endpoint(keys.Server.Trusted()))
+	declared, err := p.prepareUsers(o, p.Endpoint(o.keyring.Server.Trusted()))
 	if err != nil {
 		return state, false, err
 	}
-	state = compile.State(p.Postgresql, keys, declared)
+	state = compile.State(p.Postgresql, o.keyring, declared)
 	state.Edition = compile.Edition(p.Postgresql)
-	state.Home, state.Origin = keys.Home, originToCheck(p.Postgresql, p.findings.origin)
-	if !p.settleRules(&state, o.desired) {
+	state.Home = o.keyring.Home
+	state.Origin = originToCheck(p.Postgresql, p.findings.origin)
+	if !p.settleRules(&state, o.stateInForce) {
 		return state, false, nil
 	}
 	// The arbiter is added here and in steer, since howdah local runs none.
 	if p.Spec.Arbiter != nil {
 		state.ArbiterBytes = p.Spec.Arbiter.Storage.Size.Value()
 	}
-	if state.Backup, state.Source = p.backup(ctx), p.source(ctx); p.Spec.Store.Etcd != nil {
-		state.Etcd = p.etcd(ctx)
-		return state, state.Etcd != nil, nil
+	state.Backup = p.backup()
+	state.Source = p.source()
+	if p.Spec.Store.Etcd == nil {
+		return state, true, nil
 	}
-	return state, true, nil
+	state.Etcd = p.etcd()
+	return state, state.Etcd != nil, nil
 }
 
-// fitsVolumes refuses a resource that was made again with other settings than
-// the volumes it finds, which the CRD's own rules cannot see.
-func (p *pass) fitsVolumes(record *slot) bool {
-	for key, field := range map[string]string{build.VersionAnnotation: "spec.version", build.StoreAnnotation: "spec.store", build.VolumesAnnotation: "spec.storage"} {
-		was := record.have.GetAnnotations()[key]
-		if was != "" && was != record.want.GetAnnotations()[key] && slices.ContainsFunc(p.view.members[:], func(m member) bool { return len(m.claims) > 0 }) {
-			p.obstruct(health.ReasonInvalidSpec, "%s: the volumes that were kept are for %s; go back to that, or delete them and ConfigMap %s", field, was, record.want.GetName())
-			return false
-		}
+// noteState records what the members are measured against, now that the spec is acted on.
+func (p *pass) noteState(state *desired.State) {
+	f := &p.findings
+	f.revision = state.Revision()
+	f.inputs = p.Inputs()
+	f.arbiterInputs = p.ArbiterInputs()
+	f.origin = advanceOrigin(p.Postgresql, &p.view, f.origin, f.revision)
+	f.notices = append(f.notices, noticeOfUnusedSource(p.Postgresql, &p.view, f.origin)...)
+}
+
+func (p *pass) decideStep(s size) rollout.Step {
+	step := nextStep(p.Postgresql, &p.view, &p.findings, p.platform.AgentImage, s, p.now)
+	leavePodsAlone := p.view.oldKubernetes != nil
+	if leavePodsAlone && !step.Asked {
+		return rollout.Step{}
 	}
-	return true
+	return step
+}
+
+// carryOut writes the objects, and disturbs a member only if every one of them is as it should be.
+func (p *pass) carryOut(ctx context.Context, plan *plan) error {
+	if err := p.applyAll(ctx, plan); err != nil {
+		return err
+	}
+	// None of these depends on another, so each runs whatever becomes of the rest.
+	pruneErr := p.prune(ctx, plan.objects)
+	claimsErr := p.reconcileClaims(ctx, plan.size.replicas)
+	var replaceErr error
+	if plan.keys.applied {
+		replaceErr = p.replaceMember(ctx)
+	}
+	copiesErr := p.deliverCopies(ctx, plan.objects)
+	secretsErr := p.dropSecrets(ctx)
+	if err := errors.Join(pruneErr, claimsErr, replaceErr, copiesErr, secretsErr); err != nil {
+		return err
+	}
+	if !plan.intact() {
+		return nil
+	}
+	stepErr := p.takeStep(ctx, p.findings.step)
+	drillErr := p.reconcileDrill(ctx, plan.state.Orders.Drill)
+	return errors.Join(stepErr, drillErr)
+}
+
+// applyAll writes the objects in order.
+func (p *pass) applyAll(ctx context.Context, plan *plan) error {
+	for _, m := range plan.all {
+		if plan.waits(m) {
+			continue
+		}
+		if err := p.complete(plan, m); err != nil {
+			return err
+		}
+		if err := p.apply(ctx, m); err != nil {
+			return err
+		}
+		if m.applied {
+			p.noteApplied(plan.objects, m)
+			continue
+		}
+		user, isUsersSecret := plan.users.ownerOf(m)
+		if !isUsersSecret {
+			plan.refused = true
+			continue
+		}
+		plan.users.keepPasswords(user)
+		declared, err := p.declareUsers(plan.objects)
+		if err != nil {
+			return err
+		}
+		plan.state.Users = declared
+		p.findings.revision = plan.state.Revision()
+	}
+	return nil
+}
+
+// waits reports whether an object is to be passed over, given how the earlier ones fared.
+func (o *objects) waits(m *managed) bool {
+	switch kind := kindOf(m.want); {
+	case !m.writable():
+		return true
+	case m == o.slice || m == o.endpoints:
+		return !o.service.writable() || o.service.have.GetUID() == ""
+	case m == o.desired || m == o.pooler:
+		// They must not have certificates whose keys are not kept.
+		return o.refused
+	case kind == kindStatefulSet || kind == kindDeployment:
+		// New pods would use objects that are missing, or someone else's.
+		return m.ownership == absent && !o.intact()
+	}
+	return false
+}
+
+// complete fills in what could not be known when an object was gathered.
+func (p *pass) complete(plan *plan, m *managed) error {
+	switch m {
+	case plan.record:
+		m.want = p.Record(p.findings.origin.Source)
+	case plan.keys:
+		m.want = p.keysSecret(plan.objects)
+	case plan.slice:
+		m.want = p.EndpointSlice(firstFamily(plan.service.have.(*corev1.Service)))
+	case plan.desired:
+		encoded, err := p.steer(plan.state, plan.size, plan.record.have).Encode()
+		if err != nil {
+			return err
+		}
+		m.want = p.Desired(encoded)
+	case plan.pooler:
+		standbys := net.JoinHostPort(cmp.Or(p.ReadHost(), p.Host()), strconv.Itoa(layout.PostgresPort))
+		m.want = p.PoolerSecret(compile.Pooler(p.Postgresql, plan.state, standbys).Encode())
+	case plan.set:
+		m.want = p.StatefulSet(plan.size.replicas)
+	}
+	// Templates of claims cannot be changed: the claims themselves are grown.
+	if set, isSet := m.want.(*appsv1.StatefulSet); isSet && m.ownership == ours {
+		set.Spec.VolumeClaimTemplates = m.have.(*appsv1.StatefulSet).Spec.VolumeClaimTemplates
+	}
+	return nil
+}
+
+func firstFamily(service *corev1.Service) corev1.IPFamily {
+	if len(service.Spec.IPFamilies) == 0 {
+		return corev1.IPv4Protocol
+	}
+	return service.Spec.IPFamilies[0]
+}
+
+func (p *pass) noteApplied(o *objects, m *managed) {
+	switch poolers, isDeployment := m.have.(*appsv1.Deployment); {
+	case isDeployment:
+		p.notePoolers(poolers)
+	case m == o.set:
+		// Status works the state of this one out from the members.
+		p.view.set = m.have.(*appsv1.StatefulSet)
+	case m == o.arbiter:
+		p.view.arbiterSet = m.have.(*appsv1.StatefulSet)
+		p.note(m.want, v1.ObjectReady, "")
+	default:
+		p.note(m.want, v1.ObjectReady, "")
+	}
 }

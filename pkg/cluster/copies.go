@@ -9,8 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
@@ -19,72 +17,76 @@ import (
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
 
-// bySource indexes the copies of Secrets by the resource that delivers them.
-const bySource = "source"
-
-// deliver keeps the copies of users' Secrets in other namespaces.
-func (p *pass) deliver(ctx context.Context, o *objects) error {
+// deliverCopies keeps the copies of users' Secrets in other namespaces.
+func (p *pass) deliverCopies(ctx context.Context, o *objects) error {
 	var kept []client.ObjectKey
 	consents := map[string]error{}
 	for _, user := range compile.Logins(p.Postgresql) {
-		original := o.users[user.Name]
+		original := o.users.secrets[user.Name]
 		for _, namespace := range user.SecretNamespaces {
 			if _, asked := consents[namespace]; !asked {
 				consents[namespace] = p.consent(ctx, namespace)
 			}
-			want, err := p.Copy(original.have.(*corev1.Secret), user.Name, namespace), consents[namespace]
-			if !errors.As(err, new(unwilling)) {
+			want := p.Copy(original.stored(), user.Name, namespace)
+			noConsent := consents[namespace]
+			// A copy stays while its namespace merely cannot be read.
+			if _, certain := errors.AsType[unwillingError](noConsent); !certain {
 				kept = append(kept, client.ObjectKeyFromObject(want))
 			}
-			if err != nil {
-				p.obstruct(health.ReasonWaitingForNamespace, "the secretNamespaces of user %q: %v", user.Name, err)
-				p.comeBack(time.Now().Add(recheck))
+			if noConsent != nil {
+				p.obstruct(health.ReasonWaitingForNamespace,
+					"the secretNamespaces of user %q: %v", user.Name, noConsent)
+				p.comeBackIn(recheck)
 				continue
 			}
-			if original.standing == foreign || len(want.Data) == 0 {
+			if original.ownership == foreign || len(want.Data) == 0 {
 				continue
 			}
-			have, err := fetch(ctx, p, want)
-			if err != nil {
+			if err := p.applyCopy(ctx, want); err != nil {
 				return err
 			}
-			s := &slot{want: want, have: have, standing: p.standingOfCopy(have)}
-			if p.writable(s) {
-				if _, err := p.apply(ctx, s); err != nil {
-					return err
-				}
-			}
-			// No watch covers the namespace's consent.
-			p.comeBack(time.Now().Add(time.Minute))
 		}
 	}
-	return p.withdraw(ctx, client.ObjectKeyFromObject(p.Postgresql), kept)
+	return p.withdrawCopies(ctx, p.key(), kept)
 }
 
-// unwilling says for certain that a namespace takes no Secret.
-type unwilling string
+func (p *pass) applyCopy(ctx context.Context, want *corev1.Secret) error {
+	have, err := fetch(ctx, p, want)
+	if err != nil {
+		return err
+	}
+	// No watch covers the namespace's consent.
+	p.comeBackIn(time.Minute)
+	return p.apply(ctx, &managed{want: want, have: have, ownership: p.ownershipOfCopy(have)})
+}
 
-func (u unwilling) Error() string { return string(u) }
+// unwillingError says for certain that a namespace takes no Secret.
+type unwillingError string
 
+func (u unwillingError) Error() string { return string(u) }
+
+// consent gives nil if a namespace accepts Secrets from the resource's.
 func (p *pass) consent(ctx context.Context, name string) error {
 	if !p.watches(name) {
-		return unwilling("the operator does not watch namespace " + name)
+		return unwillingError("the operator does not watch namespace " + name)
 	}
 	var namespace corev1.Namespace
-	if err := p.live.Get(ctx, client.ObjectKey{Name: name}, &namespace); err != nil && !apierrors.IsNotFound(err) {
+	if err := p.live.Get(ctx, client.ObjectKey{Name: name}, &namespace); client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("read namespace %s: %w", name, err)
 	}
-	if !slices.Contains(strings.Fields(strings.ReplaceAll(namespace.Annotations[v1.AnnotationAcceptSecretsFrom], ",", " ")), p.Namespace) {
-		return unwilling(fmt.Sprintf("waiting for namespace %s to have the annotation %s=%s", name, v1.AnnotationAcceptSecretsFrom, p.Namespace))
+	accepted := strings.ReplaceAll(namespace.Annotations[v1.AnnotationAcceptSecretsFrom], ",", " ")
+	if !slices.Contains(strings.Fields(accepted), p.Namespace) {
+		return unwillingError(fmt.Sprintf("waiting for namespace %s to have the annotation %s=%s",
+			name, v1.AnnotationAcceptSecretsFrom, p.Namespace))
 	}
 	return nil
 }
 
-func (p *pass) standingOfCopy(secret *corev1.Secret) standing {
+func (p *pass) ownershipOfCopy(secret *corev1.Secret) ownership {
 	switch {
 	case secret.UID == "":
 		return absent
-	case secret.Annotations[build.SourceAnnotation] != client.ObjectKeyFromObject(p.Postgresql).String():
+	case secret.Annotations[build.SourceAnnotation] != p.key().String():
 		return foreign
 	case secret.DeletionTimestamp != nil:
 		return leaving
@@ -92,18 +94,20 @@ func (p *pass) standingOfCopy(secret *corev1.Secret) standing {
 	return ours
 }
 
-// withdraw deletes a resource's copies but for those that are kept. Kubernetes
+// withdrawCopies deletes a resource's copies but for those that are kept. Kubernetes
 // cannot, since an owner must be in its dependant's namespace.
-func (r *reconciler) withdraw(ctx context.Context, resource types.NamespacedName, kept []client.ObjectKey) error {
+func (r *reconciler) withdrawCopies(ctx context.Context, resource client.ObjectKey, kept []client.ObjectKey) error {
 	var copies corev1.SecretList
 	if err := r.client.List(ctx, &copies, client.MatchingFields{bySource: resource.String()}); err != nil {
 		return err
 	}
 	for i := range copies.Items {
-		if secret := &copies.Items[i]; !slices.Contains(kept, client.ObjectKeyFromObject(secret)) {
-			if err := client.IgnoreNotFound(r.client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID})); err != nil {
-				return err
-			}
+		secret := &copies.Items[i]
+		if slices.Contains(kept, client.ObjectKeyFromObject(secret)) {
+			continue
+		}
+		if err := r.deleteExactly(ctx, secret); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -22,39 +21,44 @@ import (
 
 // installDefinitions creates each CRD that is missing. It never changes one.
 func installDefinitions(ctx context.Context, config *rest.Config) error {
+	if err := installDefinition(ctx, config, "postgresqls", manifests.PostgresqlDefinition); err != nil {
+		return err
+	}
+	return installDefinition(ctx, config, "postgresqlbackups", manifests.PostgresqlBackupDefinition)
+}
+
+func installDefinition(ctx context.Context, config *rest.Config, plural string, manifest []byte) error {
 	server, err := discovery.NewDiscoveryClientForConfig(config)
 	if err != nil {
 		return err
 	}
-	for plural, manifest := range map[string][]byte{"postgresqls": manifests.PostgresqlDefinition, "postgresqlbackups": manifests.PostgresqlBackupDefinition} {
-		served := func(context.Context) (bool, error) {
-			list, err := server.ServerResourcesForGroupVersion(v1.GroupVersion.String())
-			return err == nil && slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == plural }), client.IgnoreNotFound(err)
-		}
-		ok, err := served(ctx)
-		if !ok && err == nil {
-			err = create(ctx, config, manifest)
-		}
-		if !ok && err == nil {
-			err = wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, served)
-		}
+	isServed := func(context.Context) (bool, error) {
+		list, err := server.ServerResourcesForGroupVersion(v1.GroupVersion.String())
 		if err != nil {
-			return err
+			return false, client.IgnoreNotFound(err)
 		}
+		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == plural }), nil
 	}
-	return nil
+	served, err := isServed(ctx)
+	if err != nil || served {
+		return err
+	}
+	if err := createDefinition(ctx, config, manifest); err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, time.Minute, true, isServed)
 }
 
-func create(ctx context.Context, config *rest.Config, manifest []byte) error {
+func createDefinition(ctx context.Context, config *rest.Config, manifest []byte) error {
 	var definition unstructured.Unstructured
 	if err := yaml.Unmarshal(manifest, &definition); err != nil {
 		return fmt.Errorf("decode a CRD: %w", err)
 	}
 	writer, err := client.New(config, client.Options{})
-	if err == nil {
-		err = writer.Create(ctx, &definition)
+	if err != nil {
+		return err
 	}
-	if err != nil && !apierrors.IsAlreadyExists(err) {
+	if err := writer.Create(ctx, &definition); client.IgnoreAlreadyExists(err) != nil {
 		return fmt.Errorf("the CRD %s is missing; apply manifests/crd: %w", definition.GetName(), err)
 	}
 	logrus.Info("Installed the CRD " + definition.GetName())

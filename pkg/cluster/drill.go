@@ -21,14 +21,22 @@ import (
 const drillLimit = 24 * time.Hour
 
 // drillOrder is read by the drill's pod, and by the agents for their metrics.
-func drillOrder(p *v1.Postgresql, storages []v1.StorageStatus) (order desired.Drill) {
+func drillOrder(p *v1.Postgresql, storages []v1.StorageStatus) desired.Drill {
 	if p.Spec.Backup == nil || p.Spec.Backup.Drill == nil {
-		return order
+		return desired.Drill{}
 	}
 	spec, status := p.Spec.Backup.Drill, cmp.Or(p.Status.Drill, &v1.DrillStatus{})
-	order = desired.Drill{
-		Storage: p.Spec.Backup.StorageName(spec.Storage), Query: spec.Query, Database: cmp.Or(spec.Database, append(slices.Clone(p.Spec.Databases), v1.Database{Name: "postgres"})[0].Name),
-		Verified: status.Backup, Succeeded: timeOf(status.LastSuccess).UTC(), Took: cmp.Or(status.Duration, &metav1.Duration{}).Duration,
+	firstDatabase := "postgres"
+	if len(p.Spec.Databases) > 0 {
+		firstDatabase = p.Spec.Databases[0].Name
+	}
+	order := desired.Drill{
+		Storage:   p.Spec.Backup.StorageName(spec.Storage),
+		Query:     spec.Query,
+		Database:  cmp.Or(spec.Database, firstDatabase),
+		Verified:  status.Backup,
+		Succeeded: timeOf(status.LastSuccess).UTC(),
+		Took:      cmp.Or(status.Duration, &metav1.Duration{}).Duration,
 	}
 	for _, s := range storages {
 		if s.Name == order.Storage && s.Restorable != nil {
@@ -38,54 +46,93 @@ func drillOrder(p *v1.Postgresql, storages []v1.StorageStatus) (order desired.Dr
 	return order
 }
 
-// tendDrill starts the drill's pod when it is due, and deletes it once its result
+// reconcileDrill starts the drill's pod when it is due, and deletes it once its result
 // has reached status.
-func (p *pass) tendDrill(ctx context.Context, order desired.Drill, now time.Time) error {
+func (p *pass) reconcileDrill(ctx context.Context, order desired.Drill) error {
 	pod := &corev1.Pod{}
-	if err := p.client.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: layout.Drill(p.Name)}, pod); client.IgnoreNotFound(err) != nil {
+	if err := p.getCached(ctx, layout.Drill(p.Name), pod); err != nil {
 		return err
 	}
-	status, standing := cmp.Or(p.Status.Drill.DeepCopy(), &v1.DrillStatus{}), p.standingOf(pod)
-	if p.findings.drill = status; order.Storage == "" {
-		p.findings.drill = nil
+	status := cmp.Or(p.Status.Drill.DeepCopy(), &v1.DrillStatus{})
+	wanted := order.Storage != ""
+	p.findings.drill = nil
+	if wanted {
+		p.findings.drill = status
 	}
-	switch {
-	case standing == ours && (order.Storage == "" || !timeOf(status.LastEnded).Before(pod.CreationTimestamp.Time)):
-		return client.IgnoreNotFound(p.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}))
-	case standing == ours:
-		judgeDrill(status, pod, now)
+
+	ownership := p.ownershipOf(pod)
+	if ownership == ours {
+		resultIsStored := !timeOf(status.LastEnded).Before(pod.CreationTimestamp.Time)
+		if !wanted || resultIsStored {
+			return p.deleteExactly(ctx, pod)
+		}
+		recordDrill(status, pod, p.now)
 		p.comeBack(pod.CreationTimestamp.Add(drillLimit))
-	case standing != absent || order.Archive == "" || p.Spec.Hibernate:
-	case status.LastStarted != nil && p.Spec.Backup.Drill.Cron.Next(status.LastStarted.Time).After(now):
-		p.comeBack(p.Spec.Backup.Drill.Cron.Next(status.LastStarted.Time))
-	case !stamp(now).After(timeOf(status.LastEnded)):
-		p.comeBack(now.Add(time.Second))
-	default:
-		want := p.DrillPod()
-		if err := client.IgnoreAlreadyExists(p.client.Create(ctx, want)); !p.refused(want, err) {
-			return err
+		return nil
+	}
+	if ownership != absent || order.Archive == "" || p.Spec.Hibernate {
+		return nil
+	}
+	if due := nextDrill(p.Spec.Backup.Drill, status, p.now); due.After(p.now) {
+		p.comeBack(due)
+		return nil
+	}
+	want := p.DrillPod()
+	return p.unlessRefused(want, client.IgnoreAlreadyExists(p.client.Create(ctx, want)))
+}
+
+// nextDrill gives now if a drill is due, and otherwise when to look again.
+func nextDrill(spec *v1.Drill, status *v1.DrillStatus, now time.Time) time.Time {
+	if status.LastStarted != nil {
+		if scheduled := spec.Cron.Next(status.LastStarted.Time); scheduled.After(now) {
+			return scheduled
+		}
+	}
+	// Times are kept in whole seconds. A pod that was made in the second in which the last
+	// drill ended would be taken for that one's.
+	if !stamp(now).After(timeOf(status.LastEnded)) {
+		return now.Add(time.Second)
+	}
+	return now
+}
+
+// recordDrill puts into status what a drill's pod has come to.
+func recordDrill(status *v1.DrillStatus, pod *corev1.Pod, now time.Time) {
+	started := pod.CreationTimestamp
+	status.LastStarted = &started
+	// The API server's clock may be ahead of the operator's.
+	ended := stamp(slices.MaxFunc([]time.Time{now, started.Time}, time.Time.Compare))
+	switch exit := exitOf(pod); {
+	case exit != nil:
+		recordExit(status, exit, ended)
+	case pod.Status.Phase == corev1.PodFailed:
+		status.LastEnded, status.Failure = ended, "its pod failed: "+pod.Status.Message
+	case now.Sub(started.Time) >= drillLimit:
+		status.LastEnded, status.Failure = ended, "it did not end within a day"
+	}
+}
+
+// exitOf is nil until a container of the pod has ended.
+func exitOf(pod *corev1.Pod) *corev1.ContainerStateTerminated {
+	for _, container := range pod.Status.ContainerStatuses {
+		if container.State.Terminated != nil {
+			return container.State.Terminated
 		}
 	}
 	return nil
 }
 
-func judgeDrill(status *v1.DrillStatus, pod *corev1.Pod, now time.Time) {
-	status.LastStarted = &pod.CreationTimestamp
-	ended := stamp(slices.MaxFunc([]time.Time{now, pod.CreationTimestamp.Time}, time.Time.Compare))
-	for _, container := range pod.Status.ContainerStatuses {
-		if exit := container.State.Terminated; exit != nil {
-			var work report.Work
-			_ = json.Unmarshal([]byte(exit.Message), &work)
-			if status.LastEnded, status.Failure = ended, cmp.Or(work.Failure, "its container ended: "+exit.Reason); exit.ExitCode == 0 && work.Backup != nil {
-				status.Failure, status.LastSuccess, status.Backup = "", ended, work.Backup.ID
-				status.Duration = &metav1.Duration{Duration: max(exit.FinishedAt.Sub(exit.StartedAt.Time), time.Second)}
-			}
-			return
-		}
+func recordExit(status *v1.DrillStatus, exit *corev1.ContainerStateTerminated, ended *metav1.Time) {
+	status.LastEnded = ended
+	var work report.Work
+	// A container that was killed leaves no message.
+	_ = json.Unmarshal([]byte(exit.Message), &work)
+	if exit.ExitCode != 0 || work.Backup == nil {
+		status.Failure = cmp.Or(work.Failure, "its container ended: "+exit.Reason)
+		return
 	}
-	if pod.Status.Phase == corev1.PodFailed {
-		status.LastEnded, status.Failure = ended, "its pod failed: "+pod.Status.Message
-	} else if now.Sub(pod.CreationTimestamp.Time) >= drillLimit {
-		status.LastEnded, status.Failure = ended, "it did not end within a day"
-	}
+	status.Failure = ""
+	status.LastSuccess = ended
+	status.Backup = work.Backup.ID
+	status.Duration = &metav1.Duration{Duration: max(exit.FinishedAt.Sub(exit.StartedAt.Time), time.Second)}
 }

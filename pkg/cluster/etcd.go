@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"context"
 	"crypto/x509"
 	"errors"
 	"strings"
@@ -13,30 +12,40 @@ import (
 )
 
 // etcd gives nil while a Secret that it needs is missing.
-func (p *pass) etcd(ctx context.Context) *desired.Etcd {
+func (p *pass) etcd() *desired.Etcd {
 	spec := p.Spec.Store.Etcd
 	etcd := &desired.Etcd{Endpoints: spec.Endpoints, Prefix: build.EtcdPrefix(p.Postgresql)}
 	if spec.CredentialsSecret != "" {
-		data, ok := p.need(ctx, "spec.store.etcd.credentialsSecret", reference{kindSecret, spec.CredentialsSecret}, hasKeys("username", "password"))
+		const field = "spec.store.etcd.credentialsSecret"
+		data, ok := p.need(field, secretNamed(spec.CredentialsSecret), hasKeys("username", "password"))
 		if !ok {
 			return nil
 		}
-		etcd.Login = desired.Login{Name: strings.TrimSpace(string(data["username"])), Password: compile.Password(data["password"])}
+		etcd.Login.Name = strings.TrimSpace(string(data["username"]))
+		etcd.Login.Password = compile.Password(data["password"])
 	}
-	if spec.TLSSecret == "" {
-		return etcd
-	}
-	_, ok := p.need(ctx, "spec.store.etcd.tlsSecret", reference{kindSecret, spec.TLSSecret}, func(data map[string][]byte) error {
-		etcd.TLS = desired.KeyPair{CA: string(data["ca.crt"]), Cert: string(data["tls.crt"]), Key: string(data["tls.key"])}
-		_, err := pki.Pair{Cert: etcd.TLS.Cert, Key: etcd.TLS.Key}.Certificate()
-		trusted := x509.NewCertPool().AppendCertsFromPEM(data["ca.crt"])
-		if err == nil && (trusted || etcd.TLS.CA == "") || trusted && etcd.TLS.Cert+etcd.TLS.Key == "" {
+	if spec.TLSSecret != "" {
+		data, ok := p.need("spec.store.etcd.tlsSecret", secretNamed(spec.TLSSecret), checkEtcdTLS)
+		if !ok {
 			return nil
 		}
-		return errors.New("it needs ca.crt, or tls.crt and tls.key, in PEM")
-	})
-	if !ok {
-		return nil
+		etcd.TLS = keyPairIn(data)
 	}
 	return etcd
+}
+
+func keyPairIn(data map[string][]byte) desired.KeyPair {
+	return desired.KeyPair{CA: string(data["ca.crt"]), Cert: string(data["tls.crt"]), Key: string(data["tls.key"])}
+}
+
+// checkEtcdTLS takes a CA, a client's certificate with its key, or both. Whatever is given must be sound.
+func checkEtcdTLS(data map[string][]byte) error {
+	given := keyPairIn(data)
+	_, err := pki.Pair{Cert: given.Cert, Key: given.Key}.Certificate()
+	goodClient, noClient := err == nil, given.Cert == "" && given.Key == ""
+	goodCA, noCA := x509.NewCertPool().AppendCertsFromPEM(data["ca.crt"]), given.CA == ""
+	if goodClient && (goodCA || noCA) || goodCA && noClient {
+		return nil
+	}
+	return errors.New("it needs ca.crt, or tls.crt and tls.key, in PEM")
 }

@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -11,7 +10,6 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/sys/kube"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/external"
 	"github.com/howdah-pg/howdah/pkg/users"
@@ -19,99 +17,138 @@ import (
 
 // convergeExternal acts on a valid spec with a server that runs elsewhere.
 func (p *pass) convergeExternal(ctx context.Context) error {
-	resource := client.ObjectKeyFromObject(p.Postgresql)
-	defer func() { p.view.external = p.keepers.Outcome(resource) }()
-	access, ok := p.access(ctx, "spec.external", *p.Spec.External)
+	// A job that is changed or ended here has no outcome yet.
+	defer func() { p.view.external = p.keepers.Outcome(p.key()) }()
+
+	p.references = p.referenced.readAll(ctx, p.Postgresql)
+	access, ok := p.needServer("spec.external", *p.Spec.External)
 	if !ok {
-		p.keepers.Forget(resource)
+		p.keepers.Forget(p.key())
 		return nil
 	}
-	service, slice, endpoints := p.ExternalService()
-	g := gatherer{pass: p, ctx: ctx}
-	g.addSecrets()
-	g.service = g.add(service)
-	if slice != nil {
-		g.slice, g.pointer = g.add(slice), g.add(endpoints)
-	}
-	o := &g.objects
-	if g.err != nil {
-		return g.err
-	}
-	keys, ok, err := p.prepareKeys(ctx, o.keys)
-	if !ok {
+	o := p.wantedExternalObjects()
+	if err := p.read(ctx, o); err != nil {
 		return err
 	}
-	spec, err := p.prepareUsers(ctx, o, keys, compile.Endpoint{Host: p.Host(), Port: access.Port, CA: access.CA, Plain: p.Spec.External.SSLMode == v1.SSLDisable})
-	if err == nil {
-		err = p.clearRoute(ctx, slice)
+	ok, err := p.prepareKeys(ctx, o)
+	if err != nil || !ok {
+		return err
 	}
+	declared, err := p.prepareUsers(o, compile.Endpoint{
+		Host:  p.Host(),
+		Port:  access.Port,
+		CA:    access.CA,
+		Plain: p.Spec.External.SSLMode == v1.SSLDisable,
+	})
 	if err != nil {
 		return err
 	}
 	p.findings.requests = takeRequests(p.Postgresql, &p.view)
-	whole := true
-	for _, s := range o.all {
-		if !p.writable(s) || (s == o.slice || s == o.pointer) && o.service.standing == foreign {
-			continue
-		}
-		applied, err := p.apply(ctx, s)
-		if err == nil && !applied && o.fallBack(s) {
-			spec, err = p.declareUsers(o)
-		}
-		if whole = whole && (applied || s != o.keys); err != nil {
-			return err
-		} else if applied {
-			p.note(s.want, v1.ObjectReady, "")
-		}
+
+	if err := p.clearRoute(ctx, o.slice); err != nil {
+		return err
 	}
-	if whole {
-		job := external.Job{
-			Access: access, Users: spec, Edition: compile.Edition(p.Postgresql),
-			Logins: loginsToTry(spec, o.credentials), Twins: twinsToTry(o.credentials),
-		}
-		p.keepers.Keep(resource, job, &secretMemory{live: p.live, writer: p.client, name: client.ObjectKeyFromObject(o.keys.want)})
+	declared, err = p.applyExternal(ctx, o, declared)
+	if err != nil {
+		return err
 	}
-	return errors.Join(p.deliver(ctx, o), p.dropSecrets(ctx))
+	// The passwords' salt and the ledger are kept with the keys.
+	if o.keys.applied {
+		p.startJob(o, access, declared)
+	}
+	copiesErr := p.deliverCopies(ctx, o)
+	secretsErr := p.dropSecrets(ctx)
+	return errors.Join(copiesErr, secretsErr)
 }
 
-// access reports whether all that the spec refers to is there.
-func (p *pass) access(ctx context.Context, parent string, e v1.Server) (desired.Server, bool) {
-	e = e.WithDefaults()
-	read := func(field string, s v1.ValueSource) string {
-		from, key := sourceOf(s)
-		return p.needKey(ctx, parent+"."+field, from, cmp.Or(key, field))
+func (p *pass) wantedExternalObjects() *objects {
+	o := &objects{}
+	p.addSecrets(o)
+	service, slice, endpoints := p.ExternalService()
+	o.service = o.add(service)
+	if slice != nil {
+		o.slice = o.add(slice)
+		o.endpoints = o.add(endpoints)
 	}
-	access := desired.Server{
-		Host: e.Host, Port: int(e.Port), Database: e.Database, SSLMode: string(e.SSLMode),
-		Login: desired.Login{Name: read("username", e.Username), Password: read("password", e.Password)},
-	}
-	if e.CA != nil {
-		if access.CA = p.needCA(ctx, parent+".ca", *e.CA); access.CA == "" {
-			return access, false
+	return o
+}
+
+// applyExternal writes the objects, and gives the users with the passwords that their Secrets then hold.
+func (p *pass) applyExternal(ctx context.Context, o *objects, declared users.Spec) (users.Spec, error) {
+	o.keys.want = p.keysSecret(o)
+	for _, m := range o.all {
+		if !m.writable() {
+			p.noteBlocked(m)
+			continue
+		}
+		isRoute := m == o.slice || m == o.endpoints
+		if isRoute && o.service.ownership == foreign {
+			continue
+		}
+		err := p.apply(ctx, m)
+		if err != nil {
+			return declared, err
+		}
+		if m.applied {
+			p.note(m.want, v1.ObjectReady, "")
+			continue
+		}
+		if user, isUsersSecret := o.users.ownerOf(m); isUsersSecret {
+			o.users.keepPasswords(user)
+			declared, err = p.declareUsers(o)
+			if err != nil {
+				return declared, err
+			}
 		}
 	}
-	return access, access.Login.Name != "" && access.Login.Password != ""
+	return declared, nil
+}
+
+// startJob hands the users to the server's keeper, and does not wait for it.
+func (p *pass) startJob(o *objects, access desired.Server, declared users.Spec) {
+	job := external.Job{
+		Access:  access,
+		Users:   declared,
+		Edition: compile.Edition(p.Postgresql),
+		Logins:  loginsToTry(declared, o.users.credentials, p.now),
+		Twins:   twinsToTry(o.users.credentials),
+	}
+	memory := &secretMemory{live: p.live, writer: p.client, name: client.ObjectKeyFromObject(o.keys.want)}
+	p.keepers.Keep(p.key(), job, memory)
 }
 
 // clearRoute deletes the endpoints of an address that the host no longer is, since
-// they cannot be changed to another family or to a name.
-func (p *pass) clearRoute(ctx context.Context, want *discoveryv1.EndpointSlice) error {
-	key, slice, endpoints := client.ObjectKeyFromObject(p.Postgresql), &discoveryv1.EndpointSlice{}, &kube.Endpoints{}
-	err := errors.Join(client.IgnoreNotFound(p.client.Get(ctx, key, slice)), client.IgnoreNotFound(p.client.Get(ctx, key, endpoints)))
-	for object, stale := range map[client.Object]bool{slice: want == nil || want.AddressType != slice.AddressType, endpoints: want == nil} {
-		if err == nil && stale && p.standingOf(object) == ours {
-			err = p.client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
+// they cannot be changed to another family or to a name. For a name, wanted is nil.
+func (p *pass) clearRoute(ctx context.Context, wanted *managed) error {
+	slice, endpoints, err := p.readRoute(ctx)
+	if err != nil {
+		return err
+	}
+	var stale []client.Object
+	if wanted == nil {
+		stale = []client.Object{slice, endpoints}
+	} else if wanted.want.(*discoveryv1.EndpointSlice).AddressType != slice.AddressType {
+		stale = []client.Object{slice}
+	}
+	for _, object := range stale {
+		if p.ownershipOf(object) != ours {
+			continue
+		}
+		if err := p.deleteExactly(ctx, object); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // loginsToTry leaves out those that would be refused anyway, or crowd a client out.
-func loginsToTry(spec users.Spec, credentials map[string]compile.Credentials) map[string]string {
+func loginsToTry(spec users.Spec, credentials map[string]compile.Credentials, now time.Time) map[string]string {
 	logins := map[string]string{}
 	for _, role := range spec.Roles {
-		c, known := credentials[role.Name]
-		if known && c.Password != "" && *cmp.Or(role.ConnectionLimit, new(int32(-1))) < 0 && (role.ValidUntil.IsZero() || time.Now().Before(role.ValidUntil)) {
+		c := credentials[role.Name]
+		limited := role.ConnectionLimit != nil && *role.ConnectionLimit >= 0
+		expired := !role.ValidUntil.IsZero() && !now.Before(role.ValidUntil)
+		if c.Password != "" && !limited && !expired {
 			logins[c.Login(role.Name)] = c.Password
 		}
 	}

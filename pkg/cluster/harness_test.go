@@ -44,7 +44,8 @@ type bench struct {
 func newBench(t *testing.T, server *apiserver.Server) *bench {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
 	b := &bench{t: t, Server: server}
-	b.must(errors.Join(server.Client.Create(t.Context(), namespace), installDefinitions(t.Context(), server.Config)))
+	b.must(server.Client.Create(t.Context(), namespace))
+	b.must(installDefinitions(t.Context(), server.Config))
 	b.namespace = namespace.Name
 	b.allowed.Store(1 << 40)
 	return b
@@ -61,31 +62,39 @@ type transport func(*http.Request) (*http.Response, error)
 
 func (f transport) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
-func (b *bench) start() {
-	config := rest.CopyConfig(b.Config)
-	config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return transport(func(r *http.Request) (*http.Response, error) {
-			if version := b.version.Load(); version != nil && r.URL.Path == "/version" {
-				body := strings.NewReader(fmt.Sprintf(`{"gitVersion": %q}`, *version))
-				return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(body)}, nil
-			}
-			if r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/events") {
-				if b.allowed.Add(-1) < 0 {
-					return nil, errors.New("the operator is dead")
-				}
-				if b.writes.Add(1); r.Method == http.MethodPatch {
-					count, _ := b.applied.LoadOrStore(r.URL.Path, new(atomic.Int64))
-					count.(*atomic.Int64).Add(1)
-				}
-			}
+// intercept sees every request of the operator.
+func (b *bench) intercept(next http.RoundTripper) http.RoundTripper {
+	return transport(func(r *http.Request) (*http.Response, error) {
+		if version := b.version.Load(); version != nil && r.URL.Path == "/version" {
+			body := strings.NewReader(fmt.Sprintf(`{"gitVersion": %q}`, *version))
+			return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(body)}, nil
+		}
+		if r.Method == http.MethodGet || strings.Contains(r.URL.Path, "/events") {
 			return next.RoundTrip(r)
-		})
+		}
+		if b.allowed.Add(-1) < 0 {
+			return nil, errors.New("the operator is dead")
+		}
+		b.writes.Add(1)
+		if r.Method == http.MethodPatch {
+			count, _ := b.applied.LoadOrStore(r.URL.Path, new(atomic.Int64))
+			count.(*atomic.Int64).Add(1)
+		}
+		return next.RoundTrip(r)
 	})
+}
+
+func (b *bench) start() {
+	b.startWith(Options{AgentImage: "agent:1", PoolerImage: "pgbouncer"})
+}
+
+func (b *bench) startWith(options Options) {
+	options.Namespaces = []string{b.namespace}
+	config := rest.CopyConfig(b.Config)
+	config.Wrap(b.intercept)
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error)
-	go func() {
-		done <- Run(ctx, config, Options{AgentImage: "agent:1", PoolerImage: "pgbouncer", Namespaces: []string{b.namespace}})
-	}()
+	go func() { done <- Run(ctx, config, options) }()
 	b.stop = sync.OnceFunc(func() {
 		cancel()
 		if err := <-done; err != nil {
@@ -107,6 +116,10 @@ func resourceOf(name, spec string) string {
 	return fmt.Sprintf("{apiVersion: howdah.dev/v1, kind: Postgresql, metadata: {name: %s}, spec: {%s}}", name, spec)
 }
 
+func labelledObject(apiVersion, kind, name, labels string) string {
+	return fmt.Sprintf("{apiVersion: %s, kind: %s, metadata: {name: %s, labels: {%s}}}", apiVersion, kind, name, labels)
+}
+
 func (b *bench) create(manifest string) {
 	b.t.Helper()
 	b.must(b.Client.Create(b.t.Context(), b.object(manifest)))
@@ -116,7 +129,16 @@ func (b *bench) create(manifest string) {
 func (b *bench) setSpec(spec string) error {
 	value, err := yaml.YAMLToJSON([]byte("{" + spec + "}"))
 	b.must(err)
-	return b.Client.Patch(b.t.Context(), b.object(resourceOf("shop", "")), client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op": "replace", "path": "/spec", "value": %s}]`, value)))
+	patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec", "value": %s}]`, value)
+	return b.Client.Patch(b.t.Context(), b.object(resourceOf("shop", "")), client.RawPatch(types.JSONPatchType, patch))
+}
+
+// patch changes an object as someone other than the operator.
+func (b *bench) patch(object client.Object, name, patch string) {
+	b.t.Helper()
+	b.must(b.get(name, object))
+	change := client.RawPatch(types.StrategicMergePatchType, []byte(patch))
+	b.must(b.Client.Patch(b.t.Context(), object, change, client.FieldOwner("someone")))
 }
 
 func (b *bench) get(name string, into client.Object) error {
@@ -146,7 +168,9 @@ func (b *bench) awaitStalled(name, text string) {
 
 func (b *bench) awaitSeen() {
 	b.t.Helper()
-	b.await("shop", "the spec to be acted on", func(s *v1.PostgresqlStatus) bool { return s.Phase != v1.PhaseStalled && s.Phase != "" })
+	b.await("shop", "the spec to be acted on", func(s *v1.PostgresqlStatus) bool {
+		return s.Phase != v1.PhaseStalled && s.Phase != ""
+	})
 }
 
 func (b *bench) awaitGone(object client.Object) {
@@ -162,9 +186,12 @@ func (b *bench) awaitGone(object client.Object) {
 // awaitQuiet fails the test if the operator never stops writing.
 func (b *bench) awaitQuiet() {
 	b.t.Helper()
+	writes, since := b.writes.Load(), time.Now()
 	wait.For(b.t, "the writes to stop", func() error {
-		before := b.writes.Load()
-		if time.Sleep(500 * time.Millisecond); b.writes.Load() != before {
+		if latest := b.writes.Load(); latest != writes {
+			writes, since = latest, time.Now()
+		}
+		if time.Since(since) < 2*cacheDelay {
 			return errors.New("they go on")
 		}
 		return nil

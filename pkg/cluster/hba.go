@@ -1,24 +1,20 @@
 package cluster
 
 import (
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/hba"
 	"github.com/howdah-pg/howdah/internal/contract/health"
-	"github.com/howdah-pg/howdah/internal/contract/layout"
 )
 
 // settleRules replaces rules that are refused by those that the members have been given.
 // They then hold for agents of any version, for new pods and for new members, and the
 // rest of the spec is still acted on. It reports false if there are none to go on with.
-func (p *pass) settleRules(state *desired.State, given *slot) bool {
+func (p *pass) settleRules(state, inForce *desired.State) bool {
 	refusal := hba.Check(*state)
 	if refusal == nil {
 		return true
 	}
-	inForce, err := desired.Decode(given.have.(*corev1.Secret).Data[layout.StateKey])
-	if err != nil || given.standing != ours {
+	if inForce == nil {
 		p.obstruct(health.ReasonInvalidSpec, "%v", refusal)
 		return false
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
-	"github.com/howdah-pg/howdah/test/support/apiserver"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
@@ -21,18 +20,22 @@ func TestRulesThatForgetAUserAreRefusedAndThoseInForceStay(t *testing.T) {
 		catchAll = "hostssl all all all scram-sha-256"
 		both     = "users: [{name: app}, {name: report}], "
 	)
-	b := newBench(t, apiserver.Start(t))
+	t.Parallel()
+	b := newBench(t, sharedServer(t))
 	var secret corev1.Secret
 	awaitState := func(workMem string, rules ...string) (state desired.State) {
 		t.Helper()
-		wait.For(t, "the members' state", func() (err error) {
-			if err = b.get(layout.Desired("shop"), &secret); err == nil {
-				state, err = desired.Decode(secret.Data[layout.StateKey])
+		wait.For(t, "the members' state", func() error {
+			if err := b.get(layout.Desired("shop"), &secret); err != nil {
+				return err
 			}
-			if err == nil && (!slices.Equal(state.HBA, rules) || state.Parameters["work_mem"] != workMem) {
-				err = fmt.Errorf("it has %q and %q", state.HBA, state.Parameters)
+			var err error
+			state, err = desired.Decode(secret.Data[layout.StateKey])
+			b.must(err)
+			if !slices.Equal(state.HBA, rules) || state.Parameters["work_mem"] != workMem {
+				return fmt.Errorf("it has %q and %q", state.HBA, state.Parameters)
 			}
-			return err
+			return nil
 		})
 		return state
 	}

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/sys/pki"
@@ -32,30 +31,27 @@ func (p *pass) home(ctx context.Context) (desired.Home, error) {
 	return home, nil
 }
 
-// settleKeys parts keys that were copied from another namespace from their original, and
+// settleHome parts keys that were copied from another namespace from their original, and
 // reports whether the resource may go on.
-func (p *pass) settleKeys(ctx context.Context, keys *compile.Keys, s *slot) (bool, error) {
-	home, err := p.home(ctx)
-	if err != nil {
-		return false, err
+func (p *pass) settleHome(o *objects, home desired.Home) bool {
+	keys, server := &o.keyring, externalServer(p.Postgresql)
+	copied := home.Differs(keys.Home)
+	if copied && server != "" && server == keys.External {
+		p.obstruct(health.ReasonServerShared,
+			"the resource was copied from another namespace, and would change the users of its original's server; "+
+				"change spec.external.host or, if the original is gone, remove the entry %q from Secret %s",
+			build.KeysKey, o.keys.want.GetName())
+		return false
 	}
-	server := externalServer(p.Postgresql)
-	switch {
-	case !home.Differs(keys.Home):
-	case server == "":
+	if copied && server == "" {
 		// With a new CA, not even a stale address lets a member stream from its original, or
 		// the reverse. Clients keep their CA and their passwords.
 		keys.Internal = pki.Chain{}
-		s.news = news{corev1.EventTypeNormal, health.ReasonCopied.Because(
+		o.keys.news = news{corev1.EventTypeNormal, health.ReasonCopied.Because(
 			"the cluster was copied from another namespace; it goes on as a separate one, with an archive of its own")}
-	case server == keys.External:
-		p.obstruct(health.ReasonServerShared, "the resource was copied from another namespace, "+
-			"and would change the users of its original's server; "+
-			"change spec.external.host or, if the original is gone, remove the entry %q from Secret %s", build.KeysKey, s.want.GetName())
-		return false, nil
 	}
 	keys.Home, keys.External = home, server
-	return true, nil
+	return true
 }
 
 // externalServer gives the host and port of spec.external, or nothing.

@@ -27,11 +27,11 @@ func (p *pass) keptObjects(ctx context.Context) ([]client.Object, error) {
 	}), nil
 }
 
-// tendKept shields what is kept from Argo CD and Flux, whatever the state of the spec.
+// protectKept shields what is kept from Argo CD and Flux, whatever the state of the spec.
 //
 // If the spec could not be acted on, it also unties the data from the resource, since
 // deleting a stalled resource is what people try next.
-func (p *pass) tendKept(ctx context.Context) error {
+func (p *pass) protectKept(ctx context.Context) error {
 	kept, err := p.keptObjects(ctx)
 	if err != nil {
 		return err

@@ -70,13 +70,13 @@ func (k *kubernetesVersion) requireSidecars(ctx context.Context) error {
 
 // noteOldKubelets has status say why pods are left alone. A kubelet may be older than the API
 // server, and the operator may not read nodes, so such a one shows only in what it fails to do.
-func (p *pass) noteOldKubelets(now time.Time) {
+func (p *pass) noteOldKubelets() {
 	if old := p.view.oldKubernetes; old != nil {
 		p.obstruct(health.ReasonKubeletTooOld,
 			"this is Kubernetes %s, and Howdah needs %s or later; until it is upgraded, running pods are left alone",
 			old, oldestSupported)
 		// No watch tells of an upgrade.
-		p.comeBack(now.Add(time.Minute))
+		p.comeBackIn(time.Minute)
 		return
 	}
 	for _, m := range p.view.all() {
@@ -84,7 +84,7 @@ func (p *pass) noteOldKubelets(now time.Time) {
 		if !waiting {
 			continue
 		}
-		if now.Before(deadline) {
+		if p.now.Before(deadline) {
 			p.comeBack(deadline)
 			continue
 		}

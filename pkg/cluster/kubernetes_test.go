@@ -8,9 +8,7 @@ import (
 	"testing"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
@@ -66,40 +64,11 @@ func TestAKubeletHasAMinuteToStopTheOldAgent(t *testing.T) {
 		pod.Annotations[replacedAtAnnotation] = friday.Format(time.RFC3339)
 		pod.Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: layout.AgentContainer, ContainerID: "old"}}
 		pod.Status.Conditions[0].Status = test.ready
-		p := &pass{view: *s.view()}
-		p.noteOldKubelets(friday.Add(test.waited))
+		p := &pass{view: *s.view(), now: friday.Add(test.waited)}
+		p.noteOldKubelets()
 		if p.findings.obstacle.Reason != test.reason || !p.again.Equal(test.again) {
 			t.Errorf("%s: got %+v, and again at %v", name, p.findings.obstacle, p.again)
 		}
-	}
-}
-
-// runAlone makes a cluster of one member that is well, so that any rollout may begin.
-func (b *bench) runAlone(spec string) *corev1.Pod {
-	b.t.Helper()
-	b.create(resourceOf("shop", "instances: 1, "+spec))
-	b.start()
-	b.awaitSeen()
-	b.observeSet()
-	return b.runLeader()
-}
-
-// observeSet plays the controller of StatefulSets, for which the replacement of a pod waits.
-func (b *bench) observeSet() {
-	b.t.Helper()
-	var set appsv1.StatefulSet
-	b.must(b.get("shop", &set))
-	set.Status.ObservedGeneration = set.Generation
-	b.must(b.Client.Status().Update(b.t.Context(), &set))
-}
-
-func (b *bench) expectUntouched(pod *corev1.Pod) {
-	b.t.Helper()
-	b.awaitQuiet()
-	var present corev1.Pod
-	b.must(b.get(pod.Name, &present))
-	if present.DeletionTimestamp != nil || !equality.Semantic.DeepEqual(present.Spec, pod.Spec) {
-		b.t.Errorf("the pod was changed to %+v", present)
 	}
 }
 

@@ -9,56 +9,70 @@ import (
 	"strings"
 	"testing"
 
-	appsv1 "k8s.io/api/apps/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/support/apiserver"
 	"github.com/howdah-pg/howdah/test/support/porttest"
 	"github.com/howdah-pg/howdah/test/support/promtest"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
-const podMonitorDefinition = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: podmonitors.monitoring.coreos.com},
+const podMonitorDefinition = `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition,
+  metadata: {name: podmonitors.monitoring.coreos.com},
   spec: {group: monitoring.coreos.com, scope: Namespaced, names: {kind: PodMonitor, plural: podmonitors},
-    versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+    versions: [{name: v1, served: true, storage: true,
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`
+
+// definePodMonitors installs their CRD until the test ends. Such tests must not run side by side.
+func (b *bench) definePodMonitors() {
+	definition := b.object(podMonitorDefinition)
+	b.must(b.Client.Create(b.t.Context(), definition))
+	b.t.Cleanup(func() {
+		b.must(b.Client.Delete(context.Background(), definition))
+		wait.For(b.t, "the CRD to go", func() error {
+			err := b.Client.Get(context.Background(), client.ObjectKeyFromObject(definition), definition)
+			if !apierrors.IsNotFound(err) {
+				return errors.Join(errors.New("it is there"), err)
+			}
+			return nil
+		})
+	})
+}
 
 func TestTheOperatorServesPrometheus(t *testing.T) {
-	b := newBench(t, apiserver.Start(t))
+	b := newBench(t, sharedServer(t))
 	address := fmt.Sprint("127.0.0.1:", porttest.Free(t, "127.0.0.1"))
-	ctx, stop := context.WithCancel(context.Background())
-	done := make(chan error)
-	go func() {
-		done <- Run(ctx, b.Config, Options{
-			AgentImage: "agent:1", PostgresImage: "postgres:{version}", MetricsAddress: address,
-			PodMonitors: true, PodMonitorLabels: map[string]string{"release": "prometheus"},
-		})
-	}()
-	defer func() {
-		stop()
-		b.must(<-done)
-	}()
+	b.startWith(Options{
+		AgentImage:       "agent:1",
+		PostgresImage:    "postgres:{version}",
+		MetricsAddress:   address,
+		PodMonitors:      true,
+		PodMonitorLabels: map[string]string{"release": "prometheus"},
+	})
+	defer b.stop()
 	b.create(resourceOf("shop", ""))
 	b.awaitSeen()
 
 	// The kind appears after the operator has started.
-	b.create(podMonitorDefinition)
+	b.definePodMonitors()
 	awaitMonitor := func() *unstructured.Unstructured {
 		monitor := newPodMonitor()
 		wait.For(t, "the PodMonitor", func() error { return b.get("shop", monitor) })
 		return monitor
 	}
-	b.must(b.Client.Delete(ctx, awaitMonitor()))
-	monitor := awaitMonitor()
-	var set appsv1.StatefulSet
-	b.must(b.get("shop", &set))
+	b.must(b.Client.Delete(t.Context(), awaitMonitor()))
+	monitor, pod := awaitMonitor(), b.podOf("shop-0")
 	selector, _, _ := unstructured.NestedStringMap(monitor.Object, "spec", "selector", "matchLabels")
-	if pod := set.Spec.Template; len(selector) == 0 || !labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels)) ||
-		pod.Annotations["prometheus.io/port"] != "8008" || monitor.GetLabels()["release"] != "prometheus" || len(monitor.GetOwnerReferences()) != 1 {
+	selects := len(selector) > 0 && labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels))
+	if !selects || pod.Annotations["prometheus.io/port"] != "8008" {
 		t.Errorf("%v does not lead to pods with %v", monitor, pod.ObjectMeta)
+	}
+	if monitor.GetLabels()["release"] != "prometheus" || len(monitor.GetOwnerReferences()) != 1 {
+		t.Errorf("%v lacks its label or its owner", monitor)
 	}
 
 	var metrics string
@@ -70,7 +84,8 @@ func TestTheOperatorServesPrometheus(t *testing.T) {
 			}
 			defer response.Body.Close()
 			data, err := io.ReadAll(response.Body)
-			if metrics = string(data); response.StatusCode != http.StatusOK || strings.Contains(metrics, line) != wanted {
+			metrics = string(data)
+			if response.StatusCode != http.StatusOK || strings.Contains(metrics, line) != wanted {
 				return errors.Join(err, errors.New(metrics))
 			}
 			return nil
@@ -80,16 +95,18 @@ func TestTheOperatorServesPrometheus(t *testing.T) {
 	awaitLine(`howdah_cluster_phase{phase="Pending",`+shop+"} 1", true)
 	awaitLine(`howdah_cluster_condition{condition="Ready",`+shop+`,reason="PodMissing"} 0`, true)
 	whole := metrics
-	b.must(b.Client.Delete(ctx, b.object(resourceOf("shop", ""))))
+	b.must(b.Client.Delete(t.Context(), b.object(resourceOf("shop", ""))))
 	awaitLine(shop, false)
 	promtest.Check(t, whole)
 }
 
 func TestANewObjectIsLookedForAgain(t *testing.T) {
-	b := newBench(t, apiserver.Start(t))
+	b := newBench(t, sharedServer(t))
 	b.create(resourceOf("shop", ""))
-	b.create(podMonitorDefinition)
-	monitors := podMonitors{reconciler: &reconciler{client: client.WithFieldOwner(b.Client, v1.ManagedBy), live: b.Client}}
+	b.definePodMonitors()
+	monitors := podMonitors{
+		reconciler: &reconciler{client: client.WithFieldOwner(b.Client, v1.ManagedBy), live: b.Client},
+	}
 	request := reconcile.Request{NamespacedName: client.ObjectKey{Namespace: b.namespace, Name: "shop"}}
 	var result reconcile.Result
 	wait.For(t, "the PodMonitor", func() (err error) {

@@ -3,17 +3,13 @@ package cluster
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"slices"
 	"strconv"
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -52,66 +48,87 @@ type member struct {
 	report *report.Member
 }
 
-func (p *pass) list(ctx context.Context, into client.ObjectList) error {
-	return p.client.List(ctx, into, client.InNamespace(p.Namespace), client.MatchingFields{byCluster: p.Name})
-}
-
-// labelled gives the cluster's objects of some kinds in a fixed order, which the cache does not keep.
-func (p *pass) labelled(ctx context.Context, lists ...client.ObjectList) (all []client.Object, err error) {
-	for _, list := range lists {
-		err = errors.Join(err, p.list(ctx, list), meta.EachListItem(list, func(item runtime.Object) error {
-			all = append(all, item.(client.Object))
-			return nil
-		}))
-	}
-	slices.SortStableFunc(all, func(a, b client.Object) int { return strings.Compare(a.GetName(), b.GetName()) })
-	return all, err
-}
-
+// observe reads what status is made from. It needs no valid spec.
 func (p *pass) observe(ctx context.Context) error {
 	var pods corev1.PodList
+	if err := p.list(ctx, &pods); err != nil {
+		return err
+	}
 	var claims corev1.PersistentVolumeClaimList
+	if err := p.list(ctx, &claims); err != nil {
+		return err
+	}
 	var reports corev1.ConfigMap
-	set, key := &appsv1.StatefulSet{}, func(name string) client.ObjectKey { return client.ObjectKey{Namespace: p.Namespace, Name: name} }
-	err := errors.Join(p.list(ctx, &pods), p.list(ctx, &claims),
-		client.IgnoreNotFound(p.client.Get(ctx, key(layout.Reports(p.Name)), &reports)), client.IgnoreNotFound(p.client.Get(ctx, key(p.Name), set)))
+	if err := p.getCached(ctx, layout.Reports(p.Name), &reports); err != nil {
+		return err
+	}
+	var set appsv1.StatefulSet
+	if err := p.getCached(ctx, p.Name, &set); err != nil {
+		return err
+	}
+	oldKubernetes, err := p.kubernetes.unsupported(ctx)
 	if err != nil {
 		return err
 	}
-	if set.UID != "" && p.standingOf(set) == ours {
-		p.view.set = set
+
+	if p.ownershipOf(&set) == ours {
+		p.view.set = &set
 	}
-	p.view.external = p.keepers.Outcome(client.ObjectKeyFromObject(p.Postgresql))
+	p.view.oldKubernetes = oldKubernetes
+	p.view.external = p.keepers.Outcome(p.key())
 	p.view.fill(p.Postgresql, pods.Items, claims.Items, reports.Data)
-	p.view.oldKubernetes, err = p.kubernetes.unsupported(ctx)
-	return err
+	return nil
 }
 
-func (v *view) fill(p *v1.Postgresql, pods []corev1.Pod, claims []corev1.PersistentVolumeClaim, reports map[string]string) {
-	for ordinal, m := range v.all() {
-		volumes := []string{layout.DataVolume, layout.WALVolume}
-		if m.name = p.MemberName(int32(ordinal)); m == &v.arbiter {
-			m.name, m.arbiter, volumes = p.ArbiterName(), true, []string{layout.ArbiterVolume}
-		}
-		for _, volume := range volumes {
-			if at := slices.IndexFunc(claims, func(c corev1.PersistentVolumeClaim) bool { return c.Name == layout.Claim(volume, m.name) }); at >= 0 {
-				m.claims = append(m.claims, &claims[at])
-			}
-		}
+// fill gives each member its name, its pod, its claims and its report.
+func (v *view) fill(
+	p *v1.Postgresql, pods []corev1.Pod, claims []corev1.PersistentVolumeClaim, reports map[string]string,
+) {
+	for ordinal := range v.members {
+		v.members[ordinal].name = p.MemberName(int32(ordinal))
+	}
+	v.arbiter.name, v.arbiter.arbiter = p.ArbiterName(), true
+
+	for _, m := range v.all() {
+		m.claims = m.claimsAmong(claims)
 		at := slices.IndexFunc(pods, func(pod corev1.Pod) bool { return pod.Name == m.name })
 		if at < 0 {
 			continue
 		}
 		m.pod = &pods[at]
-		var r report.Member
-		if json.Unmarshal([]byte(reports[m.name]), &r) != nil || r.Format != report.Format || r.Pod != string(m.pod.UID) {
-			continue
-		}
-		m.report = &r
-		if r.KnowsMoreThan(v.newest) {
-			v.newest = &r
+		m.report = reportOf(m.pod, reports[m.name])
+		if m.report != nil && m.report.KnowsMoreThan(v.newest) {
+			v.newest = m.report
 		}
 	}
+}
+
+// claimsAmong puts the claim with the data first.
+func (m *member) claimsAmong(claims []corev1.PersistentVolumeClaim) (own []*corev1.PersistentVolumeClaim) {
+	volumes := []string{layout.DataVolume, layout.WALVolume}
+	if m.arbiter {
+		volumes = []string{layout.ArbiterVolume}
+	}
+	for _, volume := range volumes {
+		for i := range claims {
+			if claims[i].Name == layout.Claim(volume, m.name) {
+				own = append(own, &claims[i])
+			}
+		}
+	}
+	return own
+}
+
+// reportOf gives nil for a report that cannot be read, or that an earlier pod of the name wrote.
+func reportOf(pod *corev1.Pod, encoded string) *report.Member {
+	var r report.Member
+	if err := json.Unmarshal([]byte(encoded), &r); err != nil {
+		return nil
+	}
+	if r.Format != report.Format || r.Pod != string(pod.UID) {
+		return nil
+	}
+	return &r
 }
 
 // all lists every member there could be by ordinal, and then the arbiter.
@@ -131,7 +148,8 @@ func ordinalOf(name string) int32 {
 func (v *view) named(name string) *member {
 	if m := &v.members[ordinalOf(name)]; m.name == name {
 		return m
-	} else if v.arbiter.name == name {
+	}
+	if v.arbiter.name == name {
 		return &v.arbiter
 	}
 	return nil

@@ -128,9 +128,10 @@ func noticeOfUnusedSource(p *v1.Postgresql, v *view, origin v1.OriginStatus) []r
 		return nil
 	}
 	if p.Spec.Source.Standby {
-		return []report.Notice{{Reason: report.SourceUnused, Warning: true,
-			Message: "spec.source asks for a standby cluster, but this one takes writes and follows nothing"}}
+		const message = "spec.source asks for a standby cluster, but this one takes writes and follows nothing"
+		return []report.Notice{{Reason: report.SourceUnused, Message: message, Warning: true}}
 	}
-	return []report.Notice{{Reason: report.SourceUnused,
-		Message: fmt.Sprintf("spec.source asks for %s, and has no effect: the data began as %s", describeSource(p), origin.Source)}}
+	message := fmt.Sprintf("spec.source asks for %s, and has no effect: the data began as %s",
+		describeSource(p), origin.Source)
+	return []report.Notice{{Reason: report.SourceUnused, Message: message}}
 }

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
 
@@ -42,64 +43,73 @@ func (r *reconciler) addPodMonitors(m manager.Manager, labels map[string]string)
 		if !r.awaitPodMonitors(ctx) {
 			return nil
 		}
-		return builder.ControllerManagedBy(m).Named("podmonitor").WithOptions(controller.Options{SkipNameValidation: new(true)}).
-			For(newResource(), builder.WithPredicates(predicate.GenerationChangedPredicate{})).Owns(newPodMonitor()).
+		return builder.ControllerManagedBy(m).
+			Named("podmonitor").
+			WithOptions(controller.Options{SkipNameValidation: new(true)}).
+			For(newResource(), builder.WithPredicates(predicate.GenerationChangedPredicate{})).
+			Owns(newPodMonitor()).
 			Complete(podMonitors{r, labels})
 	}))
 }
 
-// awaitPodMonitors returns once they can be listed. A watch that cannot start
-// would end the operator.
+// awaitPodMonitors returns once they can be listed, or with false when ctx ends. A watch that
+// cannot start would end the operator.
 func (r *reconciler) awaitPodMonitors(ctx context.Context) bool {
-	namespaces := r.namespaces
-	if len(namespaces) == 0 {
-		namespaces = []string{""}
-	}
-	for pause, told := time.Second, false; ; pause = min(2*pause, time.Minute) {
-		var err error
-		for _, namespace := range namespaces {
-			list := &unstructured.UnstructuredList{}
-			if list.SetGroupVersionKind(build.PodMonitorKind); err == nil {
-				err = r.live.List(ctx, list, client.InNamespace(namespace), client.Limit(1))
-			}
-		}
-		if err == nil {
-			return true
-		} else if !told && !meta.IsNoMatchError(err) && ctx.Err() == nil {
-			told = true
+	warned := false
+	err := retry.Do(ctx, retry.Backoff{First: time.Second, Longest: time.Minute}, func() error {
+		err := r.listPodMonitors(ctx)
+		unexpected := err != nil && !meta.IsNoMatchError(err) && ctx.Err() == nil
+		if unexpected && !warned {
+			warned = true
 			logrus.WithError(err).Warn("Making no PodMonitors until they can be listed")
 		}
-		select {
-		case <-ctx.Done():
-			return false
-		case <-time.After(pause):
-		}
-	}
+		return err
+	})
+	return err == nil
 }
 
+func (r *reconciler) listPodMonitors(ctx context.Context) error {
+	namespaces := r.namespaces
+	if len(namespaces) == 0 {
+		namespaces = []string{corev1.NamespaceAll}
+	}
+	for _, namespace := range namespaces {
+		list := &unstructured.UnstructuredList{}
+		list.SetGroupVersionKind(build.PodMonitorKind)
+		if err := r.live.List(ctx, list, client.InNamespace(namespace), client.Limit(1)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Reconcile implements reconcile.Reconciler.
 func (m podMonitors) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	p := &pass{reconciler: m.reconciler, resource: newResource()}
-	if err := m.client.Get(ctx, request.NamespacedName, p.resource); err != nil || p.resource.GetDeletionTimestamp() != nil || isExternal(p.resource) {
+	const longRecheck = 10 * time.Minute
+	resource := newResource()
+	if err := m.client.Get(ctx, request.NamespacedName, resource); err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
+	if resource.GetDeletionTimestamp() != nil || isExternal(resource) {
+		return reconcile.Result{}, nil
+	}
 	// The pods of a resource that has become invalid still run.
-	resource, _ := decode(p.resource)
-	p.Cluster = build.Cluster{Postgresql: resource}
+	p, _ := m.newPass(resource)
 	have := newPodMonitor()
 	if err := m.live.Get(ctx, request.NamespacedName, have); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
-	if s := (&slot{want: p.PodMonitor(m.labels), have: have, standing: p.standingOf(have)}); s.standing != foreign && p.writable(s) {
-		if _, err := p.apply(ctx, s); err != nil {
-			return reconcile.Result{}, err
-		}
-	} else if s.standing == foreign {
-		// The user's own stands in, for as long as it is there.
-		p.comeBack(time.Now().Add(10 * time.Minute))
+	monitor := &managed{want: p.PodMonitor(m.labels), have: have, ownership: p.ownershipOf(have)}
+	if monitor.ownership == foreign {
+		// The user's own serves the purpose, for as long as it is there.
+		return reconcile.Result{RequeueAfter: longRecheck}, nil
 	}
-	if refusal := p.findings.obstacle.Message; refusal != "" {
-		p.announce(news{kind: corev1.EventTypeWarning, Cause: health.ReasonPodMonitorRefused.Because(refusal)})
-		p.again = time.Now().Add(10 * time.Minute)
+	if err := p.apply(ctx, monitor); err != nil {
+		return reconcile.Result{}, err
+	}
+	if refusal := p.findings.obstacle; refusal.Found() {
+		p.announce(news{corev1.EventTypeWarning, health.ReasonPodMonitorRefused.Because(refusal.Message)})
+		return reconcile.Result{RequeueAfter: longRecheck}, nil
 	}
 	return p.result(), nil
 }

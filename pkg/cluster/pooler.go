@@ -12,11 +12,14 @@ import (
 // notePoolers describes a Deployment that has been applied.
 func (p *pass) notePoolers(deployment *appsv1.Deployment) {
 	status, wanted := deployment.Status, *deployment.Spec.Replicas
-	if status.ObservedGeneration >= deployment.Generation && status.UpdatedReplicas == wanted && status.Replicas == wanted && status.ReadyReplicas == wanted {
+	observed := status.ObservedGeneration >= deployment.Generation
+	rolledOut := status.UpdatedReplicas == wanted && status.Replicas == wanted
+	if observed && rolledOut && status.ReadyReplicas == wanted {
 		p.note(deployment, v1.ObjectReady, "")
 		return
 	}
-	message := fmt.Sprintf("%d of %d pods are ready, and %d are up to date", status.ReadyReplicas, wanted, status.UpdatedReplicas)
+	message := fmt.Sprintf("%d of %d pods are ready, and %d are up to date",
+		status.ReadyReplicas, wanted, status.UpdatedReplicas)
 	p.note(deployment, v1.ObjectPending, message)
-	p.findings.poolers = health.ReasonWaitingForPoolers.Because("Deployment " + deployment.Name + ": " + message)
+	p.findings.poolers = health.ReasonWaitingForPoolers.Becausef("Deployment %s: %s", deployment.Name, message)
 }

@@ -20,34 +20,54 @@ import (
 // prune deletes the optional objects that are no longer wanted, and names any
 // other that carries the cluster's labels and could be taken for one of its own.
 func (p *pass) prune(ctx context.Context, o *objects) error {
-	wanted, users := map[string]bool{}, map[string]bool{}
-	for _, s := range o.all {
-		wanted[kindOf(s.want)+"/"+s.want.GetName()], users[s.want.GetLabels()[v1.LabelUser]] = true, true
-	}
 	found, err := p.labelled(ctx,
-		&corev1.ServiceList{}, &policyv1.PodDisruptionBudgetList{}, &networkingv1.NetworkPolicyList{}, &appsv1.StatefulSetList{}, &appsv1.DeploymentList{},
-		&corev1.SecretList{}, &corev1.ServiceAccountList{}, &rbacv1.RoleList{}, &rbacv1.RoleBindingList{})
+		&corev1.ServiceList{}, &policyv1.PodDisruptionBudgetList{}, &networkingv1.NetworkPolicyList{},
+		&appsv1.StatefulSetList{}, &appsv1.DeploymentList{}, &corev1.SecretList{},
+		&corev1.ServiceAccountList{}, &rbacv1.RoleList{}, &rbacv1.RoleBindingList{})
 	if err != nil {
 		return err
 	}
-	for _, object := range found {
-		switch kind, name := kindOf(object), object.GetName(); {
-		case wanted[kind+"/"+name], name == layout.Arbiter(p.Name) && p.view.arbiterNeeded():
-		case p.optional(kind, name) && metav1.GetControllerOf(object) != nil && p.standingOf(object) != foreign:
-			err := p.client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())}, client.PropagationPolicy(metav1.DeletePropagationBackground))
-			if client.IgnoreNotFound(err) != nil {
-				return err
-			}
-		case kind == kindSecret && !users[object.GetLabels()[v1.LabelUser]]:
-			// A user that is no longer declared keeps its role, and so its Secret.
-		case slices.Contains([]string{"Deployment", "ServiceAccount", "Role", "RoleBinding"}, kind):
-			// Nothing selects these by their labels.
-		default:
-			p.note(object, v1.ObjectConflict, "it has this cluster's labels, and is not the one in use")
-			p.obstruct(health.ReasonConflict, "%s %s has this cluster's labels and is not the one in use; remove it or its labels", kind, name)
+	obsolete, strays := p.sortUnwanted(o, found)
+	for _, object := range strays {
+		p.note(object, v1.ObjectConflict, "it has this cluster's labels, and is not the one in use")
+		p.obstruct(health.ReasonConflict,
+			"%s %s has this cluster's labels and is not the one in use; remove it or its labels",
+			kindOf(object), object.GetName())
+	}
+	inBackground := client.PropagationPolicy(metav1.DeletePropagationBackground)
+	for _, object := range obsolete {
+		if err := p.deleteExactly(ctx, object, inBackground); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// sortUnwanted gives the objects that the operator made for an earlier spec, and the strays
+// that someone else has given the cluster's labels.
+func (p *pass) sortUnwanted(o *objects, found []client.Object) (obsolete, strays []client.Object) {
+	wanted, userLabels := map[string]bool{}, map[string]bool{}
+	for _, m := range o.all {
+		wanted[kindOf(m.want)+"/"+m.want.GetName()] = true
+		userLabels[m.want.GetLabels()[v1.LabelUser]] = true
+	}
+	for _, object := range found {
+		kind, name := kindOf(object), object.GetName()
+		madeByUs := metav1.GetControllerOf(object) != nil && p.ownershipOf(object) != foreign
+		switch {
+		case wanted[kind+"/"+name]:
+		case name == layout.Arbiter(p.Name) && p.view.arbiterNeeded():
+		case madeByUs && p.optional(kind, name):
+			obsolete = append(obsolete, object)
+		case kind == kindSecret && !userLabels[object.GetLabels()[v1.LabelUser]]:
+			// A user that is no longer declared keeps its role, and so its Secret.
+		case slices.Contains([]string{kindDeployment, "ServiceAccount", "Role", "RoleBinding"}, kind):
+			// Nothing selects these by their labels.
+		default:
+			strays = append(strays, object)
+		}
+	}
+	return obsolete, strays
 }
 
 // optional reports whether an object is one that only some specs ask for.
@@ -58,5 +78,5 @@ func (p *pass) optional(kind, name string) bool {
 	case p.Name:
 		return kind == "PodDisruptionBudget" || kind == "NetworkPolicy"
 	}
-	return kind == "Service" && p.view.named(name) != nil
+	return kind == kindService && p.view.named(name) != nil
 }

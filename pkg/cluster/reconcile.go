@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -20,18 +19,30 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/rollout"
 )
 
-// recheck is how soon an obstacle that no watch covers is looked at again.
-const recheck = 5 * time.Second
+const (
+	// recheck is how soon an obstacle that no watch covers is looked at again.
+	recheck = 5 * time.Second
+	// slowRecheck is the same for what is unlikely to change by itself.
+	slowRecheck = 30 * time.Second
+	// cacheDelay is how soon a pass is repeated that found the cache to be behind.
+	cacheDelay = 200 * time.Millisecond
+)
 
-// pass is one reconciliation of one cluster.
+// pass is one reconciliation of one cluster. Its methods that take no context make no request
+// to the API server: they decide, and note what they find.
 type pass struct {
 	*reconciler
 	build.Cluster
 	resource *unstructured.Unstructured
-	view     view
-	findings findings
+	// now is when the pass began. Every decision goes by it.
+	now time.Time
+	// view and references are what the pass has read, and findings what it has made of that.
+	view       view
+	references references
+	findings   findings
 	// again is when to come back though nothing changes, if that is needed.
 	again time.Time
 }
@@ -51,7 +62,7 @@ type findings struct {
 	withoutPassword bool
 	// pending is a change that only needs time, and poolers says why those are not all ready.
 	pending, poolers health.Cause
-	step             step
+	step             rollout.Step
 	origin           v1.OriginStatus
 	requests         []v1.RequestStatus
 	storages         []v1.StorageStatus
@@ -59,8 +70,20 @@ type findings struct {
 	restore          *v1.RestoreStatus
 }
 
+// lastFindings gives those that stand in status until a pass knows better.
+func lastFindings(status *v1.PostgresqlStatus) findings {
+	return findings{
+		origin:   lastOrigin(status),
+		requests: status.Requests,
+		storages: status.Storages,
+		drill:    status.Drill,
+		restore:  status.Restore,
+	}
+}
+
+// obstruct notes an obstacle. Status names only the first that a pass meets.
 func (p *pass) obstruct(reason health.Reason, format string, args ...any) {
-	if p.findings.obstacle.Reason == "" {
+	if !p.findings.obstacle.Found() {
 		p.findings.obstacle = reason.Becausef(format, args...)
 	}
 }
@@ -72,59 +95,7 @@ func (p *pass) comeBack(at time.Time) {
 	}
 }
 
-func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	p := &pass{reconciler: r, resource: newResource()}
-	if err := r.client.Get(ctx, request.NamespacedName, p.resource); client.IgnoreNotFound(err) != nil {
-		return reconcile.Result{}, err
-	} else if err != nil || p.resource.GetDeletionTimestamp() != nil {
-		r.keepers.Forget(request.NamespacedName)
-		return reconcile.Result{}, errors.Join(r.withdraw(ctx, request.NamespacedName, nil), r.holdBackups(ctx, request.NamespacedName, "there is no such cluster"))
-	}
-	resource, invalid := decode(p.resource)
-	p.Cluster = build.Cluster{Postgresql: resource, Platform: r.platform}
-	last := &resource.Status
-	p.findings = findings{
-		origin: lastOrigin(last), requests: last.Requests, storages: last.Storages, drill: last.Drill, restore: last.Restore,
-	}
-	err := p.observe(ctx)
-	if err != nil {
-		return reconcile.Result{}, err
-	}
-	if invalid != nil {
-		p.obstruct(health.ReasonInvalidSpec, "%v", invalid)
-	} else {
-		err = p.converge(ctx)
-	}
-	if last.ObservedGeneration <= 0 {
-		p.skipWhatItWasCreatedWith()
-	}
-	if err == nil {
-		err = p.tendKept(ctx)
-	}
-	// Half a pass would make status waver.
-	if err == nil {
-		err = errors.Join(p.withdrawLostAddress(ctx), p.labelPods(ctx), p.writeStatus(ctx))
-	}
-	switch {
-	case apierrors.IsConflict(err), apierrors.IsNotFound(err):
-		// The cache was behind.
-		return reconcile.Result{RequeueAfter: 200 * time.Millisecond}, nil
-	case err != nil:
-		return reconcile.Result{}, err
-	}
-	return p.result(), nil
-}
-
-// skipWhatItWasCreatedWith keeps the first pass's requests from ever running, however far that came.
-func (p *pass) skipWhatItWasCreatedWith() {
-	p.findings.requests = takeRequests(p.Postgresql, &p.view)
-	sequence, _, _ := unstructured.NestedInt64(p.resource.Object, "spec", "restore", "sequence")
-	if sequence > 0 {
-		p.findings.restore = &v1.RestoreStatus{
-			Sequence: sequence, Phase: v1.WorkSkipped, Asked: p.CreationTimestamp, Message: createdWithIt,
-		}
-	}
-}
+func (p *pass) comeBackIn(delay time.Duration) { p.comeBack(p.now.Add(delay)) }
 
 func (p *pass) result() reconcile.Result {
 	if p.again.IsZero() {
@@ -133,31 +104,76 @@ func (p *pass) result() reconcile.Result {
 	return reconcile.Result{RequeueAfter: max(time.Until(p.again), time.Millisecond)}
 }
 
-// decode gives a resource with its metadata and status even if its spec is invalid.
-func decode(resource *unstructured.Unstructured) (*v1.Postgresql, error) {
-	data, err := json.Marshal(map[string]any{"spec": resource.Object["spec"]})
-	var p *v1.Postgresql
-	if err == nil {
-		p, err = v1.Decode(data)
-	}
-	if err != nil {
-		p = &v1.Postgresql{}
-		if p.Default(); isExternal(resource) {
-			p.Spec.External = &v1.Server{}
-		}
-	}
-	var rest v1.Postgresql
-	fields := map[string]any{"metadata": resource.Object["metadata"], "status": resource.Object["status"]}
-	err = errors.Join(err, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &rest))
-	if p.ObjectMeta, p.Status = rest.ObjectMeta, rest.Status; err != nil {
-		return p, err
-	}
-	return p, p.Validate().ToAggregate()
+// key names the resource, and the objects that have its name.
+func (p *pass) key() client.ObjectKey { return p.keyOf(p.Name) }
+
+func (p *pass) keyOf(name string) client.ObjectKey {
+	return client.ObjectKey{Namespace: p.Namespace, Name: name}
 }
 
-func isExternal(resource *unstructured.Unstructured) bool {
-	_, found, _ := unstructured.NestedFieldNoCopy(resource.Object, "spec", "external")
-	return found
+// Reconcile implements reconcile.Reconciler.
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	resource := newResource()
+	err := r.client.Get(ctx, request.NamespacedName, resource)
+	if apierrors.IsNotFound(err) || resource.GetDeletionTimestamp() != nil {
+		return reconcile.Result{}, r.release(ctx, request.NamespacedName)
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+
+	p, invalid := r.newPass(resource)
+	err = p.run(ctx, invalid)
+	if apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
+		return reconcile.Result{RequeueAfter: cacheDelay}, nil
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return p.result(), nil
+}
+
+// release ends what the garbage collector cannot, once a resource is gone.
+func (r *reconciler) release(ctx context.Context, resource client.ObjectKey) error {
+	r.keepers.Forget(resource)
+	copiesErr := r.withdrawCopies(ctx, resource, nil)
+	backupsErr := r.holdBackups(ctx, resource, "there is no such cluster")
+	return errors.Join(copiesErr, backupsErr)
+}
+
+// newPass gives a pass even if the resource is invalid.
+func (r *reconciler) newPass(resource *unstructured.Unstructured) (_ *pass, invalid error) {
+	decoded, invalid := decode(resource)
+	return &pass{
+		reconciler: r,
+		Cluster:    build.Cluster{Postgresql: decoded, Platform: r.platform},
+		resource:   resource,
+		now:        time.Now(),
+		findings:   lastFindings(&decoded.Status),
+	}, invalid
+}
+
+// run writes no status if converging fails, since half a pass would make status waver.
+func (p *pass) run(ctx context.Context, invalid error) error {
+	if err := p.observe(ctx); err != nil {
+		return err
+	}
+	if invalid != nil {
+		p.obstruct(health.ReasonInvalidSpec, "%v", invalid)
+	} else if err := p.converge(ctx); err != nil {
+		return err
+	}
+	if p.Status.ObservedGeneration <= 0 {
+		p.skipWhatItWasCreatedWith()
+	}
+	if err := p.protectKept(ctx); err != nil {
+		return err
+	}
+	// Clients depend on the first two, and none of the three on another.
+	routeErr := p.withdrawLostAddress(ctx)
+	labelsErr := p.labelPods(ctx)
+	statusErr := p.writeStatus(ctx)
+	return errors.Join(routeErr, labelsErr, statusErr)
 }
 
 func (p *pass) writeStatus(ctx context.Context) error {
@@ -165,10 +181,11 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(old, &status) {
 		return nil
 	}
-	var err error
-	if p.resource.Object["status"], err = runtime.DefaultUnstructuredConverter.ToUnstructured(&status); err != nil {
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(&status)
+	if err != nil {
 		return err
 	}
+	p.resource.Object["status"] = fields
 	if err := p.client.Status().Update(ctx, p.resource); err != nil {
 		return err
 	}
@@ -178,6 +195,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 	return nil
 }
 
+// announce queues an event, and logs it.
 func (p *pass) announce(n news) {
 	// Events of one action are folded into the first, whatever they say.
 	action := fmt.Sprintf("%s-%08x", n.Reason, crc32.ChecksumIEEE([]byte(n.Message)))

@@ -9,7 +9,6 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/sys/kube"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
@@ -25,21 +24,27 @@ func (p *pass) withdrawLostAddress(ctx context.Context) error {
 	if p.Spec.External != nil {
 		return nil
 	}
-	key, slice, endpoints := client.ObjectKeyFromObject(p.Postgresql), &discoveryv1.EndpointSlice{}, &kube.Endpoints{}
-	if err := p.client.Get(ctx, key, slice); client.IgnoreNotFound(err) != nil {
+	slice, endpoints, err := p.readRoute(ctx)
+	if err != nil {
 		return err
 	}
-	if err := p.client.Get(ctx, key, endpoints); client.IgnoreNotFound(err) != nil {
-		return err
+	lostInSlice := p.ownershipOf(slice) == ours && p.view.lostIn(slice)
+	lostInEndpoints := p.ownershipOf(endpoints) == ours && p.view.lostAmong(endpoints)
+	if !lostInSlice && !lostInEndpoints {
+		return nil
 	}
-	if p.standingOf(slice) == ours && p.view.lostIn(slice) && p.successionIsOverdue() {
+	if !successionIsOverdue(p.Postgresql, p.now) {
+		p.comeBackIn(successionPause / 2)
+		return nil
+	}
+	if lostInSlice {
 		emptied := slice.DeepCopy()
 		emptied.Endpoints = nil
 		if err := p.patchIfUnchanged(ctx, slice, emptied); err != nil {
 			return err
 		}
 	}
-	if p.standingOf(endpoints) == ours && p.view.lostAmong(endpoints) && p.successionIsOverdue() {
+	if lostInEndpoints {
 		emptied := endpoints.DeepCopy()
 		emptied.Subsets = nil
 		return p.patchIfUnchanged(ctx, endpoints, emptied)
@@ -47,18 +52,26 @@ func (p *pass) withdrawLostAddress(ctx context.Context) error {
 	return nil
 }
 
+// readRoute gives the two objects that say where the write Service leads. Either may be empty.
+func (p *pass) readRoute(ctx context.Context) (*discoveryv1.EndpointSlice, *kube.Endpoints, error) {
+	slice, endpoints := &discoveryv1.EndpointSlice{}, &kube.Endpoints{}
+	if err := p.getCached(ctx, p.Name, slice); err != nil {
+		return nil, nil, err
+	}
+	if err := p.getCached(ctx, p.Name, endpoints); err != nil {
+		return nil, nil, err
+	}
+	return slice, endpoints, nil
+}
+
 // successionIsOverdue reports whether the cluster has been unready for successionPause,
-// and otherwise asks for a pass at which it may be.
-func (p *pass) successionIsOverdue() bool {
+// or expects no new leader.
+func successionIsOverdue(p *v1.Postgresql, now time.Time) bool {
 	ready := meta.FindStatusCondition(p.Status.Conditions, v1.ConditionReady)
 	if ready == nil || p.Spec.Hibernate {
 		return true
 	}
-	if ready.Status == metav1.ConditionFalse && time.Since(ready.LastTransitionTime.Time) > successionPause {
-		return true
-	}
-	p.comeBack(time.Now().Add(successionPause / 2))
-	return false
+	return ready.Status == metav1.ConditionFalse && now.Sub(ready.LastTransitionTime.Time) > successionPause
 }
 
 func (v *view) lostIn(slice *discoveryv1.EndpointSlice) bool {

@@ -5,10 +5,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/health"
@@ -19,120 +17,155 @@ import (
 	"github.com/howdah-pg/howdah/pkg/users"
 )
 
-// prepareUsers fills in the slots of the users' Secrets, and gives the roles and
-// databases that go with them. A slot that cannot be filled is taken out, and
-// that user's passwords stay as they are.
-func (p *pass) prepareUsers(ctx context.Context, o *objects, keys compile.Keys, endpoint compile.Endpoint) (users.Spec, error) {
-	now, logins, credentials := time.Now(), compile.Logins(p.Postgresql), map[string]compile.Credentials{}
-	for _, user := range logins {
-		if c, ok := p.credentialsOf(ctx, user, o.users[user.Name], now); ok {
-			credentials[user.Name] = c
+// userSecrets are the Secrets of the users that can log in. Both maps are by the user's name.
+type userSecrets struct {
+	secrets map[string]*userSecret
+	// credentials are what the Secrets are to hold. A user whose password is unknown has none.
+	credentials map[string]compile.Credentials
+}
+
+type userSecret struct {
+	*managed
+	// supplied marks a Secret that its user made.
+	supplied bool
+}
+
+func (s *userSecret) stored() *corev1.Secret { return s.have.(*corev1.Secret) }
+
+func (s *userSecret) storedCredentials() (compile.Credentials, error) {
+	return compile.ReadCredentials(s.stored().Data, s.stored().Annotations[layout.RotationAnnotation])
+}
+
+// ownerOf gives the user whose Secret an object is, if it is one.
+func (u *userSecrets) ownerOf(m *managed) (user string, found bool) {
+	for user, secret := range u.secrets {
+		if secret.managed == m {
+			return user, true
 		}
 	}
-	o.credentials, o.ring = credentials, keys
+	return "", false
+}
+
+// keepPasswords is for a user whose Secret could not be written. The server is then
+// to get only the passwords that the Secret already holds.
+func (u *userSecrets) keepPasswords(user string) {
+	u.credentials[user], _ = u.secrets[user].storedCredentials()
+}
+
+// prepareUsers decides what the users' Secrets are to hold, and gives the roles and
+// databases that go with them. A Secret that cannot be filled is not written, and
+// that user's passwords stay as they are.
+func (p *pass) prepareUsers(o *objects, endpoint compile.Endpoint) (users.Spec, error) {
+	logins := compile.Logins(p.Postgresql)
+	o.users.credentials = map[string]compile.Credentials{}
+	for _, user := range logins {
+		if c, ok := p.decideCredentials(user, o.users.secrets[user.Name]); ok {
+			o.users.credentials[user.Name] = c
+		}
+	}
 	spec, err := p.declareUsers(o)
 	if err != nil {
 		return spec, err
 	}
 	for _, user := range logins {
-		s := o.users[user.Name]
-		c, ok := credentials[user.Name]
-		if !ok {
-			if p.writable(s) {
-				p.note(s.want, v1.ObjectPending, "it waits for its password")
-				p.findings.withoutPassword = true
-				o.all = slices.DeleteFunc(o.all, func(other *slot) bool { return other == s })
-			}
-			continue
+		secret := o.users.secrets[user.Name]
+		if c, known := o.users.credentials[user.Name]; known {
+			p.fillSecret(secret, user, c, endpoint)
+		} else if secret.writable() {
+			p.note(secret.want, v1.ObjectPending, "it waits for its password")
+			p.findings.withoutPassword = true
+			o.remove(secret.managed)
 		}
-		if c.Staged && p.settled(user.Name) {
-			c.Promote(now)
-			s.news = news{corev1.EventTypeNormal, health.ReasonRotated.Because(fmt.Sprintf("Secret %s now holds a new password, for the login %q", s.want.GetName(), c.Login(user.Name)))}
-		}
-		s.want = p.UserSecret(user.Name, compile.SecretData(p.Postgresql, user, c, endpoint), c.Rotation, s.have.(*corev1.Secret), s.supplied)
 	}
 	return spec, nil
 }
 
+// fillSecret gives clients a staged password only once the server has it.
+func (p *pass) fillSecret(secret *userSecret, user v1.User, c compile.Credentials, endpoint compile.Endpoint) {
+	if c.Staged && p.serverHasUser(user.Name) {
+		c.Promote(p.now)
+		secret.news = news{corev1.EventTypeNormal, health.ReasonRotated.Becausef(
+			"Secret %s now holds a new password, for the login %q", secret.want.GetName(), c.Login(user.Name))}
+	}
+	data := compile.SecretData(p.Postgresql, user, c, endpoint)
+	secret.want = p.UserSecret(user.Name, data, c.Rotation, secret.stored(), secret.supplied)
+}
+
+// declareUsers gives the roles and databases for the present credentials, and notes their revision.
 func (p *pass) declareUsers(o *objects) (users.Spec, error) {
-	spec, err := compile.Users(p.Postgresql, o.ring, o.credentials)
+	spec, err := compile.Users(p.Postgresql, o.keyring, o.users.credentials)
 	p.findings.usersRevision = usersync.Revision(spec)
 	return spec, err
 }
 
-// fallBack reports whether a slot that could not be written is a user's Secret. If
-// so, the server is to get only the passwords that the Secret already holds.
-func (o *objects) fallBack(s *slot) bool {
-	for user, secret := range o.users {
-		if secret == s {
-			held := s.have.(*corev1.Secret)
-			o.credentials[user], _ = compile.ReadCredentials(held.Data, held.Annotations[layout.RotationAnnotation])
-			return true
-		}
-	}
-	return false
-}
-
-func (p *pass) credentialsOf(ctx context.Context, user v1.User, s *slot, now time.Time) (compile.Credentials, bool) {
-	secret := s.have.(*corev1.Secret)
-	c, err := compile.ReadCredentials(secret.Data, secret.Annotations[layout.RotationAnnotation])
-	if s.supplied = secret.Annotations[build.SuppliedAnnotation] != "" || s.standing == foreign && c.Password != ""; s.supplied && s.standing == foreign {
-		s.standing = ours
+// decideCredentials reports false if the user's password is not known.
+func (p *pass) decideCredentials(user v1.User, secret *userSecret) (compile.Credentials, bool) {
+	c, err := secret.storedCredentials()
+	// Someone else's Secret is taken over if it has a password, since that is how a user supplies one.
+	madeByUser := secret.ownership == foreign && c.Password != ""
+	secret.supplied = madeByUser || secret.stored().Annotations[build.SuppliedAnnotation] != ""
+	if secret.supplied && secret.ownership == foreign {
+		secret.ownership = ours
 	}
 	if err != nil {
-		p.obstruct(health.ReasonInvalidSecret, "Secret %s: %v", secret.Name, err)
-	}
-	if err != nil || s.standing == foreign || s.standing == leaving {
+		p.obstruct(health.ReasonInvalidSecret, "Secret %s: %v", secret.have.GetName(), err)
 		return c, false
 	}
-	var request string
-	if source := user.PasswordSecret; source != nil && !p.doesWithout(ctx, source) {
-		field := fmt.Sprintf("the passwordSecret of user %q", user.Name)
-		// While it is missing, the last password stands.
-		if password := p.needKey(ctx, field, reference{kindSecret, source.Name}, cmp.Or(source.Key, compile.PasswordKey)); password != "" {
-			c.Supply(password, now)
-		}
-	} else {
-		if source == nil && rotationAsked(p.Postgresql, &p.view, user.Name) {
-			request = p.Annotations[v1.AnnotationRotate]
-		}
-		if c.Password == "" {
-			c.Password = compile.NewPassword()
-			p.warnIfLost(s, "credentials")
-		}
+	if !secret.writable() {
+		return c, false
 	}
-	p.comeBack(c.Advance(user.Rotation, request, now))
+
+	source := user.PasswordSecret
+	if source != nil && !p.doesWithout(source) {
+		field := fmt.Sprintf("the passwordSecret of user %q", user.Name)
+		password := p.needKey(field, secretNamed(source.Name), cmp.Or(source.Key, compile.PasswordKey))
+		// While it is missing, the last password stands.
+		if password != "" {
+			c.Supply(password, p.now)
+		}
+	} else if c.Password == "" {
+		c.Password = compile.NewPassword()
+		p.warnIfLost(secret.managed, "credentials")
+	}
+	var request string
+	if source == nil && rotationAsked(p.Postgresql, &p.view, user.Name) {
+		request = p.Annotations[v1.AnnotationRotate]
+	}
+	p.comeBack(c.Advance(user.Rotation, request, p.now))
 	return c, c.Password != ""
 }
 
 // doesWithout reports whether a Secret is optional, and known not to exist.
-func (p *pass) doesWithout(ctx context.Context, source *v1.PasswordSecret) bool {
-	if !source.Optional {
-		return false
-	}
-	data, err := p.referenced(ctx, reference{kindSecret, source.Name})
-	return data == nil && err == nil
+func (p *pass) doesWithout(source *v1.PasswordSecret) bool {
+	found := p.references[secretNamed(source.Name)]
+	return source.Optional && found.data == nil && found.err == nil
 }
 
-// settled reports whether the server has a user as this pass declares it.
-func (p *pass) settled(user string) bool {
+// serverHasUser reports whether the server has a user as this pass declares it.
+func (p *pass) serverHasUser(user string) bool {
 	revision, failures := p.view.synced()
-	return revision == p.findings.usersRevision && len(failures) < users.MaxFailures &&
-		!slices.ContainsFunc(failures, func(f users.Failure) bool { return f.Kind == users.KindRole && f.Name == user })
+	// A list that is full may have left this user's failure out.
+	if revision != p.findings.usersRevision || len(failures) >= users.MaxFailures {
+		return false
+	}
+	isOfUser := func(f users.Failure) bool { return f.Kind == users.KindRole && f.Name == user }
+	return !slices.ContainsFunc(failures, isOfUser)
 }
 
 // dropSecrets deletes the Secret of each user that has been dropped.
 func (p *pass) dropSecrets(ctx context.Context) error {
 	for _, user := range p.Spec.Users {
-		if user.Ensure != v1.EnsureAbsent || !p.settled(user.Name) {
+		if user.Ensure != v1.EnsureAbsent || !p.serverHasUser(user.Name) {
 			continue
 		}
-		var secret corev1.Secret
-		err := p.client.Get(ctx, client.ObjectKey{Namespace: p.Namespace, Name: compile.SecretName(p.Name, user.Name)}, &secret)
-		if err == nil && p.standingOf(&secret) == ours && secret.Annotations[build.SuppliedAnnotation] == "" {
-			err = p.client.Delete(ctx, &secret, client.Preconditions{UID: &secret.UID})
+		secret := &corev1.Secret{}
+		if err := p.getCached(ctx, compile.SecretName(p.Name, user.Name), secret); err != nil {
+			return err
 		}
-		if client.IgnoreNotFound(err) != nil {
+		if p.ownershipOf(secret) != ours || secret.Annotations[build.SuppliedAnnotation] != "" {
+			continue
+		}
+		if err := p.deleteExactly(ctx, secret); err != nil {
 			return err
 		}
 	}
@@ -140,8 +173,11 @@ func (p *pass) dropSecrets(ctx context.Context) error {
 }
 
 // warnIfLost tells of a Secret that has been deleted, and cannot come back as it was.
-func (p *pass) warnIfLost(s *slot, what string) {
-	if s.standing == absent && slices.Contains(p.Status.Objects, v1.ObjectStatus{Kind: kindSecret, Name: s.want.GetName(), State: v1.ObjectReady}) {
-		s.news = news{corev1.EventTypeWarning, health.ReasonSecretReplaced.Because("Secret " + s.want.GetName() + " was deleted, and is made again with new " + what)}
+func (p *pass) warnIfLost(m *managed, what string) {
+	name := m.want.GetName()
+	existed := slices.Contains(p.Status.Objects, v1.ObjectStatus{Kind: kindSecret, Name: name, State: v1.ObjectReady})
+	if existed && m.ownership == absent {
+		m.news = news{corev1.EventTypeWarning, health.ReasonSecretReplaced.Becausef(
+			"Secret %s was deleted, and is made again with new %s", name, what)}
 	}
 }

@@ -4,11 +4,11 @@ import (
 	"math"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 // size is how many members there should be for now. Members beyond the spec stay
@@ -20,21 +20,7 @@ type size struct {
 
 func sizeFor(p *v1.Postgresql, v *view) size {
 	wanted := p.Spec.Instances
-	s := size{wanted, wanted}
-	if v.newest == nil {
-		// Nothing is known, so nothing that runs is taken away.
-		for ordinal, m := range v.members {
-			if m.pod != nil && m.pod.Status.Phase == corev1.PodRunning && m.pod.DeletionTimestamp == nil {
-				s.replicas = max(s.replicas, int32(ordinal)+1)
-			}
-		}
-	} else {
-		for _, name := range v.newest.Needed {
-			if v.named(name) != nil {
-				s.replicas = max(s.replicas, ordinalOf(name)+1)
-			}
-		}
-	}
+	s := size{replicas: max(wanted, v.replicasInUse()), members: wanted}
 	if leader := v.leader(); leader == nil || ordinalOf(leader.name) >= wanted {
 		s.members = s.replicas
 	}
@@ -42,6 +28,25 @@ func sizeFor(p *v1.Postgresql, v *view) size {
 		s.replicas = 0
 	}
 	return s
+}
+
+// replicasInUse is the fewest replicas that include every member which the cluster still needs.
+func (v *view) replicasInUse() (replicas int32) {
+	if v.newest != nil {
+		for _, name := range v.newest.Needed {
+			if v.named(name) != nil {
+				replicas = max(replicas, ordinalOf(name)+1)
+			}
+		}
+		return replicas
+	}
+	// Nothing is known, so nothing that runs is taken away.
+	for ordinal, m := range v.members {
+		if m.pod != nil && m.pod.Status.Phase == corev1.PodRunning && m.pod.DeletionTimestamp == nil {
+			replicas = int32(ordinal) + 1
+		}
+	}
+	return replicas
 }
 
 // steer adds to a desired state what depends on how the cluster is now.
@@ -53,21 +58,23 @@ func (p *pass) steer(state desired.State, s size, record client.Object) desired.
 	if p.Spec.Arbiter != nil {
 		state.Members = append(state.Members, desired.Member{Name: p.ArbiterName(), Arbiter: true, NeverLead: true})
 	}
-	for _, m := range p.view.members {
-		// With etcd, the record can vanish while its holder here stays.
-		older := len(m.claims) > 0 && (m.claims[0].CreationTimestamp.Before(new(record.GetCreationTimestamp())) || state.Etcd != nil && p.Status.Phase != v1.PhasePending && p.Status.Term > 0)
-		if older {
-			state.MayHoldData = append(state.MayHoldData, m.name)
+	state.MayHoldData = p.view.mayHoldData(p.Postgresql, record.GetCreationTimestamp())
+	p.dispatch(&state)
+	return state
+}
+
+// mayHoldData names the members whose claims may have data that the record does not know of.
+func (v *view) mayHoldData(p *v1.Postgresql, holderCreated metav1.Time) (names []string) {
+	// With etcd, the record can vanish while its holder here stays.
+	hasServed := p.Status.Phase != v1.PhasePending && p.Status.Term > 0
+	recordMayBeLost := p.Spec.Store.Etcd != nil && hasServed
+	for _, m := range v.members {
+		if len(m.claims) == 0 {
+			continue
+		}
+		if recordMayBeLost || m.claims[0].CreationTimestamp.Before(&holderCreated) {
+			names = append(names, m.name)
 		}
 	}
-	switch step := p.findings.step; step.act {
-	case restartInPlace:
-		state.Members[ordinalOf(step.member.name)].Restart = step.member.report.Started
-	case switchOver:
-		state.Request = ha.Request{Term: p.view.newest.Term, Candidate: step.member.name}
-	}
-	if request, pending := pendingChange(p.Postgresql, &p.view); pending {
-		state.Request = request
-	}
-	return state
+	return names
 }
