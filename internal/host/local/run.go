@@ -200,7 +200,7 @@ func awaitReady(ctx context.Context, members []*member, revision, usersRevision 
 		return false
 	})
 	if interrupted != nil {
-		return nil //nolint:nilerr // Ctrl-C is how a run ends, and no failure
+		return nil // Ctrl-C is how a run ends, and no failure
 	}
 	if leader.Rejected != "" {
 		return fmt.Errorf("spec.parameters or spec.hba: %s", leader.Rejected)
