@@ -8,11 +8,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
 // mismatch is a collation whose library is not of the version that was recorded.
@@ -35,7 +37,25 @@ func (m mismatch) String() string {
 // collationSurvey is what is known of how this member sorts. It outlasts a stop of
 // PostgreSQL, since an election may find the member stopped.
 type collationSurvey struct {
-	schedule
+	timing schedule
+
+	mutex sync.Mutex
+	last  collationResult
+}
+
+func (c *collationSurvey) result() collationResult {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return c.last
+}
+
+func (c *collationSurvey) found(result collationResult) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.last = result
+}
+
+type collationResult struct {
 	// checkedStart is the start of the postmaster whose databases were last all looked at.
 	checkedStart int64
 	// inUse are the mismatches of collations other than the default, by database.
@@ -70,13 +90,15 @@ func readMismatches(ctx context.Context, conn *pgx.Conn, query string) ([]mismat
 
 func (s *Server) surveyCollations(ctx context.Context) error {
 	s.mutex.Lock()
-	start, before := s.seen.process.StartedAt, s.seen.collations.inUse
+	start := s.seen.process.StartedAt
 	s.mutex.Unlock()
+	before := s.collations.result()
 
 	var databases []database
 	var ofDefaults []mismatch
 	err := s.visit(ctx, maintenanceDatabase, func(conn *pgx.Conn) (err error) {
-		if ofDefaults, err = readMismatches(ctx, conn, defaultCollationsQuery); err != nil {
+		ofDefaults, err = readMismatches(ctx, conn, defaultCollationsQuery)
+		if err != nil {
 			return err
 		}
 		databases, err = listDatabases(ctx, conn)
@@ -86,7 +108,8 @@ func (s *Server) surveyCollations(ctx context.Context) error {
 		return fmt.Errorf("compare the databases' collation versions: %w", err)
 	}
 	// This much is known at once, however many databases there are.
-	s.update(func() { s.seen.collations.take(s.Name, ofDefaults, before) })
+	s.collations.found(judgeCollations(s.Name, before.checkedStart, ofDefaults, before.inUse))
+	wake.Up(s.changed)
 
 	inUse := map[string][]mismatch{}
 	for _, d := range databases {
@@ -102,13 +125,10 @@ func (s *Server) surveyCollations(ctx context.Context) error {
 			inUse[d.Name] = []mismatch{{Database: d.Name, Recorded: "a locale", Actual: "none"}}
 		} else if err != nil {
 			s.Log.WithError(err).WithField("database", d.Name).Debug("Could not compare collation versions")
-			inUse[d.Name] = before[d.Name]
+			inUse[d.Name] = before.inUse[d.Name]
 		}
 	}
-	s.update(func() {
-		s.seen.collations.take(s.Name, ofDefaults, inUse)
-		s.seen.collations.checkedStart = start
-	})
+	s.collations.found(judgeCollations(s.Name, start, ofDefaults, inUse))
 	return nil
 }
 
@@ -119,15 +139,14 @@ func lacksLocale(err error) bool {
 	return refused && refusal.Routine == "CheckMyDatabase" && refusal.Hint != ""
 }
 
-func (c *collationSurvey) take(member string, ofDefaults []mismatch, inUse map[string][]mismatch) {
-	c.inUse = inUse
+func judgeCollations(member string, start int64, ofDefaults []mismatch, inUse map[string][]mismatch) collationResult {
+	result := collationResult{checkedStart: start, inUse: inUse}
 	all := slices.Clone(ofDefaults)
 	for _, name := range slices.Sorted(maps.Keys(inUse)) {
 		all = append(all, inUse[name]...)
 	}
 	if len(all) == 0 {
-		c.digest, c.notice = "", report.Notice{}
-		return
+		return result
 	}
 	var names, versions []string
 	for _, m := range all {
@@ -136,8 +155,9 @@ func (c *collationSurvey) take(member string, ofDefaults []mismatch, inUse map[s
 	}
 	slices.Sort(versions)
 	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(versions), " ")))
-	c.digest = fmt.Sprintf("%x", sum[:4])
-	message := fmt.Sprintf("%s may sort text differently from the indexes, since its collation versions are not the recorded ones: %s",
-		member, report.List(names))
-	c.notice = report.Notice{Reason: report.CollationMismatch, Message: message, Warning: true}
+	result.digest = fmt.Sprintf("%x", sum[:4])
+	message := fmt.Sprintf("%s may sort text differently from the indexes, "+
+		"since its collation versions are not the recorded ones: %s", member, report.List(names))
+	result.notice = report.Notice{Reason: report.CollationMismatch, Message: message, Warning: true}
+	return result
 }

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/howdah-pg/howdah/internal/contract/clock"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/postgres/monitor"
 	"github.com/howdah-pg/howdah/internal/sys/logging"
@@ -33,79 +34,143 @@ const (
 
 // defaults are the settings that differ from PostgreSQL's unless a user sets them.
 var defaults = map[string]string{
-	"max_connections": "100", "max_worker_processes": "8", "max_prepared_transactions": "0", "max_locks_per_transaction": "64",
-	"max_wal_senders": "32", "max_replication_slots": "32",
-	"log_checkpoints": "off", "log_line_prefix": logging.PostgresPrefix,
+	"max_connections":           "100",
+	"max_worker_processes":      "8",
+	"max_prepared_transactions": "0",
+	"max_locks_per_transaction": "64",
+	"max_wal_senders":           "32",
+	"max_replication_slots":     "32",
+	"log_checkpoints":           "off",
+	"log_line_prefix":           logging.PostgresPrefix,
 }
 
-// writeConfiguration brings the files up to date, and reports whether a reload
-// is needed. The caller holds s.files.
-func (s *Server) writeConfiguration() (changed bool, err error) {
-	s.mutex.Lock()
-	state, posture, settings := s.state, s.posture, s.settings.inUse
-	config := s.renderConfig(settings.Parameters)
-	s.mutex.Unlock()
+// configuration is all that PostgreSQL's configuration files are made from. Its methods do no I/O.
+type configuration struct {
+	Config
+	state    desired.State
+	role     assignedRole
+	peers    map[string]Peer
+	settings settings
+	data     dataDirectory
+	// slotLimit is what a slot may retain, and limitSlots is as in retainedWAL.
+	slotLimit     int64
+	limitSlots    bool
+	retryInterval string
+}
 
-	credential := state.Replication.Passfile()
-	files := map[string]string{hbaFile: s.renderHBA(state, settings.HBA), identFile: s.renderIdent(state)}
-	if state.Server.Cert != "" {
-		credential = state.Internal.Cert + state.Internal.Key
-		files["server.pem"], files["server-ca.pem"], files["internal-ca.pem"] = state.Server.Cert+state.Server.Key, state.Server.CA, state.Internal.CA
+// configuration gives the inputs as they are at this moment. The caller holds s.mutex.
+func (s *Server) configuration() configuration {
+	return configuration{
+		Config:        s.Config,
+		state:         s.state,
+		role:          s.assigned,
+		peers:         s.peers,
+		settings:      s.settings.inUse,
+		data:          s.seen.data,
+		slotLimit:     max(64<<20, s.volumeBytes()/4),
+		limitSlots:    s.retained.limitSlots,
+		retryInterval: s.seen.retryInterval(clock.Now()),
 	}
-	files[copyCredential] = credential
-	current := termCredential(posture.Upstream.Term)
-	if posture.Upstream.Name != "" {
-		files[current] = credential
-	}
-	if source := sourceServer(state, posture); source != nil {
-		files[current], files[sourceCA] = source.Login.Passfile(), source.CA
-	}
+}
+
+func (s *Server) currentConfiguration() configuration {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.configuration()
+}
+
+// writeConfiguration brings the files up to date, and reports whether a reload is needed.
+// A file that cannot be written holds up none of the others. The caller holds s.files.
+func (s *Server) writeConfiguration() (changed bool, err error) {
+	config := s.currentConfiguration()
+	files := config.supportFiles()
+	var failures []error
 
 	// Without its credential, a WAL receiver that starts with the old settings
 	// cannot log in to the old leader.
 	old, _ := filepath.Glob(s.runFile(copyCredential + ".*"))
 	for _, path := range old {
 		if _, wanted := files[filepath.Base(path)]; !wanted {
-			err = errors.Join(err, os.Remove(path))
+			failures = append(failures, os.Remove(path))
 		}
 	}
 	write := func(name, content string) {
-		wrote, writeErr := replaceFile(s.runFile(name), content)
-		changed, err = changed || wrote, errors.Join(err, writeErr)
+		wrote, err := replaceFile(s.runFile(name), content)
+		changed = changed || wrote
+		failures = append(failures, err)
 	}
 	for name, content := range files {
 		write(name, content)
 	}
-	write(configFile, config)
-	if err != nil {
+	// This comes last, so that a reload at any moment finds the files that it names.
+	write(configFile, config.render())
+	if err := errors.Join(failures...); err != nil {
 		return changed, fmt.Errorf("write PostgreSQL's configuration: %w", err)
 	}
 	return changed, nil
 }
 
+// supportFiles gives the rules, certificates and credentials, by their names in the run directory.
+func (c configuration) supportFiles() map[string]string {
+	files := map[string]string{hbaFile: c.renderHBA(), identFile: c.renderIdent()}
+	credential := c.state.Replication.Passfile()
+	if c.ownTLS() {
+		credential = c.state.Internal.Cert + c.state.Internal.Key
+		files["server.pem"] = c.state.Server.Cert + c.state.Server.Key
+		files["server-ca.pem"] = c.state.Server.CA
+		files["internal-ca.pem"] = c.state.Internal.CA
+	}
+	files[copyCredential] = credential
+	current := termCredential(c.role.Upstream.Term)
+	if c.role.Upstream.Name != "" {
+		files[current] = credential
+	}
+	if source := c.sourceServer(); source != nil {
+		files[current] = source.Login.Passfile()
+		files[sourceCA] = source.CA
+	}
+	return files
+}
+
+// ownTLS reports whether Howdah supplies the certificates.
+func (c configuration) ownTLS() bool { return c.state.Server.Cert != "" }
+
+// archives reports whether WAL is kept for storages.
+func (c configuration) archives() bool {
+	return len(c.state.Backup.Storages) > 0 && c.role.Upstream.Name != ha.Source
+}
+
+// canSyncSlots reports whether PostgreSQL can copy logical slots to standbys.
+func (d dataDirectory) canSyncSlots() bool { return d.major >= 17 }
+
+// syncsSlots reports whether logical slots are to survive a failover.
+func (c configuration) syncsSlots(walLevel string) bool {
+	return c.data.canSyncSlots() && strings.EqualFold(walLevel, "logical")
+}
+
 // sourceServer gives the server that a member of a standby cluster streams from, if any.
-func sourceServer(state desired.State, p posture) *desired.Server {
-	if p.Upstream.Name != ha.Source || state.Source == nil {
+func (c configuration) sourceServer() *desired.Server {
+	if c.role.Upstream.Name != ha.Source || c.state.Source == nil {
 		return nil
 	}
-	return state.Source.Server
+	return c.state.Source.Server
 }
 
 func termCredential(term ha.Term) string { return fmt.Sprintf("%s.%d", copyCredential, term) }
 
-// renderConfig gives postgresql.conf. The caller holds s.mutex.
-func (s *Server) renderConfig(parameters map[string]string) string {
+// render gives postgresql.conf.
+func (c configuration) render() string {
 	values := maps.Clone(defaults)
 	// What slots retain must not fill the volume.
-	values["max_slot_wal_keep_size"] = fmt.Sprintf("%dMB", s.slotLimit()>>20)
-	if s.archives() {
+	values["max_slot_wal_keep_size"] = fmt.Sprintf("%dMB", c.slotLimit>>20)
+	if c.archives() {
 		// This closes a segment that holds anything but commits, which the archiver sees.
 		values["archive_timeout"] = "45s"
-		if !s.state.Backup.DropWAL && !s.seen.limitSlots {
+		if !c.state.Backup.DropWAL && !c.limitSlots {
 			values["max_slot_wal_keep_size"] = "-1"
 		}
 	}
-	for name, value := range parameters {
+	for name, value := range c.settings.Parameters {
 		values[strings.ToLower(name)] = value
 	}
 	// With fewer, standbys could be shut out, and with them the restart that mends it.
@@ -114,12 +179,13 @@ func (s *Server) renderConfig(parameters map[string]string) string {
 			values[name] = strconv.Itoa(least)
 		}
 	}
-	maps.Copy(values, s.managedSettings(values))
+	maps.Copy(values, c.managedSettings(values))
 
 	var text strings.Builder
 	text.WriteString("# Written by Howdah, which undoes any edit.\n")
 	// initdb chose the locale and the time zone there.
-	text.WriteString("include_if_exists " + strings.TrimPrefix(pgtext.Setting("x", s.dataFile(configFile)), "x = ") + "\n")
+	quotedPath := strings.TrimPrefix(pgtext.Setting("x", c.dataFile(configFile)), "x = ")
+	text.WriteString("include_if_exists " + quotedPath + "\n")
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		text.WriteString(pgtext.Setting(name, values[name]) + "\n")
 	}
@@ -127,66 +193,87 @@ func (s *Server) renderConfig(parameters map[string]string) string {
 }
 
 // managedSettings are those that users cannot set, given those that they can.
-func (s *Server) managedSettings(values map[string]string) map[string]string {
-	p := s.posture
+func (c configuration) managedSettings(values map[string]string) map[string]string {
+	sockets := pgtext.Identifier(c.RunDir) + "," + values["unix_socket_directories"]
 	managed := map[string]string{
-		"listen_addresses": s.ListenHosts, "port": strconv.Itoa(s.Port),
-		"data_directory": s.DataDir, "hba_file": s.runFile(hbaFile), "ident_file": s.runFile(identFile),
-		"unix_socket_directories": strings.TrimSuffix(pgtext.Identifier(s.RunDir)+","+values["unix_socket_directories"], ","),
-		"hot_standby":             "on", "restart_after_crash": "off",
-		"synchronous_standby_names":    p.standbyNames(),
+		"listen_addresses":             c.ListenHosts,
+		"port":                         strconv.Itoa(c.Port),
+		"data_directory":               c.DataDir,
+		"hba_file":                     c.runFile(hbaFile),
+		"ident_file":                   c.runFile(identFile),
+		"unix_socket_directories":      strings.TrimSuffix(sockets, ","),
+		"hot_standby":                  "on",
+		"restart_after_crash":          "off",
+		"synchronous_standby_names":    c.role.standbyNames(),
 		"wal_receiver_status_interval": ha.ReplyInterval.String(),
-		"wal_retrieve_retry_interval":  s.seen.retryInterval(),
+		"wal_retrieve_retry_interval":  c.retryInterval,
 	}
-	if s.state.Server.Cert != "" {
-		managed["ssl"], managed["ssl_ca_file"] = "on", s.runFile("internal-ca.pem")
-		managed["ssl_cert_file"], managed["ssl_key_file"] = s.runFile("server.pem"), s.runFile("server.pem")
+	if c.ownTLS() {
+		managed["ssl"] = "on"
+		managed["ssl_ca_file"] = c.runFile("internal-ca.pem")
+		managed["ssl_cert_file"] = c.runFile("server.pem")
+		managed["ssl_key_file"] = c.runFile("server.pem")
 	}
-	if p.Upstream.Name == "" {
+	if c.role.Upstream.Name == "" {
 		// A fenced standby takes no WAL from an archive either.
 		managed["restore_command"] = ""
 		// A file that came with adopted or copied data may name a primary.
 		managed["primary_conninfo"] = ""
 	}
-	logical := s.seen.major >= 17 && strings.EqualFold(values["wal_level"], "logical")
-	if p.Primary {
-		// A query must not hold up the replay that comes before the promotion.
-		managed["max_standby_streaming_delay"], managed["max_standby_archive_delay"] = "0", "0"
-		if logical {
-			managed["synchronized_standby_slots"] = s.voterSlots()
-		}
-		return managed
-	}
-	for name, least := range s.seen.control.Limits {
-		if wanted, err := strconv.Atoi(values[name]); err == nil && wanted < least {
-			managed[name] = strconv.Itoa(least)
-		}
-	}
-	if p.Upstream.Name == ha.Source {
-		// Each look for WAL is logged.
-		managed["wal_retrieve_retry_interval"] = "2s"
-		if source := sourceServer(s.state, p); source != nil {
-			conninfo := source.Conninfo(s.runFile(termCredential(p.Upstream.Term)), s.runFile(sourceCA), s.state.Version)
-			conninfo["application_name"] = "howdah " + s.Name
-			managed["primary_conninfo"] = pgtext.Conninfo(conninfo)
-		}
-	} else if p.Upstream.Name != "" {
-		conninfo := s.conninfo(s.state, p.Address, termCredential(p.Upstream.Term))
-		conninfo["application_name"] = StandbyName(p.Self)
-		// A sender whose standby vanished holds the slot for this long.
-		conninfo["options"] = "-c wal_sender_timeout=15s"
-		managed["primary_conninfo"], managed["primary_slot_name"] = pgtext.Conninfo(conninfo), SlotName(s.Name)
-		if logical {
-			managed["sync_replication_slots"], managed["hot_standby_feedback"] = "on", "on"
-		}
+	if c.role.Primary {
+		c.addPrimarySettings(managed, values)
+	} else {
+		c.addStandbySettings(managed, values)
 	}
 	return managed
 }
 
+func (c configuration) addPrimarySettings(managed, values map[string]string) {
+	// A query must not hold up the replay that comes before the promotion.
+	managed["max_standby_streaming_delay"] = "0"
+	managed["max_standby_archive_delay"] = "0"
+	if c.syncsSlots(values["wal_level"]) {
+		managed["synchronized_standby_slots"] = c.voterSlots()
+	}
+}
+
+func (c configuration) addStandbySettings(managed, values map[string]string) {
+	// A standby stops replaying, or does not start, with less than its primary has.
+	for name, least := range c.data.control.Limits {
+		if wanted, err := strconv.Atoi(values[name]); err == nil && wanted < least {
+			managed[name] = strconv.Itoa(least)
+		}
+	}
+	credential := termCredential(c.role.Upstream.Term)
+	switch c.role.Upstream.Name {
+	case "":
+		// It is fenced, and follows nobody.
+	case ha.Source:
+		// Each look for WAL is logged.
+		managed["wal_retrieve_retry_interval"] = "2s"
+		if source := c.sourceServer(); source != nil {
+			conninfo := source.Conninfo(c.runFile(credential), c.runFile(sourceCA), c.state.Version)
+			conninfo["application_name"] = "howdah " + c.Name
+			managed["primary_conninfo"] = pgtext.Conninfo(conninfo)
+		}
+	default:
+		conninfo := c.conninfo(c.state, c.role.Address, credential)
+		conninfo["application_name"] = StandbyName(c.role.Self)
+		// A sender whose standby vanished holds the slot for this long.
+		conninfo["options"] = "-c wal_sender_timeout=15s"
+		managed["primary_conninfo"] = pgtext.Conninfo(conninfo)
+		managed["primary_slot_name"] = SlotName(c.Name)
+		if c.syncsSlots(values["wal_level"]) {
+			managed["sync_replication_slots"] = "on"
+			managed["hot_standby_feedback"] = "on"
+		}
+	}
+}
+
 // voterSlots holds logical consumers back until every voter has what they get.
-func (s *Server) voterSlots() string {
+func (c configuration) voterSlots() string {
 	var slots []string
-	for name, peer := range s.peers {
+	for name, peer := range c.peers {
 		if peer.Voter {
 			slots = append(slots, SlotName(name))
 		}
@@ -196,47 +283,64 @@ func (s *Server) voterSlots() string {
 }
 
 // conninfo logs in to another member with a credential from the run directory.
-func (s *Server) conninfo(state desired.State, address, credential string) map[string]string {
+func (c Config) conninfo(state desired.State, address, credential string) map[string]string {
 	host, port, _ := net.SplitHostPort(address)
 	conninfo := map[string]string{
-		"host": host, "port": port, "user": state.Replication.Name, "dbname": "postgres", "passfile": s.runFile(credential),
-		"connect_timeout": "5", "keepalives_idle": "5", "keepalives_interval": "1", "tcp_user_timeout": "10000", "gssencmode": "disable",
+		"host":                host,
+		"port":                port,
+		"user":                state.Replication.Name,
+		"dbname":              "postgres",
+		"passfile":            c.runFile(credential),
+		"connect_timeout":     "5",
+		"keepalives_idle":     "5",
+		"keepalives_interval": "1",
+		"tcp_user_timeout":    "10000",
+		"gssencmode":          "disable",
 	}
 	maps.Copy(conninfo, state.ReplicationTLS)
 	if state.Server.Cert != "" {
-		conninfo["passfile"] = s.runFile("no-password")
+		conninfo["passfile"] = c.runFile("no-password")
 		// The CA may be one that signs for others too, so the name counts.
-		conninfo["host"], conninfo["hostaddr"] = state.ServerName, host
-		conninfo["sslmode"], conninfo["sslrootcert"] = "verify-full", s.runFile("server-ca.pem")
-		conninfo["sslcert"], conninfo["sslkey"] = s.runFile(credential), s.runFile(credential)
+		conninfo["host"] = state.ServerName
+		conninfo["hostaddr"] = host
+		conninfo["sslmode"] = "verify-full"
+		conninfo["sslrootcert"] = c.runFile("server-ca.pem")
+		conninfo["sslcert"] = c.runFile(credential)
+		conninfo["sslkey"] = c.runFile(credential)
 	}
 	return conninfo
 }
 
+// ownRules is the number of lines that renderHBA puts before the user's.
+const ownRules = 5
+
 // renderHBA puts Howdah's rules first, so that no rule of a user's can lock the
 // agent or a standby out.
-func (s *Server) renderHBA(state desired.State, rules []string) string {
-	local, kind, method := "trust", "host", "scram-sha-256"
-	if s.OSUser != "" {
+func (c configuration) renderHBA() string {
+	local := "trust"
+	if c.OSUser != "" {
 		local = "peer map=howdah"
 	}
-	if state.Server.Cert != "" {
+	kind, method := "host", "scram-sha-256"
+	if c.ownTLS() {
 		kind, method = "hostssl", "cert"
 	}
-	replicator := pgtext.HBAName(state.Replication.Name)
-	return strings.Join(slices.Concat([]string{
-		"local all,replication " + pgtext.HBAName(state.Superuser) + " " + local,
+	replicator := pgtext.HBAName(c.state.Replication.Name)
+	own := [ownRules]string{
+		"local all,replication " + pgtext.HBAName(c.state.Superuser) + " " + local,
 		kind + " replication " + replicator + " all " + method,
 		kind + " postgres " + replicator + " all " + method,
 		"local all " + monitor.Role + " " + local,
 		"host all " + monitor.Role + " all reject",
-	}, rules), "\n") + "\n"
+	}
+	return strings.Join(slices.Concat(own[:], c.settings.HBA), "\n") + "\n"
 }
 
-func (s *Server) renderIdent(state desired.State) string {
-	if s.OSUser == "" {
+func (c configuration) renderIdent() string {
+	if c.OSUser == "" {
 		return ""
 	}
-	own := "howdah " + pgtext.HBAName(s.OSUser) + " "
-	return strings.Join(append([]string{own + pgtext.HBAName(state.Superuser), own + monitor.Role}, state.Ident...), "\n") + "\n"
+	prefix := "howdah " + pgtext.HBAName(c.OSUser) + " "
+	own := []string{prefix + pgtext.HBAName(c.state.Superuser), prefix + monitor.Role}
+	return strings.Join(slices.Concat(own, c.state.Ident), "\n") + "\n"
 }

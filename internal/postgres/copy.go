@@ -55,8 +55,10 @@ func (s *Server) initialize(ctx context.Context, task ha.Task) error {
 func (s *Server) initdb(ctx context.Context, state desired.State) error {
 	// Checksums let pg_rewind work. The rules here apply only to a server that a
 	// person starts by hand.
-	args := slices.Concat(state.Initdb, s.walOption(), []string{"--pgdata=" + s.DataDir, "--username=" + state.Superuser,
-		"--data-checksums", "--auth-local=peer", "--auth-host=reject", "--no-sync", "--no-instructions"})
+	args := slices.Concat(state.Initdb, s.walOption(), []string{
+		"--pgdata=" + s.DataDir, "--username=" + state.Superuser,
+		"--data-checksums", "--auth-local=peer", "--auth-host=reject", "--no-sync", "--no-instructions",
+	})
 	if _, err := s.supervisor.Run(ctx, "initdb", args...); err != nil {
 		return err
 	}
@@ -64,10 +66,10 @@ func (s *Server) initdb(ctx context.Context, state desired.State) error {
 }
 
 func (s *Server) erase() error {
-	if s.WALDir != "" {
-		return errors.Join(emptyDir(s.DataDir), emptyDir(s.WALDir))
+	if err := emptyDir(s.DataDir); err != nil || s.WALDir == "" {
+		return err
 	}
-	return emptyDir(s.DataDir)
+	return emptyDir(s.WALDir)
 }
 
 func (s *Server) walOption() []string {
@@ -114,14 +116,18 @@ func (s *Server) checkSource(ctx context.Context, task ha.Task) (conninfo string
 		return "", err
 	}
 	defer conn.Close(ctx)
+	// The control file shows a new timeline only after a checkpoint, so one is asked for if need be.
+	const query = "SELECT NOT pg_is_in_recovery() AND timeline_id = $1 FROM pg_control_checkpoint()"
 	for _, before := range []string{"SELECT", "CHECKPOINT"} {
-		var ready bool
 		if err := execute(ctx, conn, before); err != nil {
 			return "", err
 		}
-		err := conn.QueryRow(ctx, "SELECT NOT pg_is_in_recovery() AND timeline_id = $1 FROM pg_control_checkpoint()", int32(task.Timeline)).Scan(&ready)
-		if ready || err != nil {
-			return pgtext.Conninfo(values), err
+		var ready bool
+		if err := conn.QueryRow(ctx, query, int32(task.Timeline)).Scan(&ready); err != nil {
+			return "", err
+		}
+		if ready {
+			return pgtext.Conninfo(values), nil
 		}
 	}
 	return "", fmt.Errorf("it is not the primary of timeline %d", task.Timeline)
@@ -159,15 +165,16 @@ func (s *Server) clone(ctx context.Context, task ha.Task) error {
 	s.fenced = nil
 	// Until the copy is whole, the old data may be the best that survives.
 	aside := filepath.Join(s.StateDir, "previous")
-	_, linkErr := os.Readlink(s.DataDir)
-	if _, err := wal.ReadControl(s.DataDir); err == nil && linkErr != nil && s.WALDir == "" && s.measureDisk().free > 2*treeSize(s.DataDir) {
+	if s.canSetAside() {
 		_ = os.Rename(s.DataDir, aside) // fails if one is there already, or on a mount point
 	}
 	if err := s.erase(); err != nil {
 		return err
 	}
-	_, err = s.supervisor.Run(ctx, "pg_basebackup", append(s.walOption(), "--pgdata="+s.DataDir, "--dbname="+conninfo, "--no-password",
-		"--slot="+SlotName(s.Name), "--wal-method=stream", "--checkpoint=fast", "--no-manifest", "--no-sync")...)
+	args := append(s.walOption(),
+		"--pgdata="+s.DataDir, "--dbname="+conninfo, "--no-password", "--slot="+SlotName(s.Name),
+		"--wal-method=stream", "--checkpoint=fast", "--no-manifest", "--no-sync")
+	_, err = s.supervisor.Run(ctx, "pg_basebackup", args...)
 	if err != nil {
 		if s.measureDisk().low() {
 			err = errors.Join(err, os.RemoveAll(aside))
@@ -178,6 +185,16 @@ func (s *Server) clone(ctx context.Context, task ha.Task) error {
 		return err
 	}
 	return os.RemoveAll(aside)
+}
+
+// canSetAside reports whether there is data that one rename would move, and room for a copy beside it.
+func (s *Server) canSetAside() bool {
+	if _, err := wal.ReadControl(s.DataDir); err != nil {
+		return false
+	}
+	_, err := os.Readlink(s.DataDir)
+	isLink := err == nil
+	return !isLink && s.WALDir == "" && s.measureDisk().free > 2*treeSize(s.DataDir)
 }
 
 func (s *Server) rewind(ctx context.Context, task ha.Task) error {
@@ -205,12 +222,14 @@ func (s *Server) rewind(ctx context.Context, task ha.Task) error {
 		return errors.New("recovery ended before the fork")
 	}
 	putBack := s.saveArchiveSlots(task.Lineage)
-	if _, err := s.supervisor.Run(ctx, "pg_rewind", "--target-pgdata="+s.DataDir, "--source-server="+conninfo, "--no-ensure-shutdown", "--no-sync"); err != nil {
+	args := []string{"--target-pgdata=" + s.DataDir, "--source-server=" + conninfo, "--no-ensure-shutdown", "--no-sync"}
+	if _, err := s.supervisor.Run(ctx, "pg_rewind", args...); err != nil {
 		return err
 	}
 	if err := s.makeSourceWrite(ctx, task); err != nil {
 		// This is not worth a clone. A leader that is too busy for it writes WAL by itself.
-		s.Log.WithError(err).Warn("Could not make the leader write WAL, so the rewound data may wait for its next write")
+		s.Log.WithError(err).
+			Warn("Could not make the leader write WAL, so the rewound data may wait for its next write")
 	}
 	if err := putBack(); err != nil {
 		return err
@@ -240,10 +259,13 @@ func (s *Server) recoverAlone(ctx context.Context) error {
 	if control, err := wal.ReadControl(s.DataDir); err != nil || control.Shutdown == ha.ShutdownAsPrimary {
 		return err
 	}
-	if err := errors.Join(s.judgeSettings(ctx), s.setPosture(posture{})); err != nil {
+	if err := s.checkSettings(ctx); err != nil {
 		return err
 	}
-	_, err := s.supervisor.Run(ctx, "postgres", "--single", "-F", "-D", s.DataDir, "--config-file="+s.runFile(configFile),
-		"--wal-keep-size=1000000000", "template1")
+	if err := s.assignRole(assignedRole{}); err != nil {
+		return err
+	}
+	_, err := s.supervisor.Run(ctx, "postgres", "--single", "-F", "-D", s.DataDir,
+		"--config-file="+s.runFile(configFile), "--wal-keep-size=1000000000", "template1")
 	return err
 }

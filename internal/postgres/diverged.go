@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -38,18 +40,27 @@ func (s *Server) keepDiverged(lineage ha.History) error {
 	kept := segments[:min(len(segments), int(limit/int64(size)))]
 	root := filepath.Join(s.StateDir, "diverged")
 	older, _ := os.ReadDir(root)
-	for ; len(older) > 0 && treeSize(root)+int64(len(kept))*int64(size) > limit+64<<10; older = older[1:] {
-		if err := os.RemoveAll(filepath.Join(root, older[0].Name())); err != nil {
+	needed := int64(len(kept)) * int64(size)
+	for _, oldest := range older {
+		// The slack is for the directories themselves.
+		if treeSize(root)+needed <= limit+64<<10 {
+			break
+		}
+		if err := os.RemoveAll(filepath.Join(root, oldest.Name())); err != nil {
 			return err
 		}
 	}
 	target := filepath.Join(root, time.Now().UTC().Format("20060102T150405.000Z"))
-	err = os.MkdirAll(target, 0o700)
+	if err := os.MkdirAll(target, 0o700); err != nil {
+		return err
+	}
+	// Each segment is worth having, even if another cannot be copied.
 	for _, segment := range kept {
 		path := dir.SegmentPath(segment)
 		err = errors.Join(err, copyFile(path, filepath.Join(target, filepath.Base(path))))
 	}
-	s.Log.WithField("from", fork.String()).WithField("to", held.End.String()).WithField("directory", target).Warn("Discarding WAL that the leader lacks, and keeping a copy")
+	s.Log.WithFields(logrus.Fields{"from": fork.String(), "to": held.End.String(), "directory": target}).
+		Warn("Discarding WAL that the leader lacks, and keeping a copy")
 	if len(kept) < len(segments) {
 		err = errors.Join(err, fmt.Errorf("only %d of %d segments fit the limit", len(kept), len(segments)))
 	}
@@ -67,5 +78,9 @@ func copyFile(from, to string) error {
 		return err
 	}
 	_, err = io.Copy(target, source)
-	return errors.Join(err, target.Sync(), target.Close())
+	if err == nil {
+		err = target.Sync()
+	}
+	closeErr := target.Close()
+	return errors.Join(err, closeErr)
 }

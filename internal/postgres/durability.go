@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -57,9 +58,9 @@ func lowersCommit(value string, mode ha.Mode) bool {
 	return false
 }
 
-// connectForUpkeep sets synchronous_commit after the login and not as part of it, so
+// connectForMaintenance sets synchronous_commit after the login and not as part of it, so
 // that the session still knows the server's own value as its default.
-func (s *Server) connectForUpkeep(ctx context.Context) (*pgx.Conn, error) {
+func (s *Server) connectForMaintenance(ctx context.Context) (*pgx.Conn, error) {
 	config, err := s.LocalConfig("postgres")
 	if err != nil {
 		return nil, err
@@ -89,7 +90,8 @@ const (
 	logsCancelledWaitsQuery = `SELECT current_setting('logging_collector') = 'off'
 		AND current_setting('log_destination') ~* 'stderr'
 		AND current_setting('log_min_messages') NOT IN ('error', 'log', 'fatal', 'panic')
-		AND (current_setting('lc_messages') ~ '^((C|POSIX|en)([._].*)?)?$' OR current_setting('log_error_verbosity') = 'verbose')`
+		AND (current_setting('lc_messages') ~ '^((C|POSIX|en)([._].*)?)?$'
+			OR current_setting('log_error_verbosity') = 'verbose')`
 	// The names are in no one encoding, so they are passed as bytes.
 	sessionDefaultsQuery = `SELECT convert_to(coalesce(rolname, ''), current_setting('server_encoding')),
 		convert_to(coalesce(datname, ''), current_setting('server_encoding')), split_part(entry, '=', 2)
@@ -98,7 +100,7 @@ const (
 		WHERE starts_with(entry, 'synchronous_commit=') ORDER BY 1, 2`
 )
 
-// readDurability needs a session of connectForUpkeep.
+// readDurability needs a session of connectForMaintenance.
 func readDurability(ctx context.Context, conn *pgx.Conn) (d durability, err error) {
 	tx, err := conn.Begin(ctx)
 	if err != nil {
@@ -141,7 +143,8 @@ func (s *Server) reviewDurability(ctx context.Context, conn *pgx.Conn, primary b
 		inForce.defaults = nil
 	}
 	notices := inForce.notices(s.Name, s.desired().Mode)
-	s.update(func() { s.seen.durability, s.seen.logsCancelledWaits = notices, inForce.logsCancelledWaits })
+	s.findings.reviewed(notices, inForce.logsCancelledWaits)
+	wake.Up(s.changed)
 	return nil
 }
 
@@ -154,7 +157,8 @@ func (d durability) notices(member string, mode ha.Mode) (notices []report.Notic
 	if lowersCommit(d.commit, mode) {
 		message := fmt.Sprintf("synchronous_commit is %s on %s, so acknowledged commits can be lost while it leads",
 			d.commit, member)
-		notices = append(notices, report.Notice{Reason: report.SynchronousCommitLowered, Message: message, Warning: true})
+		notice := report.Notice{Reason: report.SynchronousCommitLowered, Message: message, Warning: true}
+		notices = append(notices, notice)
 	}
 	var lowered []string
 	for _, own := range d.defaults {
@@ -163,8 +167,8 @@ func (d durability) notices(member string, mode ha.Mode) (notices []report.Notic
 		}
 	}
 	if len(lowered) > 0 {
-		message := "a failover can lose the acknowledged commits of sessions whose default lowers synchronous_commit: " +
-			report.List(lowered)
+		message := "a failover can lose the acknowledged commits of sessions " +
+			"whose default lowers synchronous_commit: " + report.List(lowered)
 		notices = append(notices, report.Notice{Reason: report.SessionDefaultsLowered, Message: message})
 	}
 	return notices

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -27,6 +28,16 @@ func replaceFile(path, content string) (wrote bool, err error) {
 	return err == nil, err
 }
 
+// replaceJSON is replaceFile for one of the stored formats.
+func replaceJSON[T storedRole | provenSettings](path string, value T) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return err
+	}
+	_, err = replaceFile(path, string(data))
+	return err
+}
+
 // syncTree flushes a directory. Doing many files at once lets the file system
 // share journal commits, which PostgreSQL's own programs do not.
 func syncTree(root string) error {
@@ -42,7 +53,12 @@ func syncTree(root string) error {
 		}
 		return err
 	})
-	return errors.Join(err, group.Wait(), disk.Flush(filepath.Dir(root)))
+	// The flushes that have begun are waited for even if the walk failed.
+	flushErr := group.Wait()
+	if err != nil || flushErr != nil {
+		return errors.Join(err, flushErr)
+	}
+	return disk.Flush(filepath.Dir(root))
 }
 
 func treeSize(root string) (size int64) {
@@ -60,11 +76,19 @@ func treeSize(root string) (size int64) {
 // emptyDir keeps the directory itself, which may be a mount point.
 func emptyDir(dir string) error {
 	entries, err := os.ReadDir(dir)
-	if err = ignoreAbsent(err); err != nil {
+	if ignoreAbsent(err) != nil {
 		return err
 	}
+	// As much as possible is removed, since the room may be needed.
+	var failures []error
 	for _, entry := range entries {
-		err = errors.Join(err, os.RemoveAll(filepath.Join(dir, entry.Name())))
+		failures = append(failures, os.RemoveAll(filepath.Join(dir, entry.Name())))
 	}
-	return errors.Join(err, os.MkdirAll(dir, 0o700), os.Chmod(dir, 0o700))
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	return os.Chmod(dir, 0o700)
 }

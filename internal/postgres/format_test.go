@@ -8,9 +8,7 @@ import (
 
 func TestStoredFormatsOpen(t *testing.T) {
 	sample.Whole(t, "proven.json", sample.JSON[provenSettings])
-	sample.Whole(t, postureFile, func([]byte) (storedPosture, error) {
-		s := &Server{Config: Config{RunDir: "testdata/format1"}}
-		s.loadPosture()
-		return storedPosture{postureFormat, s.posture}, nil
+	sample.Whole(t, roleFile, func([]byte) (storedRole, error) {
+		return storedRole{roleFormat, readAssignedRole("testdata/format1/" + roleFile)}, nil
 	})
 }

@@ -12,11 +12,11 @@ import (
 
 // The notices that say where only the agent would stop a deposed primary.
 const (
-	NoticeSupervisorOutdated report.NoticeReason = "SupervisorOutdated"
-	NoticeSupervisorBlind    report.NoticeReason = "SupervisorBlind"
+	NoticeSupervisorOutdated = report.SupervisorOutdated
+	NoticeSupervisorBlind    = report.SupervisorBlind
 )
 
-// guardQuery is a supervisor.Lookout's. It reads shared memory and no table, so
+// guardQuery is what the supervisor's guard asks. It reads shared memory and no table, so
 // neither a lock nor a slow disk holds it up.
 //
 // A voter is known by its volume id, with which both StandbyName and ProbeName
@@ -46,16 +46,16 @@ func (s *Server) Confirm(ctx context.Context, confirmation ha.Confirmation) erro
 	parameters["user"] = config.User
 	parameters["database"] = config.Database
 	parameters["application_name"] = "howdah supervisor"
-	return s.supervisor.Confirm(ctx, confirmation, supervisor.Lookout{
+	return s.supervisor.Confirm(ctx, confirmation, supervisor.GuardQuery{
 		Socket:     s.runFile(fmt.Sprintf(".s.PGSQL.%d", s.Port)),
 		Parameters: parameters,
 		Query:      guardQuery,
 	})
 }
 
-// postGuard comes before a server is made a primary, which goes ahead even if the
+// startGuard comes before a server is made a primary, which goes ahead even if the
 // agent dies. A supervisor without a guard must not keep a member from leading.
-func (s *Server) postGuard(ctx context.Context, confirmation ha.Confirmation) error {
+func (s *Server) startGuard(ctx context.Context, confirmation ha.Confirmation) error {
 	if err := s.Confirm(ctx, confirmation); err != nil && !errors.Is(err, supervisor.ErrOutdated) {
 		return fmt.Errorf("have the supervisor guard the primary: %w", err)
 	}
@@ -71,13 +71,13 @@ func (s *Server) GuardNotices() []report.Notice {
 		return nil
 	case !process.CanGuard():
 		return []report.Notice{{
-			Reason: NoticeSupervisorOutdated,
+			Reason: report.SupervisorOutdated,
 			Message: "The supervisor is from an earlier release. If this member is cut off as the primary " +
 				"while its agent is down, it goes on answering reads after another has taken over.",
 		}}
-	case process.Blind && s.seen.answer.primary && !s.settings.stopping:
+	case process.Blind && s.seen.servesAsPrimary():
 		return []report.Notice{{
-			Reason: NoticeSupervisorBlind,
+			Reason: report.SupervisorBlind,
 			Message: "PostgreSQL turns the supervisor away, whose log says why. If the primary is cut off " +
 				"while its agent is down, it goes on answering reads after another has taken over.",
 			Warning: true,

@@ -23,21 +23,31 @@ const (
 )
 
 // start returns once the postmaster has been spawned.
-func (s *Server) start(ctx context.Context, next posture, deadline ha.Instant) error {
+func (s *Server) start(ctx context.Context, next assignedRole, deadline ha.Instant) error {
 	s.readDisk()
 	s.measureDisk()
-	if err := s.judgeSettings(ctx); err != nil {
+	if err := s.checkSettings(ctx); err != nil {
 		return err
 	}
-	// No process is left, and Kubernetes may have opened the directory to a group.
-	_, err := s.scrubAutoConf()
-	if err = errors.Join(err, s.setPosture(next), os.Chmod(s.DataDir, 0o700)); err != nil {
+	if _, err := s.scrubAutoConf(); err != nil {
+		return err
+	}
+	if err := s.assignRole(next); err != nil {
+		return err
+	}
+	// Kubernetes may have opened the directory to a group, and PostgreSQL would refuse it.
+	if err := os.Chmod(s.DataDir, 0o700); err != nil {
 		return err
 	}
 	s.removeStaleSocketLocks()
-	s.update(func() { s.settings.started, s.settings.stopping = s.settings.inUse, false })
-	// A start that was cut short would still happen, unseen.
-	state, err := s.supervisor.Start(context.WithoutCancel(ctx), deadline, "-D", s.DataDir, "--config-file="+s.runFile(configFile))
+	s.update(func() {
+		s.settings.starting()
+		s.seen.startRequested()
+	})
+	// The request is never cancelled. The supervisor would start PostgreSQL all the same,
+	// and the next task would take it for stopped.
+	args := []string{"-D", s.DataDir, "--config-file=" + s.runFile(configFile)}
+	state, err := s.supervisor.Start(context.WithoutCancel(ctx), deadline, args...)
 	if err != nil {
 		return err
 	}
@@ -65,20 +75,27 @@ func (s *Server) removeStaleSocketLocks() {
 // stop returns once every process has exited. It tries a clean shutdown for as
 // long as grace.
 func (s *Server) stop(ctx context.Context, grace time.Duration) error {
-	s.update(func() { s.settings.stopping = true })
+	s.update(s.seen.stopRequested)
 	if grace > 0 && s.supervisor.Signal(ctx, syscall.SIGINT) == nil {
-		deadline := time.Now().Add(grace)
-		err := await(ctx, func() (bool, error) {
-			if control, _ := wal.ReadControl(s.DataDir); control.Shutdown != ha.ShutdownCrashed && time.Until(deadline) > senderGrace {
-				deadline = time.Now().Add(senderGrace)
-			}
-			return s.View().Role == ha.RoleStopped || time.Now().After(deadline), nil
-		})
-		if err != nil {
+		if err := s.awaitShutdown(ctx, grace); err != nil {
 			return err
 		}
 	}
 	return s.Kill(ctx)
+}
+
+// awaitShutdown waits for a fast shutdown for as long as grace, but only for senderGrace
+// once the shutdown checkpoint has been written.
+func (s *Server) awaitShutdown(ctx context.Context, grace time.Duration) error {
+	deadline := time.Now().Add(grace)
+	return await(ctx, func() (bool, error) {
+		control, _ := wal.ReadControl(s.DataDir)
+		checkpointed := control.Shutdown != ha.ShutdownCrashed
+		if checkpointed && time.Until(deadline) > senderGrace {
+			deadline = time.Now().Add(senderGrace)
+		}
+		return s.role() == ha.RoleStopped || time.Now().After(deadline), nil
+	})
 }
 
 var errExited = errors.New("PostgreSQL exited; its log says why")
@@ -87,7 +104,7 @@ var errExited = errors.New("PostgreSQL exited; its log says why")
 func (s *Server) awaitPrimary(ctx context.Context) error {
 	s.hurry()
 	return await(ctx, func() (bool, error) {
-		role := s.View().Role
+		role := s.role()
 		if role == ha.RoleStopped {
 			return false, errExited
 		}

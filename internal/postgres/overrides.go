@@ -20,6 +20,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -28,10 +29,6 @@ import (
 
 const (
 	autoConfFile = "postgresql.auto.conf"
-	// undoneNoticeTime is how long an undoing stays in status.
-	undoneNoticeTime = 15 * time.Minute
-	// undoneNotices bounds the undoings that are in status at once.
-	undoneNotices = 5
 )
 
 // override is one line of postgresql.auto.conf.
@@ -71,27 +68,28 @@ type overridePolicy struct {
 }
 
 func (s *Server) overridePolicy() overridePolicy {
-	// The posture would not do: at a start it is still the last one.
+	// The assigned role cannot tell: before a start it is still that of the last postmaster.
 	_, err := os.Stat(s.dataFile(standbySignal))
 	standby := err == nil
+	return s.currentConfiguration().overridePolicy(standby)
+}
 
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
+func (c configuration) overridePolicy(standby bool) overridePolicy {
 	policy := overridePolicy{
 		declared: map[string]string{},
 		floors:   map[string]int{},
-		ownTLS:   s.state.Server.Cert != "",
-		archives: s.archives(),
+		ownTLS:   c.ownTLS(),
+		archives: c.archives(),
 	}
-	for name, value := range s.settings.inUse.Parameters {
-		if !slices.Contains(s.state.Derived, name) {
+	for name, value := range c.settings.Parameters {
+		if !slices.Contains(c.state.Derived, name) {
 			policy.declared[strings.ToLower(name)] = value
 		}
 	}
-	policy.syncsSlots = s.seen.major >= 17 && strings.EqualFold(policy.declared["wal_level"], "logical")
+	policy.syncsSlots = c.syncsSlots(policy.declared["wal_level"])
 	if standby {
 		// A standby stops replaying, or does not start, with less than its primary has.
-		maps.Copy(policy.floors, s.seen.control.Limits)
+		maps.Copy(policy.floors, c.data.control.Limits)
 	}
 	policy.floors["max_wal_senders"] = max(policy.floors["max_wal_senders"], leastSenders)
 	policy.floors["max_replication_slots"] = leastSlots
@@ -164,7 +162,7 @@ func (s *Server) reload(ctx context.Context, conn *pgx.Conn) error {
 	if err := s.supervisor.Signal(ctx, syscall.SIGHUP); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, upkeepInterval)
+	ctx, cancel := context.WithTimeout(ctx, maintenanceInterval)
 	defer cancel()
 	return await(ctx, func() (reloaded bool, err error) {
 		err = conn.QueryRow(ctx, "SELECT pg_conf_load_time() >= $1", asked).Scan(&reloaded)
@@ -212,7 +210,8 @@ func (s *Server) scrubAutoConf() (changed bool, err error) {
 	}
 	defer file.Close()
 	// The offsets must be those of the file that is open, which may be a newer one.
-	if content, err = io.ReadAll(file); err != nil {
+	content, err = io.ReadAll(file)
+	if err != nil {
 		return false, fmt.Errorf("undo ALTER SYSTEM: %w", err)
 	}
 	var undone []string
@@ -226,12 +225,6 @@ func (s *Server) scrubAutoConf() (changed bool, err error) {
 	return len(undone) > 0, file.Sync()
 }
 
-// undoing is the notice of one time that overrides were taken out.
-type undoing struct {
-	at     time.Time
-	notice report.Notice
-}
-
 // noteUndone puts the time into the message, so that a repeat is a new event. It leaves
 // the values out, which may be secret.
 func (s *Server) noteUndone(names []string) {
@@ -240,11 +233,9 @@ func (s *Server) noteUndone(names []string) {
 	}
 	slices.Sort(names)
 	now := time.Now()
-	message := fmt.Sprintf("ALTER SYSTEM was undone on %s at %s for %s; declare parameters in the cluster's configuration",
+	message := fmt.Sprintf("ALTER SYSTEM was undone on %s at %s for %s; "+
+		"declare parameters in the cluster's configuration",
 		s.Name, now.UTC().Format("2006-01-02T15:04:05.000Z"), report.List(slices.Compact(names)))
-	latest := undoing{now, report.Notice{Reason: report.AlterSystemUndone, Message: message}}
-	s.update(func() {
-		all := append(slices.Clone(s.seen.undone), latest)
-		s.seen.undone = all[max(0, len(all)-undoneNotices):]
-	})
+	s.findings.overridesUndone(report.Notice{Reason: report.AlterSystemUndone, Message: message}, now)
+	wake.Up(s.changed)
 }

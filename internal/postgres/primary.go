@@ -17,28 +17,37 @@ const promoteSignal = "promote"
 
 func (s *Server) promote(ctx context.Context, task ha.Task) error {
 	held := s.fenced
-	if s.fenced = nil; held == nil {
+	s.fenced = nil
+	if held == nil {
 		return errors.New("only a fenced standby can be promoted")
 	}
-	if err := s.setPosture(posture{Primary: true, Quorum: task.Quorum, Weakest: task.Quorum.Acks}); err != nil {
+	if err := s.assignRole(primaryRole(task.Quorum)); err != nil {
 		return err
 	}
-	err := s.triggerPromotion(ctx, task, held.End.Timeline)
-	if err == nil {
-		err = s.awaitPrimary(ctx)
+	if err := s.runPromotion(ctx, task, held.End.Timeline); err != nil {
+		// Half a promotion must not be left to finish, even if the task was cancelled.
+		killErr := s.Kill(context.WithoutCancel(ctx))
+		return errors.Join(err, killErr)
 	}
-	if timeline := s.View().End.Timeline; err == nil && timeline != task.Timeline {
-		err = fmt.Errorf("PostgreSQL took timeline %d and not the reserved %d", timeline, task.Timeline)
+	return nil
+}
+
+// runPromotion returns once the server takes writes on the timeline that was reserved for it.
+func (s *Server) runPromotion(ctx context.Context, task ha.Task, current ha.Timeline) error {
+	if err := s.triggerPromotion(ctx, task, current); err != nil {
+		return err
 	}
-	if err != nil {
-		// Half a promotion must not be left to finish.
-		return errors.Join(err, s.Kill(context.WithoutCancel(ctx)))
+	if err := s.awaitPrimary(ctx); err != nil {
+		return err
+	}
+	if timeline := s.View().End.Timeline; timeline != task.Timeline {
+		return fmt.Errorf("PostgreSQL took timeline %d and not the reserved %d", timeline, task.Timeline)
 	}
 	return nil
 }
 
 func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, current ha.Timeline) error {
-	if err := s.postGuard(ctx, task.Confirmation); err != nil {
+	if err := s.startGuard(ctx, task.Confirmation); err != nil {
 		return err
 	}
 	if task.Deadline != ha.Never {
@@ -50,7 +59,14 @@ func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, current ha.
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(dir.Forget(task.Timeline-1), dir.Reserve(current, task.Timeline), s.supervisor.Signal(ctx, syscall.SIGHUP)); err != nil {
+	// PostgreSQL takes the first number after its own timeline that has no history file.
+	if err := dir.Forget(task.Timeline - 1); err != nil {
+		return err
+	}
+	if err := dir.Reserve(current, task.Timeline); err != nil {
+		return err
+	}
+	if err := s.supervisor.Signal(ctx, syscall.SIGHUP); err != nil {
 		return err
 	}
 	if err := os.WriteFile(s.dataFile(promoteSignal), nil, 0o600); err != nil {
@@ -59,15 +75,17 @@ func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, current ha.
 	return s.supervisor.Signal(ctx, syscall.SIGUSR1)
 }
 
+// resume starts a leader that stopped cleanly as a primary, on its old timeline.
+// A start as a standby and a promotion would empty its unlogged tables.
 func (s *Server) resume(ctx context.Context, task ha.Task) error {
 	s.fenced = nil
 	if err := ignoreAbsent(os.Remove(s.dataFile(standbySignal))); err != nil {
 		return err
 	}
-	if err := s.postGuard(ctx, task.Confirmation); err != nil {
+	if err := s.startGuard(ctx, task.Confirmation); err != nil {
 		return err
 	}
-	if err := s.start(ctx, posture{Primary: true, Quorum: task.Quorum, Weakest: task.Quorum.Acks}, task.Deadline); err != nil {
+	if err := s.start(ctx, primaryRole(task.Quorum), task.Deadline); err != nil {
 		return err
 	}
 	return s.awaitPrimary(ctx)
@@ -76,19 +94,26 @@ func (s *Server) resume(ctx context.Context, task ha.Task) error {
 // enforce puts a quorum in force. Reading the setting back is not enough: each
 // process takes it in its own time, and until then releases commits as before.
 func (s *Server) enforce(ctx context.Context, quorum ha.Quorum) (marker ha.LSN, err error) {
-	next := posture{Primary: true, Quorum: quorum, Weakest: min(s.currentPosture().Weakest, quorum.Acks)}
+	next := s.assignedRole().movingTo(quorum)
 	if _, err := s.scrubAutoConf(); err != nil {
 		return 0, err
 	}
-	if err := errors.Join(s.setPosture(next), s.supervisor.Signal(ctx, syscall.SIGHUP)); err != nil || quorum.Acks == 0 {
+	if err := s.assignRoleAndReload(ctx, next); err != nil {
 		return 0, err
+	}
+	if quorum.Acks == 0 {
+		// Nothing is promised of a commit, so there is nothing to prove.
+		return 0, nil
 	}
 	// Once a new session has the setting, every process has been signalled.
 	err = await(ctx, func() (reloaded bool, err error) {
-		err = s.session(ctx, func(conn *pgx.Conn) error {
+		err = s.session(ctx, func(conn *pgx.Conn) (err error) {
 			var names string
-			err := conn.QueryRow(ctx, "SHOW synchronous_standby_names").Scan(&names)
-			if reloaded = names == next.standbyNames(); err == nil && reloaded {
+			if err := conn.QueryRow(ctx, "SHOW synchronous_standby_names").Scan(&names); err != nil {
+				return err
+			}
+			reloaded = names == next.standbyNames()
+			if reloaded {
 				marker, err = proveInForce(ctx, conn, next)
 			}
 			return err
@@ -98,38 +123,46 @@ func (s *Server) enforce(ctx context.Context, quorum ha.Quorum) (marker ha.LSN, 
 	if err != nil {
 		return 0, fmt.Errorf("put the quorum in force: %w", err)
 	}
-	next.Weakest = quorum.Acks
-	return marker, s.setPosture(next)
+	return marker, s.assignRole(primaryRole(quorum))
 }
 
-func proveInForce(ctx context.Context, conn *pgx.Conn, p posture) (marker ha.LSN, err error) {
-	if p.Weakest == 0 {
+// proveInForce returns once no process can release a commit by an older setting. The marker
+// is a position in the WAL after every commit that one has released.
+func proveInForce(ctx context.Context, conn *pgx.Conn, role assignedRole) (marker ha.LSN, err error) {
+	if role.Weakest == 0 {
 		// Commits wait only once the checkpointer has reloaded, which it does
 		// between checkpoints. The first may have begun too early.
 		if err := execute(ctx, conn, "CHECKPOINT", "CHECKPOINT"); err != nil {
 			return 0, err
 		}
 	}
-	names := make([]string, len(p.Quorum.Voters))
-	for i, voter := range p.Quorum.Voters {
-		names[i] = StandbyName(voter)
-	}
-	// A sender shows by its priority that it is off the list, but nothing shows
-	// that it has learnt of a higher number.
-	var stale []int32
-	raised := p.Quorum.Acks > max(p.Weakest, 1)
-	err = conn.QueryRow(ctx, `SELECT coalesce(array_agg(pid), '{}') FROM pg_stat_replication
-		WHERE sync_priority > 0 AND ($1 OR application_name <> ALL ($2))`, raised, names).Scan(&stale)
-	if err != nil {
-		return 0, err
-	}
-	err = await(ctx, func() (gone bool, err error) {
-		err = conn.QueryRow(ctx, `SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_get_wal_senders() WHERE pid = ANY ($1)`, stale).Scan(&gone)
-		return gone, err
-	})
-	if err != nil {
+	if err := endStaleSenders(ctx, conn, role); err != nil {
 		return 0, err
 	}
 	err = conn.QueryRow(ctx, `SELECT (pg_logical_emit_message(true, 'howdah', '') - '0/0')::int8`).Scan(&marker)
 	return marker, err
+}
+
+// endStaleSenders ends the WAL senders that may still have an older quorum, and sees them gone.
+func endStaleSenders(ctx context.Context, conn *pgx.Conn, role assignedRole) error {
+	const (
+		staleQuery = `SELECT coalesce(array_agg(pid), '{}') FROM pg_stat_replication
+			WHERE sync_priority > 0 AND ($1 OR application_name <> ALL ($2))`
+		endQuery = `SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_stat_get_wal_senders() WHERE pid = ANY ($1)`
+	)
+	names := make([]string, len(role.Quorum.Voters))
+	for i, voter := range role.Quorum.Voters {
+		names[i] = StandbyName(voter)
+	}
+	// A sender shows by its priority that it is off the list, but nothing shows
+	// that it has learnt of a higher number.
+	raised := role.Quorum.Acks > max(role.Weakest, 1)
+	var stale []int32
+	if err := conn.QueryRow(ctx, staleQuery, raised, names).Scan(&stale); err != nil {
+		return err
+	}
+	return await(ctx, func() (gone bool, err error) {
+		err = conn.QueryRow(ctx, endQuery, stale).Scan(&gone)
+		return gone, err
+	})
 }

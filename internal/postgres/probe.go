@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -21,7 +22,8 @@ import (
 func clientConfig(conninfo map[string]string) (*pgx.ConnConfig, error) {
 	conninfo = maps.Clone(conninfo)
 	address := conninfo["hostaddr"]
-	for _, key := range []string{"hostaddr", "keepalives_idle", "keepalives_interval", "tcp_user_timeout", "gssencmode"} {
+	onlyForLibpq := []string{"hostaddr", "keepalives_idle", "keepalives_interval", "tcp_user_timeout", "gssencmode"}
+	for _, key := range onlyForLibpq {
 		delete(conninfo, key)
 	}
 	config, err := pgx.ParseConfig(pgtext.Conninfo(conninfo))
@@ -31,7 +33,8 @@ func clientConfig(conninfo map[string]string) (*pgx.ConnConfig, error) {
 	if address != "" {
 		config.Host = address
 	}
-	config.RuntimeParams["application_name"], config.RuntimeParams["search_path"] = "howdah", "pg_catalog, pg_temp"
+	config.RuntimeParams["application_name"] = "howdah"
+	config.RuntimeParams["search_path"] = "pg_catalog, pg_temp"
 	return config, nil
 }
 
@@ -46,19 +49,20 @@ func (s *Server) Probe(ctx context.Context, self ha.Member, member string, inter
 }
 
 // Probe is Server.Probe for a member with its own way to log in.
-func Probe(ctx context.Context, connect func(context.Context) (*pgconn.PgConn, error), interval time.Duration, result func(primary bool)) {
+func Probe(
+	ctx context.Context,
+	connect func(context.Context) (*pgconn.PgConn, error),
+	interval time.Duration,
+	result func(primary bool),
+) {
 	var conn *pgconn.PgConn
 	defer func() {
 		if conn != nil {
 			conn.Close(ctx)
 		}
 	}()
-	for pause := time.Duration(0); ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(pause):
-		}
+	var pause time.Duration
+	for retry.Sleep(ctx, pause) == nil {
 		attempt, cancel := context.WithTimeout(ctx, 8*interval)
 		var err error
 		fresh := conn == nil || conn.IsClosed()
@@ -70,7 +74,8 @@ func Probe(ctx context.Context, connect func(context.Context) (*pgconn.PgConn, e
 		cancel()
 
 		var refusal *pgconn.PgError
-		switch pause = interval; {
+		pause = interval
+		switch {
 		case err == nil:
 			result(conn.ParameterStatus("in_hot_standby") == "off")
 		case errors.Is(err, syscall.ECONNREFUSED):

@@ -1,11 +1,18 @@
 // Package postgres carries out the tasks of package ha on one PostgreSQL server,
 // and tells what that server is doing.
+//
+// Server.Do runs the tasks, which are in standby.go, primary.go, copy.go and staging.go.
+// Server.View gives what the loops of observe.go have seen. Work that no election waits
+// for is in maintenance.go. The decisions behind these do no I/O: see observation,
+// settingsState, configuration, overridePolicy and slotPlanner. docs/traps.md explains
+// the behaviour of PostgreSQL that shapes the tasks.
 package postgres
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"path/filepath"
 	"sync"
 	"time"
@@ -16,6 +23,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -62,43 +70,58 @@ type Server struct {
 	Config
 	supervisor supervisor.Client
 	changed    chan struct{}
-	// lookNow and tendNow wake the loops of observe.go and upkeep.go.
-	lookNow, tendNow chan struct{}
+	// observeNow and maintainNow wake the loops of observe.go and maintenance.go.
+	observeNow  chan struct{}
+	maintainNow chan struct{}
 
-	// files is held while the configuration or the posture is written.
+	// files is held while the configuration or the assigned role is written.
 	files sync.Mutex
 	// staging is held while the directories beside the data are changed.
 	staging sync.Mutex
 	// fenced is the result of the last fence, while no WAL has arrived since.
-	// Only tasks use it.
+	// Only tasks use it, and they run one at a time.
 	fenced *ha.History
 
+	// Each of these has its own lock. It may be taken while mutex is held, and
+	// nothing else is locked while it is held.
+	volume     volumeMonitor
+	collations collationSurvey
+	unlogged   unloggedSurvey
+	findings   settingsFindings
+
+	// The rest share one lock, because a View must show them as of one moment. For example,
+	// it must not give a new postmaster the role or the applied settings of the last one.
 	mutex    sync.Mutex
 	state    desired.State
 	revision string
 	peers    map[string]Peer
-	posture  posture
+	assigned assignedRole
 	settings settingsState
-	seen     sightings
+	seen     observation
+	retained retainedWAL
 }
 
 // New contacts nobody.
 func New(config Config, state desired.State) *Server {
 	s := &Server{
-		Config: config, supervisor: supervisor.Client{RunDir: config.RunDir, DataDir: config.DataDir},
-		changed: make(chan struct{}, 1), lookNow: make(chan struct{}, 1), tendNow: make(chan struct{}, 1),
-		state: state, revision: state.Revision(),
+		Config:      config,
+		supervisor:  supervisor.Client{RunDir: config.RunDir, DataDir: config.DataDir},
+		changed:     make(chan struct{}, 1),
+		observeNow:  make(chan struct{}, 1),
+		maintainNow: make(chan struct{}, 1),
+		state:       state,
+		revision:    state.Revision(),
 	}
-	s.loadPosture()
-	s.loadSettings()
+	s.assigned = readAssignedRole(s.runFile(roleFile))
+	s.settings = newSettingsState(readProvenSettings(s.settingsPath()))
 	return s
 }
 
-// Run watches and tends the server until ctx ends, and leaves it as it is.
+// Run watches and maintains the server until ctx ends, and leaves it as it is.
 func (s *Server) Run(ctx context.Context) {
 	go s.watchSupervisor(ctx)
 	go s.probeHealth(ctx)
-	go s.tend(ctx)
+	go s.maintain(ctx)
 	s.observe(ctx)
 }
 
@@ -108,21 +131,21 @@ func (s *Server) Changed() <-chan struct{} { return s.changed }
 // SetDesired replaces the settings, rules and certificates.
 func (s *Server) SetDesired(state desired.State) {
 	revision := state.Revision()
-	s.update(func() { s.state, s.revision = state, revision })
-	wake.Up(s.tendNow)
+	s.update(func() {
+		s.state = state
+		s.revision = revision
+	})
+	wake.Up(s.maintainNow)
 }
 
 // SetPeers replaces the other members. The map is not changed afterwards.
 func (s *Server) SetPeers(peers map[string]Peer) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	news := len(peers) != len(s.peers)
-	for name, peer := range peers {
-		old, known := s.peers[name]
-		news = news || !known || old.Voter != peer.Voter
-	}
-	if s.peers = peers; news {
-		wake.Up(s.tendNow)
+	sameMembers := maps.EqualFunc(s.peers, peers, func(a, b Peer) bool { return a.Voter == b.Voter })
+	s.peers = peers
+	if !sameMembers {
+		wake.Up(s.maintainNow)
 	}
 }
 
@@ -132,7 +155,7 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 	case ha.TaskInit:
 		err = s.initialize(ctx, task)
 	case ha.TaskRestore:
-		err = s.adopt(ctx)
+		err = s.swapInStaged(ctx)
 	case ha.TaskClone:
 		err = s.clone(ctx, task)
 	case ha.TaskRewind:
@@ -154,23 +177,27 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 	case ha.TaskStop:
 		err = s.stop(ctx, stopGrace)
 	}
-	switch {
-	case err == nil:
-	case errors.Is(err, errUntouched):
-		outcome.Result = ha.ResultUntouched
-	case task.Kind == ha.TaskFence && errors.Is(err, wal.ErrDamaged):
-		outcome.Result = ha.ResultDamaged
-	default:
-		outcome.Result = ha.ResultFailed
+	if err != nil {
+		outcome.Result = resultOfFailure(task.Kind, err)
 	}
 	s.readDisk()
 	s.hurry()
 	return outcome, err
 }
 
+func resultOfFailure(kind ha.TaskKind, err error) ha.Result {
+	switch {
+	case errors.Is(err, errUntouched):
+		return ha.ResultUntouched
+	case kind == ha.TaskFence && errors.Is(err, wal.ErrDamaged):
+		return ha.ResultDamaged
+	}
+	return ha.ResultFailed
+}
+
 // Kill stops PostgreSQL at once, whatever task is running.
 func (s *Server) Kill(ctx context.Context) error {
-	s.update(func() { s.settings.stopping = true })
+	s.update(s.seen.stopRequested)
 	state, err := s.supervisor.Kill(ctx)
 	if err == nil {
 		s.sawProcess(state)
@@ -185,7 +212,7 @@ func (s *Server) SetDeadline(ctx context.Context, deadline ha.Instant) error {
 
 // Exit ends the supervisor.
 func (s *Server) Exit(ctx context.Context) error {
-	s.update(func() { s.seen.exiting = true })
+	s.update(s.seen.exitRequested)
 	return s.supervisor.Exit(ctx)
 }
 
@@ -203,7 +230,7 @@ func (s *Server) LocalConfig(database string) (*pgx.ConnConfig, error) {
 	site := s.Site()
 	s.mutex.Lock()
 	// The data's own version counts, so that a wrong spec cannot lock the agent out.
-	site.Version = s.seen.major
+	site.Version = s.seen.data.major
 	s.mutex.Unlock()
 	return site.Config(database, "howdah")
 }
@@ -239,6 +266,7 @@ func (s *Server) address(member string) string {
 	return s.peers[member].Address
 }
 
+// update changes what s.mutex guards, and signals Changed.
 func (s *Server) update(change func()) {
 	s.mutex.Lock()
 	change()
@@ -246,19 +274,20 @@ func (s *Server) update(change func()) {
 	wake.Up(s.changed)
 }
 
-func (s *Server) runFile(name string) string  { return filepath.Join(s.RunDir, name) }
-func (s *Server) dataFile(name string) string { return filepath.Join(s.DataDir, name) }
+func (c Config) runFile(name string) string  { return filepath.Join(c.RunDir, name) }
+func (c Config) dataFile(name string) string { return filepath.Join(c.DataDir, name) }
 
-// await polls until done, quickly at first.
+// await polls until done. A failover waits on it, so each pause is only a fiftieth of the
+// time that has passed. With pauses that double, the answer could come twice as late.
 func await(ctx context.Context, done func() (bool, error)) error {
-	for began := time.Now(); ; {
+	began := time.Now()
+	for {
 		if ok, err := done(); ok || err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(min(time.Millisecond+time.Since(began)/50, 100*time.Millisecond)):
+		pause := min(time.Millisecond+time.Since(began)/50, 100*time.Millisecond)
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }

@@ -12,18 +12,23 @@ import (
 
 func TestNoTimeoutOfAUsersHoldsForHowdah(t *testing.T) {
 	pgtest.Each(t, func(t *testing.T, binDir string) {
-		settings, major := []string{"statement_timeout=1h", "lock_timeout=1h", "idle_session_timeout=1h"}, pgtest.Major(t, binDir)
+		major := pgtest.Major(t, binDir)
+		settings := []string{"statement_timeout=1h", "lock_timeout=1h", "idle_session_timeout=1h"}
 		if major >= 17 {
 			settings = append(settings, "transaction_timeout=1h")
 		}
 		server := pgtest.Start(t, binDir, settings...)
-		s := New(Config{DataDir: server.DataDir, RunDir: server.Dir, StateDir: server.Dir, Port: server.Port}, desired.State{Superuser: pgtest.Superuser, Version: major})
+		config := Config{DataDir: server.DataDir, RunDir: server.Dir, StateDir: server.Dir, Port: server.Port}
+		s := New(config, desired.State{Superuser: pgtest.Superuser, Version: major})
 		s.readDisk()
 		for who, connect := range map[string]func() (*pgx.Conn, error){
 			"the agent":    func() (*pgx.Conn, error) { return s.Connect(t.Context(), "postgres") },
 			"the archiver": func() (*pgx.Conn, error) { return s.Site().Connect(t.Context(), "postgres") },
 			"a peer": func() (*pgx.Conn, error) {
-				return connectToPeer(t.Context(), map[string]string{"host": server.Dir, "port": strconv.Itoa(server.Port), "user": pgtest.Superuser, "dbname": "postgres"})
+				return connectToPeer(t.Context(), map[string]string{
+					"host": server.Dir, "port": strconv.Itoa(server.Port),
+					"user": pgtest.Superuser, "dbname": "postgres",
+				})
 			},
 		} {
 			conn, err := connect()
@@ -31,8 +36,11 @@ func TestNoTimeoutOfAUsersHoldsForHowdah(t *testing.T) {
 				t.Fatal(who, err)
 			}
 			var left []string
-			err = conn.QueryRow(t.Context(), "SELECT array_agg(name) FROM pg_settings WHERE name LIKE '%timeout' AND source = 'command line'").Scan(&left)
-			if conn.Close(t.Context()); err != nil || len(left) > 0 {
+			const query = `SELECT array_agg(name) FROM pg_settings
+				WHERE name LIKE '%timeout' AND source = 'command line'`
+			err = conn.QueryRow(t.Context(), query).Scan(&left)
+			conn.Close(t.Context())
+			if err != nil || len(left) > 0 {
 				t.Error(who, left, err)
 			}
 		}

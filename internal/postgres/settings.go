@@ -34,18 +34,17 @@ type provenSettings struct {
 	Started  settings `json:"started"`
 }
 
-// settingsState keeps settings that PostgreSQL refuses from taking it down.
+// settingsState keeps settings that PostgreSQL refuses from taking it down. Its methods
+// do no I/O. Server.mutex guards it.
 type settingsState struct {
-	// judged are the last ones that were wanted, and rejected says what is wrong
+	// checked are the last ones that were wanted, and rejected says what is wrong
 	// with them, if anything.
-	judged   *settings
+	checked  *settings
 	rejected string
 	// inUse are in the files, and started are those of the postmaster's start.
 	inUse, started settings
 	proven         provenSettings
-	// stopping is set when an exit is asked for, and so says nothing of them.
-	stopping     bool
-	failedStarts int
+	failedStarts   int
 	// applied is the revision that the running server has been given.
 	applied string
 	// appliedAsPrimary is the role in which that was done. A standby keeps limits as high as
@@ -54,51 +53,123 @@ type settingsState struct {
 	pendingRestart   []string
 }
 
-// appliedRevision is empty until the server has been given its settings in its present
-// role. The caller holds s.mutex.
-func (s *Server) appliedRevision() string {
-	if s.settings.appliedAsPrimary != s.posture.Primary {
+func newSettingsState(proven provenSettings) settingsState {
+	return settingsState{proven: proven, started: proven.Started, inUse: proven.Accepted}
+}
+
+// appliedRevision is empty until the server has been given its settings in its present role.
+func (st *settingsState) appliedRevision(role assignedRole) string {
+	if st.appliedAsPrimary != role.Primary {
 		return ""
 	}
-	return s.settings.applied
+	return st.applied
+}
+
+// accept puts the wanted settings to use.
+func (st *settingsState) accept(wanted settings) {
+	st.checked = &wanted
+	st.inUse = wanted
+	st.rejected = ""
+}
+
+// rejectParameters puts the wanted rules to use, with the last parameters that worked.
+func (st *settingsState) rejectParameters(wanted settings, complaint string) {
+	st.checked = &wanted
+	st.inUse = settings{Parameters: st.proven.Accepted.Parameters, HBA: wanted.HBA}
+	st.rejected = complaint
+}
+
+// rejectRules goes back to the last rules that worked.
+func (st *settingsState) rejectRules(complaint string) {
+	st.inUse.HBA = st.proven.Accepted.HBA
+	st.rejected = complaint
+}
+
+func (st *settingsState) starting()       { st.started = st.inUse }
+func (st *settingsState) startSucceeded() { st.failedStarts = 0 }
+
+// startFailed tries the settings of the last good start, once a failure has
+// recurred. If those fail too, the settings were not to blame.
+func (st *settingsState) startFailed() {
+	fallback := settings{Parameters: st.proven.Started.Parameters, HBA: st.proven.Accepted.HBA}
+	st.failedStarts++
+	switch {
+	case st.started.equal(fallback):
+		st.checked = nil
+		st.failedStarts = 0
+	case st.failedStarts > 1:
+		st.inUse = fallback
+		st.rejected = "PostgreSQL did not start with the new parameters or rules; its log says why"
+	}
+}
+
+func (st *settingsState) postmasterReplaced() {
+	st.applied = ""
+	st.pendingRestart = nil
+}
+
+// reloadResult is what a running server makes of the settings in use.
+type reloadResult struct {
+	revision  string
+	asPrimary bool
+	// faulty are the parameters that it did not take, including those that are pending a restart.
+	faulty, pending []string
+}
+
+// reloaded notes that the running server has the settings in use. It gives what the volume must keep.
+func (st *settingsState) reloaded(result reloadResult) provenSettings {
+	invalid := slices.DeleteFunc(result.faulty, func(name string) bool { return slices.Contains(result.pending, name) })
+	if len(invalid) > 0 {
+		st.rejected = "invalid value for " + strings.Join(invalid, ", ")
+	}
+	st.applied = result.revision
+	st.appliedAsPrimary = result.asPrimary
+	st.pendingRestart = result.pending
+	st.proven = provenSettings{Format: settingsFormat, Accepted: st.inUse, Started: st.started}
+	return st.proven
 }
 
 func (s *Server) settingsPath() string { return filepath.Join(s.StateDir, "proven.json") }
 
-func (s *Server) loadSettings() {
-	st := &s.settings
-	if data, err := os.ReadFile(s.settingsPath()); err == nil {
-		// They are only a fallback, so a file that cannot be read is done without.
-		if json.Unmarshal(data, &st.proven) != nil || st.proven.Format != settingsFormat {
-			st.proven = provenSettings{}
-		}
+// readProvenSettings does without a file that cannot be read, since it is only a fallback.
+func readProvenSettings(path string) provenSettings {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return provenSettings{}
 	}
-	st.started, st.inUse = st.proven.Started, st.proven.Accepted
+	var proven provenSettings
+	if json.Unmarshal(data, &proven) != nil || proven.Format != settingsFormat {
+		return provenSettings{}
+	}
+	return proven
 }
 
-// judgeSettings has PostgreSQL parse new parameters before they are used.
-func (s *Server) judgeSettings(ctx context.Context) error {
+// checkSettings has PostgreSQL parse new parameters before they are used.
+func (s *Server) checkSettings(ctx context.Context) error {
 	s.mutex.Lock()
-	wanted, was := settings{s.state.Parameters, s.state.HBA}, s.settings
-	config := s.renderConfig(wanted.Parameters)
+	wanted := settings{Parameters: s.state.Parameters, HBA: s.state.HBA}
+	before := s.settings
+	trial := s.configuration()
 	s.mutex.Unlock()
-	if was.judged != nil && was.judged.equal(wanted) {
+	if before.checked != nil && before.checked.equal(wanted) {
 		return nil
 	}
-	next, rejected := wanted, ""
-	if !maps.Equal(wanted.Parameters, was.proven.Accepted.Parameters) {
-		trial := s.runFile("trial.conf")
-		if _, err := replaceFile(trial, config); err != nil {
+	if !maps.Equal(wanted.Parameters, before.proven.Accepted.Parameters) {
+		const trialFile = "trial.conf"
+		trial.settings = wanted
+		if _, err := replaceFile(s.runFile(trialFile), trial.render()); err != nil {
 			return err
 		}
-		if _, err := s.supervisor.Run(ctx, "postgres", "-C", "port", "--config-file="+trial); err != nil {
-			if !strings.Contains(err.Error(), "trial.conf") {
-				return err
-			}
-			next.Parameters, rejected = was.proven.Accepted.Parameters, complaint(err, wanted.Parameters)
+		_, err := s.supervisor.Run(ctx, "postgres", "-C", "port", "--config-file="+s.runFile(trialFile))
+		if err != nil && strings.Contains(err.Error(), trialFile) {
+			s.update(func() { s.settings.rejectParameters(wanted, complaint(err, wanted.Parameters)) })
+			return nil
+		}
+		if err != nil {
+			return err
 		}
 	}
-	s.update(func() { s.settings.judged, s.settings.inUse, s.settings.rejected = &wanted, next, rejected })
+	s.update(func() { s.settings.accept(wanted) })
 	return nil
 }
 
@@ -121,22 +192,23 @@ func complaint(err error, parameters map[string]string) string {
 
 // startFailed tries the settings of the last good start, once a failure has
 // recurred. If those fail too, the settings were not to blame. The caller holds s.mutex.
-func (st *settingsState) startFailed() {
-	fallback := settings{st.proven.Started.Parameters, st.proven.Accepted.HBA}
-	switch st.failedStarts++; {
-	case st.started.equal(fallback):
-		st.judged, st.failedStarts = nil, 0
-	case st.failedStarts > 1:
-		st.inUse, st.rejected = fallback, "PostgreSQL did not start with the new parameters or rules; its log says why"
-	}
-}
+const (
+	faultySettingsQuery = `SELECT coalesce(array_agg(DISTINCT lower(name)), '{}') FROM pg_file_settings
+		WHERE error IS NOT NULL AND name IS NOT NULL`
+	pendingSettingsQuery = `SELECT coalesce(array_agg(lower(name) ORDER BY name), '{}') FROM pg_settings
+		WHERE pending_restart`
+	// The rule's own text stays out of the message, since an LDAP rule holds a password.
+	faultyRuleQuery = `SELECT format('hba rule %s: %s', line_number - $1, error) FROM pg_hba_file_rules
+		WHERE error IS NOT NULL`
+)
 
 // applySettings gives a running server what is wanted, and learns what it makes of that.
 func (s *Server) applySettings(ctx context.Context, conn *pgx.Conn) error {
 	s.mutex.Lock()
-	revision, applied, asPrimary := s.revision, s.appliedRevision(), s.posture.Primary
+	result := reloadResult{revision: s.revision, asPrimary: s.assigned.Primary}
+	alreadyApplied := s.revision == s.settings.appliedRevision(s.assigned)
 	s.mutex.Unlock()
-	if err := s.judgeSettings(ctx); err != nil {
+	if err := s.checkSettings(ctx); err != nil {
 		return err
 	}
 	changed, err := s.refreshConfiguration(ctx)
@@ -144,51 +216,39 @@ func (s *Server) applySettings(ctx context.Context, conn *pgx.Conn) error {
 		return err
 	}
 	undone, err := s.undoOverrides(ctx, conn)
-	if err != nil || !changed && !undone && revision == applied {
+	if err != nil {
 		return err
+	}
+	if alreadyApplied && !changed && !undone {
+		return nil
 	}
 	if err := s.checkRules(ctx, conn); err != nil {
 		return err
 	}
 	// Reading the file marks what needs a restart, whether or not the reload has
 	// arrived. What else it finds wrong are values that only an extension can judge.
-	var faulty, pending []string
-	err = conn.QueryRow(ctx, `SELECT coalesce(array_agg(DISTINCT lower(name)), '{}') FROM pg_file_settings WHERE error IS NOT NULL AND name IS NOT NULL`).Scan(&faulty)
-	if err == nil {
-		err = conn.QueryRow(ctx, `SELECT coalesce(array_agg(lower(name) ORDER BY name), '{}') FROM pg_settings WHERE pending_restart`).Scan(&pending)
-	}
-	if err != nil {
+	if err := conn.QueryRow(ctx, faultySettingsQuery).Scan(&result.faulty); err != nil {
 		return err
 	}
-	faulty = slices.DeleteFunc(faulty, func(name string) bool { return slices.Contains(pending, name) })
-	var proven provenSettings
-	s.update(func() {
-		st := &s.settings
-		if len(faulty) > 0 {
-			st.rejected = "invalid value for " + strings.Join(faulty, ", ")
-		}
-		proven = provenSettings{settingsFormat, st.inUse, st.started}
-		st.applied, st.pendingRestart, st.proven = revision, pending, proven
-		st.appliedAsPrimary = asPrimary
-	})
-	data, err := json.Marshal(proven)
-	if err == nil {
-		_, err = replaceFile(s.settingsPath(), string(data))
+	if err := conn.QueryRow(ctx, pendingSettingsQuery).Scan(&result.pending); err != nil {
+		return err
 	}
-	return err
+	var proven provenSettings
+	s.update(func() { proven = s.settings.reloaded(result) })
+	return replaceJSON(s.settingsPath(), proven)
 }
 
 // checkRules takes bad rules out of the file again, where they would fail the next start.
 func (s *Server) checkRules(ctx context.Context, conn *pgx.Conn) error {
-	// Lines stay out of the message: an LDAP rule holds a password.
 	var fault string
-	err := conn.QueryRow(ctx, `SELECT format('hba rule %s: %s', line_number - 5, error) FROM pg_hba_file_rules WHERE error IS NOT NULL`).Scan(&fault)
+	err := conn.QueryRow(ctx, faultyRuleQuery, ownRules).Scan(&fault)
 	if errors.Is(err, pgx.ErrNoRows) {
 		return nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return err
 	}
-	s.update(func() { s.settings.inUse.HBA, s.settings.rejected = s.settings.proven.Accepted.HBA, fault })
+	s.update(func() { s.settings.rejectRules(fault) })
 	_, err = s.refreshConfiguration(ctx)
 	return err
 }
@@ -199,6 +259,8 @@ func (s *Server) refreshConfiguration(ctx context.Context) (bool, error) {
 	changed, err := s.writeConfiguration()
 	s.files.Unlock()
 	if changed {
+		// This is done even if some file failed. The next write would find the others
+		// unchanged, and they would never be loaded.
 		err = errors.Join(err, s.supervisor.Signal(ctx, syscall.SIGHUP))
 	}
 	return changed, err

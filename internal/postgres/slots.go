@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -31,89 +32,164 @@ type slot struct {
 // keepSlots gives every other member a slot here, so that this server has kept
 // their WAL if it is promoted, and every storage one too. Slots that others made
 // are left alone.
-func (s *Server) keepSlots(ctx context.Context, conn *pgx.Conn, view View, work *upkeep) error {
-	primary := view.Role == ha.RolePrimary
-	s.mutex.Lock()
-	wanted, logical := map[string]Peer{}, s.seen.major >= 17
-	for name, peer := range s.peers {
-		wanted[SlotName(name)] = peer
+const slotsQuery = `SELECT slot_name::text,
+		slot_type = 'physical' AND starts_with(slot_name, $1),
+		active,
+		restart_lsn IS NULL OR wal_status = 'lost',
+		xmin IS NOT NULL OR catalog_xmin IS NOT NULL,
+		coalesce(restart_lsn - '0/0', 0)::int8,
+		(SELECT (redo_lsn - '0/0')::int8 FROM pg_control_checkpoint())
+	FROM pg_replication_slots`
+
+// slotAction is a statement that changes the slot whose name is its first argument.
+type slotAction string
+
+const (
+	createSlot  slotAction = "SELECT pg_create_physical_replication_slot($1, true)"
+	advanceSlot slotAction = "SELECT pg_replication_slot_advance($1, $2::text::pg_lsn)"
+	dropSlot    slotAction = "SELECT pg_drop_replication_slot($1)"
+)
+
+type slotChange struct {
+	action slotAction
+	name   string
+	// to is where advanceSlot moves the slot.
+	to ha.LSN
+}
+
+func (c slotChange) apply(ctx context.Context, conn *pgx.Conn) error {
+	args := []any{c.name}
+	if c.action == advanceSlot {
+		args = append(args, c.to.String())
 	}
-	if s.archives() {
-		for _, storage := range s.state.Backup.Storages {
+	_, err := conn.Exec(ctx, string(c.action), args...)
+	return err
+}
+
+// wantedSlots gives every other member a slot here, so that this server has kept their WAL
+// if it is promoted, and every storage one too. Each name comes with how far a standby may
+// advance that slot.
+func (c configuration) wantedSlots() map[string]ha.LSN {
+	wanted := map[string]ha.LSN{}
+	for name, peer := range c.peers {
+		wanted[SlotName(name)] = peer.Holds
+	}
+	if c.archives() {
+		for _, storage := range c.state.Backup.Storages {
 			// The archiver moves these.
-			wanted[layout.ArchiveSlot(storage.Name)] = Peer{}
+			wanted[layout.ArchiveSlot(storage.Name)] = 0
 		}
 	}
-	s.mutex.Unlock()
-	rows, _ := conn.Query(ctx, `SELECT slot_name::text, slot_type = 'physical' AND starts_with(slot_name, $1), active, restart_lsn IS NULL OR wal_status = 'lost',
-		xmin IS NOT NULL OR catalog_xmin IS NOT NULL, coalesce(restart_lsn - '0/0', 0)::int8, (SELECT (redo_lsn - '0/0')::int8 FROM pg_control_checkpoint())
-		FROM pg_replication_slots`, slotPrefix)
-	slots, err := pgx.CollectRows(rows, pgx.RowToStructByPos[slot])
-	if err != nil {
-		return fmt.Errorf("list the slots: %w", err)
+	return wanted
+}
+
+// slotPlanner decides what is done to Howdah's slots. It does no I/O.
+type slotPlanner struct {
+	// idleSince is when each slot with an xmin was first seen without its standby.
+	idleSince map[string]time.Time
+}
+
+// noteIdle keeps idleSince up to date. It comes before each plan.
+func (p *slotPlanner) noteIdle(slots []slot, now time.Time) {
+	if p.idleSince == nil {
+		p.idleSince = map[string]time.Time{}
 	}
-	s.weighSlots(slots, view.End.LSN)
-	run := func(sql string, args ...any) {
-		if _, failure := conn.Exec(ctx, sql, args...); failure != nil {
-			err = errors.Join(err, fmt.Errorf("keep the slots: %w", failure))
+	for _, slot := range slots {
+		_, known := p.idleSince[slot.Name]
+		stillIdle := known && !slot.Active && slot.HoldsXmin
+		if slot.Ours && !stillIdle {
+			p.idleSince[slot.Name] = now
 		}
 	}
+}
+
+// plan leaves alone the slots that others made, and those that are in use. A wanted slot
+// that has lost its WAL or holds back vacuum is dropped and made again.
+func (p *slotPlanner) plan(slots []slot, wanted map[string]ha.LSN, primary bool, now time.Time) []slotChange {
+	var changes []slotChange
 	missing := maps.Clone(wanted)
 	for _, slot := range slots {
 		if !slot.Ours {
 			continue
 		}
-		peer, needed := wanted[slot.Name]
-		if _, idle := work.idleSince[slot.Name]; slot.Active || !slot.HoldsXmin || !idle {
-			work.idleSince[slot.Name] = time.Now()
-		}
+		holds, needed := wanted[slot.Name]
+		abandoned := now.Sub(p.idleSince[slot.Name]) > absenceLimit
+		holdsBackVacuum := slot.HoldsXmin && (!primary || abandoned)
 		// A demoted leader needs the WAL since the last checkpoint for its rewind.
-		switch target := min(peer.Holds, slot.Checkpoint); {
+		target := min(holds, slot.Checkpoint)
+		switch {
 		case slot.Active:
-		case !needed || slot.Lost || slot.HoldsXmin && (!primary || time.Since(work.idleSince[slot.Name]) > absenceLimit):
-			run("SELECT pg_drop_replication_slot($1)", slot.Name)
+		case !needed || slot.Lost || holdsBackVacuum:
+			changes = append(changes, slotChange{action: dropSlot, name: slot.Name})
 			continue
 		case !primary && target > slot.Restart:
-			run("SELECT pg_replication_slot_advance($1, $2::text::pg_lsn)", slot.Name, target.String())
+			changes = append(changes, slotChange{action: advanceSlot, name: slot.Name, to: target})
 		}
 		delete(missing, slot.Name)
 	}
-	for name := range missing {
-		run("SELECT pg_create_physical_replication_slot($1, true)", name)
+	for _, name := range slices.Sorted(maps.Keys(missing)) {
+		changes = append(changes, slotChange{action: createSlot, name: name})
 	}
-	if logical && !primary {
+	return changes
+}
+
+// keepSlots makes every change that it can, even if some fail.
+func (s *Server) keepSlots(ctx context.Context, conn *pgx.Conn, view View, planner *slotPlanner) error {
+	primary := view.Role == ha.RolePrimary
+	config := s.currentConfiguration()
+	rows, _ := conn.Query(ctx, slotsQuery, slotPrefix)
+	slots, err := pgx.CollectRows(rows, pgx.RowToStructByPos[slot])
+	if err != nil {
+		return fmt.Errorf("list the slots: %w", err)
+	}
+	s.mutex.Lock()
+	s.retained = weighSlots(slots, view.End.LSN, config.slotLimit)
+	s.mutex.Unlock()
+
+	now := time.Now()
+	planner.noteIdle(slots, now)
+	var failures []error
+	for _, change := range planner.plan(slots, config.wantedSlots(), primary, now) {
+		failures = append(failures, change.apply(ctx, conn))
+	}
+	if config.data.canSyncSlots() && !primary {
 		// A former primary's own copy would keep the leader's from being synced here.
-		run("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE failover AND NOT synced AND NOT active")
+		_, err := conn.Exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+			WHERE failover AND NOT synced AND NOT active`)
+		failures = append(failures, err)
 	}
-	return err
+	if err := errors.Join(failures...); err != nil {
+		return fmt.Errorf("keep the slots: %w", err)
+	}
+	return nil
 }
 
-// archives reports whether WAL is kept for storages. The caller holds s.mutex.
-func (s *Server) archives() bool {
-	return len(s.state.Backup.Storages) > 0 && s.posture.Upstream.Name != ha.Source
+// retainedWAL is what the slots hold back.
+type retainedWAL struct {
+	// unarchived is the bytes that each storage's slot holds.
+	unarchived map[string]int64
+	// limitSlots says that max_slot_wal_keep_size must be in force. PostgreSQL has one limit
+	// for all slots, and those of storages must have none. So it is in force only while another
+	// slot is past it, and they are far from it.
+	limitSlots bool
 }
 
-// slotLimit is what a slot may retain. The caller holds s.mutex.
-func (s *Server) slotLimit() int64 { return max(64<<20, s.volumeBytes()/4) }
-
-// weighSlots notes what is not archived. PostgreSQL has one limit for all slots,
-// and those of storages must have none. So it is in force only while another slot
-// is past it, and they are far from it.
-func (s *Server) weighSlots(slots []slot, end ha.LSN) {
+// weighSlots measures each slot against the end of the WAL.
+func weighSlots(slots []slot, end ha.LSN, limit int64) retainedWAL {
 	unarchived := map[string]int64{}
 	var ofStorages, ofOthers int64
 	for _, slot := range slots {
-		switch held := max(0, int64(end-slot.Restart)); {
+		held := max(0, int64(end-slot.Restart))
+		switch {
 		case slot.Lost:
 		case strings.HasPrefix(slot.Name, layout.ArchiveSlots):
-			unarchived[slot.Name], ofStorages = held, max(ofStorages, held)
+			unarchived[slot.Name] = held
+			ofStorages = max(ofStorages, held)
 		default:
 			ofOthers = max(ofOthers, held)
 		}
 	}
-	s.mutex.Lock()
-	defer s.mutex.Unlock()
-	s.seen.unarchived, s.seen.limitSlots = unarchived, ofOthers > s.slotLimit() && ofStorages < s.slotLimit()/2
+	return retainedWAL{unarchived: unarchived, limitSlots: ofOthers > limit && ofStorages < limit/2}
 }
 
 // saveArchiveSlots gives the means to put back the slots that pg_rewind removes.
@@ -130,14 +206,23 @@ func (s *Server) saveArchiveSlots(lineage ha.History) (putBack func() error) {
 	}
 	saved := map[string][]byte{}
 	for _, path := range paths {
-		if state, err := os.ReadFile(path); err == nil && len(state) > restartAt+8 && ha.LSN(binary.NativeEndian.Uint64(state[restartAt:])) <= fork.LSN {
+		state, err := os.ReadFile(path)
+		if err != nil || len(state) <= restartAt+8 {
+			continue
+		}
+		if restart := ha.LSN(binary.NativeEndian.Uint64(state[restartAt:])); restart <= fork.LSN {
 			saved[path] = state
 		}
 	}
-	return func() (err error) {
+	return func() error {
 		for path, state := range saved {
-			err = errors.Join(err, os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, state, 0o600))
+			if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+				return err
+			}
+			if err := os.WriteFile(path, state, 0o600); err != nil {
+				return err
+			}
 		}
-		return err
+		return nil
 	}
 }

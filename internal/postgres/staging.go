@@ -37,7 +37,8 @@ func (s *Server) Stage() (job.Site, error) {
 	s.staging.Lock()
 	defer s.staging.Unlock()
 	site := s.Site()
-	if site.DataDir += stagedSuffix; site.WALDir != "" {
+	site.DataDir += stagedSuffix
+	if site.WALDir != "" {
 		site.WALDir += stagedSuffix
 	}
 	var err error
@@ -59,8 +60,9 @@ func (s *Server) removeBeside(suffix string) (err error) {
 	return err
 }
 
-// adopt can be run again from any point at which it was cut off.
-func (s *Server) adopt(ctx context.Context) error {
+// swapInStaged puts the restored data in the place of the member's own.
+// It can be run again from any point at which it was cut off.
+func (s *Server) swapInStaged(ctx context.Context) error {
 	if err := s.Kill(ctx); err != nil {
 		return err
 	}
@@ -68,25 +70,45 @@ func (s *Server) adopt(ctx context.Context) error {
 	defer s.staging.Unlock()
 	s.fenced = nil
 	for _, dir := range s.directories() {
-		if _, err := os.Stat(dir + stagedSuffix); err != nil {
-			if err = ignoreAbsent(err); err != nil {
-				return err
-			}
-			continue
-		}
-		var err error
-		if link := filepath.Join(dir+stagedSuffix, "pg_wal"); dir == s.DataDir && s.WALDir != "" {
-			err = errors.Join(ignoreAbsent(os.Remove(link)), os.Symlink(s.WALDir, link), disk.Flush(filepath.Dir(link)))
-		}
-		if _, absent := os.Stat(dir); absent == nil && err == nil {
-			err = errors.Join(os.RemoveAll(dir+replacedSuffix), os.Rename(dir, dir+replacedSuffix))
-		}
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(os.Rename(dir+stagedSuffix, dir), disk.Flush(filepath.Dir(dir))); err != nil {
+		if err := s.swapIn(dir); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (s *Server) swapIn(dir string) error {
+	staged := dir + stagedSuffix
+	if _, err := os.Stat(staged); err != nil {
+		// If it is absent, an earlier attempt has swapped it in.
+		return ignoreAbsent(err)
+	}
+	if dir == s.DataDir && s.WALDir != "" {
+		if err := relink(filepath.Join(staged, "pg_wal"), s.WALDir); err != nil {
+			return err
+		}
+	}
+	if _, err := os.Stat(dir); err == nil {
+		if err := os.RemoveAll(dir + replacedSuffix); err != nil {
+			return err
+		}
+		if err := os.Rename(dir, dir+replacedSuffix); err != nil {
+			return err
+		}
+	}
+	if err := os.Rename(staged, dir); err != nil {
+		return err
+	}
+	return disk.Flush(filepath.Dir(dir))
+}
+
+// relink makes a symbolic link point to target, durably.
+func relink(link, target string) error {
+	if err := ignoreAbsent(os.Remove(link)); err != nil {
+		return err
+	}
+	if err := os.Symlink(target, link); err != nil {
+		return err
+	}
+	return disk.Flush(filepath.Dir(link))
 }

@@ -2,10 +2,8 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
-	"syscall"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
@@ -22,12 +20,13 @@ const (
 // fence cuts the server off from its old role, and reads how much WAL it holds.
 func (s *Server) fence(ctx context.Context, grace time.Duration) (ha.History, error) {
 	view := s.View()
-	standby := view.Role == ha.RoleStandby || view.Role == ha.RoleStarting
-	if _, err := os.Stat(s.dataFile(standbySignal)); err != nil {
-		standby = false
-	}
 	var replayed ha.LSN
-	if standby && s.detach(ctx) == nil {
+	detached := false
+	if s.runsAsStandby(view.Role) {
+		// If this fails, the stop below does its job.
+		detached = s.detach(ctx) == nil
+	}
+	if detached {
 		replayed = view.Replayed
 	} else if err := s.stop(ctx, grace); err != nil {
 		return ha.History{}, err
@@ -48,13 +47,21 @@ func (s *Server) fence(ctx context.Context, grace time.Duration) (ha.History, er
 	return history, err
 }
 
+// inRecovery reports whether a server in this role has been started as a standby and not told to promote.
+func inRecovery(role ha.Role) bool { return role == ha.RoleStandby || role == ha.RoleStarting }
+
+// runsAsStandby also looks for the signal file, which a promotion by hand removes.
+func (s *Server) runsAsStandby(role ha.Role) bool {
+	_, err := os.Stat(s.dataFile(standbySignal))
+	return err == nil && inRecovery(role)
+}
+
+// detach makes a standby stop taking WAL. A reload alone does not end the WAL receiver
+// while replay is paused or waits for a query.
 func (s *Server) detach(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, receiverGrace)
 	defer cancel()
-	if err := s.setPosture(posture{}); err != nil {
-		return err
-	}
-	if err := s.supervisor.Signal(ctx, syscall.SIGHUP); err != nil {
+	if err := s.assignRoleAndReload(ctx, assignedRole{}); err != nil {
 		return err
 	}
 	return s.supervisor.EndReceiver(ctx)
@@ -62,9 +69,13 @@ func (s *Server) detach(ctx context.Context) error {
 
 // follow makes the server a standby of task.From, or of nobody.
 func (s *Server) follow(ctx context.Context, task ha.Task) error {
-	var next posture
+	var next assignedRole
 	if task.From != "" {
-		next = posture{Upstream: ha.Upstream{Term: task.Term, Name: task.From}, Address: s.address(task.From), Self: task.Self}
+		next = assignedRole{
+			Upstream: ha.Upstream{Term: task.Term, Name: task.From},
+			Address:  s.address(task.From),
+			Self:     task.Self,
+		}
 		if next.Address == "" && task.From != ha.Source {
 			return fmt.Errorf("the address of %s is not known", task.From)
 		}
@@ -77,31 +88,45 @@ func (s *Server) follow(ctx context.Context, task ha.Task) error {
 	if err != nil {
 		return err
 	}
-	// A server that heads for a timeline on which nothing came of it will not
-	// turn to another without a restart.
-	misled := false
+	needsRestart := false
 	if s.fenced != nil {
-		onTheWay := last == task.Timeline || task.Lineage.Contains(ha.Position{Timeline: last})
-		misled = last > s.fenced.End.Timeline && !onTheWay
+		needsRestart = headsForDeadEnd(last, s.fenced.End.Timeline, task)
 		last = max(s.fenced.End.Timeline, dir.Control.Consistent.Timeline)
 	}
 	if task.From != "" {
 		s.fenced = nil
 	}
-	if role := s.View().Role; (role == ha.RoleStandby || role == ha.RoleStarting) && !misled {
-		if err := s.setPosture(next); err != nil {
-			return err
-		}
-		return s.supervisor.Signal(ctx, syscall.SIGHUP)
+	if inRecovery(s.role()) && !needsRestart {
+		return s.assignRoleAndReload(ctx, next)
 	}
 
 	if err := s.stop(ctx, 0); err != nil {
 		return err
 	}
-	err = errors.Join(dir.Forget(last), dir.Reserve(last, last), ignoreAbsent(os.Remove(s.dataFile(promoteSignal))),
-		os.WriteFile(s.dataFile(standbySignal), nil, 0o600))
-	if err != nil {
+	if err := s.prepareStandby(dir, last); err != nil {
 		return fmt.Errorf("prepare to start as a standby: %w", err)
 	}
 	return s.start(ctx, next, ha.Never)
+}
+
+// headsForDeadEnd reports whether a standby has the history file of a timeline on which it
+// holds no WAL, and which is not on the way to the new leader's. PostgreSQL aims for the newest
+// timeline that it knows of, and turns away from it only at a restart.
+func headsForDeadEnd(newest, held ha.Timeline, task ha.Task) bool {
+	onTheWay := newest == task.Timeline || task.Lineage.Contains(ha.Position{Timeline: newest})
+	return newest > held && !onTheWay
+}
+
+// prepareStandby removes what would lead a stopped server past the last timeline, or promote it.
+func (s *Server) prepareStandby(dir *wal.Directory, last ha.Timeline) error {
+	if err := dir.Forget(last); err != nil {
+		return err
+	}
+	if err := dir.Reserve(last, last); err != nil {
+		return err
+	}
+	if err := ignoreAbsent(os.Remove(s.dataFile(promoteSignal))); err != nil {
+		return err
+	}
+	return os.WriteFile(s.dataFile(standbySignal), nil, 0o600)
 }

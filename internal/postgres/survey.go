@@ -5,15 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
 // A survey visits databases one at a time, in a goroutine of its own, so that no
-// upkeep and no election waits for it.
+// maintenance and no election waits for it.
 
 const (
 	// surveyPause is the least time between two surveys of a kind that nobody asked for.
@@ -26,45 +28,94 @@ const (
 
 // schedule is the timing of one kind of survey.
 type schedule struct {
+	mutex   sync.Mutex
 	running bool
-	// began is when the last survey that has ended began.
-	began, next time.Time
-	// failure is that survey's.
+	next    time.Time
+	// began and failure are those of the last survey that has ended.
+	began   time.Time
 	failure error
 }
 
-// startSurvey starts one unless one is running. The caller holds s.mutex.
+func (c *schedule) due(now time.Time) bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	return now.After(c.next)
+}
+
+func (c *schedule) makeDue() {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.next = time.Time{}
+}
+
+// tryBegin marks a survey as running. It returns false if one is running already.
+func (c *schedule) tryBegin() bool {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if c.running {
+		return false
+	}
+	c.running = true
+	return true
+}
+
+// end notes a survey's result. One that failed is due again at once.
+func (c *schedule) end(began, now time.Time, failure error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	c.running = false
+	c.began = began
+	c.failure = failure
+	c.next = now
+	if failure == nil {
+		pause := max(surveyPause, surveyShare*now.Sub(began))
+		c.next = now.Add(min(pause, time.Hour))
+	}
+}
+
+// resultSince reports whether a survey that began after a time has ended, and gives its failure.
+func (c *schedule) resultSince(asked time.Time) (ended bool, failure error) {
+	c.mutex.Lock()
+	defer c.mutex.Unlock()
+	if !c.began.After(asked) {
+		return false, nil
+	}
+	return true, c.failure
+}
+
+// startSurvey starts one unless one is running.
 func (s *Server) startSurvey(ctx context.Context, timing *schedule, survey func(context.Context) error) {
-	if timing.running {
+	if !timing.tryBegin() {
 		return
 	}
-	timing.running = true
 	began := time.Now()
 	go func() {
 		err := survey(ctx)
-		pause := max(surveyPause, surveyShare*time.Since(began))
 		if err != nil {
 			s.Log.WithError(err).Debug("Could not survey the databases")
-			pause = 0
 		}
-		s.update(func() { *timing = schedule{began: began, failure: err, next: time.Now().Add(min(pause, time.Hour))} })
+		timing.end(began, time.Now(), err)
+		wake.Up(s.changed)
 	}()
 }
 
-// startDueSurveys is called at every upkeep.
+// startDueSurveys is called in every round of maintenance.
 func (s *Server) startDueSurveys(ctx context.Context, primary bool) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	now, collations, unlogged := time.Now(), &s.seen.collations, &s.seen.unlogged
-	if collations.checkedStart != s.seen.process.StartedAt || now.After(collations.next) {
-		s.startSurvey(ctx, &collations.schedule, s.surveyCollations)
+	now := time.Now()
+	startedAt := s.seen.process.StartedAt
+	restarted := s.collations.result().checkedStart != startedAt
+	if restarted || s.collations.timing.due(now) {
+		s.startSurvey(ctx, &s.collations.timing, s.surveyCollations)
 	}
+	settled := s.seen.sample.streaming && now.Sub(time.Unix(0, startedAt)) > surveyPause
 	switch {
-	case primary && now.After(unlogged.next):
-		s.startSurvey(ctx, &unlogged.schedule, s.surveyUnlogged)
-	case !primary && s.seen.answer.streaming && now.Sub(time.Unix(0, s.seen.process.StartedAt)) > surveyPause:
+	case primary && s.unlogged.timing.due(now):
+		s.startSurvey(ctx, &s.unlogged.timing, s.surveyUnlogged)
+	case !primary && settled:
 		// By now the next leader has noted what the change of leader emptied.
-		unlogged.tables, unlogged.next = "", time.Time{}
+		s.unlogged.forget()
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -37,8 +38,27 @@ const (
 // unloggedSurvey is what a change of leader would empty. It outlasts the primary's
 // stop, so that the next leader can say what was lost.
 type unloggedSurvey struct {
-	schedule
+	timing schedule
+
+	mutex  sync.Mutex
 	tables string
+}
+
+func (u *unloggedSurvey) list() string {
+	u.mutex.Lock()
+	defer u.mutex.Unlock()
+	return u.tables
+}
+
+func (u *unloggedSurvey) found(tables string) {
+	u.mutex.Lock()
+	defer u.mutex.Unlock()
+	u.tables = tables
+}
+
+func (u *unloggedSurvey) forget() {
+	u.found("")
+	u.timing.makeDue()
 }
 
 // relationFiles names some relations of one database, by their tablespaces and file numbers.
@@ -53,18 +73,15 @@ type relationFiles struct {
 func (s *Server) Unlogged(ctx context.Context) (string, error) {
 	asked := time.Now()
 	var tables string
-	err := await(ctx, func() (fresh bool, err error) {
-		if s.View().Role != ha.RolePrimary {
+	err := await(ctx, func() (bool, error) {
+		if s.role() != ha.RolePrimary {
 			return false, errors.New("this member is not the primary")
 		}
-		s.mutex.Lock()
-		defer s.mutex.Unlock()
-		survey := &s.seen.unlogged
-		if survey.began.After(asked) {
-			tables = survey.tables
-			return true, survey.failure
+		if ended, failure := s.unlogged.timing.resultSince(asked); ended {
+			tables = s.unlogged.list()
+			return true, failure
 		}
-		s.startSurvey(context.WithoutCancel(ctx), &survey.schedule, s.surveyUnlogged)
+		s.startSurvey(context.WithoutCancel(ctx), &s.unlogged.timing, s.surveyUnlogged)
 		return false, nil
 	})
 	return tables, err
@@ -130,8 +147,8 @@ func (s *Server) surveyUnlogged(ctx context.Context) error {
 	}
 	s.update(func() {
 		// A server that stopped meanwhile has given no answers.
-		if s.seen.answer.primary && !s.settings.stopping {
-			s.seen.unlogged.tables = report.List(names)
+		if s.seen.servesAsPrimary() {
+			s.unlogged.found(report.List(names))
 		}
 	})
 	return nil
@@ -232,11 +249,12 @@ type unloggedTable struct {
 
 const unloggedTablesQuery = `SELECT nspname::text, relname::text, pg_stat_get_live_tuples(c.oid) > 0
 	FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-	WHERE c.oid = ANY (ARRAY(SELECT pg_filenode_relation(space, number)::oid FROM unnest($1::oid[], $2::oid[]) f(space, number)))
+	WHERE c.oid = ANY (ARRAY(
+			SELECT pg_filenode_relation(space, number)::oid FROM unnest($1::oid[], $2::oid[]) f(space, number)))
 		AND relkind = 'r' AND relpersistence = 'u' ORDER BY 1, 2`
 
 // tablesWithRows leaves a table out only if it has been seen to be empty.
-func tablesWithRows(ctx context.Context, conn *pgx.Conn, files *relationFiles, probeUntil time.Time) (names []string, err error) {
+func tablesWithRows(ctx context.Context, conn *pgx.Conn, files *relationFiles, probeUntil time.Time) ([]string, error) {
 	rows, _ := conn.Query(ctx, unloggedTablesQuery, files.tablespaces, files.numbers)
 	tables, err := pgx.CollectRows(rows, pgx.RowToStructByPos[unloggedTable])
 	if err != nil {
@@ -246,6 +264,7 @@ func tablesWithRows(ctx context.Context, conn *pgx.Conn, files *relationFiles, p
 		return nil, err
 	}
 	conn.PgConn().Frontend().SetMaxBodyLen(probeRowLimit)
+	var names []string
 	for _, table := range tables {
 		if table.Counted || time.Now().After(probeUntil) || !seenEmpty(ctx, conn, table) {
 			names = append(names, table.Schema+"."+table.Name)

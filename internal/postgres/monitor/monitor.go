@@ -27,9 +27,12 @@ const (
 )
 
 var (
-	upDesc   = prometheus.NewDesc("howdah_postgres_up", "1 if PostgreSQL answered in time. The other howdah_postgres metrics are absent if not.", nil, nil)
-	sizeDesc = prometheus.NewDesc("howdah_volume_size_bytes", "The size of the file system of the data, or of the WAL if that has its own.", []string{"volume"}, nil)
-	freeDesc = prometheus.NewDesc("howdah_volume_free_bytes", "What PostgreSQL can still write to that file system.", []string{"volume"}, nil)
+	upDesc = prometheus.NewDesc("howdah_postgres_up",
+		"1 if PostgreSQL answered in time. The other howdah_postgres metrics are absent if not.", nil, nil)
+	sizeDesc = prometheus.NewDesc("howdah_volume_size_bytes",
+		"The size of the file system of the data, or of the WAL if that has its own.", []string{"volume"}, nil)
+	freeDesc = prometheus.NewDesc("howdah_volume_free_bytes",
+		"What PostgreSQL can still write to that file system.", []string{"volume"}, nil)
 )
 
 // Collector reads one server.
@@ -76,8 +79,11 @@ func (c *Collector) Collect(out chan<- prometheus.Metric) {
 	var up float64
 	var metrics []prometheus.Metric
 	c.locked(func() {
-		if metrics, c.served = c.volumes, true; c.up {
-			up, metrics = 1, slices.Concat(c.volumes, c.statistics, c.sizes)
+		c.served = true
+		metrics = c.volumes
+		if c.up {
+			up = 1
+			metrics = slices.Concat(c.volumes, c.statistics, c.sizes)
 		}
 	})
 	out <- prometheus.MustNewConstMetric(upDesc, prometheus.GaugeValue, up)
@@ -100,8 +106,11 @@ func (c *Collector) refresh() <-chan struct{} {
 	if c.idle == nil {
 		c.idle = time.AfterFunc(linger, c.rest)
 	}
-	if c.idle.Reset(linger); c.reading == nil {
-		c.reading, c.up = make(chan struct{}), c.up && !c.served
+	c.idle.Reset(linger)
+	if c.reading == nil {
+		c.reading = make(chan struct{})
+		// Statistics are served once. If this reading is late, the next scrape shows the server as down.
+		c.up = c.up && !c.served
 		go func() {
 			c.measureVolumes()
 			err := c.read()
@@ -131,9 +140,11 @@ func (c *Collector) measureVolumes() {
 	for name, dir := range c.Volumes {
 		var fs unix.Statfs_t
 		if unix.Statfs(dir, &fs) == nil {
+			size := float64(fs.Blocks) * float64(fs.Bsize)
+			free := float64(fs.Bavail) * float64(fs.Bsize)
 			metrics = append(metrics,
-				prometheus.MustNewConstMetric(sizeDesc, prometheus.GaugeValue, float64(fs.Blocks)*float64(fs.Bsize), name),
-				prometheus.MustNewConstMetric(freeDesc, prometheus.GaugeValue, float64(fs.Bavail)*float64(fs.Bsize), name))
+				prometheus.MustNewConstMetric(sizeDesc, prometheus.GaugeValue, size, name),
+				prometheus.MustNewConstMetric(freeDesc, prometheus.GaugeValue, free, name))
 		}
 	}
 	c.locked(func() { c.volumes = metrics })
@@ -151,7 +162,11 @@ func (c *Collector) read() error {
 		metrics, err = run(ctx, c.conn, statistics)
 	}
 	c.locked(func() {
-		if c.statistics, c.up, c.served = metrics, err == nil || errors.Is(err, errNoRole), false; err != nil {
+		c.statistics = metrics
+		c.served = false
+		// A server that lacks the role has answered all the same.
+		c.up = err == nil || errors.Is(err, errNoRole)
+		if err != nil {
 			c.sizes, c.sizedAt = nil, time.Time{}
 		}
 	})

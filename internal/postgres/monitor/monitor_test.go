@@ -31,7 +31,8 @@ type watched struct {
 func watch(t *testing.T, binDir string, settings ...string) *watched {
 	w := &watched{t: t, Server: pgtest.Start(t, binDir, settings...)}
 	var err error
-	if w.superuser, err = pgx.ParseConfig(w.Conninfo(pgtest.Superuser, "postgres")); err != nil {
+	w.superuser, err = pgx.ParseConfig(w.Conninfo(pgtest.Superuser, "postgres"))
+	if err != nil {
 		t.Fatal(err)
 	}
 	w.collector = &Collector{
@@ -57,7 +58,8 @@ func (w *watched) await(patterns ...string) (text string) {
 	wait.For(w.t, "the metrics", func() (err error) {
 		response := httptest.NewRecorder()
 		w.handler.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/metrics", nil))
-		if text = response.Body.String(); response.Code != http.StatusOK {
+		text = response.Body.String()
+		if response.Code != http.StatusOK {
 			w.t.Fatal(text)
 		}
 		for _, pattern := range patterns {
@@ -81,12 +83,17 @@ func TestTheBasicsAreReadWithoutPrivileges(t *testing.T) {
 	t.Parallel()
 	pgtest.Each(t, func(t *testing.T, binDir string) {
 		w := watch(t, binDir, "archive_mode=on", "archive_command=false", "wal_level=logical", "log_statement=all")
-		if text := w.await("postgres_up 1", `volume_free_bytes{volume="data"} [1-9]`); strings.Contains(text, "connections") || strings.Contains(w.Log(t), "does not exist") {
+		text := w.await("postgres_up 1", `volume_free_bytes{volume="data"} [1-9]`)
+		if strings.Contains(text, "connections") || strings.Contains(w.Log(t), "does not exist") {
 			t.Errorf("without the role there is\n%s\n%s", text, w.Log(t))
 		}
 		w.Exec(t, "postgres", `CREATE DATABASE "a ""b"""`, "CREATE DATABASE latin",
-			`REVOKE ALL ON DATABASE postgres, "a ""b""" FROM PUBLIC`, "CREATE ROLE "+Role+" SUPERUSER", "CREATE TABLE t AS SELECT 1",
-			"SELECT pg_create_physical_replication_slot('kept', true)", "SELECT pg_create_physical_replication_slot('unused')", "SELECT pg_switch_wal()")
+			`REVOKE ALL ON DATABASE postgres, "a ""b""" FROM PUBLIC`,
+			"CREATE ROLE "+Role+" SUPERUSER",
+			"CREATE TABLE t AS SELECT 1",
+			"SELECT pg_create_physical_replication_slot('kept', true)",
+			"SELECT pg_create_physical_replication_slot('unused')",
+			"SELECT pg_switch_wal()")
 		w.Exec(t, "postgres", "CREATE DATABASE ascii ENCODING SQL_ASCII TEMPLATE template0")
 		w.Exec(t, "ascii", `UPDATE pg_database SET datname = E'caf\xe9' WHERE datname = 'latin'`)
 		w.admit()
@@ -97,19 +104,31 @@ func TestTheBasicsAreReadWithoutPrivileges(t *testing.T) {
 			_, err := waiter.Exec(t.Context(), "SELECT FROM t")
 			waited <- err
 		}()
-		text := w.await(`postgres_connections{database="postgres",state="idle in transaction"} 1`, "postgres_max_connections 100",
-			"postgres_locks_awaited 1", "postgres_locks_held [1-9]", `postgres_longest_lock_wait_seconds [\d.]*[1-9]`, `postgres_oldest_transaction_seconds [\d.]*[1-9]`,
-			`postgres_commits_total{database="postgres"} [1-9]`, `postgres_transaction_id_age{database="template0"} [1-9]`,
-			`postgres_database_size_bytes{database="a \\"b\\""} \d\.\d+e\+06`, `postgres_database_size_bytes{database="\\"caf\\\\xe9\\""}`,
-			"postgres_wal_size_bytes [1-9]", "postgres_wal_position_bytes [1-9]", `postgres_slot_retained_bytes{slot="kept",slot_type="physical"} [1-9]`,
-			`postgres_slot_retained_bytes{slot="unused",slot_type="physical"} 0`, "postgres_archive_command_failing 1", "postgres_archive_command_failures_total [1-9]")
+		text = w.await(
+			`postgres_connections{database="postgres",state="idle in transaction"} 1`,
+			"postgres_max_connections 100",
+			"postgres_locks_awaited 1",
+			"postgres_locks_held [1-9]",
+			`postgres_longest_lock_wait_seconds [\d.]*[1-9]`,
+			`postgres_oldest_transaction_seconds [\d.]*[1-9]`,
+			`postgres_commits_total{database="postgres"} [1-9]`,
+			`postgres_transaction_id_age{database="template0"} [1-9]`,
+			`postgres_database_size_bytes{database="a \\"b\\""} \d\.\d+e\+06`,
+			`postgres_database_size_bytes{database="\\"caf\\\\xe9\\""}`,
+			"postgres_wal_size_bytes [1-9]",
+			"postgres_wal_position_bytes [1-9]",
+			`postgres_slot_retained_bytes{slot="kept",slot_type="physical"} [1-9]`,
+			`postgres_slot_retained_bytes{slot="unused",slot_type="physical"} 0`,
+			"postgres_archive_command_failing 1",
+			"postgres_archive_command_failures_total [1-9]")
 		w.must(holder, "COMMIT")
 		if err := <-waited; err != nil {
 			t.Error(err)
 		}
 		var powers string
-		err := holder.QueryRow(t.Context(), `SELECT format('%s %s %s', usename, rolsuper, has_table_privilege(usename, 't', 'SELECT'))
-			FROM pg_stat_activity JOIN pg_roles ON oid = usesysid WHERE application_name = 'howdah monitor'`).Scan(&powers)
+		const query = `SELECT format('%s %s %s', usename, rolsuper, has_table_privilege(usename, 't', 'SELECT'))
+			FROM pg_stat_activity JOIN pg_roles ON oid = usesysid WHERE application_name = 'howdah monitor'`
+		err := holder.QueryRow(t.Context(), query).Scan(&powers)
 		if powers != Role+" f f" {
 			t.Errorf("the session is that of %q: %v", powers, err)
 		}
@@ -126,7 +145,8 @@ func TestAScrapeOutlivesTheServersTroubles(t *testing.T) {
 	w.admit()
 	admin := w.Conn(t, "postgres")
 	sessions := func() (pids []int) {
-		if err := admin.QueryRow(t.Context(), "SELECT array_agg(pid) FROM pg_stat_activity WHERE usename = $1", Role).Scan(&pids); err != nil {
+		row := admin.QueryRow(t.Context(), "SELECT array_agg(pid) FROM pg_stat_activity WHERE usename = $1", Role)
+		if err := row.Scan(&pids); err != nil {
 			t.Fatal(err)
 		}
 		return pids
@@ -164,7 +184,8 @@ func TestAScrapeOutlivesTheServersTroubles(t *testing.T) {
 	w.await(`postgres_connections{database="template1",state="idle"} [1-6]`)
 
 	wait.For(t, "the session to end once scrapes have", func() error {
-		if w.collector.rest(); len(sessions()) > 0 {
+		w.collector.rest()
+		if len(sessions()) > 0 {
 			return errors.New("it is there")
 		}
 		return nil

@@ -36,9 +36,11 @@ var statistics = []query{{
 }, {
 	sql: `SELECT current_setting('max_connections'), ` + position + ` - '0/0',
 		coalesce(extract(epoch FROM now() - least(
-			(SELECT min(xact_start) FROM pg_stat_activity WHERE backend_type = 'client backend' AND pid <> pg_backend_pid() AND xact_start < now()),
+			(SELECT min(xact_start) FROM pg_stat_activity
+				WHERE backend_type = 'client backend' AND pid <> pg_backend_pid() AND xact_start < now()),
 			(SELECT min(prepared) FROM pg_prepared_xacts))), 0),
-		count(*) FILTER (WHERE granted), count(*) FILTER (WHERE NOT granted), coalesce(greatest(extract(epoch FROM now() - min(waitstart)), 0), 0)
+		count(*) FILTER (WHERE granted), count(*) FILTER (WHERE NOT granted),
+		coalesce(greatest(extract(epoch FROM now() - min(waitstart)), 0), 0)
 		FROM pg_locks WHERE pid IS DISTINCT FROM pg_backend_pid()`,
 	columns: []column{
 		{"max_connections", "The setting of that name."},
@@ -49,8 +51,9 @@ var statistics = []query{{
 		{"longest_lock_wait_seconds", "How long the session that has waited longest for a lock has waited."},
 	},
 }, {
-	sql: `SELECT d.datname, xact_commit, xact_rollback, tup_returned, tup_inserted + tup_updated + tup_deleted, blks_hit, blks_read,
-		temp_bytes, deadlocks, conflicts, checksum_failures, age(datfrozenxid), mxid_age(datminmxid)
+	sql: `SELECT d.datname, xact_commit, xact_rollback, tup_returned, tup_inserted + tup_updated + tup_deleted,
+		blks_hit, blks_read, temp_bytes, deadlocks, conflicts, checksum_failures,
+		age(datfrozenxid), mxid_age(datminmxid)
 		FROM pg_database d JOIN pg_stat_database s ON s.datid = d.oid WHERE datconnlimit <> -2`,
 	labels: []string{"database"},
 	columns: []column{
@@ -68,7 +71,8 @@ var statistics = []query{{
 		{"multixact_id_age", "Multixacts since the oldest that is not frozen. Writes stop near 2.1 billion."},
 	},
 }, {
-	sql: `SELECT slot_name, slot_type, active::int, greatest(` + position + ` - restart_lsn, 0), (wal_status IS NOT DISTINCT FROM 'lost')::int
+	sql: `SELECT slot_name, slot_type, active::int, greatest(` + position + ` - restart_lsn, 0),
+		(wal_status IS NOT DISTINCT FROM 'lost')::int
 		FROM pg_replication_slots WHERE NOT temporary`,
 	labels: []string{"slot", "slot_type"},
 	columns: []column{
@@ -77,8 +81,10 @@ var statistics = []query{{
 		{"slot_lost", "1 once the WAL that a replication slot needs is gone."},
 	},
 }, {
-	sql: `SELECT archived_count, failed_count, (coalesce(last_failed_time, '-infinity') > coalesce(last_archived_time, '-infinity'))::int
-		FROM pg_stat_archiver WHERE current_setting('archive_mode') = 'always' OR current_setting('archive_mode') = 'on' AND NOT pg_is_in_recovery()`,
+	sql: `SELECT archived_count, failed_count,
+		(coalesce(last_failed_time, '-infinity') > coalesce(last_archived_time, '-infinity'))::int
+		FROM pg_stat_archiver WHERE current_setting('archive_mode') = 'always'
+			OR current_setting('archive_mode') = 'on' AND NOT pg_is_in_recovery()`,
 	columns: []column{
 		{"archive_command_successes_total", "Files that your own archive_command took, where it runs."},
 		{"archive_command_failures_total", "Times that your own archive_command failed, where it runs."},
@@ -121,7 +127,8 @@ func run(ctx context.Context, conn *pgx.Conn, queries []query) (metrics []promet
 				if err != nil {
 					return nil, fmt.Errorf("read %s: %w", c.name, err)
 				}
-				metrics = append(metrics, prometheus.MustNewConstMetric(desc, kind, value, labelValues(row[:len(q.labels)])...))
+				labels := labelValues(row[:len(q.labels)])
+				metrics = append(metrics, prometheus.MustNewConstMetric(desc, kind, value, labels...))
 			}
 		}
 	}

@@ -26,7 +26,13 @@ func Admit(ctx context.Context, superuser *pgx.ConnConfig) error {
 	defer conn.Close(ctx)
 	// Only a superuser may keep a session out of the log.
 	quiet := map[string]string{"log_statement": "none", "log_min_duration_statement": "-1", "log_duration": "off"}
-	if err := syncer.SyncRole(ctx, conn, users.Role{Name: Role, Attributes: users.Attributes{Login: true}, MemberOf: []string{"pg_monitor"}, Parameters: quiet}); err != nil {
+	role := users.Role{
+		Name:       Role,
+		Attributes: users.Attributes{Login: true},
+		MemberOf:   []string{"pg_monitor"},
+		Parameters: quiet,
+	}
+	if err := syncer.SyncRole(ctx, conn, role); err != nil {
 		return err
 	}
 	ready, err := admitted(ctx, conn)
@@ -37,8 +43,9 @@ func Admit(ctx context.Context, superuser *pgx.ConnConfig) error {
 }
 
 func admitted(ctx context.Context, conn *pgx.Conn) (ready bool, err error) {
-	err = conn.QueryRow(ctx, `SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = $1 AND rolcanlogin
-		AND pg_has_role(oid, 'pg_monitor', 'USAGE') AND has_database_privilege(oid, current_database(), 'CONNECT'))`, Role).Scan(&ready)
+	const query = `SELECT EXISTS (SELECT FROM pg_roles WHERE rolname = $1 AND rolcanlogin
+		AND pg_has_role(oid, 'pg_monitor', 'USAGE') AND has_database_privilege(oid, current_database(), 'CONNECT'))`
+	err = conn.QueryRow(ctx, query, Role).Scan(&ready)
 	if err != nil {
 		return false, fmt.Errorf("look for the role %s: %w", Role, err)
 	}
@@ -56,15 +63,19 @@ func login(ctx context.Context, superuser *pgx.ConnConfig) (*pgx.Conn, error) {
 	}
 	major := pgtext.Major(conn.PgConn().ParameterStatus("server_version"))
 	ready, err := admitted(ctx, conn)
-	if conn.Close(ctx); err != nil {
+	conn.Close(ctx)
+	if err != nil {
 		return nil, err
-	} else if !ready {
+	}
+	if !ready {
 		return nil, errNoRole
 	}
 	config := superuser.Copy()
 	config.User, config.RuntimeParams = Role, pgtext.AgentSettings("howdah monitor", major)
 	maps.DeleteFunc(config.RuntimeParams, func(name, _ string) bool { return strings.HasPrefix(name, "log_") })
 	// The names of databases are in no one encoding, so a conversion could fail.
-	maps.Copy(config.RuntimeParams, map[string]string{"client_encoding": "SQL_ASCII", "role": "none", "statement_timeout": queryLimit.String()})
+	config.RuntimeParams["client_encoding"] = "SQL_ASCII"
+	config.RuntimeParams["role"] = "none"
+	config.RuntimeParams["statement_timeout"] = queryLimit.String()
 	return pgx.ConnectConfig(ctx, config)
 }

@@ -12,8 +12,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-
-	"golang.org/x/sys/unix"
 )
 
 // outputLimit is how much of the end of a program's output is kept.
@@ -29,12 +27,8 @@ type children struct {
 	exits map[int]chan syscall.WaitStatus
 }
 
-func adoptChildren(binDir string) *children {
-	_ = unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-	// libpq would let these override the settings that fence a standby.
-	env := slices.DeleteFunc(os.Environ(), func(variable string) bool {
-		return strings.HasPrefix(variable, "PG") && !strings.HasPrefix(variable, "PG_") && !strings.HasPrefix(variable, "PGBACKREST")
-	})
+func newChildren(binDir string) *children {
+	env := slices.DeleteFunc(os.Environ(), isLibpqVariable)
 	c := &children{binDir: binDir, env: env, exits: map[int]chan syscall.WaitStatus{}}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGCHLD)
@@ -44,6 +38,13 @@ func adoptChildren(binDir string) *children {
 		}
 	}()
 	return c
+}
+
+// isLibpqVariable finds the variables with which libpq would override the settings that fence
+// a standby. Those of the image (PG_MAJOR) and of pgBackRest only look like them.
+func isLibpqVariable(variable string) bool {
+	lookalike := strings.HasPrefix(variable, "PG_") || strings.HasPrefix(variable, "PGBACKREST")
+	return strings.HasPrefix(variable, "PG") && !lookalike
 }
 
 func (c *children) reap() {
@@ -63,7 +64,9 @@ func (c *children) reap() {
 }
 
 // start runs a program that gets the given signal if the supervisor dies.
-func (c *children) start(program string, args []string, output *os.File, orphaned syscall.Signal) (int, <-chan syscall.WaitStatus, error) {
+func (c *children) start(
+	program string, args []string, output *os.File, orphaned syscall.Signal,
+) (int, <-chan syscall.WaitStatus, error) {
 	// Often only some of the programs are linked into PATH.
 	path, err := exec.LookPath(filepath.Join(c.binDir, "postgres"))
 	if err == nil {

@@ -73,8 +73,8 @@ func (c Client) SetDeadline(ctx context.Context, deadline ha.Instant) error {
 
 // Confirm starts or renews the guard of the running postmaster, or else of the next.
 // A supervisor that has none gives ErrOutdated.
-func (c Client) Confirm(ctx context.Context, confirmation ha.Confirmation, lookout Lookout) error {
-	req := request{Protocol: guardProtocol, Verb: verbConfirm, Confirmation: &confirmation, Lookout: &lookout}
+func (c Client) Confirm(ctx context.Context, confirmation ha.Confirmation, guardQuery GuardQuery) error {
+	req := request{Protocol: guardProtocol, Verb: verbConfirm, Confirmation: &confirmation, GuardQuery: &guardQuery}
 	_, err := c.call(ctx, req)
 	return err
 }

@@ -11,20 +11,21 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/howdah-pg/howdah/internal/contract/clock"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 // guard runs an ha.Guard for one postmaster. The supervisor's mutex covers it.
 type guard struct {
 	*ha.Guard
-	lookout Lookout
-	stop    context.CancelFunc
+	guardQuery GuardQuery
+	stop       context.CancelFunc
 }
 
 // confirm passes the agent's word to the guard of the running or the next
 // postmaster, and starts that guard if there is none.
 func (s *supervisor) confirm(req request) error {
-	if req.Confirmation == nil || req.Lookout == nil || len(req.Lookout.Parameters) == 0 {
+	if req.Confirmation == nil || req.GuardQuery == nil || len(req.GuardQuery.Parameters) == 0 {
 		return errors.New("a guard needs a confirmation, and a way to log in")
 	}
 	s.mutex.Lock()
@@ -32,11 +33,11 @@ func (s *supervisor) confirm(req request) error {
 	if s.guard == nil {
 		ctx, stop := context.WithCancel(context.Background())
 		s.guard = &guard{Guard: ha.NewGuard(clock.Now(), *req.Confirmation), stop: stop}
-		go s.keepLooking(ctx, s.guard)
+		go s.keepPolling(ctx, s.guard)
 		go s.keepChecking(ctx, s.guard)
 	}
 	s.guard.Confirm(*req.Confirmation)
-	s.guard.lookout = *req.Lookout
+	s.guard.guardQuery = *req.GuardQuery
 	return nil
 }
 
@@ -49,9 +50,10 @@ func (s *supervisor) dismissGuard() {
 	s.state.Blind = false
 }
 
-// keepChecking is apart from keepLooking, so that a server that hangs cannot hold it up.
+// keepChecking is apart from keepPolling, so that a server that hangs cannot hold it up.
 func (s *supervisor) keepChecking(ctx context.Context, g *guard) {
-	for pause := ha.GuardTick; sleep(ctx, pause); {
+	pause := ha.GuardTick
+	for retry.Sleep(ctx, pause) == nil {
 		pause = s.checkGuard(g)
 	}
 }
@@ -75,21 +77,24 @@ func (s *supervisor) checkGuard(g *guard) time.Duration {
 	return ha.GuardTick
 }
 
-// keepLooking keeps one connection open, which no flood of clients can take away.
+// keepPolling keeps one connection open, which no flood of clients can take away.
 // It waits before the first look, so as to take nothing from a promotion.
-func (s *supervisor) keepLooking(ctx context.Context, g *guard) {
-	var eyes looker
-	defer eyes.close()
-	for answeredAt := clock.Now(); ; {
+func (s *supervisor) keepPolling(ctx context.Context, g *guard) {
+	var standbys standbyPoller
+	defer standbys.close()
+	answeredAt := clock.Now()
+	for {
 		s.mutex.Lock()
-		lookout, interval, lease := g.lookout, g.LookInterval(), g.Lease()
+		guardQuery := g.guardQuery
+		interval := g.LookInterval()
+		lease := g.Lease()
 		s.mutex.Unlock()
-		if !sleep(ctx, interval) {
+		if retry.Sleep(ctx, interval) != nil {
 			return
 		}
 
 		began := clock.Now()
-		sighting, err := eyes.look(lookout, time.Now().Add(lease/2))
+		sighting, err := standbys.look(guardQuery, time.Now().Add(lease/2))
 		// A server that does not answer at all gets no benefit of the doubt.
 		refused := err != nil && !errors.Is(err, os.ErrDeadlineExceeded)
 		s.mutex.Lock()
@@ -119,25 +124,25 @@ func (s *supervisor) setBlindness(g *guard, refusal error) {
 	}
 }
 
-// looker asks PostgreSQL about its standbys, and logs in again when it must.
-type looker struct{ session *session }
+// standbyPoller asks PostgreSQL about its standbys, and logs in again when it must.
+type standbyPoller struct{ session *session }
 
-func (l *looker) look(lookout Lookout, deadline time.Time) (ha.Sighting, error) {
+func (l *standbyPoller) look(guardQuery GuardQuery, deadline time.Time) (ha.Sighting, error) {
 	if l.session != nil {
 		// A session that someone has ended is no refusal yet.
-		if sighting, err := l.ask(lookout.Query, deadline); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
+		if sighting, err := l.ask(guardQuery.Query, deadline); err == nil || errors.Is(err, os.ErrDeadlineExceeded) {
 			return sighting, err
 		}
 	}
-	session, err := logIn(lookout, deadline)
+	session, err := logIn(guardQuery, deadline)
 	if err != nil {
 		return ha.Sighting{}, fmt.Errorf("log in to PostgreSQL: %w", err)
 	}
 	l.session = session
-	return l.ask(lookout.Query, deadline)
+	return l.ask(guardQuery.Query, deadline)
 }
 
-func (l *looker) ask(query string, deadline time.Time) (ha.Sighting, error) {
+func (l *standbyPoller) ask(query string, deadline time.Time) (ha.Sighting, error) {
 	rows, err := l.session.query(query, deadline)
 	if err != nil {
 		l.close()
@@ -148,7 +153,8 @@ func (l *looker) ask(query string, deadline time.Time) (ha.Sighting, error) {
 		if len(row) != 3 {
 			return ha.Sighting{}, fmt.Errorf("the guard's query gives %d columns, not 3", len(row))
 		}
-		if sighting.Acks, err = strconv.Atoi(row[0]); err != nil {
+		sighting.Acks, err = strconv.Atoi(row[0])
+		if err != nil {
 			return ha.Sighting{}, fmt.Errorf("read the number of voters that commits wait for: %w", err)
 		}
 		sighting.Signs = append(sighting.Signs, ha.Sign{Voter: row[1], Mark: row[2]})
@@ -156,19 +162,9 @@ func (l *looker) ask(query string, deadline time.Time) (ha.Sighting, error) {
 	return sighting, nil
 }
 
-func (l *looker) close() {
+func (l *standbyPoller) close() {
 	if l.session != nil {
 		l.session.close()
 	}
 	l.session = nil
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, pause time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(pause):
-		return true
-	}
 }

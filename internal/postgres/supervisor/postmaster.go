@@ -13,6 +13,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/clock"
 	"github.com/howdah-pg/howdah/internal/sys/logging"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -41,7 +42,11 @@ func (s *supervisor) start(ctx context.Context, req request) error {
 	if err != nil {
 		return err
 	}
-	s.update(func() { s.state.PID, s.state.StartedAt, s.dataDir = pid, time.Now().UnixNano(), dataDir })
+	s.update(func() {
+		s.state.PID = pid
+		s.state.StartedAt = time.Now().UnixNano()
+		s.dataDir = dataDir
+	})
 	go func() {
 		<-exited
 		s.update(func() {
@@ -94,25 +99,27 @@ func (s *supervisor) serverDirs(path string) []os.FileInfo {
 // kill ends every process of the server: by an immediate shutdown, which frees
 // shared memory, and by SIGKILL if that is not quick.
 func (s *supervisor) kill(ctx context.Context, dataDir string) error {
-	signal, patience := syscall.SIGQUIT, time.Now().Add(200*time.Millisecond)
+	signal := syscall.SIGQUIT
+	patience := time.Now().Add(200 * time.Millisecond)
 	_ = s.signal(signal)
 	dirs := s.serverDirs(dataDir)
-	for pause := time.Millisecond; ; pause = min(2*pause, 20*time.Millisecond) {
+	var left []int
+	backoff := retry.Backoff{First: time.Millisecond, Longest: 20 * time.Millisecond}
+	err := retry.Until(ctx, backoff, func() bool {
 		state, _ := s.current()
-		left := processesIn(dirs...)
+		left = processesIn(dirs...)
 		if state.PID == 0 && len(left) == 0 {
-			break
+			return true
 		}
 		if time.Now().After(patience) {
 			signal = syscall.SIGKILL
 		}
 		_ = s.signal(signal)
 		signalAll(left, signal)
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("%d of PostgreSQL's processes have not exited: %w", len(left), ctx.Err())
-		case <-time.After(pause):
-		}
+		return false
+	})
+	if err != nil {
+		return fmt.Errorf("%d of PostgreSQL's processes have not exited: %w", len(left), err)
 	}
 	if dataDir != "" {
 		// After a reboot, the process id in it may belong to something else.

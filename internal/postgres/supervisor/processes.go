@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"syscall"
 	"time"
+
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 // processesIn finds PostgreSQL's processes by their working directory. Parentage
@@ -51,12 +53,12 @@ func endReceivers(ctx context.Context, dirs []os.FileInfo) error {
 	gone := func(pid int) bool { return !receives(pid) }
 	receivers := slices.DeleteFunc(processesIn(dirs...), gone)
 	signalAll(receivers, syscall.SIGTERM)
-	for ; len(receivers) > 0; receivers = slices.DeleteFunc(receivers, gone) {
-		select {
-		case <-ctx.Done():
-			return fmt.Errorf("the WAL receiver has not exited: %w", ctx.Err())
-		case <-time.After(500 * time.Microsecond):
-		}
+	err := retry.Until(ctx, retry.Every(500*time.Microsecond), func() bool {
+		receivers = slices.DeleteFunc(receivers, gone)
+		return len(receivers) == 0
+	})
+	if err != nil {
+		return fmt.Errorf("the WAL receiver has not exited: %w", err)
 	}
 	return nil
 }

@@ -50,12 +50,12 @@ type request struct {
 	Deadline ha.Instant     `json:"deadline,omitempty"`
 
 	Confirmation *ha.Confirmation `json:"confirmation,omitempty"`
-	Lookout      *Lookout         `json:"lookout,omitempty"`
+	GuardQuery   *GuardQuery      `json:"lookout,omitempty"`
 }
 
-// Lookout tells the guard how to look at a primary's standbys. The agent supplies
+// GuardQuery tells the guard how to look at a primary's standbys. The agent supplies
 // the query, since it names them, and since it is the one that gets upgraded.
-type Lookout struct {
+type GuardQuery struct {
 	// Socket is the path of PostgreSQL's, and Parameters are those of the login.
 	Socket     string            `json:"socket"`
 	Parameters map[string]string `json:"parameters"`

@@ -64,7 +64,7 @@ func Serve(terminate context.Context, runDir, binDir string) error {
 	done, exit := context.WithCancel(context.Background())
 	defer exit()
 	s := &supervisor{
-		runDir: runDir, children: adoptChildren(binDir), exit: exit, changed: make(chan struct{}),
+		runDir: runDir, children: newChildren(binDir), exit: exit, changed: make(chan struct{}),
 		state: State{Boot: clock.Now(), Protocol: Protocol},
 	}
 	go func() {
@@ -183,7 +183,8 @@ func (s *supervisor) watch(ctx context.Context, encoder *json.Encoder) {
 
 func (s *supervisor) do(ctx context.Context, req request) (output string, err error) {
 	if req.Protocol > Protocol {
-		return "", fmt.Errorf("%s needs protocol %d, and the supervisor has %d until PostgreSQL is restarted", req.Verb, req.Protocol, Protocol)
+		return "", fmt.Errorf("%s needs protocol %d, and the supervisor has %d until PostgreSQL is restarted",
+			req.Verb, req.Protocol, Protocol)
 	}
 	switch req.Verb {
 	case verbStart:

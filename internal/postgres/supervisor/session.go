@@ -38,14 +38,14 @@ func (e *serverError) Error() string { return e.message + " (SQLSTATE " + e.code
 
 // logIn falls back on a replication connection, which can run SQL too, and for
 // which clients do not compete.
-func logIn(lookout Lookout, deadline time.Time) (*session, error) {
-	opened, err := openSession(lookout.Socket, lookout.Parameters, deadline)
+func logIn(guardQuery GuardQuery, deadline time.Time) (*session, error) {
+	opened, err := openSession(guardQuery.Socket, guardQuery.Parameters, deadline)
 	if refusal, refused := errors.AsType[*serverError](err); !refused || refusal.code != tooManyConnections {
 		return opened, err
 	}
-	parameters := maps.Clone(lookout.Parameters)
+	parameters := maps.Clone(guardQuery.Parameters)
 	parameters["replication"] = "database"
-	return openSession(lookout.Socket, parameters, deadline)
+	return openSession(guardQuery.Socket, parameters, deadline)
 }
 
 func openSession(socket string, parameters map[string]string, deadline time.Time) (*session, error) {

@@ -30,14 +30,14 @@ func Notices(found syncer.Findings) (notices []report.Notice) {
 	for _, object := range found.Spared {
 		spared = append(spared, object.String())
 	}
-	add(NoticeNotDropped, "ensure: absent acts once, when it is added to a running cluster, so these are left", spared)
-	add(NoticeOpenDatabases, "every role can connect to these databases", quoted(found.Open))
-	add(NoticeUndeclaredLogins, "these roles are not in spec.users, and can log in", quoted(found.Undeclared))
-	add(NoticeUsersLockedOut, "these users were taken out of the spec, and can no longer log in",
+	add(report.NotDropped, "ensure: absent acts once, when it is added to a running cluster, so these are left", spared)
+	add(report.OpenDatabases, "every role can connect to these databases", quoted(found.Open))
+	add(report.UndeclaredLogins, "these roles are not in spec.users, and can log in", quoted(found.Undeclared))
+	add(report.UsersLockedOut, "these users were taken out of the spec, and can no longer log in",
 		quoted(found.LockedOut))
-	add(NoticeLockedOutSessions, "these users were taken out of the spec, and still have sessions",
+	add(report.LockedOutSessions, "these users were taken out of the spec, and still have sessions",
 		quoted(found.StillConnected))
-	add(NoticeDefaultRightsAbsent, "default roles lack rights, which count as revoked, on objects such as these",
+	add(report.DefaultRightsAbsent, "default roles lack rights, which count as revoked, on objects such as these",
 		found.Withheld)
 	return notices
 }
@@ -48,7 +48,7 @@ func Obstacle(err error) (notice report.Notice, lasting bool) {
 		return notice, false
 	}
 	message := "users and databases are not synced: " + err.Error()
-	return report.Notice{Reason: NoticeUsersNotSynced, Message: message, Warning: true}, true
+	return report.Notice{Reason: report.UsersNotSynced, Message: message, Warning: true}, true
 }
 
 func quoted(names []string) (items []string) {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/users"
 	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
@@ -23,14 +24,16 @@ func Revision(spec users.Spec) string {
 const Interval = 30 * time.Second
 
 // Pace spaces passes: it tries again soon after trouble, and then ever less often.
-type Pace struct{ last time.Duration }
+type Pace struct{ backoff retry.Backoff }
 
 // After says how long to wait after a pass.
 func (p *Pace) After(result syncer.Result, err error) time.Duration {
 	if err == nil && len(result.Failures) == 0 {
-		p.last = 0
+		p.backoff.Reset()
 		return Interval
 	}
-	p.last = min(max(2*p.last, 500*time.Millisecond), Interval)
-	return p.last
+	// They are set here so that the zero Pace is ready for use.
+	p.backoff.First = 500 * time.Millisecond
+	p.backoff.Longest = Interval
+	return p.backoff.Next()
 }

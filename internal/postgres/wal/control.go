@@ -47,10 +47,12 @@ func ReadControl(dataDir string) (control Control, err error) {
 	// A running server overwrites the file in place, so a read can be torn.
 	for range 3 {
 		var data []byte
-		if data, err = os.ReadFile(filepath.Join(dataDir, "global", "pg_control")); err != nil {
+		data, err = os.ReadFile(filepath.Join(dataDir, "global", "pg_control"))
+		if err != nil {
 			break
 		}
-		if control, err = parseControl(data); err == nil {
+		control, err = parseControl(data)
+		if err == nil {
 			break
 		}
 	}
@@ -61,6 +63,7 @@ func parseControl(data []byte) (Control, error) {
 	if len(data) < 512 {
 		return Control{}, errors.New("pg_control is too short")
 	}
+	// The numbers below are offsets in ControlFileData, which pg_control.h declares.
 	u32 := func(at int) uint32 { return order.Uint32(data[at:]) }
 	position := func(lsn, timeline int) ha.Position {
 		return ha.Position{Timeline: ha.Timeline(u32(timeline)), LSN: ha.LSN(order.Uint64(data[lsn:]))}
@@ -79,10 +82,14 @@ func parseControl(data []byte) (Control, error) {
 		Redo:       position(40, 48).LSN,
 		Consistent: position(136, 144),
 		Limits: map[string]int{
-			"max_connections": int(u32(180)), "max_worker_processes": int(u32(184)), "max_wal_senders": int(u32(188)),
-			"max_prepared_transactions": int(u32(192)), "max_locks_per_transaction": int(u32(196)),
+			"max_connections":           int(u32(180)),
+			"max_worker_processes":      int(u32(184)),
+			"max_wal_senders":           int(u32(188)),
+			"max_prepared_transactions": int(u32(192)),
+			"max_locks_per_transaction": int(u32(196)),
 		},
-		pageSize: ha.LSN(u32(224)), SegmentSize: ha.LSN(u32(228)),
+		pageSize:    ha.LSN(u32(224)),
+		SegmentSize: ha.LSN(u32(228)),
 	}, nil
 }
 

@@ -1,7 +1,6 @@
 package wal
 
 import (
-	"errors"
 	"os"
 	"path/filepath"
 
@@ -26,14 +25,18 @@ func (d *Directory) Cut(history ha.History, end ha.LSN) error {
 		kept = data
 		clear(kept[end%size:])
 	}
-	err := d.Forget(at.Timeline)
+	if err := d.Forget(at.Timeline); err != nil {
+		return err
+	}
 	for _, segment := range d.Segments {
 		if segment.Timeline <= at.Timeline && segment.LSN+size > end {
-			err = errors.Join(err, os.Remove(d.SegmentPath(segment)))
+			if err := os.Remove(d.SegmentPath(segment)); err != nil {
+				return err
+			}
 		}
 	}
-	if kept != nil {
-		err = errors.Join(err, os.WriteFile(d.SegmentPath(at), kept, 0o600))
+	if kept == nil {
+		return nil
 	}
-	return err
+	return os.WriteFile(d.SegmentPath(at), kept, 0o600)
 }

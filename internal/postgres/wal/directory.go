@@ -37,10 +37,10 @@ func (d *Directory) list() error {
 		return err
 	}
 	for _, entry := range entries {
-		var timeline ha.Timeline
 		if start, ok := ParseSegmentName(entry.Name(), d.SegmentSize()); ok {
 			d.Segments = append(d.Segments, start)
-		} else if n, _ := fmt.Sscanf(entry.Name(), "%08X", &timeline); n == 1 && entry.Name() == HistoryName(timeline) {
+		}
+		if timeline, ok := parseHistoryName(entry.Name()); ok {
 			d.histories = append(d.histories, timeline)
 		}
 	}
@@ -68,6 +68,14 @@ func (d *Directory) Oldest() ha.LSN {
 
 // HistoryName gives the name of a timeline's history file.
 func HistoryName(timeline ha.Timeline) string { return fmt.Sprintf("%08X.history", timeline) }
+
+func parseHistoryName(name string) (timeline ha.Timeline, ok bool) {
+	if !strings.HasSuffix(name, ".history") {
+		return 0, false
+	}
+	n, _ := fmt.Sscanf(name, "%08X", &timeline)
+	return timeline, n == 1 && name == HistoryName(timeline)
+}
 
 // Forks reads a history file. A placeholder has none.
 func (d *Directory) Forks(timeline ha.Timeline) ([]ha.Position, error) {
@@ -129,7 +137,10 @@ func (d *Directory) Reserve(current, next ha.Timeline) error {
 		if _, found := slices.BinarySearch(d.histories, timeline); found {
 			continue
 		}
-		content := HistoryFile(forks[:max(0, slices.IndexFunc(forks, func(p ha.Position) bool { return p.Timeline == timeline }))])
+		var content []byte
+		if at := slices.IndexFunc(forks, func(p ha.Position) bool { return p.Timeline == timeline }); at >= 0 {
+			content = HistoryFile(forks[:at])
+		}
 		if err := os.WriteFile(filepath.Join(d.path, HistoryName(timeline)), content, 0o600); err != nil {
 			return err
 		}
@@ -148,8 +159,12 @@ func HistoryFile(forks []ha.Position) (content []byte) {
 // Learn writes the history files that lead a standby along a history.
 func (d *Directory) Learn(history ha.History) error {
 	timeline := history.End.Timeline
-	if known, err := d.Forks(timeline); err != nil || slices.Equal(known, history.Forks) {
-		return errors.Join(err, d.Reserve(timeline, timeline))
+	known, err := d.Forks(timeline)
+	if err != nil {
+		return err
+	}
+	if slices.Equal(known, history.Forks) {
+		return d.Reserve(timeline, timeline)
 	}
 	draft := filepath.Join(d.path, "history.new")
 	if err := os.WriteFile(draft, HistoryFile(history.Forks), 0o600); err != nil {

@@ -63,12 +63,15 @@ func (d *Directory) historyFrom(checkpoint ha.Position, replayed ha.LSN) (ha.His
 		}
 		start := cmp.Or(replayed, checkpoint.LSN)
 		r := reader{dir: d, history: history, at: start, after: replayed}
-		if history.End.LSN, err = r.findEnd(); err != nil {
+		history.End.LSN, err = r.findEnd()
+		if err != nil {
 			return ha.History{}, fmt.Errorf("read the WAL: %w", err)
 		}
 		switch {
 		case replayed == 0 && history.End.LSN == start:
+			// Not even the checkpoint could be read along this timeline.
 		case len(forks) > 0 && history.End.LSN <= forks[len(forks)-1].LSN:
+			// The WAL ends before this timeline begins.
 		case timeline != checkpoint.Timeline && history.End.LSN == start && !r.opened:
 			// The server replayed this far on another timeline.
 		default:

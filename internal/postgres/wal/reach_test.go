@@ -50,7 +50,8 @@ func TestACopyReachesFromItsLabelToTheFirstGap(t *testing.T) {
 		gap := fillSegments(t, server, 2)
 		end := fillSegments(t, server, 2)
 		var label []byte
-		if err := conn.QueryRow(t.Context(), "SELECT labelfile::bytea FROM pg_backup_stop(false)").Scan(&label); err != nil {
+		row := conn.QueryRow(t.Context(), "SELECT labelfile::bytea FROM pg_backup_stop(false)")
+		if err := row.Scan(&label); err != nil {
 			t.Fatal(err)
 		}
 		// As after a rewind, the control file has a later checkpoint than the label.

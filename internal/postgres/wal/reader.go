@@ -81,18 +81,22 @@ func (r *reader) record() error {
 		}
 		if done == 0 {
 			// Records are aligned, so the length is never split between pages.
-			if start, length = r.at, order.Uint32(piece); length < recordHeader {
+			start = r.at
+			length = order.Uint32(piece)
+			if length < recordHeader {
 				return errEnd
 			}
 		}
 		piece = piece[:min(uint32(len(piece)), length-done)]
 		inHeader := copy(header[min(done, recordHeader):], piece)
 		sum = crc32.Update(sum, castagnoli, piece[inHeader:])
-		done, r.at = done+uint32(len(piece)), r.at+ha.LSN(len(piece))
+		done += uint32(len(piece))
+		r.at += ha.LSN(len(piece))
 	}
 	link := ha.LSN(order.Uint64(header[8:]))
-	if link >= start || r.previous != 0 && link != r.previous ||
-		crc32.Update(sum, castagnoli, header[:checksumAt]) != order.Uint32(header[checksumAt:]) {
+	linked := link < start && (r.previous == 0 || link == r.previous)
+	intact := crc32.Update(sum, castagnoli, header[:checksumAt]) == order.Uint32(header[checksumAt:])
+	if !linked || !intact {
 		return errEnd
 	}
 	if r.previous == 0 && r.after != 0 {
@@ -101,11 +105,17 @@ func (r *reader) record() error {
 		}
 	}
 	alignment := ha.LSN(8)
-	if header[17] == 0 && header[16]&0xF0 == infoSwitch {
+	if isXLOGRecord(header[:], infoSwitch) {
 		alignment = r.dir.SegmentSize()
 	}
 	r.previous, r.at = start, (r.at+alignment-1)/alignment*alignment
 	return nil
+}
+
+// isXLOGRecord reports whether a header is that of one kind of record of the resource manager XLOG.
+func isXLOGRecord(header []byte, info byte) bool {
+	const infoAt, resourceManagerAt = 16, 17
+	return header[resourceManagerAt] == 0 && header[infoAt]&0xF0 == info
 }
 
 // checkLink refuses a first record that is sound but belongs elsewhere. A promotion
@@ -202,8 +212,11 @@ func (r *reader) load(lsn ha.LSN) error {
 // records in the page cache only.
 func (r *reader) close() error {
 	file := r.file
-	if r.file = nil; file == nil {
+	if file == nil {
 		return nil
 	}
-	return errors.Join(file.Sync(), file.Close())
+	r.file = nil
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	return errors.Join(syncErr, closeErr)
 }

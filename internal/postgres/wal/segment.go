@@ -53,9 +53,15 @@ var ErrCutShort = errors.New("the segment's last record is not whole yet")
 
 // Check refuses a recycled file, and one of another place or cluster.
 func (s Segment) Check(systemID string) error {
-	if len(s.Data) < longPageHeader || ha.LSN(order.Uint64(s.Data[8:])) != s.Start.LSN || int(order.Uint32(s.Data[32:])) != len(s.Data) ||
-		strconv.FormatUint(order.Uint64(s.Data[24:]), 10) != systemID {
-		return errors.New("its header is not that of this segment of this cluster")
+	errForeign := errors.New("its header is not that of this segment of this cluster")
+	if len(s.Data) < longPageHeader {
+		return errForeign
+	}
+	rightPlace := ha.LSN(order.Uint64(s.Data[8:])) == s.Start.LSN
+	rightCluster := strconv.FormatUint(order.Uint64(s.Data[24:]), 10) == systemID
+	rightSize := int(order.Uint32(s.Data[32:])) == len(s.Data)
+	if !rightPlace || !rightCluster || !rightSize {
+		return errForeign
 	}
 	return nil
 }
@@ -71,30 +77,51 @@ func (s Segment) Scan(following func() []byte) (points []Point, last ha.LSN, err
 	page := int(order.Uint32(s.Data[36:]))
 	var previous ha.LSN
 	var record [pointLength]byte
-	for at := s.move(0, int(order.Uint32(s.Data[16:])), page, nil); ; {
-		if at = s.move((at+7)&^7, 0, page, nil); at >= len(s.Data) {
+	// The segment may begin with the rest of a record of the one before it.
+	at := s.move(0, int(order.Uint32(s.Data[16:])), page, nil)
+	for {
+		at = s.move(align(at), 0, page, nil)
+		if at >= len(s.Data) {
 			return points, last, nil
 		}
 		length := int(order.Uint32(s.Data[at:]))
 		end := s.move(at, length, page, record[:])
-		if length < recordHeader || previous != 0 && end <= len(s.Data) && ha.LSN(order.Uint64(record[8:])) != previous {
+		whole := end <= len(s.Data)
+		unlinked := previous != 0 && whole && ha.LSN(order.Uint64(record[8:])) != previous
+		if length < recordHeader || unlinked {
 			return points, last, nil
 		}
-		if end <= len(s.Data) {
-			last = s.Start.LSN + ha.LSN(end+7)&^7
-		} else if length != pointLength || following == nil {
+		endLSN := s.Start.LSN + ha.LSN(align(end))
+		switch {
+		case whole:
+			last = endLSN
+		case length != pointLength || following == nil:
 			return points, last, nil
-		} else if head, rest := following(), end-len(s.Data)-longPageHeader; len(head) == HeadSize && ha.LSN(order.Uint64(head[8:])) == s.Start.LSN+ha.LSN(len(s.Data)) {
+		default:
+			// What may be a restore point goes on in the next segment.
+			head := following()
+			if !s.precedes(head) {
+				return nil, 0, ErrCutShort
+			}
+			rest := end - len(s.Data) - longPageHeader
 			copy(record[pointLength-rest:], head[longPageHeader:])
-		} else {
-			return nil, 0, ErrCutShort
 		}
-		if length == pointLength && record[17] == 0 && record[16]&0xF0 == infoRestorePoint {
+		if length == pointLength && isXLOGRecord(record[:], infoRestorePoint) {
 			name, _, _ := bytes.Cut(record[pointLength-64:], []byte{0})
-			points = append(points, Point{string(name), ha.Position{Timeline: s.Start.Timeline, LSN: s.Start.LSN + ha.LSN(end+7)&^7}})
+			position := ha.Position{Timeline: s.Start.Timeline, LSN: endLSN}
+			points = append(points, Point{Name: string(name), End: position})
 		}
-		previous, at = s.Start.LSN+ha.LSN(at), end
+		previous = s.Start.LSN + ha.LSN(at)
+		at = end
 	}
+}
+
+// align rounds up to where a record can begin.
+func align(offset int) int { return (offset + 7) &^ 7 }
+
+// precedes reports whether head is that of the next segment, and not of a recycled file.
+func (s Segment) precedes(head []byte) bool {
+	return len(head) == HeadSize && ha.LSN(order.Uint64(head[8:])) == s.Start.LSN+ha.LSN(len(s.Data))
 }
 
 // move steps over length bytes and the headers of their pages, and copies those
@@ -110,7 +137,9 @@ func (s Segment) move(at, length, page int, into []byte) int {
 		if at < len(s.Data) {
 			into = into[copy(into, s.Data[at:at+step]):]
 		}
-		if at, length = at+step, length-step; length == 0 {
+		at += step
+		length -= step
+		if length == 0 {
 			return at
 		}
 	}

@@ -3,7 +3,6 @@ package wal
 import (
 	"fmt"
 	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -14,9 +13,11 @@ import (
 func TestScanFindsEveryRestorePoint(t *testing.T) {
 	pgtest.Each(t, func(t *testing.T, binDir string) {
 		server := pgtest.Start(t, binDir, "log_min_messages=fatal")
-		server.Exec(t, "postgres", "SELECT pg_switch_wal()", "SELECT pg_logical_emit_message(false, '', repeat('x', 16700000))")
+		server.Exec(t, "postgres",
+			"SELECT pg_switch_wal()", "SELECT pg_logical_emit_message(false, '', repeat('x', 16700000))")
 		want := map[string]ha.LSN{}
-		rows, _ := server.Conn(t, "postgres").Query(t.Context(), "SELECT 'p' || i, (pg_create_restore_point('p' || i) - '0/0')::int8 FROM generate_series(1, 1000) i")
+		rows, _ := server.Conn(t, "postgres").Query(t.Context(),
+			"SELECT 'p' || i, (pg_create_restore_point('p' || i) - '0/0')::int8 FROM generate_series(1, 1000) i")
 		for rows.Next() {
 			var name string
 			var end ha.LSN
@@ -29,7 +30,7 @@ func TestScanFindsEveryRestorePoint(t *testing.T) {
 			t.Fatal("no segment is crossed", err, rows.Err())
 		}
 		read := func(lsn ha.LSN) []byte {
-			data, _ := os.ReadFile(filepath.Join(dir.path, SegmentName(ha.History{End: ha.Position{Timeline: 1}}, lsn, dir.SegmentSize())))
+			data, _ := os.ReadFile(dir.SegmentPath(ha.Position{Timeline: 1, LSN: lsn}))
 			return data
 		}
 		got := map[string]ha.LSN{}

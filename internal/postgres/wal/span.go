@@ -87,7 +87,7 @@ func Until(timeline ha.Timeline, forks []ha.Position, lsn ha.LSN) ha.History {
 	return ha.History{Forks: forks, End: ha.Position{Timeline: timeline, LSN: lsn}}
 }
 
-// Shorten leaves out the forks that are too old for a report.
+// Shorten leaves out the forks that are too old to be sent to other members.
 func Shorten(history ha.History) ha.History {
 	history.Forks = history.Forks[max(0, len(history.Forks)-keptForks):]
 	return history

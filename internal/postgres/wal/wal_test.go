@@ -3,11 +3,11 @@ package wal
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strconv"
-	"strings"
 	"testing"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -25,19 +25,26 @@ func open(t *testing.T, dataDir string) *Directory {
 
 func TestControlAgreesWithPgControldata(t *testing.T) {
 	pgtest.Each(t, func(t *testing.T, binDir string) {
-		server := pgtest.Start(t, binDir, "max_connections=33", "max_worker_processes=7", "max_wal_senders=5", "max_prepared_transactions=3", "max_locks_per_transaction=70")
+		server := pgtest.Start(t, binDir, "max_connections=33", "max_worker_processes=7", "max_wal_senders=5",
+			"max_prepared_transactions=3", "max_locks_per_transaction=70")
 		out, _ := server.Command("pg_controldata", server.DataDir).Output()
 		control := open(t, server.DataDir).Control
 		for label, got := range map[string]string{
-			"Database system identifier": control.SystemID, "Latest checkpoint location": control.Checkpoint.LSN.String(),
-			"Bytes per WAL segment": fmt.Sprint(uint64(control.SegmentSize)), "max_locks_per_xact setting": strconv.Itoa(control.Limits["max_locks_per_transaction"]),
+			"Database system identifier": control.SystemID,
+			"Latest checkpoint location": control.Checkpoint.LSN.String(),
+			"Bytes per WAL segment":      fmt.Sprint(uint64(control.SegmentSize)),
+			"max_locks_per_xact setting": strconv.Itoa(control.Limits["max_locks_per_transaction"]),
 		} {
 			if !regexp.MustCompile(label + `: +` + got + "\n").Match(out) {
 				t.Errorf("%s is not %s in\n%s", label, got, out)
 			}
 		}
-		if got := fmt.Sprint(control.Limits); !strings.Contains(got, "connections:33 max_locks_per_transaction:70 max_prepared_transactions:3 max_wal_senders:5 max_worker_processes:7") {
-			t.Error(got)
+		want := map[string]int{
+			"max_connections": 33, "max_worker_processes": 7, "max_wal_senders": 5,
+			"max_prepared_transactions": 3, "max_locks_per_transaction": 70,
+		}
+		if !maps.Equal(control.Limits, want) {
+			t.Errorf("the limits are %v, want %v", control.Limits, want)
 		}
 	})
 }
@@ -48,20 +55,28 @@ func TestTheEndIsThatOfTheLastCompleteRecord(t *testing.T) {
 		server := pgtest.Start(t, binDir, "wal_level=minimal", "max_wal_senders=0", "autovacuum=off")
 		conn := server.Conn(t, "postgres")
 		write := func(sql string) (end ha.LSN) {
-			_, err := conn.Exec(t.Context(), sql)
-			if err = errors.Join(err, conn.QueryRow(t.Context(), "SELECT (pg_current_wal_flush_lsn() - '0/0')::int8").Scan(&end)); err != nil {
+			if _, err := conn.Exec(t.Context(), sql); err != nil {
+				t.Fatal(err)
+			}
+			row := conn.QueryRow(t.Context(), "SELECT (pg_current_wal_flush_lsn() - '0/0')::int8")
+			if err := row.Scan(&end); err != nil {
 				t.Fatal(err)
 			}
 			return end
 		}
 		expect := func(hint, want ha.LSN) {
 			t.Helper()
-			if got, err := open(t, server.DataDir).History(hint); err != nil || got.End != (ha.Position{Timeline: 1, LSN: want}) {
+			got, err := open(t, server.DataDir).History(hint)
+			if err != nil || got.End != (ha.Position{Timeline: 1, LSN: want}) {
 				t.Fatalf("from %s: got %s, %v; want %s", hint, got.End, err, want)
 			}
 		}
 		last := write("CREATE TABLE t (x text); ALTER TABLE t ALTER x SET STORAGE EXTERNAL")
-		for _, sql := range []string{"INSERT INTO t SELECT 'x' FROM generate_series(1, 5000)", "SELECT pg_switch_wal()", "INSERT INTO t VALUES ('y')"} {
+		for _, sql := range []string{
+			"INSERT INTO t SELECT 'x' FROM generate_series(1, 5000)",
+			"SELECT pg_switch_wal()",
+			"INSERT INTO t VALUES ('y')",
+		} {
 			end := write(sql)
 			expect(0, end)
 			expect(last, end)
@@ -104,7 +119,8 @@ func TestTheEndIsThatOfTheLastCompleteRecord(t *testing.T) {
 
 func TestReserveFillsGapsAndForgetRemovesPlaceholders(t *testing.T) {
 	d := &Directory{path: t.TempDir(), histories: []ha.Timeline{4}}
-	if err := os.WriteFile(filepath.Join(d.path, "00000004.history"), []byte("1\t0/100\tx\n\n3\t1/200\ty\n"), 0o600); err != nil {
+	history := []byte("1\t0/100\tx\n\n3\t1/200\ty\n")
+	if err := os.WriteFile(filepath.Join(d.path, "00000004.history"), history, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if err := d.Reserve(4, 7); err != nil {

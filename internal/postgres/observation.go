@@ -1,0 +1,214 @@
+package postgres
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// observation holds the facts from which a View is made. Its methods do no I/O and are
+// given the time. Server.mutex guards it.
+type observation struct {
+	// known is false until the supervisor has been asked for the first time.
+	known   bool
+	process supervisor.State
+	// stopping is set from a request to stop until the next start. An exit in that time is no failure.
+	stopping bool
+	// exiting is set once the supervisor itself has been told to end.
+	exiting bool
+
+	data dataDirectory
+	// oldestWAL is where the WAL on this member's disk begins.
+	oldestWAL ha.LSN
+
+	// generation rises whenever the postmaster or its upstream changes. The result of a
+	// query that was sent in an earlier generation is thrown away.
+	generation uint64
+	sample     sqlSample
+	timeline   ha.Timeline
+	// clonable is set once this primary has the role that standbys log in as.
+	clonable bool
+
+	// hurryUntil is the end of a time in which samples are taken quickly.
+	hurryUntil ha.Instant
+	// upstreamTerm is that of the newest leader that this standby has been given. waitingSince
+	// is when that was, or when the standby last streamed, whichever is later.
+	upstreamTerm ha.Term
+	waitingSince ha.Instant
+}
+
+// dataDirectory is what the files say, whether or not PostgreSQL runs.
+type dataDirectory struct {
+	blank   bool
+	major   int
+	control wal.Control
+}
+
+// sqlSample is what the running server said of itself at one time.
+type sqlSample struct {
+	// at is zero until the present postmaster has answered.
+	at      ha.Instant
+	primary bool
+	version int
+	// timeline is zero for a standby without a WAL receiver.
+	timeline      ha.Timeline
+	end, replayed ha.LSN
+	replayedAt    pgtype.Timestamptz
+	replayPaused  bool
+	reloadedAt    time.Time
+	// receiver is the process id of a WAL receiver that streams.
+	receiver   int
+	streaming  bool
+	senders    []ha.Sender
+	replyTimes map[ha.Member]time.Time
+	lag        map[string]int64
+}
+
+func (o *observation) stopRequested()  { o.stopping = true }
+func (o *observation) startRequested() { o.stopping = false }
+func (o *observation) exitRequested()  { o.exiting = true }
+
+// role is empty until the supervisor has been asked.
+func (o *observation) role(assigned assignedRole) ha.Role {
+	switch {
+	case !o.known:
+		return ""
+	case o.process.PID == 0:
+		return ha.RoleStopped
+	case o.sample.primary:
+		return ha.RolePrimary
+	case assigned.Primary:
+		return ha.RolePromoting
+	case o.sample.at == 0:
+		return ha.RoleStarting
+	}
+	return ha.RoleStandby
+}
+
+// servesAsPrimary is false from the moment at which a stop is asked for.
+func (o *observation) servesAsPrimary() bool {
+	return o.sample.primary && !o.stopping
+}
+
+// processChange is what a state of the supervisor means for the postmaster that was known.
+type processChange struct {
+	// replaced is set if a postmaster has started or ended.
+	replaced bool
+	// startFailed is set if one ended before it had answered, though nobody had asked it to stop.
+	startFailed bool
+}
+
+// takeProcess takes the states of the supervisor in whatever order they arrive.
+func (o *observation) takeProcess(state supervisor.State) (change processChange) {
+	if !state.After(o.process) {
+		return change
+	}
+	change.replaced = state.PID != o.process.PID || state.StartedAt != o.process.StartedAt
+	if change.replaced {
+		change.startFailed = o.process.PID != 0 && o.sample.at == 0 && !o.stopping
+		o.generation++
+		o.sample = sqlSample{}
+		o.clonable = false
+	}
+	o.process = state
+	o.known = true
+	return change
+}
+
+// sampleChange is how a sample differs from the one before it.
+type sampleChange struct {
+	// newRole is set for a postmaster's first answer, and for its first as a primary.
+	newRole bool
+	// reloaded is set if the server has read its configuration again.
+	reloaded bool
+}
+
+// takeSample takes the result of queries that were sent in the given generation.
+func (o *observation) takeSample(next sqlSample, generation uint64) sampleChange {
+	if generation != o.generation || next.at < o.sample.at {
+		return sampleChange{}
+	}
+	change := sampleChange{
+		newRole:  o.sample.at == 0 || o.sample.primary != next.primary,
+		reloaded: !next.reloadedAt.Equal(o.sample.reloadedAt),
+	}
+	if next.streaming {
+		o.waitingSince = next.at
+	}
+	o.sample = next
+	o.timeline = cmp.Or(next.timeline, o.timeline, o.data.control.Checkpoint.Timeline)
+	return change
+}
+
+// upstreamAssigned forgets a WAL receiver that streams from the previous upstream.
+func (o *observation) upstreamAssigned(previous, next ha.Upstream, now ha.Instant) {
+	if next != previous {
+		o.generation++
+		o.sample.receiver = 0
+		o.sample.streaming = false
+	}
+	if next.Term > o.upstreamTerm {
+		o.upstreamTerm = next.Term
+		o.waitingSince = now
+	}
+}
+
+// retryInterval gives wal_retrieve_retry_interval. It is short, since a commit may be waiting
+// for this standby. It grows when the leader stays away, which would otherwise flood the log.
+func (o *observation) retryInterval(now ha.Instant) string {
+	if o.upstreamTerm != 0 && now.Sub(o.waitingSince) > 10*time.Second {
+		return "500ms"
+	}
+	return "10ms"
+}
+
+// hurryTime is how long samples come quickly once a change is expected.
+const hurryTime = time.Second
+
+// samplePause gives the time until the next sample. In a hurry it grows from 4 ms to about 50 ms.
+func (o *observation) samplePause(heartbeat time.Duration, now ha.Instant) time.Duration {
+	left := o.hurryUntil.Sub(now)
+	if left <= 0 {
+		return heartbeat
+	}
+	return min(heartbeat, 4*time.Millisecond+(hurryTime-left)/20)
+}
+
+// senderRow is a row of pg_stat_replication.
+type senderRow struct {
+	Application       string
+	CaughtUp          bool
+	Flushed, Replayed ha.LSN
+	// ReplyTime is by the standby's clock, so only a change in it means anything.
+	ReplyTime time.Time
+}
+
+// addSenders keeps the rows that belong to peers.
+func (s *sqlSample) addSenders(rows []senderRow, peers map[string]Peer, previous *sqlSample) {
+	s.replyTimes = map[ha.Member]time.Time{}
+	s.lag = map[string]int64{}
+	for _, row := range rows {
+		for name := range peers {
+			volume, found := strings.CutPrefix(row.Application, shortName(name)+"_")
+			if !found || strings.Contains(volume, "_") {
+				continue
+			}
+			member := ha.Member{Name: name, Volume: volume}
+			sender := ha.Sender{Member: member, CaughtUp: row.CaughtUp, Flushed: row.Flushed, Replied: s.at}
+			for _, old := range previous.senders {
+				if old.Member == member && previous.replyTimes[member].Equal(row.ReplyTime) {
+					sender.Replied = old.Replied
+				}
+			}
+			s.senders = append(s.senders, sender)
+			s.replyTimes[member] = row.ReplyTime
+			s.lag[name] = max(0, int64(s.end-row.Replayed))
+		}
+	}
+}

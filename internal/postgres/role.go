@@ -1,0 +1,142 @@
+package postgres
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/howdah-pg/howdah/internal/contract/clock"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+const (
+	// roleFile has the name under which the agents of every release look for it.
+	roleFile   = "posture.json"
+	roleFormat = 1
+)
+
+// assignedRole is what the running postmaster has been told to be. It is kept in the
+// run directory, so that a restarted agent carries on without disturbing it.
+// The zero value is a fenced standby.
+type assignedRole struct {
+	// Primary is set before a promotion is asked for, which cannot be undone.
+	Primary bool      `json:"primary,omitempty"`
+	Quorum  ha.Quorum `json:"quorum,omitzero"`
+	// Weakest is the lowest number of acknowledgements that may still be in force.
+	Weakest int `json:"weakest,omitempty"`
+
+	Upstream ha.Upstream `json:"upstream,omitzero"`
+	Address  string      `json:"address,omitempty"`
+	Self     ha.Member   `json:"self,omitzero"`
+}
+
+// primaryRole is for a server that has the quorum from its first moment as a primary.
+func primaryRole(quorum ha.Quorum) assignedRole {
+	return assignedRole{Primary: true, Quorum: quorum, Weakest: quorum.Acks}
+}
+
+// movingTo gives the role of a primary that has been told of a new quorum, but has not yet
+// been proved to keep to it.
+func (r assignedRole) movingTo(quorum ha.Quorum) assignedRole {
+	return assignedRole{Primary: true, Quorum: quorum, Weakest: min(r.Weakest, quorum.Acks)}
+}
+
+// storedRole may be read by another release, since an agent is upgraded in place.
+type storedRole struct {
+	Format int `json:"format"`
+	assignedRole
+}
+
+// readAssignedRole gives a fenced standby if the file cannot be read. That makes commits
+// wait, which is safe.
+func readAssignedRole(path string) assignedRole {
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return assignedRole{}
+	}
+	var stored storedRole
+	if json.Unmarshal(data, &stored) != nil || stored.Format != roleFormat {
+		return assignedRole{}
+	}
+	return stored.assignedRole
+}
+
+func (s *Server) assignedRole() assignedRole {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.assigned
+}
+
+// assignRole writes the configuration for a role. It does not reload.
+func (s *Server) assignRole(next assignedRole) error {
+	s.files.Lock()
+	defer s.files.Unlock()
+	if err := replaceJSON(s.runFile(roleFile), storedRole{roleFormat, next}); err != nil {
+		return fmt.Errorf("note the server's role: %w", err)
+	}
+	s.update(func() {
+		s.seen.upstreamAssigned(s.assigned.Upstream, next.Upstream, clock.Now())
+		s.assigned = next
+	})
+	_, err := s.writeConfiguration()
+	return err
+}
+
+// assignRoleAndReload returns once the postmaster has been signalled. Its processes
+// take the new settings later, each in its own time.
+func (s *Server) assignRoleAndReload(ctx context.Context, next assignedRole) error {
+	if err := s.assignRole(next); err != nil {
+		return err
+	}
+	return s.supervisor.Signal(ctx, syscall.SIGHUP)
+}
+
+// shortName turns a member's name into one that is fit for a slot and for the
+// list of synchronous standbys, and that no other member shares.
+func shortName(member string) string {
+	const longest = 40
+	short := strings.Map(func(r rune) rune {
+		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
+			return r
+		}
+		return '_'
+	}, member)
+	if len(short) <= longest && strings.ReplaceAll(short, "_", "-") == member {
+		return short
+	}
+	sum := sha256.Sum256([]byte(member))
+	return fmt.Sprintf("%.*s_%x", longest, short, sum[:4])
+}
+
+const slotPrefix = "howdah_"
+
+// SlotName names the slot that each member keeps for another.
+func SlotName(member string) string { return slotPrefix + shortName(member) }
+
+// StandbyName is a standby's application_name.
+func StandbyName(member ha.Member) string { return shortName(member.Name) + "_" + member.Volume }
+
+// standbyNames gives synchronous_standby_names. A standby's list is never empty,
+// so that it is in force from the moment of a promotion.
+func (r assignedRole) standbyNames() string {
+	const nobody = `"no standby has this name"`
+	switch {
+	case r.Primary && r.Quorum.Acks == 0:
+		return ""
+	case !r.Primary || len(r.Quorum.Voters) == 0:
+		return "ANY 1 (" + nobody + ")"
+	}
+	names := make([]string, len(r.Quorum.Voters))
+	for i, voter := range r.Quorum.Voters {
+		names[i] = `"` + StandbyName(voter) + `"`
+	}
+	// PostgreSQL warns of a list that is shorter than its number.
+	for len(names) < r.Quorum.Acks {
+		names = append(names, nobody)
+	}
+	return fmt.Sprintf("ANY %d (%s)", r.Quorum.Acks, strings.Join(names, ", "))
+}

@@ -1,0 +1,131 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/howdah-pg/howdah/internal/contract/clock"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// volumeSpace is the room on the member's volume.
+type volumeSpace struct {
+	size, free int64
+	// walLow is about the WAL's own volume, if it has one.
+	walLow bool
+}
+
+func (v volumeSpace) low() bool {
+	reserve := min(max(v.size/20, 32<<20), 1<<30)
+	return v.walLow || v.size > 0 && v.free < reserve
+}
+
+// volumeMonitor holds the last measurement of the volume, and knows of a probe that hangs.
+type volumeMonitor struct {
+	mutex sync.Mutex
+	last  volumeSpace
+	// probingSince is when the oldest probe that has not succeeded began.
+	probingSince ha.Instant
+}
+
+func (m *volumeMonitor) measured(space volumeSpace) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.last = space
+}
+
+func (m *volumeMonitor) probeBegan(now ha.Instant) {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.probingSince == 0 {
+		m.probingSince = now
+	}
+}
+
+func (m *volumeMonitor) clearStall() {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	m.probingSince = 0
+}
+
+func (m *volumeMonitor) space() volumeSpace {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	return m.last
+}
+
+func (m *volumeMonitor) stalledFor(now ha.Instant) time.Duration {
+	m.mutex.Lock()
+	defer m.mutex.Unlock()
+	if m.probingSince == 0 {
+		return 0
+	}
+	return now.Sub(m.probingSince)
+}
+
+// volumeBytes is the size from which caps are worked out. The caller holds s.mutex.
+func (s *Server) volumeBytes() int64 {
+	if s.state.VolumeBytes > 0 {
+		return s.state.VolumeBytes
+	}
+	return s.volume.space().size
+}
+
+func measure(dir string) volumeSpace {
+	var stat unix.Statfs_t
+	if unix.Statfs(dir, &stat) != nil {
+		return volumeSpace{}
+	}
+	return volumeSpace{size: int64(stat.Blocks) * stat.Bsize, free: int64(stat.Bavail) * stat.Bsize}
+}
+
+func (s *Server) measureDisk() volumeSpace {
+	space := measure(s.StateDir)
+	space.walLow = measure(s.WALDir).low()
+	s.volume.measured(space)
+	return space
+}
+
+// probeHealth finds what an open connection does not show: storage that hangs,
+// and a postmaster that lets nobody in.
+func (s *Server) probeHealth(ctx context.Context) {
+	for {
+		s.measureDisk()
+		if role := s.role(); role == ha.RolePrimary || role == ha.RolePromoting {
+			s.volume.probeBegan(clock.Now())
+			if s.probeOnce(ctx) {
+				s.volume.clearStall()
+			}
+		} else {
+			s.volume.clearStall()
+		}
+		if retry.Sleep(ctx, s.desired().LeaseDuration/4) != nil {
+			return
+		}
+	}
+}
+
+func (s *Server) probeOnce(ctx context.Context) bool {
+	// Any answer will do, a refusal too.
+	if conn, err := s.Connect(ctx, "postgres"); err == nil {
+		conn.Close(ctx)
+	}
+	return writable(s.StateDir) && (s.WALDir == "" || writable(filepath.Dir(s.WALDir)))
+}
+
+// writable is true of a full volume too. That has not hung, and volumeSpace.low tells of it.
+func writable(dir string) bool {
+	file, err := os.OpenFile(filepath.Join(dir, "probe"), os.O_WRONLY|os.O_CREATE|unix.O_DSYNC, 0o600)
+	if err == nil {
+		_, err = file.WriteString("\n")
+		err = errors.Join(err, file.Close())
+	}
+	return err == nil || errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT)
+}
