@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/sirupsen/logrus"
-	// The image has no files, and so no public CAs.
 	_ "golang.org/x/crypto/x509roots/fallback"
 
 	"github.com/howdah-pg/howdah/internal/backup"
@@ -23,6 +22,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
 	"github.com/howdah-pg/howdah/internal/sys/logging"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/version"
 )
 
@@ -75,7 +75,8 @@ func work(ctx context.Context, j job.Job, tell func(job.Event)) error {
 func drill() error {
 	var result report.Work
 	restored, err := runDrill()
-	if result.Backup = &restored; err != nil {
+	result.Backup = &restored
+	if err != nil {
 		result.Failure = fmt.Sprintf("%.1000s", err)
 	}
 	message, _ := json.Marshal(result) // no field can fail
@@ -91,13 +92,22 @@ func runDrill() (report.Backup, error) {
 	if err != nil {
 		return report.Backup{}, err
 	}
-	ctx, site := context.Background(), job.SiteOf(&state, layout.DataDir+"/pgdata", layout.RunDir)
-	for client := (supervisor.Client{RunDir: layout.RunDir}); ; time.Sleep(100 * time.Millisecond) {
-		if _, err := client.RunAside(ctx, "postgres", "--version"); !errors.Is(err, os.ErrNotExist) && !errors.Is(err, syscall.ECONNREFUSED) {
-			break
-		}
+	ctx := context.Background()
+	if err := awaitSupervisor(ctx); err != nil {
+		return report.Backup{}, err
 	}
+	site := job.SiteOf(&state, layout.DataDir+"/pgdata", layout.RunDir)
 	return restore.Drill(ctx, site, state, &job.Meter{Tell: func(event job.Event) {
 		logrus.WithField("percent", event.Work.Percent).Info(event.Work.Step)
 	}})
+}
+
+// awaitSupervisor waits for the drill's other container to start.
+func awaitSupervisor(ctx context.Context) error {
+	client := supervisor.Client{RunDir: layout.RunDir}
+	return retry.Until(ctx, retry.Every(100*time.Millisecond), func() bool {
+		_, err := client.RunAside(ctx, "postgres", "--version")
+		absent := errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+		return !absent
+	})
 }

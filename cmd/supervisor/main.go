@@ -37,7 +37,8 @@ func run(args []string) error {
 	case len(args) == 2 && args[0] == "pool":
 		terminate, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
-		return bouncer.Run(terminate, args[1], logrus.WithFields(logrus.Fields{"cluster": os.Getenv(layout.EnvCluster), "pooler": os.Getenv(layout.EnvPod)}))
+		fields := logrus.Fields{"cluster": os.Getenv(layout.EnvCluster), "pooler": os.Getenv(layout.EnvPod)}
+		return bouncer.Run(terminate, args[1], logrus.WithFields(fields))
 	case len(args) >= 2 && len(args) <= 3 && args[0] == "serve":
 		// The log may be a pipe to a process that has gone.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
@@ -45,9 +46,14 @@ func run(args []string) error {
 		terminate, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
 		logging.Follow(args[1])
-		return supervisor.Serve(terminate, args[1], append(args, "")[2])
+		var binDir string
+		if len(args) == 3 {
+			binDir = args[2]
+		}
+		return supervisor.Serve(terminate, args[1], binDir)
 	}
-	return errors.New("usage: supervisor serve RUN_DIR [BIN_DIR] | supervisor pool RUN_DIR | supervisor install DIR | supervisor --version")
+	return errors.New("usage: supervisor serve RUN_DIR [BIN_DIR] | supervisor pool RUN_DIR | " +
+		"supervisor install DIR | supervisor --version")
 }
 
 // install copies this program into dir, beside a passwd file that names the
@@ -57,8 +63,9 @@ func install(dir string) error {
 	if err != nil {
 		return err
 	}
+	if err := os.WriteFile(filepath.Join(dir, "supervisor"), program, 0o755); err != nil {
+		return err
+	}
 	passwd := fmt.Appendf(nil, "root:x:0:0::/root:/bin/sh\npostgres:x:%d:%d::/tmp:/bin/sh\n", os.Getuid(), os.Getgid())
-	return errors.Join(
-		os.WriteFile(filepath.Join(dir, "supervisor"), program, 0o755),
-		os.WriteFile(filepath.Join(dir, "passwd"), passwd, 0o644))
+	return os.WriteFile(filepath.Join(dir, "passwd"), passwd, 0o644)
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -21,18 +20,17 @@ import (
 
 // Take streams a backup into the job's one storage, unless its order has one.
 func Take(ctx context.Context, j job.Job, meter *job.Meter) error {
-	storage, err := archive.Open(j.Backup.Storages[0])
+	to, err := openArchive(j.Backup.Storages[0], j.Archive)
 	if err != nil {
 		return err
 	}
-	to := storage.Archive(j.Archive)
 	catalog, err := to.Catalog(ctx)
 	if err != nil {
 		return err
 	}
 	for _, backup := range catalog.Backups {
 		if backup.Order == j.Order {
-			meter.Finish(backup)
+			meter.Finish(backup.Report())
 			return nil
 		}
 	}
@@ -47,18 +45,24 @@ func Take(ctx context.Context, j job.Job, meter *job.Meter) error {
 	defer conn.Close(ctx)
 	defer context.AfterFunc(ctx, func() { conn.Conn().Close() })()
 
-	backup := report.Backup{Order: j.Order, Version: j.Site.Version, SystemID: control.SystemID, SegmentSize: control.SegmentSize, Began: time.Now().UTC()}
+	backup := archive.Backup{
+		Order:       j.Order,
+		Version:     j.Site.Version,
+		SystemID:    control.SystemID,
+		SegmentSize: control.SegmentSize,
+		Began:       time.Now().UTC(),
+	}
 	writer := to.Create(ctx, backup.Began.Format("20060102T150405.000Z"))
 	meter.Begin("copying the data")
 	if err := receive(conn.Frontend(), writer, &backup, meter); err != nil {
-		return err
+		return fmt.Errorf("take the backup: %w", err)
 	}
 	// Resources show times to the second, and one that is shown must be restorable.
 	backup.Ended = time.Now().UTC().Truncate(time.Second).Add(time.Second)
 	if err := writer.Commit(ctx, &backup); err != nil {
 		return err
 	}
-	meter.Finish(backup)
+	meter.Finish(backup.Report())
 	return nil
 }
 
@@ -68,7 +72,8 @@ func connectForBackup(ctx context.Context, site job.Site) (*pgconn.PgConn, error
 		return nil, err
 	}
 	// The server must wait for a storage that is slow.
-	config.RuntimeParams["replication"], config.RuntimeParams["wal_sender_timeout"] = "true", "0"
+	config.RuntimeParams["wal_sender_timeout"] = "0"
+	config.RuntimeParams["replication"] = "true"
 	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
 	if err != nil {
 		return nil, err
@@ -76,23 +81,25 @@ func connectForBackup(ctx context.Context, site job.Site) (*pgconn.PgConn, error
 	// This keeps the WAL that goes into the tar, which then needs nothing else.
 	slot := fmt.Sprint(layout.BackupSlot, conn.PID())
 	if err := conn.Exec(ctx, "CREATE_REPLICATION_SLOT "+slot+" TEMPORARY PHYSICAL (RESERVE_WAL)").Close(); err != nil {
-		return nil, errors.Join(fmt.Errorf("make a slot for the backup: %w", err), conn.Close(ctx))
+		conn.Close(ctx)
+		return nil, fmt.Errorf("make a slot for the backup: %w", err)
 	}
 	return conn, nil
 }
 
 // receive follows the replies to BASE_BACKUP: a row with the start, one for each
 // tablespace, the tar and the manifest, and a row with the end.
-func receive(server *pgproto3.Frontend, writer *archive.Writer, backup *report.Backup, meter *job.Meter) error {
-	server.Send(&pgproto3.Query{String: "BASE_BACKUP (LABEL 'howdah', CHECKPOINT 'fast', WAL, WAIT false, PROGRESS, MANIFEST 'yes', MANIFEST_CHECKSUMS 'CRC32C')"})
-	var total int64
-	for err := server.Flush(); ; {
-		var message pgproto3.BackendMessage
-		if err == nil {
-			message, err = server.Receive()
-		}
+func receive(server *pgproto3.Frontend, writer *archive.Writer, backup *archive.Backup, meter *job.Meter) error {
+	server.Send(&pgproto3.Query{String: "BASE_BACKUP (LABEL 'howdah', CHECKPOINT 'fast', WAL, WAIT false, PROGRESS, " +
+		"MANIFEST 'yes', MANIFEST_CHECKSUMS 'CRC32C')"})
+	if err := server.Flush(); err != nil {
+		return err
+	}
+	var totalKiB int64
+	for {
+		message, err := server.Receive()
 		if err != nil {
-			return fmt.Errorf("take the backup: %w", err)
+			return err
 		}
 		switch message := message.(type) {
 		case *pgproto3.ErrorResponse:
@@ -104,9 +111,10 @@ func receive(server *pgproto3.Frontend, writer *archive.Writer, backup *report.B
 			case len(row) == 2:
 				backup.End, err = positionIn(row)
 			case row[0] != nil:
+				// Only the data directory has no OID.
 				err = errors.New("tablespaces are not supported")
 			default:
-				total, err = strconv.ParseInt(string(row[2]), 10, 64)
+				totalKiB, err = strconv.ParseInt(string(row[2]), 10, 64)
 			}
 		case *pgproto3.CopyData:
 			switch message.Data[0] {
@@ -116,10 +124,13 @@ func receive(server *pgproto3.Frontend, writer *archive.Writer, backup *report.B
 				writer.Begin(archive.Manifest)
 			case 'd':
 				_, err = writer.Write(message.Data[1:])
-				meter.Advance(writer.Size()>>10, total)
+				meter.Advance(writer.Size()>>10, totalKiB)
 			}
 		case *pgproto3.ReadyForQuery:
 			return nil
+		}
+		if err != nil {
+			return err
 		}
 	}
 }

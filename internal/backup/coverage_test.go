@@ -33,7 +33,8 @@ func TestCoverageNeverClaimsACommitThatIsNotArchived(t *testing.T) {
 			}
 		}
 		c.archived(lsn)
-		if c.add(sample{now.Add(time.Hour), lsn + 5, strconv.Itoa(len(commits))}); !c.reached.After(now) {
+		c.add(sample{now.Add(time.Hour), lsn + 5, strconv.Itoa(len(commits))})
+		if !c.reached.After(now) {
 			t.Errorf("seed %d: a quiet hour is not covered", seed)
 		}
 	}

@@ -17,9 +17,9 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// turns bounds the segments that are in memory, for all storages together, and
+// segmentsInMemory is a semaphore for all storages together. It bounds the memory, and
 // leaves some for the others while one storage hangs.
-var turns = make(chan struct{}, 2*archive.Workers)
+var segmentsInMemory = make(chan struct{}, 2*archive.Workers)
 
 // segments are those of a data directory along one timeline's history.
 type segments struct {
@@ -37,8 +37,11 @@ func openSegments(dataDir string, to archive.Archive, timeline ha.Timeline) (*se
 	}
 	forks, err := dir.Forks(timeline)
 	return &segments{
-		archive: to, dir: filepath.Join(dataDir, "pg_wal"), systemID: dir.Control.SystemID, size: dir.SegmentSize(),
-		lineage: archive.Mark{History: ha.History{Forks: forks, End: ha.Position{Timeline: timeline}}}.Lineage(),
+		archive:  to,
+		dir:      filepath.Join(dataDir, "pg_wal"),
+		systemID: dir.Control.SystemID,
+		size:     dir.SegmentSize(),
+		lineage:  archive.Mark{History: ha.History{Forks: forks, End: ha.Position{Timeline: timeline}}}.Lineage(),
 	}, err
 }
 
@@ -55,7 +58,8 @@ func (s *segments) sendHistory(ctx context.Context) error {
 	if len(s.lineage.Forks) == 0 {
 		return nil
 	}
-	return s.archive.Write(ctx, archive.WALFile(wal.HistoryName(s.lineage.End.Timeline)), wal.HistoryFile(s.lineage.Forks), nil)
+	name := archive.WALFile(wal.HistoryName(s.lineage.End.Timeline))
+	return s.archive.Write(ctx, name, wal.HistoryFile(s.lineage.Forks), nil)
 }
 
 // sendAll sends the segments between two boundaries, side by side. It says how far
@@ -66,7 +70,9 @@ func (s *segments) sendAll(ctx context.Context, from, to ha.LSN) (reached ha.LSN
 	group.SetLimit(archive.Workers)
 	for i := range results {
 		group.Go(func() error {
-			if results[i] = failed.Err(); results[i] == nil {
+			// No more are begun after a failure, but those under way may finish.
+			results[i] = failed.Err()
+			if results[i] == nil {
 				results[i] = s.send(ctx, from+ha.LSN(i)*s.size)
 			}
 			if errors.Is(results[i], errGone) {
@@ -76,20 +82,23 @@ func (s *segments) sendAll(ctx context.Context, from, to ha.LSN) (reached ha.LSN
 		})
 	}
 	err = group.Wait()
+	reached = from
 	for _, result := range results {
-		if result != nil && !errors.Is(result, errGone) {
+		if errors.Is(result, errGone) {
+			gap = true
+		} else if result != nil {
 			break
 		}
-		from, gap = from+s.size, gap || result != nil
+		reached += s.size
 	}
-	return from, gap, err
+	return reached, gap, err
 }
 
 var errGone = errors.New("the segment is no longer on the volume")
 
 func (s *segments) send(ctx context.Context, start ha.LSN) error {
-	turns <- struct{}{}
-	defer func() { <-turns }()
+	segmentsInMemory <- struct{}{}
+	defer func() { <-segmentsInMemory }()
 	file, err := os.Open(s.path(start))
 	if errors.Is(err, fs.ErrNotExist) {
 		return errGone
@@ -121,7 +130,7 @@ func (s *segments) sendPartial(ctx context.Context, end ha.LSN) error {
 	return s.store(ctx, archive.PartialFile(s.name(end), end), s.start(end), data, nil)
 }
 
-func (s *segments) store(ctx context.Context, name string, start ha.LSN, data []byte, sound func() error) error {
+func (s *segments) store(ctx context.Context, name string, start ha.LSN, data []byte, stillValid func() error) error {
 	segment := wal.Segment{Start: ha.Position{Timeline: s.lineage.End.Timeline, LSN: start}, Data: data}
 	if err := segment.Check(s.systemID); err != nil {
 		return fmt.Errorf("%s: %w", s.path(start), err)
@@ -141,5 +150,5 @@ func (s *segments) store(ctx context.Context, name string, start ha.LSN, data []
 	if err != nil {
 		return err
 	}
-	return s.archive.Write(ctx, name, data, sound)
+	return s.archive.Write(ctx, name, data, stillValid)
 }

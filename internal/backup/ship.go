@@ -17,6 +17,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -34,7 +35,12 @@ const (
 func Ship(ctx context.Context, j job.Job, tell func(job.Event)) error {
 	var group sync.WaitGroup
 	for _, storage := range j.Backup.Storages {
-		s := &shipper{job: j, storage: storage, account: report.Archive{Storage: storage.Name, ID: j.Archive}, tell: tell}
+		s := &shipper{
+			job:     j,
+			storage: storage,
+			tell:    tell,
+			status:  report.Archive{Storage: storage.Name, ID: j.Archive},
+		}
 		group.Go(func() { s.run(ctx) })
 	}
 	group.Wait()
@@ -59,29 +65,34 @@ type shipper struct {
 	// As a standby.
 	missingSince time.Time
 
-	account, told report.Archive
+	// status is for the agent's report, and told is what the agent was last given.
+	status, told report.Archive
 }
 
 func (s *shipper) run(ctx context.Context) {
-	for failures := 0; ; {
+	failures := 0
+	for {
 		pause, err := s.step(ctx)
-		if s.account.Failure = ""; err == nil || errors.Is(err, wal.ErrCutShort) {
+		if err == nil || errors.Is(err, wal.ErrCutShort) {
 			failures = 0
-		} else if failures++; failures > 1 {
-			// The first is most often a server that is being stopped.
-			s.account.Failure, pause = err.Error(), 5*time.Second
+		} else {
+			failures++
 		}
-		if s.account.Failure != "" && s.told.Failure == "" {
+		s.status.Failure = ""
+		// The first failure is most often a server that is being stopped.
+		if failures > 1 {
+			s.status.Failure = err.Error()
+			pause = 5 * time.Second
+		}
+		if s.status.Failure != "" && s.told.Failure == "" {
 			logrus.WithError(err).WithField("storage", s.storage.Name).Warn("Could not archive WAL")
 		}
-		if !reflect.DeepEqual(s.account, s.told) {
-			s.told = s.account
+		if !reflect.DeepEqual(s.status, s.told) {
+			s.told = s.status
 			s.tell(job.Event{Archive: &s.told})
 		}
-		select {
-		case <-ctx.Done():
+		if retry.Sleep(ctx, pause) != nil {
 			return
-		case <-time.After(pause):
 		}
 	}
 }
@@ -98,21 +109,32 @@ type position struct {
 
 // A primary sends only what its voters hold, so that a cluster that follows the
 // archive never gets WAL that a failover then discards.
-const positionSQL = `SELECT NOT r,
-		coalesce(CASE WHEN r THEN received_tli ELSE ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int END, 0),
+const positionSQL = `SELECT NOT standby,
+		coalesce(CASE WHEN standby THEN received_tli
+			ELSE ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::int END, 0),
 		coalesce((SELECT restart_lsn - '0/0' FROM pg_replication_slots WHERE slot_name = $1), 0)::int8,
-		coalesce(CASE WHEN r THEN least(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn()) WHEN acks IS NULL THEN pg_current_wal_flush_lsn()
-			ELSE (SELECT flush_lsn FROM pg_stat_get_wal_senders() WHERE sync_priority > 0 ORDER BY 1 DESC NULLS LAST OFFSET acks::int - 1 LIMIT 1) END - '0/0', 0)::int8,
-		statement_timestamp(), pg_current_snapshot()::text, CASE WHEN r THEN 0 ELSE pg_current_wal_insert_lsn() - '0/0' END::int8
-	FROM pg_is_in_recovery() r CROSS JOIN substring(current_setting('synchronous_standby_names'), '^ANY (\d+)') acks LEFT JOIN pg_stat_wal_receiver ON true`
+		coalesce(CASE
+			WHEN standby THEN least(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn())
+			WHEN acks IS NULL THEN pg_current_wal_flush_lsn()
+			ELSE (SELECT flush_lsn FROM pg_stat_get_wal_senders() WHERE sync_priority > 0
+				ORDER BY 1 DESC NULLS LAST OFFSET acks::int - 1 LIMIT 1)
+			END - '0/0', 0)::int8,
+		statement_timestamp(),
+		pg_current_snapshot()::text,
+		CASE WHEN standby THEN 0 ELSE pg_current_wal_insert_lsn() - '0/0' END::int8
+	FROM pg_is_in_recovery() standby
+	CROSS JOIN substring(current_setting('synchronous_standby_names'), '^ANY (\d+)') acks
+	LEFT JOIN pg_stat_wal_receiver ON true`
 
 func (s *shipper) look(ctx context.Context) (p position, err error) {
 	if s.conn == nil || s.conn.IsClosed() {
-		if s.conn, err = s.job.Site.Connect(ctx, "postgres"); err != nil {
+		s.conn, err = s.job.Site.Connect(ctx, "postgres")
+		if err != nil {
 			return p, err
 		}
 	}
-	err = s.conn.QueryRow(ctx, positionSQL, layout.ArchiveSlot(s.storage.Name)).Scan(&p.primary, &p.timeline, &p.slot, &p.safe, &p.at, &p.snapshot, &p.lsn)
+	row := s.conn.QueryRow(ctx, positionSQL, layout.ArchiveSlot(s.storage.Name))
+	err = row.Scan(&p.primary, &p.timeline, &p.slot, &p.safe, &p.at, &p.snapshot, &p.lsn)
 	p.at = p.at.UTC().Truncate(time.Millisecond)
 	return p, err
 }
@@ -120,9 +142,15 @@ func (s *shipper) look(ctx context.Context) (p position, err error) {
 // step does what is due, and says how long to wait.
 func (s *shipper) step(ctx context.Context) (pause time.Duration, err error) {
 	p, err := s.look(ctx)
-	// A standby that has lost its leader names no timeline, and may hold the only copy.
-	if err != nil || p.timeline != s.job.Timeline && (p.timeline != 0 || s.segments == nil) || p.slot == 0 {
+	if err != nil {
 		return time.Second, err
+	}
+	// A standby that has lost its leader names no timeline, and may hold the only copy.
+	lostLeader := p.timeline == 0 && s.segments != nil
+	onTimeline := p.timeline == s.job.Timeline || lostLeader
+	hasSlot := p.slot != 0
+	if !onTimeline || !hasSlot {
+		return time.Second, nil
 	}
 	if s.segments == nil {
 		if err := s.open(ctx, p); err != nil {
@@ -135,13 +163,17 @@ func (s *shipper) step(ctx context.Context) (pause time.Duration, err error) {
 		s.surveys.hurry()
 	}
 	began := s.cursor
-	if pause = 5 * time.Second; p.primary {
-		pause, err = time.Second, s.lead(ctx, p)
+	if p.primary {
+		pause = time.Second
+		err = s.shipAsPrimary(ctx, p)
 	} else {
-		err = s.standBy(ctx, p)
+		pause = 5 * time.Second
+		err = s.shipAsStandby(ctx, p)
 	}
+	// What was archived before a failure is released all the same.
 	if s.cursor > p.slot {
-		_, slotErr := s.conn.Exec(ctx, "SELECT pg_replication_slot_advance($1, $2::text::pg_lsn)", layout.ArchiveSlot(s.storage.Name), s.cursor.String())
+		_, slotErr := s.conn.Exec(ctx, "SELECT pg_replication_slot_advance($1, $2::text::pg_lsn)",
+			layout.ArchiveSlot(s.storage.Name), s.cursor.String())
 		err = errors.Join(err, slotErr)
 	}
 	if err == nil && s.cursor > began {
@@ -151,43 +183,67 @@ func (s *shipper) step(ctx context.Context) (pause time.Duration, err error) {
 }
 
 func (s *shipper) open(ctx context.Context, p position) error {
-	storage, err := archive.Open(s.storage)
+	to, err := openArchive(s.storage, s.job.Archive)
 	if err != nil {
 		return err
 	}
-	segments, err := openSegments(s.job.Site.DataDir, storage.Archive(s.job.Archive), s.job.Timeline)
-	if err == nil && p.primary {
-		if s.mark, err = segments.archive.Mark(ctx); err == nil {
-			err = segments.sendHistory(ctx)
+	segments, err := openSegments(s.job.Site.DataDir, to, s.job.Timeline)
+	if err != nil {
+		return err
+	}
+	if p.primary {
+		s.mark, err = to.Mark(ctx)
+		if err != nil {
+			return err
+		}
+		if err := segments.sendHistory(ctx); err != nil {
+			return err
 		}
 	}
-	if err == nil {
-		s.segments = segments
-	}
-	return err
+	s.segments = segments
+	return nil
 }
 
-func (s *shipper) lead(ctx context.Context, p position) error {
+func (s *shipper) shipAsPrimary(ctx context.Context, p position) error {
 	// Right after a switch, the next record's place is behind the segment's header.
-	if p.lsn%s.size <= 40 {
+	const segmentHeader = 40
+	if p.lsn%s.size <= segmentHeader {
 		p.lsn = s.start(p.lsn)
 	}
-	first := s.coverage.reached.IsZero() && len(s.coverage.waiting) == 0
-	if s.coverage.add(p.sample); first || s.coverage.waitsSince(p.at.Add(-oldestCommit), s.start(p.lsn)) {
+	justStarted := s.coverage.empty()
+	s.coverage.add(p.sample)
+	overdue := s.coverage.waitsSince(p.at.Add(-oldestCommit), s.start(p.lsn))
+	if justStarted || overdue {
 		if _, err := s.conn.Exec(ctx, "SELECT pg_switch_wal()"); err != nil {
 			return err
 		}
 	}
-	var err error
-	if to := min(s.start(p.safe), s.cursor+batch*s.size); to > s.cursor {
-		var gap bool
-		if s.cursor, gap, err = s.sendAll(ctx, s.cursor, to); gap {
-			s.surveys.hurry()
-		}
-	}
+	sendErr := s.sendBatch(ctx, p)
+	// The segments that were sent before a failure count.
 	s.coverage.archived(s.cursor)
-	if err = errors.Join(err, s.leaveMark(ctx)); err == nil && !s.coverage.reached.IsZero() {
-		s.surveys.tend(ctx, &s.job, s.archive, s.upTo(s.cursor), &s.account)
+	markErr := s.leaveMark(ctx)
+	if err := errors.Join(sendErr, markErr); err != nil {
+		return err
+	}
+	if !s.coverage.reached.IsZero() {
+		s.surveys.collect(&s.status)
+		s.surveys.startIfDue(ctx, &s.job, s.archive, s.upTo(s.cursor))
+	}
+	return nil
+}
+
+// batchEnd gives the end of the segments that may be sent next.
+func (s *shipper) batchEnd(p position) ha.LSN { return min(s.start(p.safe), s.cursor+batch*s.size) }
+
+func (s *shipper) sendBatch(ctx context.Context, p position) error {
+	end := s.batchEnd(p)
+	if end <= s.cursor {
+		return nil
+	}
+	reached, gap, err := s.sendAll(ctx, s.cursor, end)
+	s.cursor = reached
+	if gap {
+		s.surveys.hurry()
 	}
 	return err
 }
@@ -198,21 +254,33 @@ func (s *shipper) leaveMark(ctx context.Context) error {
 	if next.Time.IsZero() {
 		next.Time = s.mark.Time
 	}
-	fresh := next.End.After(s.mark.End) || s.markedAt.IsZero() && next.Time.After(s.mark.Time)
-	if forks := next.Forks; s.mark.End.After(next.End) || len(forks) > 0 && s.cursor <= forks[len(forks)-1].LSN || !fresh && time.Since(s.markedAt) < markInterval {
+	if !s.markIsDue(next) {
 		return nil
 	}
 	if err := s.archive.SetMark(ctx, next); err != nil {
 		return err
 	}
-	s.mark, s.markedAt = next, time.Now()
-	s.account.Reached, s.account.Changed = next.Time, s.coverage.covered.at.Truncate(time.Minute)
+	s.mark = next
+	s.markedAt = time.Now()
+	s.status.Reached = next.Time
+	s.status.Changed = s.coverage.covered.at.Truncate(time.Minute)
 	return nil
 }
 
-// standBy lets go of what the leader has archived, and sends what it has not.
-func (s *shipper) standBy(ctx context.Context, p position) error {
-	for end := min(s.start(p.safe), s.cursor+batch*s.size); s.cursor < end; s.cursor += s.size {
+// markIsDue never lets a mark go back, or name a timeline of which no WAL is archived.
+func (s *shipper) markIsDue(next archive.Mark) bool {
+	goesBack := s.mark.End.After(next.End)
+	beforeFork := len(next.Forks) > 0 && next.End.LSN <= next.Forks[len(next.Forks)-1].LSN
+	if goesBack || beforeFork {
+		return false
+	}
+	hasNews := next.End.After(s.mark.End) || s.markedAt.IsZero() && next.Time.After(s.mark.Time)
+	return hasNews || time.Since(s.markedAt) >= markInterval
+}
+
+// shipAsStandby lets go of what the leader has archived, and sends what it has not.
+func (s *shipper) shipAsStandby(ctx context.Context, p position) error {
+	for end := s.batchEnd(p); s.cursor < end; s.cursor += s.size {
 		switch there, err := s.archive.Has(ctx, archive.WALFile(s.name(s.cursor))); {
 		case err != nil:
 			return err
@@ -259,23 +327,28 @@ func Flush(ctx context.Context, j job.Job) error {
 }
 
 func flush(ctx context.Context, j job.Job, config desired.Storage, oldest ha.LSN, end ha.Position) error {
-	storage, err := archive.Open(config)
+	to, err := openArchive(config, j.Archive)
 	if err != nil {
 		return err
 	}
-	s, err := openSegments(j.Site.DataDir, storage.Archive(j.Archive), j.Timeline)
+	s, err := openSegments(j.Site.DataDir, to, j.Timeline)
 	if err != nil {
 		return err
 	}
-	mark, err := s.archive.Mark(ctx)
+	mark, err := to.Mark(ctx)
 	if err != nil || !end.After(mark.End) {
 		return err
 	}
-	if _, _, err = s.sendAll(ctx, min(max(s.start(mark.End.LSN), oldest), s.start(end.LSN)), s.start(end.LSN)); err == nil && end.LSN%s.size != 0 {
-		err = s.sendPartial(ctx, end.LSN)
+	last := s.start(end.LSN)
+	first := min(max(s.start(mark.End.LSN), oldest), last)
+	_, _, sendErr := s.sendAll(ctx, first, last)
+	if sendErr == nil && end.LSN > last {
+		sendErr = s.sendPartial(ctx, end.LSN)
 	}
-	if err = errors.Join(err, s.sendHistory(ctx)); err != nil {
+	// The history file goes even after a failure, since no segment of its timeline is of use without it.
+	historyErr := s.sendHistory(ctx)
+	if err := errors.Join(sendErr, historyErr); err != nil {
 		return err
 	}
-	return s.archive.SetMark(ctx, archive.Mark{History: s.upTo(end.LSN), Time: j.Asked})
+	return to.SetMark(ctx, archive.Mark{History: s.upTo(end.LSN), Time: j.Asked})
 }

@@ -24,26 +24,34 @@ type surveyed struct {
 
 func (s *surveyor) hurry() { s.next = time.Time{} }
 
-// tend starts a survey that is due, and takes the result of one that has ended.
-func (s *surveyor) tend(ctx context.Context, j *job.Job, in archive.Archive, archived ha.History, account *report.Archive) {
+// collect puts the result of a survey that has ended, if there is one, into status.
+func (s *surveyor) collect(status *report.Archive) {
 	select {
 	case result := <-s.running:
-		if s.running, account.Untidy = nil, ""; result.survey != nil {
-			account.Survey = result.survey
+		s.running = nil
+		if result.survey != nil {
+			status.Survey = result.survey
 		}
+		status.Untidy = ""
 		if result.err != nil {
-			account.Untidy, s.next = result.err.Error(), time.Now().Add(time.Minute)
+			status.Untidy = result.err.Error()
+			s.next = time.Now().Add(time.Minute)
 		}
 	default:
 	}
-	if s.running == nil && time.Now().After(s.next) {
-		results := make(chan surveyed, 1)
-		s.running, s.next = results, time.Now().Add(time.Hour)
-		go func() {
-			survey, err := survey(ctx, j, in, archived)
-			results <- surveyed{survey, err}
-		}()
+}
+
+func (s *surveyor) startIfDue(ctx context.Context, j *job.Job, in archive.Archive, archived ha.History) {
+	if s.running != nil || !time.Now().After(s.next) {
+		return
 	}
+	results := make(chan surveyed, 1)
+	s.running = results
+	s.next = time.Now().Add(time.Hour)
+	go func() {
+		survey, err := survey(ctx, j, in, archived)
+		results <- surveyed{survey, err}
+	}()
 }
 
 // survey gives a result even if the retention fails.
@@ -52,18 +60,20 @@ func survey(ctx context.Context, j *job.Job, in archive.Archive, archived ha.His
 	if err != nil {
 		return nil, err
 	}
-	oldest, found := archive.Retention{Count: j.Backup.KeepCount, Age: j.Backup.KeepAge, Verified: j.Verified}.Oldest(catalogs, time.Now())
+	retention := archive.Retention{Count: j.Backup.KeepCount, Age: j.Backup.KeepAge, Verified: j.Verified}
 	result := &report.Survey{After: j.Order}
-	var untidy error
-	if found {
-		if untidy = in.Expire(ctx, catalogs, oldest, in.ID); untidy == nil {
+	var expireErr error
+	if oldest, found := retention.Oldest(catalogs, time.Now()); found {
+		expireErr = in.Expire(ctx, catalogs, oldest, in.ID)
+		if expireErr == nil {
 			result.Oldest = oldest.ID
 		}
 	}
 	for _, c := range catalogs {
-		var kept []report.Backup
+		var kept []archive.Backup
 		for _, b := range c.Usable() {
-			if result.Newest = b.Ended; c.ID == in.ID && b.ID >= result.Oldest {
+			result.Newest = b.Ended
+			if c.ID == in.ID && b.ID >= result.Oldest {
 				kept = append(kept, b)
 			}
 		}
@@ -71,5 +81,5 @@ func survey(ctx context.Context, j *job.Job, in archive.Archive, archived ha.His
 			result.From = archive.RestorableFrom(kept, c.Segments, archived)
 		}
 	}
-	return result, untidy
+	return result, expireErr
 }

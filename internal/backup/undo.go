@@ -1,6 +1,7 @@
 package backup
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -73,7 +75,8 @@ func awaitBackup(ctx context.Context, j job.Job, archives []archive.Archive, met
 			if err != nil {
 				return err
 			}
-			if _, refusal = archive.Choose(catalogs, desired.Target{Archive: in.ID}); refusal == nil {
+			_, refusal = archive.Choose(catalogs, desired.Target{Archive: in.ID})
+			if refusal == nil {
 				return nil
 			}
 		}
@@ -82,7 +85,8 @@ func awaitBackup(ctx context.Context, j job.Job, archives []archive.Archive, met
 				"so the restore could not be undone; restore into a new cluster: %w", refusal)
 		}
 		meter.Begin("waiting for a backup of the present data, without which the restore could not be undone")
-		if err := sleep(ctx, max(undoPoll, 10*time.Since(began))); err != nil {
+		// A listing of a large storage is slow, and may cost money.
+		if err := retry.Sleep(ctx, max(undoPoll, 10*time.Since(began))); err != nil {
 			return err
 		}
 	}
@@ -92,29 +96,25 @@ func awaitBackup(ctx context.Context, j job.Job, archives []archive.Archive, met
 // served while Seal runs.
 func awaitBacklog(ctx context.Context, name string, in archive.Archive, meter *job.Meter) error {
 	var last ha.Position
-	for movedAt := time.Now(); time.Since(movedAt) < markInterval; {
-		mark, err := in.Mark(ctx)
-		if err != nil || time.Since(mark.Time) < usualLag {
-			return err
+	var markErr error
+	movedAt := time.Now()
+	err := retry.Until(ctx, retry.Every(undoPoll), func() bool {
+		if stalled := time.Since(movedAt) >= markInterval; stalled {
+			return true
+		}
+		var mark archive.Mark
+		mark, markErr = in.Mark(ctx)
+		if markErr != nil || time.Since(mark.Time) < usualLag {
+			return true
 		}
 		if mark.End != last {
-			last, movedAt = mark.End, time.Now()
+			last = mark.End
+			movedAt = time.Now()
 			meter.Begin("waiting for storage %s to catch up with the WAL", name)
 		}
-		if err := sleep(ctx, undoPoll); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
+		return false
+	})
+	return cmp.Or(markErr, err)
 }
 
 // Seal sends a fenced member's WAL up to the job's End to every storage. It calls

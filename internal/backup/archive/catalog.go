@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -76,7 +75,7 @@ type Catalog struct {
 	ID   string
 	Mark Mark
 	// Backups and Points are in order.
-	Backups []report.Backup
+	Backups []Backup
 	Points  []wal.Point
 	// Segments are the names of the whole ones. Only Catalogs lists them, and only if there is a backup.
 	Segments map[string]bool
@@ -113,24 +112,35 @@ func (s *Storage) Catalogs(ctx context.Context, prefix string) (all []Catalog, e
 		}
 		all = append(all, catalog)
 	}
-	newest := func(c Catalog) time.Time { return append([]report.Backup{{}}, c.Backups...)[len(c.Backups)].Ended }
-	slices.SortFunc(all, func(a, b Catalog) int { return newest(a).Compare(newest(b)) })
+	slices.SortFunc(all, func(a, b Catalog) int { return a.newest().Compare(b.newest()) })
 	return all, nil
+}
+
+// newest gives the end of the newest backup, or zero.
+func (c *Catalog) newest() time.Time {
+	if len(c.Backups) == 0 {
+		return time.Time{}
+	}
+	return c.Backups[len(c.Backups)-1].Ended
 }
 
 // Catalog reads one archive's.
 func (a Archive) Catalog(ctx context.Context) (c Catalog, err error) {
 	c.ID = a.ID
-	if c.Mark, err = a.Mark(ctx); err != nil {
+	c.Mark, err = a.Mark(ctx)
+	if err != nil {
 		return c, err
 	}
-	backups, backupsErr := a.list(ctx, "backups")
-	points, pointsErr := a.list(ctx, "points")
-	if err := errors.Join(backupsErr, pointsErr); err != nil {
+	backups, err := a.list(ctx, "backups")
+	if err != nil {
+		return c, err
+	}
+	points, err := a.list(ctx, "points")
+	if err != nil {
 		return c, err
 	}
 	for _, folder := range slices.Sorted(slices.Values(backups)) {
-		var backup report.Backup
+		var backup Backup
 		switch err := a.readJSON(ctx, "backups/"+folder+backupFile, &backup); {
 		case errors.Is(err, fs.ErrNotExist):
 			c.Unfinished = append(c.Unfinished, strings.TrimSuffix(folder, "/"))
@@ -152,8 +162,8 @@ func (a Archive) Catalog(ctx context.Context) (c Catalog, err error) {
 }
 
 // Usable leaves out the backups of a branch that a failover has abandoned.
-func (c *Catalog) Usable() []report.Backup {
-	return slices.DeleteFunc(slices.Clone(c.Backups), func(b report.Backup) bool {
+func (c *Catalog) Usable() []Backup {
+	return slices.DeleteFunc(slices.Clone(c.Backups), func(b Backup) bool {
 		return c.Mark.End.Timeline != 0 && !c.Mark.Lineage().Contains(b.End)
 	})
 }
@@ -171,7 +181,8 @@ func (a Archive) listWAL(ctx context.Context, c *Catalog) error {
 		name = strings.TrimSuffix(strings.TrimSuffix(name, encryptedSuffix), plainSuffix)
 		if segment, ok := wal.ParseSegmentName(name, size); ok {
 			c.Segments[name] = true
-			if segment.LSN += size; segment.After(end) {
+			segment.LSN += size
+			if segment.After(end) {
 				end = segment
 			}
 		}
@@ -181,7 +192,8 @@ func (a Archive) listWAL(ctx context.Context, c *Catalog) error {
 	}
 	var history []byte
 	if end.Timeline > 1 {
-		if history, err = a.Read(ctx, WALFile(wal.HistoryName(end.Timeline)), nil); err != nil {
+		history, err = a.Read(ctx, WALFile(wal.HistoryName(end.Timeline)), nil)
+		if err != nil {
 			c.Unreadable = errors.Join(c.Unreadable, err)
 			c.Backups = nil
 		}
@@ -192,16 +204,20 @@ func (a Archive) listWAL(ctx context.Context, c *Catalog) error {
 
 // RestorableFrom gives the end of the oldest backup from which segments lead,
 // without a hole, to the end of a history. It is zero if there is none.
-func RestorableFrom(backups []report.Backup, segments map[string]bool, archived ha.History) (from time.Time) {
-	lineage, unbroken := Mark{History: archived}.Lineage(), archived.End.LSN
+func RestorableFrom(backups []Backup, segments map[string]bool, archived ha.History) (from time.Time) {
+	lineage := Mark{History: archived}.Lineage()
+	// The WAL from unbroken to the end is known to have no hole.
+	unbroken := archived.End.LSN
 	for _, b := range slices.Backward(backups) {
 		if !lineage.Contains(b.End) {
 			continue
 		}
-		for unbroken -= unbroken % b.SegmentSize; unbroken > b.End.LSN; unbroken -= b.SegmentSize {
+		unbroken -= unbroken % b.SegmentSize
+		for unbroken > b.End.LSN {
 			if !segments[wal.SegmentName(lineage, unbroken-1, b.SegmentSize)] {
 				return from
 			}
+			unbroken -= b.SegmentSize
 		}
 		from = b.Ended
 	}

@@ -1,16 +1,17 @@
 package archive
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"regexp"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/test/support/sample"
@@ -18,7 +19,8 @@ import (
 
 func TestStoredFormatsOpen(t *testing.T) {
 	sample.Whole(t, "mark.json", sample.JSON[Mark])
-	sample.Whole(t, "backup.json", sample.JSON[report.Backup])
+	sample.Whole(t, "seal.json", sample.JSON[Mark])
+	sample.Whole(t, backupFile, sample.JSON[Backup])
 }
 
 // The sample holds two archives as fill wrote them, the second with the key beside it.
@@ -36,7 +38,13 @@ func openArchives(t *testing.T, dir string) []Archive {
 
 var (
 	samplePoint = wal.Point{Name: "it's / 象", End: ha.Position{Timeline: 2, LSN: 0x3000100}}
-	sampleMark  = Mark{History: ha.History{Forks: []ha.Position{{Timeline: 1, LSN: 0x3000060}}, End: ha.Position{Timeline: 2, LSN: 0x4000200}}, Time: epoch.Add(time.Hour)}
+	sampleMark  = Mark{
+		History: ha.History{
+			Forks: []ha.Position{{Timeline: 1, LSN: 0x3000060}},
+			End:   ha.Position{Timeline: 2, LSN: 0x4000200},
+		},
+		Time: epoch.Add(time.Hour),
+	}
 	// An archive never looks into a segment or a stream, so a few words stand for each.
 	sampleStreams = map[string]string{Tar: "the tar", Manifest: "the manifest"}
 	sampleWAL     = map[string]string{
@@ -49,22 +57,47 @@ var (
 
 func fill(t *testing.T, a Archive) {
 	ctx := t.Context()
-	err := errors.Join(a.SetMark(ctx, sampleMark), a.AddPoint(ctx, samplePoint))
+	must := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	must(a.SetMark(ctx, sampleMark))
+	must(a.AddPoint(ctx, samplePoint))
 	for name, content := range sampleWAL {
-		err = errors.Join(err, a.Write(ctx, name, []byte(content), nil))
+		must(a.Write(ctx, name, []byte(content), nil))
 	}
 	w := a.Create(ctx, "20300101T000000.000Z")
 	for stream, content := range sampleStreams {
 		w.Begin(stream)
-		_, writeErr := io.WriteString(w, content)
-		err = errors.Join(err, writeErr)
+		_, err := io.WriteString(w, content)
+		must(err)
 	}
-	err = errors.Join(err, w.Commit(ctx, &report.Backup{
-		Version: 18, SystemID: "7000000000000000001", SegmentSize: 16 << 20, Began: epoch, Ended: epoch.Add(time.Second),
-		Start: ha.Position{Timeline: 1, LSN: 0x2000028}, End: ha.Position{Timeline: 1, LSN: 0x2000100},
+	must(w.Commit(ctx, &Backup{
+		Version:     18,
+		SystemID:    "7000000000000000001",
+		SegmentSize: 16 << 20,
+		Began:       epoch,
+		Ended:       epoch.Add(time.Second),
+		Start:       ha.Position{Timeline: 1, LSN: 0x2000028},
+		End:         ha.Position{Timeline: 1, LSN: 0x2000100},
 	}))
-	if err != nil {
+}
+
+func TestABackupIsDescribedByteForByteAsInTheFirstFormat(t *testing.T) {
+	dir := t.TempDir()
+	fill(t, openArchives(t, dir)[0])
+	const path = "/shop/plain-0/backups/20300101T000000.000Z/" + backupFile
+	got, gotErr := os.ReadFile(dir + path)
+	want, wantErr := os.ReadFile(sampleStorage + path)
+	if err := errors.Join(gotErr, wantErr); err != nil {
 		t.Fatal(err)
+	}
+	// The stored size depends on the version of the compressor.
+	storedSize := regexp.MustCompile(`"storedSize": \d+`)
+	if !bytes.Equal(storedSize.ReplaceAll(got, nil), storedSize.ReplaceAll(want, nil)) {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }
 
@@ -75,7 +108,8 @@ func TestAnArchiveOfTheFirstFormatOpens(t *testing.T) {
 			t.Fatal(err)
 		}
 		plan, err := Choose(catalogs, desired.Target{Name: samplePoint.Name})
-		if err != nil || plan.LSN != samplePoint.End.LSN || plan.Mark.End != sampleMark.End || !plan.Mark.Time.Equal(sampleMark.Time) {
+		sameMark := plan.Mark.End == sampleMark.End && plan.Mark.Time.Equal(sampleMark.Time)
+		if err != nil || plan.LSN != samplePoint.End.LSN || !sameMark {
 			t.Fatalf("%s: got %+v, %v", a.ID, plan, err)
 		}
 		for stream, want := range sampleStreams {

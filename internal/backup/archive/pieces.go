@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
-
-	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // PieceSize is how much of a stream goes into one file. Pieces are packed, sent
@@ -22,8 +20,6 @@ const (
 	Tar      = "base.tar"
 	Manifest = "backup_manifest"
 )
-
-const backupFile = "backup.json"
 
 func pieceName(backup, stream string, number int) string {
 	return fmt.Sprintf("backups/%s/%s.%08d", backup, stream, number)
@@ -72,7 +68,9 @@ func (w *Writer) Write(data []byte) (int, error) {
 			}
 		}
 		n := min(len(rest), PieceSize-len(w.piece))
-		if w.piece, rest = append(w.piece, rest[:n]...), rest[n:]; len(w.piece) == PieceSize {
+		w.piece = append(w.piece, rest[:n]...)
+		rest = rest[n:]
+		if len(w.piece) == PieceSize {
 			w.send()
 		}
 	}
@@ -83,10 +81,12 @@ func (w *Writer) Write(data []byte) (int, error) {
 }
 
 func (w *Writer) send() {
-	piece, name := w.piece, pieceName(w.backup, w.stream, w.pieces[w.stream])
-	if w.piece = nil; piece == nil {
+	piece := w.piece
+	if piece == nil {
 		return
 	}
+	w.piece = nil
+	name := pieceName(w.backup, w.stream, w.pieces[w.stream])
 	w.pieces[w.stream]++
 	w.group.Go(func() error {
 		size, err := w.archive.pack(w.ctx, name, piece, nil)
@@ -101,13 +101,18 @@ func (w *Writer) send() {
 }
 
 // Commit adds the sizes to a description and stores it, which makes the backup count.
-func (w *Writer) Commit(ctx context.Context, backup *report.Backup) error {
+func (w *Writer) Commit(ctx context.Context, backup *Backup) error {
 	w.send()
 	if err := w.group.Wait(); err != nil {
 		return err
 	}
-	backup.Format, backup.ID, backup.Archive = Format, w.backup, w.archive.ID
-	backup.Size, backup.StoredSize, backup.Pieces, backup.ManifestPieces = w.size, w.stored.Load(), w.pieces[Tar], w.pieces[Manifest]
+	backup.Format = Format
+	backup.ID = w.backup
+	backup.Archive = w.archive.ID
+	backup.Size = w.size
+	backup.StoredSize = w.stored.Load()
+	backup.Pieces = w.pieces[Tar]
+	backup.ManifestPieces = w.pieces[Manifest]
 	return w.archive.writeJSON(ctx, "backups/"+w.backup+"/"+backupFile, backup)
 }
 
@@ -125,7 +130,7 @@ type Reader struct {
 }
 
 // Stream opens one of a backup's streams. Fetching ends with ctx.
-func (a Archive) Stream(ctx context.Context, backup *report.Backup, stream string) *Reader {
+func (a Archive) Stream(ctx context.Context, backup *Backup, stream string) *Reader {
 	r := &Reader{count: map[string]int{Tar: backup.Pieces, Manifest: backup.ManifestPieces}[stream]}
 	r.fetch = func(number int, into []byte) <-chan fetched {
 		result := make(chan fetched, 1)
@@ -144,14 +149,17 @@ func (a Archive) Stream(ctx context.Context, backup *report.Backup, stream strin
 func (r *Reader) Read(into []byte) (int, error) {
 	for len(r.rest) == 0 {
 		if r.piece != nil && r.next < r.count {
-			r.ahead, r.piece = append(r.ahead, r.fetch(r.next, r.piece)), nil
+			// The piece that has been read lends its space to the next fetch.
+			r.ahead = append(r.ahead, r.fetch(r.next, r.piece))
+			r.piece = nil
 			r.next++
 		}
 		if len(r.ahead) == 0 {
 			return 0, io.EOF
 		}
 		result := <-r.ahead[0]
-		if r.ahead = r.ahead[1:]; result.err != nil {
+		r.ahead = r.ahead[1:]
+		if result.err != nil {
 			return 0, result.err
 		}
 		r.piece, r.rest = result.data, result.data

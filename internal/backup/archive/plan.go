@@ -9,14 +9,13 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 // Plan is how to reach a target.
 type Plan struct {
-	Backup report.Backup
+	Backup Backup
 	// Mark says which WAL follows the backup, and how much of it there must be.
 	Mark Mark
 	// Replay stops before the first commit after Time, or the first record from
@@ -31,12 +30,16 @@ func Choose(catalogs []Catalog, target desired.Target) (Plan, error) {
 	var ranges []string
 	var unreadable error
 	for _, c := range catalogs {
-		if unreadable = errors.Join(unreadable, c.Unreadable); len(c.Usable()) > 0 {
+		unreadable = errors.Join(unreadable, c.Unreadable)
+		if len(c.Usable()) > 0 {
 			ranges = append(ranges, c.describe())
 		}
 	}
 	refuse := func(why string) (Plan, error) {
-		return Plan{}, errors.Join(errors.New(strings.TrimSuffix(why+": "+strings.Join(ranges, "; "), ": ")), unreadable)
+		if len(ranges) > 0 {
+			why += ": " + strings.Join(ranges, "; ")
+		}
+		return Plan{}, errors.Join(errors.New(why), unreadable)
 	}
 	if len(ranges) == 0 {
 		return refuse("the storage holds no backup of this cluster")
@@ -51,11 +54,14 @@ func Choose(catalogs []Catalog, target desired.Target) (Plan, error) {
 		if !ok && c.Unreadable != nil {
 			// An older archive would be another history.
 			break
-		} else if !ok {
+		}
+		if !ok {
 			continue
 		}
-		if later := slices.IndexFunc(catalogs, func(other Catalog) bool { return other.Mark.Time.After(c.Mark.Time) && len(other.Usable()) == 0 }); later >= 0 && target == (desired.Target{}) {
-			return refuse("the cluster went on in archive " + catalogs[later].ID + ", which has no backup, so target.archive must name an older one")
+		wantsLatest := target == desired.Target{}
+		if later := slices.IndexFunc(catalogs, c.wentOnWithoutBackupIn); wantsLatest && later >= 0 {
+			return refuse("the cluster went on in archive " + catalogs[later].ID +
+				", which has no backup, so target.archive must name an older one")
 		}
 		if name := c.missing(plan); name != "" {
 			return refuse(WALFile(name) + plainSuffix + " is missing")
@@ -65,13 +71,19 @@ func Choose(catalogs []Catalog, target desired.Target) (Plan, error) {
 	return refuse("the target is outside what can be restored")
 }
 
+// wentOnWithoutBackupIn reports whether another archive has later commits, which cannot be restored.
+func (c *Catalog) wentOnWithoutBackupIn(other Catalog) bool {
+	return other.Mark.Time.After(c.Mark.Time) && len(other.Usable()) == 0
+}
+
 // rivals reports whether neither of two archives can be the other's successor.
 func (c *Catalog) rivals(other Catalog) bool {
 	if len(c.Backups) == 0 || len(other.Backups) == 0 || job.SiblingsOf(c.ID) == job.SiblingsOf(other.ID) {
 		return false
 	}
 	ours, theirs := c.Backups[0], other.Backups[0]
-	return ours.SystemID != theirs.SystemID || c.Mark.Time.After(theirs.Ended) && other.Mark.Time.After(ours.Ended)
+	ranSideBySide := c.Mark.Time.After(theirs.Ended) && other.Mark.Time.After(ours.Ended)
+	return ours.SystemID != theirs.SystemID || ranSideBySide
 }
 
 func (c *Catalog) reach(target desired.Target) (Plan, bool) {
@@ -81,25 +93,42 @@ func (c *Catalog) reach(target desired.Target) (Plan, bool) {
 			plan.LSN = point.End.LSN
 		}
 	}
-	if target.Name != "" && plan.LSN == 0 || plan.LSN > c.Mark.End.LSN || plan.Time.After(c.Mark.Time) {
-		return plan, false
+	unknownPoint := target.Name != "" && plan.LSN == 0
+	beyondArchive := plan.LSN > c.Mark.End.LSN || plan.Time.After(c.Mark.Time)
+	if unknownPoint || beyondArchive {
+		return Plan{}, false
 	}
-	for _, plan.Backup = range slices.Backward(c.Usable()) {
-		if (plan.LSN == 0 || plan.Backup.End.LSN <= plan.LSN) && (plan.Time.IsZero() || !plan.Backup.Ended.After(plan.Time)) {
-			if plan.Mark.End.Timeline == 0 {
-				plan.Mark.End.Timeline = plan.Backup.End.Timeline
-			}
-			return plan, true
+	for _, backup := range slices.Backward(c.Usable()) {
+		if plan.stopsBefore(backup) {
+			continue
 		}
+		plan.Backup = backup
+		if plan.Mark.End.Timeline == 0 {
+			plan.Mark.End.Timeline = backup.End.Timeline
+		}
+		return plan, true
 	}
-	return plan, false
+	return Plan{}, false
+}
+
+// stopsBefore reports whether the target lies before the end of a backup, which then cannot lead to it.
+func (p Plan) stopsBefore(backup Backup) bool {
+	byLSN := p.LSN != 0 && p.LSN < backup.End.LSN
+	byTime := !p.Time.IsZero() && p.Time.Before(backup.Ended)
+	return byLSN || byTime
 }
 
 // missing names a segment that a plan needs and the archive lacks. How far a time
 // lies shows only in the replay.
 func (c *Catalog) missing(plan Plan) string {
+	if !plan.Time.IsZero() {
+		return ""
+	}
 	size := plan.Backup.SegmentSize
-	for lsn := plan.Backup.End.LSN - plan.Backup.End.LSN%size; plan.Time.IsZero() && lsn+size <= c.Mark.End.LSN && (plan.LSN == 0 || lsn < plan.LSN); lsn += size {
+	for lsn := plan.Backup.EndSegment(); lsn+size <= c.Mark.End.LSN; lsn += size {
+		if plan.LSN != 0 && lsn >= plan.LSN {
+			break
+		}
 		if name := wal.SegmentName(c.Mark.Lineage(), lsn, size); !c.Segments[name] {
 			return name
 		}
@@ -113,9 +142,10 @@ func (c *Catalog) describe() string {
 	if c.Mark.End.Timeline != 0 {
 		from = RestorableFrom(usable, c.Segments, c.Mark.History)
 	}
-	at := slices.IndexFunc(usable, func(b report.Backup) bool { return b.Ended.Equal(from) })
+	at := slices.IndexFunc(usable, func(b Backup) bool { return b.Ended.Equal(from) })
 	if at != 0 {
-		if text += " has " + usable[0].Ended.Format(time.RFC3339) + " up to a hole"; at < 0 {
+		text += " has " + usable[0].Ended.Format(time.RFC3339) + " up to a hole"
+		if at < 0 {
 			return text
 		}
 		text += ", and after that"
@@ -123,7 +153,8 @@ func (c *Catalog) describe() string {
 	if c.Mark.Time.Before(from) {
 		return text + " has only its latest point so far"
 	}
-	text += fmt.Sprintf(" has %s to %s (LSN %s to %s)", from.Format(time.RFC3339), c.Mark.Time.Format(time.RFC3339), usable[at].End.LSN, c.Mark.End.LSN)
+	text += fmt.Sprintf(" has %s to %s (LSN %s to %s)",
+		from.Format(time.RFC3339), c.Mark.Time.Format(time.RFC3339), usable[at].End.LSN, c.Mark.End.LSN)
 	var names []string
 	for _, point := range c.Points[max(0, len(c.Points)-5):] {
 		if point.End.LSN >= usable[at].End.LSN {

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -31,21 +31,23 @@ type Retention struct {
 
 // Oldest gives the oldest backup to keep, of those that can be restored. All after
 // it stay too.
-func (r Retention) Oldest(catalogs []Catalog, now time.Time) (oldest report.Backup, ok bool) {
-	var backups []report.Backup
+func (r Retention) Oldest(catalogs []Catalog, now time.Time) (oldest Backup, ok bool) {
+	var backups []Backup
 	for _, c := range catalogs {
 		// A failover could yet abandon one whose end is not archived.
-		backups = append(backups, slices.DeleteFunc(c.Usable(), func(b report.Backup) bool { return !c.Mark.Contains(b.End) })...)
+		unarchived := func(b Backup) bool { return !c.Mark.Contains(b.End) }
+		backups = append(backups, slices.DeleteFunc(c.Usable(), unarchived)...)
 	}
 	if len(backups) == 0 {
 		return oldest, false
 	}
-	slices.SortFunc(backups, func(a, b report.Backup) int { return strings.Compare(a.ID, b.ID) })
+	slices.SortFunc(backups, func(a, b Backup) int { return strings.Compare(a.ID, b.ID) })
 	at := max(0, len(backups)-max(r.Count, 1))
-	for at > 0 && (r.Count == 0 && r.Age == 0 || r.Age > 0 && backups[at].Ended.After(now.Add(-r.Age))) {
+	for at > 0 && r.needsOneBefore(backups[at], now) {
 		at--
 	}
-	if verified := slices.IndexFunc(backups[:at], func(b report.Backup) bool { return b.ID == r.Verified }); verified >= 0 {
+	isVerified := func(b Backup) bool { return b.ID == r.Verified }
+	if verified := slices.IndexFunc(backups[:at], isVerified); verified >= 0 {
 		at = verified
 	}
 	for _, c := range catalogs {
@@ -62,9 +64,15 @@ func (r Retention) Oldest(catalogs []Catalog, now time.Time) (oldest report.Back
 	return backups[at], true
 }
 
+// needsOneBefore reports whether times before the end of a backup must stay restorable.
+func (r Retention) needsOneBefore(backup Backup, now time.Time) bool {
+	keepsAll := r.Count == 0 && r.Age == 0
+	return keepsAll || r.Age > 0 && backup.Ended.After(now.Add(-r.Age))
+}
+
 // Expire removes the backups before oldest, the WAL that only they need, and what
 // failed backups have left. It removes nothing unless oldest is whole.
-func (s *Storage) Expire(ctx context.Context, catalogs []Catalog, oldest report.Backup, current string) error {
+func (s *Storage) Expire(ctx context.Context, catalogs []Catalog, oldest Backup, current string) error {
 	for _, c := range catalogs {
 		if c.Unreadable != nil {
 			return c.Unreadable
@@ -81,7 +89,7 @@ func (s *Storage) Expire(ctx context.Context, catalogs []Catalog, oldest report.
 	return nil
 }
 
-func (a Archive) checkWhole(ctx context.Context, b *report.Backup) error {
+func (a Archive) checkWhole(ctx context.Context, b *Backup) error {
 	names, err := a.list(ctx, "backups/"+b.ID)
 	if err == nil && len(names) <= b.Pieces+b.ManifestPieces {
 		return fmt.Errorf("%s lacks some of its pieces", a.path("backups/"+b.ID))
@@ -89,21 +97,26 @@ func (a Archive) checkWhole(ctx context.Context, b *report.Backup) error {
 	return err
 }
 
-func (a Archive) expire(ctx context.Context, c *Catalog, oldest report.Backup, current bool) error {
+func (a Archive) expire(ctx context.Context, c *Catalog, oldest Backup, current bool) error {
 	var doomed []string
-	var kept []report.Backup
+	var kept []Backup
 	for _, b := range c.Backups {
 		if b.ID >= oldest.ID {
 			kept = append(kept, b)
-		} else if err := a.removeAll(ctx, "backups/"+b.ID, func(name string) bool { return name == backupFile }); err != nil {
-			return err
-		} else {
-			doomed = append(doomed, b.ID)
+			continue
 		}
+		// The description goes first, so that a backup that is half removed no longer counts.
+		isDescription := func(name string) bool { return name == backupFile }
+		if err := a.removeAll(ctx, "backups/"+b.ID, isDescription); err != nil {
+			return err
+		}
+		doomed = append(doomed, b.ID)
 	}
 	for _, id := range c.Unfinished {
 		// One backup runs at a time, so one that a later has overtaken is dead.
-		if len(kept) == 0 && !current || len(kept) > 0 && id < kept[len(kept)-1].ID {
+		overtaken := len(kept) > 0 && id < kept[len(kept)-1].ID
+		abandoned := len(kept) == 0 && !current
+		if overtaken || abandoned {
 			doomed = append(doomed, id)
 		}
 	}
@@ -124,13 +137,25 @@ func (a Archive) expire(ctx context.Context, c *Catalog, oldest report.Backup, c
 		return errors.Join(failures...)
 	}
 	// A backup from a standby that lagged may begin before an older one.
-	first := slices.MinFunc(kept, func(a, b report.Backup) int { return int(int64(a.Start.LSN - b.Start.LSN)) })
-	needed := wal.SegmentName(ha.History{}, first.Start.LSN, first.SegmentSize)
-	return errors.Join(
-		a.removeAll(ctx, "wal", func(name string) bool { return len(name) > 24 && name[24] == '.' && name[8:24] < needed[8:] }),
-		a.removeAll(ctx, "points", func(name string) bool {
-			return len(name) > 25 && name[9:25] < fmt.Sprintf("%016X", uint64(first.Start.LSN))
-		}))
+	first := slices.MinFunc(kept, func(a, b Backup) int { return cmp.Compare(a.Start.LSN, b.Start.LSN) })
+	return a.removeWALBefore(ctx, first)
+}
+
+// removeWALBefore removes the segments and restore points of every timeline that lie before a
+// backup. Their names give a place in hexadecimal of a fixed width, so they compare as text.
+func (a Archive) removeWALBefore(ctx context.Context, first Backup) error {
+	const timelineDigits, placeDigits = 8, 16
+	firstSegment := wal.SegmentName(ha.History{}, first.Start.LSN, first.SegmentSize)[timelineDigits:]
+	firstPoint := fmt.Sprintf("%016X", uint64(first.Start.LSN))
+	walErr := a.removeAll(ctx, "wal", func(name string) bool {
+		segment, _, hasSuffix := strings.Cut(name, ".")
+		return hasSuffix && len(segment) == timelineDigits+placeDigits && segment[timelineDigits:] < firstSegment
+	})
+	pointsErr := a.removeAll(ctx, "points", func(name string) bool {
+		const placeAt = timelineDigits + len("-")
+		return len(name) > placeAt+placeDigits && name[placeAt:placeAt+placeDigits] < firstPoint
+	})
+	return errors.Join(walErr, pointsErr)
 }
 
 func (a Archive) removeAll(ctx context.Context, folder string, doomed func(name string) bool) error {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -20,8 +19,12 @@ func daily(id, system string, days ...int) Catalog {
 	c := Catalog{ID: id}
 	for _, d := range days {
 		end := ha.Position{Timeline: 1, LSN: ha.LSN(d) * 100}
-		c.Backups = append(c.Backups, report.Backup{ID: fmt.Sprint(d), Archive: id, SystemID: system, SegmentSize: 100, Ended: epoch.Add(time.Duration(d) * day), End: end})
-		c.Mark = Mark{History: ha.History{End: ha.Position{Timeline: 1, LSN: end.LSN + 99}}, Time: epoch.Add(time.Duration(d+1) * day)}
+		c.Backups = append(c.Backups, Backup{
+			ID: fmt.Sprint(d), Archive: id, SystemID: system, SegmentSize: 100,
+			Ended: epoch.Add(time.Duration(d) * day), End: end,
+		})
+		c.Mark.End = ha.Position{Timeline: 1, LSN: end.LSN + 99}
+		c.Mark.Time = epoch.Add(time.Duration(d+1) * day)
 	}
 	return c
 }
@@ -29,8 +32,17 @@ func daily(id, system string, days ...int) Catalog {
 func TestRetentionKeepsWhatAnyRuleAsksFor(t *testing.T) {
 	catalogs, now := []Catalog{daily("a-0", "", 1, 2, 3), daily("a-1", "", 4, 5, 6)}, epoch.Add(6*day+time.Hour)
 	for retention, want := range map[Retention]string{
-		{}: "1", {Count: 1}: "6", {Count: 4}: "3", {Count: 40}: "1", {Age: time.Second}: "6", {Age: 2 * time.Hour}: "5", {Age: 2 * day}: "4",
-		{Age: 2 * day, Count: 1}: "4", {Age: time.Second, Count: 2}: "5", {Count: 1, Verified: "2"}: "2", {Count: 3, Verified: "6"}: "4",
+		{}:                           "1",
+		{Count: 1}:                   "6",
+		{Count: 4}:                   "3",
+		{Count: 40}:                  "1",
+		{Age: time.Second}:           "6",
+		{Age: 2 * time.Hour}:         "5",
+		{Age: 2 * day}:               "4",
+		{Age: 2 * day, Count: 1}:     "4",
+		{Age: time.Second, Count: 2}: "5",
+		{Count: 1, Verified: "2"}:    "2",
+		{Count: 3, Verified: "6"}:    "4",
 	} {
 		if oldest, _ := retention.Oldest(catalogs, now); oldest.ID != want {
 			t.Errorf("%+v keeps from %s, want %s", retention, oldest.ID, want)
@@ -41,7 +53,8 @@ func TestRetentionKeepsWhatAnyRuleAsksFor(t *testing.T) {
 		t.Errorf("while the newest is not archived, the oldest is %s", oldest.ID)
 	}
 	// A failover abandons the branch of the newest.
-	catalogs[1].Mark.History = ha.History{Forks: []ha.Position{{Timeline: 1, LSN: 550}}, End: ha.Position{Timeline: 3, LSN: 700}}
+	catalogs[1].Mark.Forks = []ha.Position{{Timeline: 1, LSN: 550}}
+	catalogs[1].Mark.End = ha.Position{Timeline: 3, LSN: 700}
 	if oldest, _ := (Retention{Count: 1}).Oldest(catalogs, now); oldest.ID != "5" {
 		t.Errorf("the only one kept is %s", oldest.ID)
 	}
@@ -50,14 +63,20 @@ func TestRetentionKeepsWhatAnyRuleAsksFor(t *testing.T) {
 func TestChooseNeverGuessesBetweenClusters(t *testing.T) {
 	first, second := daily("a-0", "one", 1, 2), daily("a-1", "one", 5)
 	for at, want := range map[time.Duration]string{day: "1", 2*day + 1: "2", 4 * day: "", 5 * day: "5", 7 * day: ""} {
-		if plan, err := Choose([]Catalog{first, second}, desired.Target{Time: epoch.Add(at)}); (err == nil) != (want != "") || plan.Backup.ID != want {
+		plan, err := Choose([]Catalog{first, second}, desired.Target{Time: epoch.Add(at)})
+		if (err == nil) != (want != "") || plan.Backup.ID != want {
 			t.Errorf("at %s: got %s, %v", at, plan.Backup.ID, err)
 		}
 	}
 	unfinished := daily("a-1", "one", 5)
 	unfinished.Backups = nil
-	for name, other := range map[string]Catalog{"another cluster": daily("b-0", "other", 9), "a copy that ran beside it": daily("b-0", "one", 2), "no backup yet": unfinished} {
-		if _, err := Choose([]Catalog{first, other}, desired.Target{}); !strings.Contains(fmt.Sprint(err), "target.archive") {
+	for name, other := range map[string]Catalog{
+		"another cluster":           daily("b-0", "other", 9),
+		"a copy that ran beside it": daily("b-0", "one", 2),
+		"no backup yet":             unfinished,
+	} {
+		_, err := Choose([]Catalog{first, other}, desired.Target{})
+		if !strings.Contains(fmt.Sprint(err), "target.archive") {
 			t.Errorf("%s: got %v", name, err)
 		}
 	}

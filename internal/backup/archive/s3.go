@@ -14,12 +14,12 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 type s3Bucket struct {
@@ -34,9 +34,16 @@ func openS3(s *desired.S3) (*s3Bucket, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the endpoint: %w", err)
 	}
-	options := &minio.Options{Secure: endpoint.Scheme == "https", Region: s.Region, MaxRetries: attempts, Creds: credentials.NewStaticV4(s.AccessKey, s.SecretKey, s.SessionToken)}
+	options := &minio.Options{
+		Secure:     endpoint.Scheme == "https",
+		Region:     s.Region,
+		MaxRetries: attempts,
+		Creds:      credentials.NewStaticV4(s.AccessKey, s.SecretKey, s.SessionToken),
+	}
 	if s.AccessKey == "" {
-		options.Creds = credentials.NewChainCredentials([]credentials.Provider{&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.IAM{}})
+		options.Creds = credentials.NewChainCredentials([]credentials.Provider{
+			&credentials.EnvAWS{}, &credentials.FileAWSCredentials{}, &credentials.IAM{},
+		})
 	}
 	// Left to itself, the client puts the bucket in the host name for only a few services.
 	// That cannot work for an address, and no wildcard certificate covers a bucket with dots.
@@ -48,7 +55,8 @@ func openS3(s *desired.S3) (*s3Bucket, error) {
 	if err != nil {
 		return nil, err
 	}
-	if options.Transport = transport; s.CA != "" {
+	options.Transport = transport
+	if s.CA != "" {
 		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
 		transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(s.CA))
 	}
@@ -71,19 +79,23 @@ func (b *s3Bucket) put(ctx context.Context, path string, data []byte, replace bo
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
 	sum := md5.Sum(data)
+	checksum := base64.StdEncoding.EncodeToString(sum[:])
 	for attempt := 1; ; attempt++ {
-		options, conditional := minio.PutObjectOptions{DisableContentSha256: true}, !replace && !b.unconditional.Load()
+		options := minio.PutObjectOptions{DisableContentSha256: true}
+		conditional := !replace && !b.unconditional.Load()
 		if conditional {
 			options.SetMatchETagExcept("*")
 		}
-		_, err := b.client.PutObject(ctx, b.name, path, bytes.NewReader(data), int64(len(data)), base64.StdEncoding.EncodeToString(sum[:]), "", options)
+		_, err := b.client.PutObject(ctx, b.name, path, bytes.NewReader(data), int64(len(data)), checksum, "", options)
 		// The client tries neither of these again.
 		switch status := minio.ToErrorResponse(err).StatusCode; {
 		case status == http.StatusNotImplemented && conditional:
 			b.unconditional.Store(true)
 		case status == http.StatusConflict && attempt < attempts:
 			// Another write of the file was under way, which may or may not have succeeded.
-			time.Sleep(minio.DefaultRetryUnit)
+			if err := retry.Sleep(ctx, minio.DefaultRetryUnit); err != nil {
+				return err
+			}
 		default:
 			return classify(err)
 		}

@@ -16,7 +16,9 @@ import (
 )
 
 func openBucket(t *testing.T, config desired.S3) *s3Bucket {
-	config.Region, config.AccessKey, config.SecretKey = "us-east-1", "tester", "secret"
+	config.Region = "us-east-1"
+	config.AccessKey = "tester"
+	config.SecretKey = "secret"
 	b, err := openS3(&config)
 	if err != nil {
 		t.Fatal(err)
@@ -69,7 +71,8 @@ func TestAWriteOutlastsAConflictAndAStorageWithoutConditions(t *testing.T) {
 
 func TestAListingTakesEveryPageAndLeavesOutTheFolder(t *testing.T) {
 	pages := map[string]string{
-		"":       `<IsTruncated>true</IsTruncated><NextContinuationToken>second</NextContinuationToken><Contents><Key>a/</Key></Contents><Contents><Key>a/1</Key></Contents>`,
+		"": `<IsTruncated>true</IsTruncated><NextContinuationToken>second</NextContinuationToken>` +
+			`<Contents><Key>a/</Key></Contents><Contents><Key>a/1</Key></Contents>`,
 		"second": `<IsTruncated>true</IsTruncated><NextContinuationToken>third</NextContinuationToken>`,
 		"third":  `<Contents><Key>a/2</Key></Contents><CommonPrefixes><Prefix>a/b/</Prefix></CommonPrefixes>`,
 	}
@@ -90,9 +93,30 @@ func TestTheBucketIsInTheHostNameUnlessPathStyleIsAskedForOrNeeded(t *testing.T)
 		{Endpoint: "http://[::1]:9000", Bucket: "backups"}:                   "http://[::1]:9000/backups/file?",
 	} {
 		// With the region known, this sends nothing.
-		url, err := openBucket(t, config).client.PresignedGetObject(t.Context(), config.Bucket, "file", time.Minute, nil)
+		client := openBucket(t, config).client
+		url, err := client.PresignedGetObject(t.Context(), config.Bucket, "file", time.Minute, nil)
 		if err != nil || !strings.HasPrefix(url.String(), want) {
 			t.Errorf("%+v: got %v, %v", config, url, err)
 		}
+	}
+}
+
+func TestAStorageWithoutKeysTakesThemFromTheEnvironment(t *testing.T) {
+	t.Setenv("AWS_ACCESS_KEY_ID", "from-the-environment")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "secret")
+	signatures := make(chan string, attempts)
+	server := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		signatures <- r.Header.Get("Authorization")
+	}))
+	defer server.Close()
+	b, err := openS3(&desired.S3{Endpoint: server.URL, Bucket: "backups", Region: "us-east-1"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if err := b.put(t.Context(), "file", []byte("data"), true); err != nil {
+		t.Fatal(err)
+	}
+	if signature := <-signatures; !strings.Contains(signature, "Credential=from-the-environment/") {
+		t.Errorf("the request is signed with %q", signature)
 	}
 }

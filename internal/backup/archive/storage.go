@@ -40,7 +40,8 @@ func Open(config desired.Storage) (s *Storage, err error) {
 	}
 	s = &Storage{bucket: volumeBucket(config.Dir), root: config.Root}
 	if config.S3 != nil {
-		if s.bucket, err = openS3(config.S3); err != nil {
+		s.bucket, err = openS3(config.S3)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -73,7 +74,11 @@ func (a Archive) path(name string) string { return path.Join(a.root, a.ID, name)
 
 var (
 	// On pages and WAL, the next level is half as fast and no smaller.
-	encoder, _ = zstd.NewWriter(nil, zstd.WithZeroFrames(true), zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithWindowSize(1<<20), zstd.WithEncoderConcurrency(Workers))
+	encoder, _ = zstd.NewWriter(nil,
+		zstd.WithZeroFrames(true),
+		zstd.WithEncoderLevel(zstd.SpeedFastest),
+		zstd.WithWindowSize(1<<20),
+		zstd.WithEncoderConcurrency(Workers))
 	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(Workers), zstd.WithDecoderMaxMemory(1<<30))
 	// spares outlast a collection, as those of a sync.Pool would not.
 	spares = make(chan *bytes.Buffer, 2*Workers)
@@ -108,36 +113,42 @@ func (s *Storage) suffixes() []string {
 }
 
 // pack stores a new file, and gives its stored size. It gives fs.ErrExist if there
-// is one. Unless sound is nil, it is asked after data has been read.
-func (a Archive) pack(ctx context.Context, name string, data []byte, sound func() error) (int, error) {
+// is one. Unless stillValid is nil, it is asked after data has been read.
+func (a Archive) pack(ctx context.Context, name string, data []byte, stillValid func() error) (int, error) {
 	packed := borrow()
 	defer giveBack(packed)
 	packed.Grow(encoder.MaxEncodedSize(max(len(data), PieceSize)) + PieceSize/256)
 	stored := encoder.EncodeAll(data, packed.AvailableBuffer())
-	if sound != nil {
-		if err := sound(); err != nil {
+	if stillValid != nil {
+		if err := stillValid(); err != nil {
 			return 0, err
 		}
 	}
 	if a.recipient != nil {
-		sealed := borrow()
-		defer giveBack(sealed)
-		sealed.Grow(len(stored) + len(stored)/1024 + 4096)
-		sealer, err := age.Encrypt(sealed, a.recipient)
-		if err != nil {
+		encrypted := borrow()
+		defer giveBack(encrypted)
+		if err := a.encrypt(encrypted, stored); err != nil {
 			return 0, err
 		}
-		_, err = sealer.Write(stored)
-		if err = errors.Join(err, sealer.Close()); err != nil {
-			return 0, err
-		}
-		stored = sealed.Bytes()
+		stored = encrypted.Bytes()
 	}
 	full := a.path(name) + a.suffixes()[0]
 	if err := a.bucket.put(ctx, full, stored, false); err != nil {
 		return 0, fmt.Errorf("write %s: %w", full, err)
 	}
 	return len(stored), nil
+}
+
+func (s *Storage) encrypt(into *bytes.Buffer, data []byte) error {
+	into.Grow(len(data) + len(data)/1024 + 4096)
+	writer, err := age.Encrypt(into, s.recipient)
+	if err != nil {
+		return err
+	}
+	if _, err := writer.Write(data); err != nil {
+		return err
+	}
+	return writer.Close()
 }
 
 // Read gives a packed file's content, in the space of into.
@@ -149,16 +160,20 @@ func (a Archive) Read(ctx context.Context, name string, into []byte) (data []byt
 		// The client tries a request again, but not a reply that breaks off.
 		for range attempts {
 			stored.Reset()
-			if err = a.bucket.get(ctx, full, stored); err == nil || stored.Len() == 0 {
+			err = a.bucket.get(ctx, full, stored)
+			brokeOff := err != nil && stored.Len() > 0
+			if !brokeOff {
 				break
 			}
 		}
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, fmt.Errorf("read %s: %w", full, err)
 		}
-		if data, err = a.unpack(stored, suffix, into[:0]); err != nil {
+		data, err = a.unpack(stored, suffix, into[:0])
+		if err != nil {
 			return nil, fmt.Errorf("%s is damaged, or has another key: %w", full, err)
 		}
 		return data, nil
@@ -199,12 +214,12 @@ func (a Archive) Has(ctx context.Context, name string) (bool, error) {
 }
 
 // Write stores a file, unless it is there with the same content. It never replaces
-// one. Unless sound is nil, it can veto data that changed while it was read.
-func (a Archive) Write(ctx context.Context, name string, data []byte, sound func() error) error {
+// one. Unless stillValid is nil, it can veto data that changed while it was read.
+func (a Archive) Write(ctx context.Context, name string, data []byte, stillValid func() error) error {
 	// Some storages know no condition on a write, or pass over it.
 	there, err := a.Has(ctx, name)
 	if err == nil && !there {
-		_, err = a.pack(ctx, name, data, sound)
+		_, err = a.pack(ctx, name, data, stillValid)
 	}
 	if !there && !errors.Is(err, fs.ErrExist) {
 		return err
@@ -238,7 +253,8 @@ func (a Archive) readJSON(ctx context.Context, name string, into any) error {
 		return fmt.Errorf("read %s: %w", a.path(name), err)
 	}
 	var header struct{ Format int }
-	if json.Unmarshal(data.Bytes(), &header) != nil || header.Format != Format || json.Unmarshal(data.Bytes(), into) != nil {
+	knownFormat := json.Unmarshal(data.Bytes(), &header) == nil && header.Format == Format
+	if !knownFormat || json.Unmarshal(data.Bytes(), into) != nil {
 		return fmt.Errorf("%s %w", a.path(name), errUnreadable)
 	}
 	return nil

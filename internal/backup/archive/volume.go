@@ -27,8 +27,7 @@ func (b volumeBucket) put(_ context.Context, path string, data []byte, replace b
 		return err
 	}
 	defer os.Remove(draft.Name())
-	_, err = draft.Write(data)
-	if err = errors.Join(err, draft.Chmod(0o660), draft.Sync(), draft.Close()); err != nil {
+	if err := writeAndClose(draft, data); err != nil {
 		return err
 	}
 	publish := os.Link
@@ -39,6 +38,18 @@ func (b volumeBucket) put(_ context.Context, path string, data []byte, replace b
 		return err
 	}
 	return disk.Flush(dir)
+}
+
+// writeAndClose returns once the data is on disk. The file is open to the group, as the folders are.
+func writeAndClose(file *os.File, data []byte) (err error) {
+	defer func() { err = errors.Join(err, file.Close()) }()
+	if _, err := file.Write(data); err != nil {
+		return err
+	}
+	if err := file.Chmod(0o660); err != nil {
+		return err
+	}
+	return file.Sync()
 }
 
 func (b volumeBucket) get(_ context.Context, path string, into *bytes.Buffer) error {
@@ -74,7 +85,10 @@ func (b volumeBucket) list(_ context.Context, folder string) (names []string, er
 func (b volumeBucket) remove(_ context.Context, path string) error {
 	err := os.Remove(b.file(path))
 	// Only empty folders go.
-	for dir := filepath.Dir(path); dir != "." && os.Remove(b.file(dir)) == nil; dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(path); dir != "."; dir = filepath.Dir(dir) {
+		if os.Remove(b.file(dir)) != nil {
+			break
+		}
 	}
 	return err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 // An import tells whether its source has changed by comparing fingerprints from before
@@ -214,7 +215,8 @@ func awaitReplay(ctx context.Context, conn *pgx.Conn) error {
 		return errors.New("the source is a standby that does not stream from its primary")
 	}
 	var last int64
-	for movedAt := time.Now(); time.Since(movedAt) < replayStall; time.Sleep(100 * time.Millisecond) {
+	movedAt := time.Now()
+	for time.Since(movedAt) < replayStall {
 		var replayed int64
 		err := conn.QueryRow(ctx, "SELECT (pg_last_wal_replay_lsn() - '0/0')::int8").Scan(&replayed)
 		if err != nil || replayed >= received {
@@ -222,6 +224,9 @@ func awaitReplay(ctx context.Context, conn *pgx.Conn) error {
 		}
 		if replayed != last {
 			last, movedAt = replayed, time.Now()
+		}
+		if err := retry.Sleep(ctx, 100*time.Millisecond); err != nil {
+			return err
 		}
 	}
 	return errors.New("the source is a standby that does not replay the WAL that it has received")

@@ -15,17 +15,20 @@ import (
 )
 
 // Drill restores the latest point into an empty site, and checks the result.
-func Drill(ctx context.Context, site job.Site, state desired.State, meter *job.Meter) (backup report.Backup, err error) {
+func Drill(ctx context.Context, site job.Site, state desired.State, meter *job.Meter) (report.Backup, error) {
 	drill := state.Orders.Drill
 	at := slices.IndexFunc(state.Backup.Storages, func(s desired.Storage) bool { return s.Name == drill.Storage })
 	if at < 0 {
-		return backup, errors.New("the drill is no longer asked for")
+		return report.Backup{}, errors.New("the drill is no longer asked for")
 	}
 	if err := os.Mkdir(site.DataDir, 0o700); err != nil {
-		return backup, err
+		return report.Backup{}, err
 	}
 	source := desired.Source{Storage: &state.Backup.Storages[at], Target: desired.Target{Archive: drill.Archive}}
-	if backup, err = fromArchive(ctx, job.Job{Site: site, Source: source}, meter); err != nil {
+	restored, err := fromArchive(ctx, job.Job{Site: site, Source: source}, meter)
+	// A failure names the backup too, if one had been chosen.
+	backup := restored.Report()
+	if err != nil {
 		return backup, err
 	}
 	s, err := newScratch(site)
@@ -45,12 +48,16 @@ func (s *scratch) check(ctx context.Context, drill desired.Drill) error {
 		return err
 	}
 	var promoted, amcheck bool
-	err := s.conn.QueryRow(ctx, "SELECT pg_promote(true, 86400), EXISTS (SELECT FROM pg_available_extensions WHERE name = 'amcheck')").Scan(&promoted, &amcheck)
+	const promote = `SELECT pg_promote(true, 86400),
+		EXISTS (SELECT FROM pg_available_extensions WHERE name = 'amcheck')`
+	err := s.conn.QueryRow(ctx, promote).Scan(&promoted, &amcheck)
 	if err != nil {
 		return fmt.Errorf("promote the copy: %w", err)
 	}
 	if amcheck {
-		if _, err := s.supervisor.RunAside(ctx, "pg_amcheck", "--all", "--install-missing", "--jobs=2", "--maintenance-db="+s.maintenance()); err != nil {
+		err := s.runProgram(ctx, "pg_amcheck", "--all", "--install-missing", "--jobs=2",
+			"--maintenance-db="+s.maintenance())
+		if err != nil {
 			return err
 		}
 	}
@@ -66,7 +73,8 @@ func (s *scratch) check(ctx context.Context, drill desired.Drill) error {
 	var holds bool
 	if err := conn.QueryRow(ctx, drill.Query).Scan(&holds); err != nil {
 		return fmt.Errorf("the query, which must give one boolean: %w", err)
-	} else if !holds {
+	}
+	if !holds {
 		return errors.New("the query gave false")
 	}
 	return nil

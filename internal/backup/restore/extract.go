@@ -18,7 +18,6 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/contract/job"
-	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
 // digest is a file's size and CRC-32C, as the manifest has them.
@@ -30,7 +29,7 @@ type digest struct {
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // extract unpacks a backup, and checks each file against the manifest.
-func extract(ctx context.Context, from archive.Archive, backup *report.Backup, site job.Site, meter *job.Meter) error {
+func extract(ctx context.Context, from archive.Archive, backup *archive.Backup, site job.Site, meter *job.Meter) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// No name in the tar can lead out of these.
@@ -53,12 +52,16 @@ func extract(ctx context.Context, from archive.Archive, backup *report.Backup, s
 	}
 	defer wal.Close()
 
-	written, buffer, done := map[string]digest{}, make([]byte, 512<<10), int64(0)
-	for files := tar.NewReader(from.Stream(ctx, backup, archive.Tar)); ; {
+	written := map[string]digest{}
+	buffer := make([]byte, 512<<10)
+	var done int64
+	files := tar.NewReader(from.Stream(ctx, backup, archive.Tar))
+	for {
 		header, err := files.Next()
 		if errors.Is(err, io.EOF) {
 			return verify(from.Stream(ctx, backup, archive.Manifest), written, backup)
-		} else if err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("backup %s: %w", backup.ID, err)
 		}
 		root, name := data, path.Clean(header.Name)
@@ -96,16 +99,19 @@ func writeFile(root *os.Root, name string, from io.Reader, buffer []byte, wrote 
 			// the cache to the server that may be running beside this.
 			_ = unix.Fadvise(int(file.Fd()), 0, end, unix.FADV_DONTNEED)
 		}
-		d.size, d.sum = d.size+int64(n), crc32.Update(d.sum, castagnoli, buffer[:n])
-		if wrote(n); errors.Is(err, io.EOF) {
+		d.size += int64(n)
+		d.sum = crc32.Update(d.sum, castagnoli, buffer[:n])
+		wrote(n)
+		if errors.Is(err, io.EOF) {
 			return d, nil
-		} else if err != nil {
+		}
+		if err != nil {
 			return d, err
 		}
 	}
 }
 
-func verify(manifest io.Reader, written map[string]digest, backup *report.Backup) error {
+func verify(manifest io.Reader, written map[string]digest, backup *archive.Backup) error {
 	var listed struct {
 		Files []struct {
 			Path     string
@@ -121,7 +127,8 @@ func verify(manifest io.Reader, written map[string]digest, backup *report.Backup
 		decoded, _ := hex.DecodeString(file.Encoded)
 		name := file.Path + string(decoded)
 		have, found := written[name]
-		if !found || have.size != file.Size || hex.EncodeToString(binary.NativeEndian.AppendUint32(nil, have.sum)) != file.Checksum {
+		checksum := hex.EncodeToString(binary.NativeEndian.AppendUint32(nil, have.sum))
+		if !found || have.size != file.Size || checksum != file.Checksum {
 			return fmt.Errorf("%s is missing from backup %s, or is not as its manifest says", name, backup.ID)
 		}
 	}

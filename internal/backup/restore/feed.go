@@ -34,13 +34,16 @@ type feed struct {
 	buffers [archive.Workers][]byte
 }
 
-// aim makes the feed, and the standby, follow a mark's history.
-func (f *feed) aim(mark archive.Mark) error {
-	// The segment in which a new timeline begins has another name there.
-	if fork := mark.Lineage().Common(f.mark.Lineage()); mark.End.Timeline != f.mark.End.Timeline && f.mark.End.Timeline != 0 {
-		f.next, f.whole = min(f.next, fork.LSN-fork.LSN%f.size), min(f.whole, fork.LSN)
+// follow makes the feed, and the standby, follow a mark's history.
+func (f *feed) follow(mark archive.Mark) error {
+	if newTimeline := f.mark.End.Timeline != 0 && mark.End.Timeline != f.mark.End.Timeline; newTimeline {
+		// The segment in which it begins has another name there, and must be fetched again.
+		fork := mark.Lineage().Common(f.mark.Lineage())
+		f.next = min(f.next, fork.LSN-fork.LSN%f.size)
+		f.whole = min(f.whole, fork.LSN)
 	}
-	f.mark, f.ended = mark, false
+	f.mark = mark
+	f.ended = false
 	dir, err := wal.Open(f.dataDir)
 	if err != nil || len(mark.Forks) == 0 {
 		return err
@@ -53,13 +56,12 @@ func (f *feed) name(lsn ha.LSN) string { return wal.SegmentName(f.mark.Lineage()
 // advance lays the next few segments. An error is about the one that is then next.
 func (f *feed) advance(ctx context.Context) error {
 	var failures [archive.Workers]error
-	var wholes [archive.Workers]ha.LSN
-	var partial [archive.Workers]bool
+	var segments [archive.Workers]fetchedSegment
 	draft := func(i int) string { return filepath.Join(f.dataDir, "pg_wal", fmt.Sprint("howdah.", i)) }
 	var group sync.WaitGroup
 	for i := range f.buffers {
 		group.Go(func() {
-			wholes[i], partial[i], failures[i] = f.fetch(ctx, f.next+ha.LSN(i)*f.size, &f.buffers[i], draft(i))
+			segments[i], failures[i] = f.fetch(ctx, f.next+ha.LSN(i)*f.size, &f.buffers[i], draft(i))
 		})
 		defer os.Remove(draft(i))
 	}
@@ -69,13 +71,15 @@ func (f *feed) advance(ctx context.Context) error {
 			f.ended = true
 			return nil
 		}
-		if err == nil {
-			err = os.Rename(draft(i), filepath.Join(f.dataDir, "pg_wal", f.name(f.next)))
-		}
 		if err != nil {
 			return err
 		}
-		if f.whole, f.ended = max(f.whole, wholes[i]), partial[i]; f.ended {
+		if err := os.Rename(draft(i), filepath.Join(f.dataDir, "pg_wal", f.name(f.next))); err != nil {
+			return err
+		}
+		f.whole = max(f.whole, segments[i].whole)
+		f.ended = segments[i].partial
+		if f.ended {
 			return nil
 		}
 		f.next += f.size
@@ -85,27 +89,38 @@ func (f *feed) advance(ctx context.Context) error {
 
 var errEnd = errors.New("the archive ends here")
 
-func (f *feed) fetch(ctx context.Context, start ha.LSN, buffer *[]byte, to string) (whole ha.LSN, partial bool, err error) {
-	name, end := archive.WALFile(f.name(start)), f.mark.End.LSN
+type fetchedSegment struct {
+	// whole is the end of the last record that lies wholly in it.
+	whole ha.LSN
+	// partial is set for the segment in which a primary stopped.
+	partial bool
+}
+
+// fetch copies the segment that begins at start from the archive to a file.
+func (f *feed) fetch(ctx context.Context, start ha.LSN, buffer *[]byte, to string) (fetchedSegment, error) {
+	var fetched fetchedSegment
+	name := archive.WALFile(f.name(start))
+	end := f.mark.End.LSN
 	data, err := f.archive.Read(ctx, name, *buffer)
 	// Beyond the mark there may be more, but need not.
 	if errors.Is(err, fs.ErrNotExist) && end < start+f.size {
-		if partial = end > start && f.last; !partial {
-			return 0, false, errEnd
+		fetched.partial = end > start && f.last
+		if !fetched.partial {
+			return fetched, errEnd
 		}
 		name = archive.PartialFile(f.name(start), end)
 		data, err = f.archive.Read(ctx, name, *buffer)
 	}
 	if err != nil {
-		return 0, false, err
+		return fetched, err
 	}
 	*buffer = data
 	segment := wal.Segment{Start: ha.Position{LSN: start}, Data: data}
 	if err := segment.Check(f.systemID); err != nil {
-		return 0, false, fmt.Errorf("%s is damaged: %w", name, err)
+		return fetched, fmt.Errorf("%s is damaged: %w", name, err)
 	}
-	_, whole, _ = segment.Scan(nil)
-	return whole, partial, os.WriteFile(to, data, 0o600)
+	_, fetched.whole, _ = segment.Scan(nil)
+	return fetched, os.WriteFile(to, data, 0o600)
 }
 
 // starved reports whether a standby has replayed every whole record that it has.

@@ -1,8 +1,6 @@
 package restore
 
-import (
-	"testing"
-)
+import "testing"
 
 func TestWALThatCannotBeReadIsNoFaultOnceReplayHasPassedIt(t *testing.T) {
 	// Nothing in this directory can be read, as when a restartpoint has removed it.

@@ -61,7 +61,8 @@ func fingerprintDatabase(ctx context.Context, conn *pgx.Conn) (fingerprints, err
 		if !r.Readable {
 			continue
 		}
-		if all[r.Name], err = r.fingerprint(ctx, conn); err != nil {
+		all[r.Name], err = r.fingerprint(ctx, conn)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -61,14 +62,22 @@ func Follow(ctx context.Context, j job.Job, meter *job.Meter) error {
 		return err
 	}
 	defer conn.Close(ctx)
-	f := &feed{dataDir: j.Site.DataDir, systemID: dir.Control.SystemID, size: dir.SegmentSize(), last: !j.Source.Standby, ended: true}
+	f := &feed{
+		dataDir:  j.Site.DataDir,
+		systemID: dir.Control.SystemID,
+		size:     dir.SegmentSize(),
+		last:     !j.Source.Standby,
+		ended:    true,
+	}
 	// What was laid before may not have reached the disk.
 	f.next = dir.Control.Redo - dir.Control.Redo%f.size
 	position := func() (replayed ha.LSN, err error) {
 		err = conn.QueryRow(ctx, `SELECT (pg_last_wal_replay_lsn() - '0/0')::int8`).Scan(&replayed)
 		return replayed, err
 	}
-	for last, told := ha.LSN(0), ""; ; {
+	var previous ha.LSN
+	var announced string
+	for {
 		replayed, err := position()
 		if err != nil {
 			return err
@@ -78,33 +87,38 @@ func Follow(ctx context.Context, j job.Job, meter *job.Meter) error {
 				return err
 			}
 		}
-		hungry := f.next < replayed+window
-		if !hungry && replayed == last {
-			standsStill := func() bool {
+		needsWAL := f.next < replayed+window
+		if !needsWAL && replayed == previous {
+			// One record may be longer than the window.
+			needsWAL, err = f.starved(replayed, func() bool {
 				now, err := position()
 				return err == nil && now == replayed
-			}
-			if hungry, err = f.starved(replayed, standsStill); err != nil {
+			})
+			if err != nil {
 				return err
 			}
 		}
+		previous = replayed
 		pause := 100 * time.Millisecond
-		if last = replayed; hungry {
-			if err := f.advance(ctx); err != nil || f.ended && f.last {
+		if needsWAL {
+			if err := f.advance(ctx); err != nil {
 				return err
 			}
-			if pause = 0; f.ended {
+			switch {
+			case !f.ended:
+				pause = 0
+			case f.last:
+				return nil
+			default:
 				pause = 3 * time.Second
 			}
 		}
-		if told != f.archive.ID {
-			told = f.archive.ID
-			meter.Begin("following archive %s", told)
+		if announced != f.archive.ID {
+			announced = f.archive.ID
+			meter.Begin("following archive %s", announced)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(pause):
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return err
 		}
 	}
 }
@@ -118,9 +132,11 @@ func (f *feed) renew(ctx context.Context, storage *archive.Storage, siblings str
 	}
 	var mark archive.Mark
 	for _, a := range archives {
-		if other, err := a.Mark(ctx); err != nil {
+		other, err := a.Mark(ctx)
+		if err != nil {
 			return err
-		} else if other.End.Timeline > mark.End.Timeline {
+		}
+		if other.End.Timeline > mark.End.Timeline {
 			f.archive, mark = a, other
 		}
 	}
@@ -140,5 +156,5 @@ func (f *feed) renew(ctx context.Context, storage *archive.Storage, siblings str
 			return fmt.Errorf("the source has left this member's history before %s; replace the member", at)
 		}
 	}
-	return f.aim(mark)
+	return f.follow(mark)
 }

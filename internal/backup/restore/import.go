@@ -44,7 +44,8 @@ func (s *scratch) importFrom(ctx context.Context, conninfo map[string]string, j 
 			return fmt.Errorf("import database %q: %w", database, err)
 		}
 	}
-	if _, err := s.supervisor.RunAside(ctx, "vacuumdb", "--all", "--analyze-only", "--maintenance-db="+s.maintenance()); err != nil {
+	err = s.runProgram(ctx, "vacuumdb", "--all", "--analyze-only", "--maintenance-db="+s.maintenance())
+	if err != nil {
 		return err
 	}
 	if err := s.stop(ctx); err != nil {
@@ -60,9 +61,10 @@ func (s *scratch) importFrom(ctx context.Context, conninfo map[string]string, j 
 // survey is what an import must know of its source.
 type survey struct {
 	databases []string
-	// superuser is about the login. founder is the role that initdb made, as SQL spells it.
+	// superuser is about the login.
 	superuser bool
-	founder   string
+	// bootstrapRole is the superuser that initdb made, as SQL spells it.
+	bootstrapRole string
 }
 
 func surveySource(ctx context.Context, conninfo map[string]string, j job.Job) (source survey, err error) {
@@ -74,7 +76,8 @@ func surveySource(ctx context.Context, conninfo map[string]string, j job.Job) (s
 	if major := pgtext.Major(conn.PgConn().ParameterStatus("server_version")); major > j.Site.Version {
 		return source, fmt.Errorf("the source is PostgreSQL %d, and spec.version must be at least that", major)
 	}
-	if source.databases, err = listDatabases(ctx, conn); err != nil {
+	source.databases, err = listDatabases(ctx, conn)
+	if err != nil {
 		return source, err
 	}
 	for _, wanted := range j.Source.Databases {
@@ -86,16 +89,20 @@ func surveySource(ctx context.Context, conninfo map[string]string, j job.Job) (s
 		source.databases = j.Source.Databases
 	}
 	source.superuser = conn.PgConn().ParameterStatus("is_superuser") == "on"
-	err = conn.QueryRow(ctx, "SELECT pg_catalog.quote_ident(pg_catalog.pg_get_userbyid(10))").Scan(&source.founder)
+	const bootstrapQuery = "SELECT pg_catalog.quote_ident(pg_catalog.pg_get_userbyid(10))"
+	err = conn.QueryRow(ctx, bootstrapQuery).Scan(&source.bootstrapRole)
 	return source, err
 }
 
 func (s *scratch) importRoles(ctx context.Context, conninfo map[string]string, source survey, dump string) error {
-	args := []string{"--roles-only", "--no-password", "--dbname=" + pgtext.Conninfo(conninfo), "--database=" + conninfo["dbname"], "--file=" + dump}
+	args := []string{
+		"--roles-only", "--no-password",
+		"--dbname=" + pgtext.Conninfo(conninfo), "--database=" + conninfo["dbname"], "--file=" + dump,
+	}
 	if !source.superuser {
 		args = append(args, "--no-role-passwords")
 	}
-	if _, err := s.supervisor.RunAside(ctx, "pg_dumpall", args...); err != nil {
+	if err := s.runProgram(ctx, "pg_dumpall", args...); err != nil {
 		return err
 	}
 	script, err := os.ReadFile(dump)
@@ -109,19 +116,25 @@ func (s *scratch) importRoles(ctx context.Context, conninfo map[string]string, s
 			kept.WriteString(line)
 		}
 	}
-	// From 16 on, only a cluster's own founder can be the grantor of a role that it does not administer.
-	if err := os.WriteFile(dump, []byte(strings.ReplaceAll(kept.String(), " GRANTED BY "+source.founder+";\n", ";\n")), 0o600); err != nil {
+	// From 16 on, only a cluster's own bootstrap superuser can be the grantor of a role that it does not administer.
+	edited := strings.ReplaceAll(kept.String(), " GRANTED BY "+source.bootstrapRole+";\n", ";\n")
+	if err := os.WriteFile(dump, []byte(edited), 0o600); err != nil {
 		return err
 	}
-	_, err = s.supervisor.RunAside(ctx, "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse", "--dbname="+s.maintenance(), "--file="+dump)
+	err = s.runProgram(ctx, "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse",
+		"--dbname="+s.maintenance(), "--file="+dump)
+	// The file holds verifiers, so it goes whether or not psql has succeeded.
 	return errors.Join(err, os.Remove(dump))
 }
 
 func (s *scratch) importDatabase(ctx context.Context, source, dump string) error {
-	if _, err := s.supervisor.RunAside(ctx, "pg_dump", "--format=directory", "--jobs=2", "--compress=1", "--no-sync", "--no-password", "--no-subscriptions", "--dbname="+source, "--file="+dump); err != nil {
+	err := s.runProgram(ctx, "pg_dump", "--format=directory", "--jobs=2", "--compress=1", "--no-sync",
+		"--no-password", "--no-subscriptions", "--dbname="+source, "--file="+dump)
+	if err != nil {
 		return err
 	}
 	// The database postgres is there already, and is replaced.
-	_, err := s.supervisor.RunAside(ctx, "pg_restore", "--jobs=2", "--exit-on-error", "--create", "--clean", "--if-exists", "--no-tablespaces", "--dbname="+s.maintenance(), dump)
+	err = s.runProgram(ctx, "pg_restore", "--jobs=2", "--exit-on-error", "--create", "--clean", "--if-exists",
+		"--no-tablespaces", "--dbname="+s.maintenance(), dump)
 	return errors.Join(err, os.RemoveAll(dump))
 }

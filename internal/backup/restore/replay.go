@@ -14,6 +14,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -31,15 +32,16 @@ func replay(ctx context.Context, site job.Site, from *feed, plan archive.Plan, m
 	r := replayer{scratch: s, feed: from, plan: plan, meter: meter}
 	// Otherwise the backup's own copy of a segment could lead past a fork.
 	if first := from.next; !from.ended {
-		if r.failure = from.advance(ctx); r.failure != nil && from.next == first {
+		r.failure = from.advance(ctx)
+		if r.failure != nil && from.next == first {
 			return r.failure
 		}
 	}
 	end, err := r.run(ctx)
-	if err == nil {
-		err = s.stop(ctx)
-	}
 	if err != nil {
+		return err
+	}
+	if err := s.stop(ctx); err != nil {
 		return err
 	}
 	dir, err := wal.Open(site.DataDir)
@@ -62,10 +64,14 @@ type replayer struct {
 }
 
 func (r *replayer) settings() map[string]string {
-	settings := map[string]string{"recovery_target_timeline": fmt.Sprint(r.feed.mark.End.Timeline), "recovery_target_action": "pause"}
+	settings := map[string]string{
+		"recovery_target_timeline": fmt.Sprint(r.feed.mark.End.Timeline),
+		"recovery_target_action":   "pause",
+	}
 	switch {
 	case r.plan.LSN != 0:
-		settings["recovery_target_lsn"], settings["recovery_target_inclusive"] = r.plan.LSN.String(), "off"
+		settings["recovery_target_lsn"] = r.plan.LSN.String()
+		settings["recovery_target_inclusive"] = "off"
 	case !r.plan.Time.IsZero():
 		settings["recovery_target_time"] = r.plan.Time.UTC().Format("2006-01-02 15:04:05.999999+00")
 	}
@@ -77,36 +83,36 @@ func (r *replayer) run(ctx context.Context) (ha.LSN, error) {
 	if err := r.start(ctx, r.settings()); err != nil {
 		return 0, err
 	}
-	for last := ha.LSN(0); ; {
-		replayed, paused, err := r.look(ctx)
-		if (paused || errors.Is(err, errExited)) && r.outgrown() {
-			if err == nil {
-				err = r.stop(ctx)
-			}
-			if err == nil || errors.Is(err, errExited) {
-				err, paused = r.start(ctx, r.settings()), false
-			}
-		}
-		if err != nil || paused {
+	var previous ha.LSN
+	for {
+		replayed, atTarget, err := r.progress(ctx)
+		if err != nil || atTarget {
 			return replayed, err
 		}
-		starved, stuck := false, false
+		var starved, stuck bool
 		switch replayed {
 		case 0:
 			stuck, err = r.stuck()
-		case last:
+		case previous:
 			starved, err = r.feed.starved(replayed, func() bool {
 				now, _, err := r.look(ctx)
 				return err == nil && now == replayed
 			})
 		}
-		if err = errors.Join(err, checkRoom(r.DataDir, 0), checkRoom(filepath.Join(r.DataDir, "pg_wal"), 0)); err != nil {
+		// A volume that is nearly full is named too, since it may be the cause.
+		dataRoomErr := checkRoom(r.DataDir, 0)
+		walRoomErr := checkRoom(filepath.Join(r.DataDir, "pg_wal"), 0)
+		if err := errors.Join(err, dataRoomErr, walRoomErr); err != nil {
 			return 0, err
 		}
-		last = replayed
-		r.meter.Advance(int64(replayed-r.plan.Backup.End.LSN), int64(r.plan.Mark.End.LSN-r.plan.Backup.End.LSN))
-		switch more := r.failure == nil && !r.feed.ended; {
-		case more && (starved || stuck || r.feed.next < max(replayed, r.plan.Backup.End.LSN)+window):
+		previous = replayed
+		backupEnd := r.plan.Backup.End.LSN
+		r.meter.Advance(int64(replayed-backupEnd), int64(r.plan.Mark.End.LSN-backupEnd))
+
+		hasMore := r.failure == nil && !r.feed.ended
+		needsWAL := starved || stuck || r.feed.next < max(replayed, backupEnd)+window
+		switch {
+		case hasMore && needsWAL:
 			r.failure = r.feed.advance(ctx)
 		case starved && r.plan.LSN != 0 && replayed >= r.plan.LSN:
 			return replayed, nil
@@ -114,9 +120,28 @@ func (r *replayer) run(ctx context.Context) (ha.LSN, error) {
 			// The mark vouches that no commit before the target is still to come.
 			return replayed, r.failure
 		default:
-			time.Sleep(10 * time.Millisecond)
+			if err := retry.Sleep(ctx, 10*time.Millisecond); err != nil {
+				return 0, err
+			}
 		}
 	}
+}
+
+// progress says how far replay has come. A standby also pauses, or exits, when the WAL raises
+// a limit such as max_connections. That is not the target, and the server is started again.
+func (r *replayer) progress(ctx context.Context) (replayed ha.LSN, atTarget bool, err error) {
+	replayed, paused, err := r.look(ctx)
+	halted := paused || errors.Is(err, errExited)
+	if !halted || !r.limitsRaised() {
+		return replayed, paused, err
+	}
+	if err == nil {
+		err = r.stop(ctx)
+	}
+	if err != nil && !errors.Is(err, errExited) {
+		return replayed, false, err
+	}
+	return replayed, false, r.start(ctx, r.settings())
 }
 
 // stuck reports whether a server that has not opened seems to wait for WAL. It
@@ -132,14 +157,16 @@ func (r *replayer) stuck() (bool, error) {
 	return time.Since(r.since) > 2*time.Second, nil
 }
 
-var errUnopened = errors.New("a transaction with very many subtransactions was open from the backup to the target; choose another target")
+var errUnopened = errors.New(
+	"a transaction with very many subtransactions was open from the backup to the target; choose another target")
 
 // look gives no position until the server has opened.
 func (r *replayer) look(ctx context.Context) (replayed ha.LSN, paused bool, err error) {
 	if open, err := r.opened(ctx); !open {
 		return 0, false, err
 	}
-	err = r.conn.QueryRow(ctx, `SELECT pg_get_wal_replay_pause_state() = 'paused', (pg_last_wal_replay_lsn() - '0/0')::int8`).Scan(&paused, &replayed)
+	const query = `SELECT pg_get_wal_replay_pause_state() = 'paused', (pg_last_wal_replay_lsn() - '0/0')::int8`
+	err = r.conn.QueryRow(ctx, query).Scan(&paused, &replayed)
 	if err != nil && r.conn.IsClosed() {
 		// Replay ends sessions that are in its way.
 		return 0, false, nil

@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 // scratch is a server that only this process can reach. It may run beside the
@@ -35,8 +37,28 @@ type scratch struct {
 }
 
 func newScratch(site job.Site) (*scratch, error) {
-	s := &scratch{Site: site, supervisor: supervisor.Client{RunDir: site.RunDir}, dir: filepath.Join(site.RunDir, "scratch"), kill: func() {}}
-	return s, errors.Join(os.RemoveAll(s.dir), os.Mkdir(s.dir, 0o700), s.write("hba", "local all all trust\n"), s.write("empty", ""))
+	s := &scratch{
+		Site:       site,
+		supervisor: supervisor.Client{RunDir: site.RunDir},
+		dir:        filepath.Join(site.RunDir, "scratch"),
+		kill:       func() {},
+	}
+	if err := os.RemoveAll(s.dir); err != nil {
+		return nil, err
+	}
+	if err := os.Mkdir(s.dir, 0o700); err != nil {
+		return nil, err
+	}
+	if err := s.write("hba", "local all all trust\n"); err != nil {
+		return nil, err
+	}
+	return s, s.write("empty", "")
+}
+
+// runProgram runs one of PostgreSQL's programs. An error holds the end of its output.
+func (s *scratch) runProgram(ctx context.Context, program string, args ...string) error {
+	_, err := s.supervisor.RunAside(ctx, program, args...)
+	return err
 }
 
 func (s *scratch) file(name string) string { return filepath.Join(s.dir, name) }
@@ -46,7 +68,8 @@ func (s *scratch) write(name, content string) error {
 }
 
 func (s *scratch) close() {
-	if s.kill(); s.exited != nil {
+	s.kill()
+	if s.exited != nil {
 		<-s.exited
 	}
 	_ = os.RemoveAll(s.dir)
@@ -59,12 +82,41 @@ func (s *scratch) start(ctx context.Context, settings map[string]string) error {
 		return err
 	}
 	values := map[string]string{
-		"config_file": s.file("empty"), "hba_file": s.file("hba"), "ident_file": s.file("empty"), "data_directory": s.DataDir,
-		"listen_addresses": "", "port": "5432", "unix_socket_directories": pgtext.Identifier(s.dir), "ssl": "off",
-		"shared_preload_libraries": s.Preload, "shared_buffers": "64MB", "max_wal_size": "128MB", "min_wal_size": "32MB", "wal_keep_size": "0",
-		"fsync": "off", "autovacuum": "off", "archive_mode": "off", "max_logical_replication_workers": "0", "synchronous_standby_names": "",
-		"hot_standby": "on", "restore_command": "", "primary_conninfo": "", "wal_retrieve_retry_interval": "10ms", "recovery_prefetch": "off",
-		"logging_collector": "off", "log_destination": "stderr", "log_min_messages": "fatal", "log_line_prefix": "", "restart_after_crash": "off",
+		// Nothing else can reach it.
+		"config_file":             s.file("empty"),
+		"hba_file":                s.file("hba"),
+		"ident_file":              s.file("empty"),
+		"data_directory":          s.DataDir,
+		"listen_addresses":        "",
+		"port":                    "5432",
+		"unix_socket_directories": pgtext.Identifier(s.dir),
+		"ssl":                     "off",
+
+		// It takes little from a server that runs beside it. The files are flushed once, at the end.
+		"shared_preload_libraries": s.Preload,
+		"shared_buffers":           "64MB",
+		"max_wal_size":             "128MB",
+		"min_wal_size":             "32MB",
+		"wal_keep_size":            "0",
+		"fsync":                    "off",
+		"autovacuum":               "off",
+
+		// It reaches nothing else, and takes only the WAL that is put into pg_wal.
+		"archive_mode":                    "off",
+		"max_logical_replication_workers": "0",
+		"synchronous_standby_names":       "",
+		"hot_standby":                     "on",
+		"restore_command":                 "",
+		"primary_conninfo":                "",
+		"wal_retrieve_retry_interval":     "10ms",
+		"recovery_prefetch":               "off",
+
+		// If it fails, it exits, and the end of its output says why.
+		"logging_collector":   "off",
+		"log_destination":     "stderr",
+		"log_min_messages":    "fatal",
+		"log_line_prefix":     "",
+		"restart_after_crash": "off",
 	}
 	for name, least := range control.Limits {
 		values[name] = strconv.Itoa(least)
@@ -77,17 +129,25 @@ func (s *scratch) start(ctx context.Context, settings map[string]string) error {
 	_ = os.Remove(filepath.Join(s.DataDir, "postmaster.pid"))
 	exited := make(chan error, 1)
 	ctx, s.kill = context.WithCancel(ctx)
-	s.limits, s.exited, s.conn = control.Limits, exited, nil
+	s.limits = control.Limits
+	s.exited = exited
+	s.conn = nil
 	go func() {
-		_, err := s.supervisor.RunAside(ctx, "postgres", args...)
-		exited <- err
+		exited <- s.runProgram(ctx, "postgres", args...)
 		close(exited)
 	}()
 	return nil
 }
 
 func (s *scratch) conninfo(database, options string) string {
-	return pgtext.Conninfo(map[string]string{"host": s.dir, "port": "5432", "user": s.Superuser, "dbname": database, "passfile": s.file("empty"), "options": options})
+	return pgtext.Conninfo(map[string]string{
+		"host":     s.dir,
+		"port":     "5432",
+		"user":     s.Superuser,
+		"dbname":   database,
+		"passfile": s.file("empty"),
+		"options":  options,
+	})
 }
 
 // maintenance is the conninfo for PostgreSQL's programs, which keep its options
@@ -113,8 +173,9 @@ func (s *scratch) opened(ctx context.Context) (bool, error) {
 		return false, errors.Join(errExited, err)
 	default:
 	}
-	if s.conn != nil && !s.conn.IsClosed() || !wal.Opened(s.DataDir) {
-		return s.conn != nil && !s.conn.IsClosed(), ctx.Err()
+	connected := s.conn != nil && !s.conn.IsClosed()
+	if connected || !wal.Opened(s.DataDir) {
+		return connected, ctx.Err()
 	}
 	var err error
 	s.conn, err = s.connect(ctx, "template1")
@@ -125,15 +186,16 @@ func (s *scratch) opened(ctx context.Context) (bool, error) {
 }
 
 func (s *scratch) awaitOpen(ctx context.Context) error {
-	for ; ; time.Sleep(10 * time.Millisecond) {
-		if open, err := s.opened(ctx); open || err != nil {
-			return err
-		}
-	}
+	var failure error
+	err := retry.Until(ctx, retry.Every(10*time.Millisecond), func() (open bool) {
+		open, failure = s.opened(ctx)
+		return open || failure != nil
+	})
+	return cmp.Or(failure, err)
 }
 
-// outgrown reports whether the WAL has raised a limit, which stops a standby.
-func (s *scratch) outgrown() bool {
+// limitsRaised reports whether the WAL has raised a limit, which stops a standby.
+func (s *scratch) limitsRaised() bool {
 	control, _ := wal.ReadControl(s.DataDir)
 	for name, least := range control.Limits {
 		if least > s.limits[name] {
@@ -144,7 +206,7 @@ func (s *scratch) outgrown() bool {
 }
 
 func (s *scratch) stop(ctx context.Context) error {
-	if _, err := s.supervisor.RunAside(ctx, "pg_ctl", "stop", "--pgdata="+s.DataDir, "--mode=fast", "--no-wait"); err != nil {
+	if err := s.runProgram(ctx, "pg_ctl", "stop", "--pgdata="+s.DataDir, "--mode=fast", "--no-wait"); err != nil {
 		return err
 	}
 	return <-s.exited

@@ -6,6 +6,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,13 +19,13 @@ import (
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
-	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 // Seed carries out a job of that kind. The directories must be empty, or for an
 // import as initdb left them.
 func Seed(ctx context.Context, j job.Job, meter *job.Meter) (err error) {
-	var backup report.Backup
+	var backup archive.Backup
 	switch source := j.Source; {
 	case source.Storage != nil:
 		backup, err = fromArchive(ctx, j, meter)
@@ -33,24 +34,33 @@ func Seed(ctx context.Context, j job.Job, meter *job.Meter) (err error) {
 	default:
 		err = fromServer(ctx, j, meter)
 	}
-	if newCluster := j.Cluster == ""; err == nil && newCluster && !j.Source.Import {
-		err = j.Site.DropImportNotice()
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = errors.Join(flush(j.Site.DataDir), flush(filepath.Join(j.Site.DataDir, "pg_wal")))
+	if newCluster := j.Cluster == ""; newCluster && !j.Source.Import {
+		if err := j.Site.DropImportNotice(); err != nil {
+			return err
+		}
 	}
-	if err == nil && backup.ID != "" {
-		meter.Finish(backup)
+	// The WAL may be on a volume of its own.
+	for _, dir := range []string{j.Site.DataDir, filepath.Join(j.Site.DataDir, "pg_wal")} {
+		if err := syncFileSystem(dir); err != nil {
+			return err
+		}
 	}
-	return err
+	if backup.ID != "" {
+		meter.Finish(backup.Report())
+	}
+	return nil
 }
 
-func flush(path string) error {
+func syncFileSystem(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	return errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close())
+	defer dir.Close()
+	return unix.Syncfs(int(dir.Fd()))
 }
 
 // archiveWait is how long a restore in place waits for the leader's last WAL.
@@ -58,17 +68,25 @@ const archiveWait = 15 * time.Second
 
 // awaitLeader fails if the target's meaning depends on WAL that has not arrived.
 func awaitLeader(ctx context.Context, storage *archive.Storage, j job.Job) error {
+	if !j.Serving {
+		return nil
+	}
+	limit := time.Now().Add(archiveWait)
+	var mark archive.Mark
+	var markErr error
+	caughtUp := func() bool { return !mark.Time.Before(j.Asked) }
+	err := retry.Until(ctx, retry.Every(250*time.Millisecond), func() bool {
+		mark, markErr = storage.Archive(j.Archive).Mark(ctx)
+		return markErr != nil || caughtUp() || time.Now().After(limit)
+	})
+	if err := cmp.Or(markErr, err); err != nil {
+		return err
+	}
 	target := j.Source.Target
-	for limit := time.Now().Add(archiveWait); j.Serving; time.Sleep(250 * time.Millisecond) {
-		switch mark, err := storage.Archive(j.Archive).Mark(ctx); {
-		case err != nil || !mark.Time.Before(j.Asked):
-			return err
-		case time.Now().Before(limit):
-		case target.Time.IsZero() && target.LSN == 0 && target.Archive == "":
-			return fmt.Errorf("the leader has archived only up to %s, so later commits would be lost; give a time", mark.Time.Format(time.RFC3339))
-		default:
-			return nil
-		}
+	meansLatest := target.Time.IsZero() && target.LSN == 0 && target.Archive == ""
+	if meansLatest && !caughtUp() {
+		return fmt.Errorf("the leader has archived only up to %s, so later commits would be lost; give a time",
+			mark.Time.Format(time.RFC3339))
 	}
 	return nil
 }
@@ -76,9 +94,11 @@ func awaitLeader(ctx context.Context, storage *archive.Storage, j job.Job) error
 // nothingFound says where a restore looked, since a wrong name is likelier than a lost backup.
 func nothingFound(source desired.Source) error {
 	if id := source.Target.Archive; id != "" {
-		return fmt.Errorf("the storage has no archive %s under %s; without target.archive, a restore chooses one", id, source.Storage.Root)
+		return fmt.Errorf("the storage has no archive %s under %s; without target.archive, a restore chooses one",
+			id, source.Storage.Root)
 	}
-	return fmt.Errorf("the storage holds no backup under %s; check the prefix, the namespace and the cluster", source.Storage.Root)
+	return fmt.Errorf("the storage holds no backup under %s; check the prefix, the namespace and the cluster",
+		source.Storage.Root)
 }
 
 func choose(ctx context.Context, storage *archive.Storage, j job.Job) (archive.Plan, error) {
@@ -100,7 +120,8 @@ func choose(ctx context.Context, storage *archive.Storage, j job.Job) (archive.P
 	switch backup := plan.Backup; {
 	case err != nil:
 	case backup.Version != j.Site.Version:
-		err = fmt.Errorf("the backup is of PostgreSQL %d, so spec.version must be that; spec.source.import then leads to a later one", backup.Version)
+		err = fmt.Errorf("the backup is of PostgreSQL %d, so spec.version must be that; "+
+			"spec.source.import then leads to a later one", backup.Version)
 	case j.Cluster != "" && job.SiblingsOf(backup.Archive) != j.Cluster:
 		err = fmt.Errorf("archive %s is another cluster's, and can be restored only into a new one", backup.Archive)
 	default:
@@ -115,13 +136,15 @@ func checkRoom(dir string, size int64) error {
 	if err := unix.Statfs(dir, &fs); err != nil {
 		return err
 	}
-	if free, needed := int64(fs.Bavail)*fs.Bsize, size+min(max(int64(fs.Blocks)*fs.Bsize/20, 64<<20), 1<<30); free < needed {
+	free := int64(fs.Bavail) * fs.Bsize
+	reserve := min(max(int64(fs.Blocks)*fs.Bsize/20, 64<<20), 1<<30)
+	if needed := size + reserve; free < needed {
 		return fmt.Errorf("the restore needs %d MiB, and the volume has %d MiB free", needed>>20, free>>20)
 	}
 	return nil
 }
 
-func fromArchive(ctx context.Context, j job.Job, meter *job.Meter) (backup report.Backup, err error) {
+func fromArchive(ctx context.Context, j job.Job, meter *job.Meter) (backup archive.Backup, err error) {
 	storage, err := archive.Open(*j.Source.Storage)
 	if err != nil {
 		return backup, err
@@ -141,9 +164,15 @@ func fromArchive(ctx context.Context, j job.Job, meter *job.Meter) (backup repor
 		}
 	}
 	// A cluster that will follow takes only whole segments.
-	wal := &feed{archive: from, dataDir: j.Site.DataDir, systemID: backup.SystemID, size: backup.SegmentSize, last: !j.Source.Standby}
-	wal.next = backup.End.LSN - backup.End.LSN%wal.size
-	if err := wal.aim(plan.Mark); err != nil {
+	wal := &feed{
+		archive:  from,
+		dataDir:  j.Site.DataDir,
+		systemID: backup.SystemID,
+		size:     backup.SegmentSize,
+		last:     !j.Source.Standby,
+		next:     backup.EndSegment(),
+	}
+	if err := wal.follow(plan.Mark); err != nil {
 		return backup, err
 	}
 	meter.Begin("replaying the WAL after backup %s of archive %s", backup.ID, backup.Archive)

@@ -26,7 +26,10 @@ func fromServer(ctx context.Context, j job.Job, meter *job.Meter) error {
 	}
 	defer s.close()
 	source := j.Source.Server
-	if err := errors.Join(s.write("password", source.Login.Passfile()), s.write("ca", source.CA)); err != nil {
+	if err := s.write("password", source.Login.Passfile()); err != nil {
+		return err
+	}
+	if err := s.write("ca", source.CA); err != nil {
 		return err
 	}
 	major, err := s.logIn(ctx, j.Source)
@@ -56,7 +59,8 @@ func (s *scratch) logIn(ctx context.Context, source desired.Source) (major int, 
 	}
 	// pgx has no type for this error.
 	if strings.Contains(err.Error(), "server requested password authentication") {
-		return 0, errors.New("the source asks for the password in clear, and was not sent it because it is not verified; " +
+		return 0, errors.New("the source asks for the password in clear, " +
+			"and was not sent it because it is not verified; " +
 			"set spec.source.server.ca and an sslMode other than disable, or have the source use scram-sha-256")
 	}
 	return 0, err
@@ -65,21 +69,32 @@ func (s *scratch) logIn(ctx context.Context, source desired.Source) (major int, 
 // clone copies a running server's files.
 func (s *scratch) clone(ctx context.Context, conninfo map[string]string, j job.Job, meter *job.Meter) error {
 	meter.Begin("copying %s", j.Source.Server.Host)
-	args := []string{"--pgdata=" + s.DataDir, "--dbname=" + pgtext.Conninfo(conninfo), "--no-password", "--wal-method=stream", "--checkpoint=fast", "--no-manifest", "--no-sync"}
+	args := []string{
+		"--pgdata=" + s.DataDir, "--dbname=" + pgtext.Conninfo(conninfo), "--no-password",
+		"--wal-method=stream", "--checkpoint=fast", "--no-manifest", "--no-sync",
+	}
 	if s.WALDir != "" {
 		args = append(args, "--waldir="+s.WALDir)
 	}
-	if _, err := s.supervisor.RunAside(ctx, "pg_basebackup", args...); err != nil {
+	if err := s.runProgram(ctx, "pg_basebackup", args...); err != nil {
 		return err
 	}
 	dir, err := wal.Open(s.DataDir)
-	if err = errors.Join(err, disown(s.DataDir), os.Chmod(s.DataDir, 0o700)); err != nil {
+	if err != nil {
+		return err
+	}
+	if err := dropSourceSettings(s.DataDir); err != nil {
+		return err
+	}
+	if err := os.Chmod(s.DataDir, 0o700); err != nil {
 		return err
 	}
 	held, err := dir.History(0)
-	if err == nil {
-		held.Forks, err = dir.Forks(held.End.Timeline)
+	if err != nil {
+		return err
 	}
+	// History gives only the latest forks.
+	held.Forks, err = dir.Forks(held.End.Timeline)
 	if err != nil {
 		return err
 	}
@@ -90,13 +105,18 @@ func (s *scratch) clone(ctx context.Context, conninfo map[string]string, j job.J
 // localeSetting matches what initdb chooses.
 var localeSetting = regexp.MustCompile(`(?m)^(lc_\w+|datestyle|(log_)?timezone|default_text_search_config)\b.*\n`)
 
-// disown drops the source's settings, such as its archive_command.
-func disown(dataDir string) error {
+// dropSourceSettings drops the source's settings, such as its archive_command.
+func dropSourceSettings(dataDir string) error {
 	config := filepath.Join(dataDir, "postgresql.conf")
 	// Patroni moves what initdb wrote into a file of its own, which it includes first.
 	base, _ := os.ReadFile(filepath.Join(dataDir, "postgresql.base.conf"))
 	old, _ := os.ReadFile(config)
 	old = slices.Concat(base, []byte("\n"), old)
-	return errors.Join(os.WriteFile(config, slices.Concat(localeSetting.FindAll(old, -1)...), 0o600),
-		os.WriteFile(filepath.Join(dataDir, "postgresql.auto.conf"), nil, 0o600), os.RemoveAll(filepath.Join(dataDir, "recovery.signal")))
+	if err := os.WriteFile(config, slices.Concat(localeSetting.FindAll(old, -1)...), 0o600); err != nil {
+		return err
+	}
+	if err := os.WriteFile(filepath.Join(dataDir, "postgresql.auto.conf"), nil, 0o600); err != nil {
+		return err
+	}
+	return os.RemoveAll(filepath.Join(dataDir, "recovery.signal"))
 }

@@ -18,14 +18,23 @@ const (
 	importFormat = 1
 )
 
+// importOutcome is the content of importFile.
 type importOutcome struct {
-	Format int           `json:"format"`
-	Notice report.Notice `json:"notice"`
+	Format int          `json:"format"`
+	Notice storedNotice `json:"notice"`
+}
+
+// storedNotice is apart from report.Notice, so that a change to reports cannot change what is stored.
+type storedNotice struct {
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
+	Warning bool   `json:"warning,omitempty"`
 }
 
 // SaveImportNotice keeps what a person should know of the import that made the site's data.
 func (s Site) SaveImportNotice(notice report.Notice) error {
-	data, _ := json.Marshal(importOutcome{importFormat, notice}) // no field can fail
+	stored := storedNotice{Reason: string(notice.Reason), Message: notice.Message, Warning: notice.Warning}
+	data, _ := json.Marshal(importOutcome{importFormat, stored}) // no field can fail
 	return os.WriteFile(filepath.Join(s.DataDir, importFile), data, 0o600)
 }
 
@@ -42,7 +51,9 @@ func (s Site) ImportNotice() (*report.Notice, error) {
 	if json.Unmarshal(data, &outcome) != nil || outcome.Format != importFormat {
 		return nil, fmt.Errorf("%s is damaged, or from a later Howdah", importFile)
 	}
-	return &outcome.Notice, nil
+	stored := outcome.Notice
+	reason := report.NoticeReason(stored.Reason)
+	return &report.Notice{Reason: reason, Message: stored.Message, Warning: stored.Warning}, nil
 }
 
 // DropImportNotice removes one that came with a copy of another cluster.

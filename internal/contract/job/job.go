@@ -93,10 +93,17 @@ type Event struct {
 // Run returns once the process has exited.
 func Run(ctx context.Context, program string, job Job, tell func(Event)) error {
 	command := exec.CommandContext(ctx, program, "work")
-	command.Stderr, command.SysProcAttr = os.Stderr, &syscall.SysProcAttr{Setpgid: true}
-	input, inputErr := command.StdinPipe()
-	output, outputErr := command.StdoutPipe()
-	if err := errors.Join(inputErr, outputErr, command.Start()); err != nil {
+	command.Stderr = os.Stderr
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	input, err := command.StdinPipe()
+	if err != nil {
+		return fmt.Errorf("make a pipe to the archiver: %w", err)
+	}
+	output, err := command.StdoutPipe()
+	if err != nil {
+		return fmt.Errorf("make a pipe from the archiver: %w", err)
+	}
+	if err := command.Start(); err != nil {
 		return fmt.Errorf("start the archiver: %w", err)
 	}
 	_ = json.NewEncoder(input).Encode(job) // if this fails, so does the process
@@ -106,7 +113,8 @@ func Run(ctx context.Context, program string, job Job, tell func(Event)) error {
 		if decoder.Decode(&event) != nil {
 			break
 		}
-		if failure = event.Failure; failure == "" {
+		failure = event.Failure
+		if failure == "" {
 			tell(event)
 		}
 	}

@@ -27,13 +27,24 @@ type Site struct {
 
 // SiteOf fills in what the desired state says.
 func SiteOf(state *desired.State, dataDir, runDir string) Site {
-	return Site{DataDir: dataDir, RunDir: runDir, Superuser: state.Superuser, Version: state.Version, Preload: state.Parameters["shared_preload_libraries"]}
+	return Site{
+		DataDir:   dataDir,
+		RunDir:    runDir,
+		Superuser: state.Superuser,
+		Version:   state.Version,
+		Preload:   state.Parameters["shared_preload_libraries"],
+	}
 }
 
 // Config describes the superuser's session over the socket, whatever the environment says.
 func (s Site) Config(database, application string) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(pgtext.Conninfo(map[string]string{
-		"host": s.RunDir, "port": strconv.Itoa(s.Port), "user": s.Superuser, "dbname": database, "passfile": os.DevNull, "target_session_attrs": "any",
+		"host":                 s.RunDir,
+		"port":                 strconv.Itoa(s.Port),
+		"user":                 s.Superuser,
+		"dbname":               database,
+		"passfile":             os.DevNull,
+		"target_session_attrs": "any",
 	}))
 	if err != nil {
 		return nil, fmt.Errorf("describe the local connection: %w", err)
