@@ -1,6 +1,6 @@
 // Package arbiter carries out the tasks of package ha for a member that runs no
 // PostgreSQL. It takes the leader's WAL as a standby would (receive.go), keeps it
-// on a volume (shelf.go), and once fenced gives it to whoever is to lead (serve.go).
+// on a volume (store.go), and once fenced gives it to whoever is to lead (serve.go).
 package arbiter
 
 import (
@@ -32,7 +32,7 @@ type Arbiter struct {
 	log        *logrus.Entry
 	listeners  []net.Listener
 	changed    chan struct{}
-	shelf      *shelf
+	store      *walStore
 	fileSystem int64
 
 	// hangUp returns once the receiver has ended. Only tasks use it.
@@ -53,19 +53,28 @@ type Arbiter struct {
 // New reads what the volume holds, opens the port, and contacts nobody.
 func New(config postgres.Config, state desired.State) (*Arbiter, error) {
 	if _, err := wal.ReadControl(config.DataDir); err == nil {
-		return nil, fmt.Errorf("an arbiter keeps no data, but %s holds PostgreSQL's; move it away first", config.DataDir)
+		return nil, fmt.Errorf("an arbiter keeps no data, but %s holds PostgreSQL's; move it away first",
+			config.DataDir)
 	}
 	var volume unix.Statfs_t
 	if err := unix.Statfs(config.StateDir, &volume); err != nil {
 		return nil, fmt.Errorf("measure the arbiter's volume: %w", err)
 	}
-	a := &Arbiter{name: config.Name, log: config.Log, changed: make(chan struct{}, 1), hangUp: func() {}, fileSystem: int64(volume.Blocks) * volume.Bsize}
+	a := &Arbiter{
+		name:       config.Name,
+		log:        config.Log,
+		changed:    make(chan struct{}, 1),
+		hangUp:     func() {},
+		fileSystem: int64(volume.Blocks) * volume.Bsize,
+	}
 	a.SetDesired(state)
 	var err error
-	if a.shelf, err = openShelf(filepath.Join(config.StateDir, "arbiter")); err != nil {
+	a.store, err = openStore(filepath.Join(config.StateDir, "arbiter"))
+	if err != nil {
 		return nil, err
 	}
-	if a.listeners, err = listen(config.ListenHosts, config.Port); err != nil {
+	a.listeners, err = listen(config.ListenHosts, config.Port)
+	if err != nil {
 		return nil, fmt.Errorf("open the arbiter's port: %w", err)
 	}
 	return a, nil
@@ -85,15 +94,24 @@ func (a *Arbiter) Changed() <-chan struct{} { return a.changed }
 
 // View describes the arbiter as a standby. It waits for no I/O.
 func (a *Arbiter) View() postgres.View {
-	held := a.shelf.held()
+	held := a.store.held()
 	a.mutex.Lock()
 	defer a.mutex.Unlock()
 	v := postgres.View{
 		Postgres: ha.Postgres{
-			Blank: held.SystemID == "", SystemID: held.SystemID, Role: ha.RoleStopped, Shutdown: ha.ShutdownAsStandby, Answered: clock.Now(),
-			End: held.history().End, OldestWAL: held.oldest, Room: a.room(), Upstream: a.upstream, Streaming: a.streaming,
+			Blank:     held.SystemID == "",
+			SystemID:  held.SystemID,
+			Role:      ha.RoleStopped,
+			Shutdown:  ha.ShutdownAsStandby,
+			Answered:  clock.Now(),
+			End:       held.history().End,
+			OldestWAL: held.oldest,
+			Room:      a.room(),
+			Upstream:  a.upstream,
+			Streaming: a.streaming,
 		},
-		StartedAt: a.startedAt, Revision: a.revision,
+		StartedAt: a.startedAt,
+		Revision:  a.revision,
 	}
 	if !a.startedAt.IsZero() {
 		v.Role = ha.RoleStandby
@@ -136,7 +154,7 @@ func (a *Arbiter) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err
 	case ha.TaskFence:
 		outcome.History, err = a.fence()
 	case ha.TaskTrim:
-		err = a.shelf.trim(task.Start)
+		err = a.store.trim(task.Start)
 	case ha.TaskStop:
 		a.detach()
 		a.update(func() { a.startedAt = time.Time{} })
@@ -183,11 +201,11 @@ func (a *Arbiter) detach() {
 
 func (a *Arbiter) fence() (ha.History, error) {
 	a.detach()
-	if err := a.shelf.settle(); err != nil {
+	if err := a.store.truncateToRecord(); err != nil {
 		return ha.History{}, err
 	}
 	a.update(func() { a.fenced, a.unfence = context.WithCancel(context.Background()) })
-	return wal.Shorten(a.shelf.held().history()), nil
+	return wal.Shorten(a.store.held().history()), nil
 }
 
 func (a *Arbiter) follow(ctx context.Context, task ha.Task) {
@@ -222,16 +240,22 @@ func (a *Arbiter) startOver(ctx context.Context, task ha.Task) error {
 	}
 	defer conn.Close(ctx)
 	next, err := identify(ctx, conn, task.Timeline)
-	if err == nil {
-		next.SegmentSize, next.PageSize, err = sizes(ctx, conn)
+	if err != nil {
+		return err
 	}
+	next.SegmentSize, err = showBytes(ctx, conn, "wal_segment_size")
+	if err != nil {
+		return err
+	}
+	next.PageSize, err = showBytes(ctx, conn, "wal_block_size")
 	if err != nil {
 		return err
 	}
 	if a.View().Room < leastSegments*next.SegmentSize {
-		return fmt.Errorf("the arbiter's volume must hold at least %d WAL segments of %d MiB", leastSegments*4/3, next.SegmentSize>>20)
+		return fmt.Errorf("the arbiter's volume must hold at least %d WAL segments of %d MiB",
+			leastSegments*4/3, next.SegmentSize>>20)
 	}
-	return a.shelf.reset(next, task.Start)
+	return a.store.reset(next, task.Start)
 }
 
 func (a *Arbiter) desired() desired.State {

@@ -49,9 +49,18 @@ type rig struct {
 func newRig(t *testing.T) *rig {
 	// Nothing but the test writes WAL, other than a snapshot now and then.
 	leader := pgtest.Start(t, pgtest.Newest(t), "autovacuum=off")
-	leader.Exec(t, "postgres", "CREATE ROLE replicator LOGIN REPLICATION PASSWORD '"+password+"'", "SELECT pg_create_physical_replication_slot('howdah_c', true)")
-	r := &rig{t: t, leader: leader, state: desired.State{Replication: desired.Login{Name: "replicator", Password: password}}}
-	r.config = postgres.Config{Name: "c", ListenHosts: "127.0.0.1", StateDir: t.TempDir(), DataDir: t.TempDir(), Log: logrus.WithField("test", t.Name())}
+	leader.Exec(t, "postgres",
+		"CREATE ROLE replicator LOGIN REPLICATION PASSWORD '"+password+"'",
+		"SELECT pg_create_physical_replication_slot('howdah_c', true)")
+	r := &rig{t: t, leader: leader}
+	r.state.Replication = desired.Login{Name: "replicator", Password: password}
+	r.config = postgres.Config{
+		Name:        "c",
+		ListenHosts: "127.0.0.1",
+		StateDir:    t.TempDir(),
+		DataDir:     t.TempDir(),
+		Log:         logrus.WithField("test", t.Name()),
+	}
 	return r
 }
 
@@ -66,13 +75,15 @@ func (r *rig) start() {
 
 func (r *rig) do(kind ha.TaskKind, start ha.LSN) ha.History {
 	r.t.Helper()
-	return must(r.Do(r.t.Context(), ha.Task{Kind: kind, Term: 1, Self: ha.Member{Name: "c", Volume: "v"}, From: "a", Timeline: 1, Start: start}))(r.t).History
+	task := ha.Task{Kind: kind, Term: 1, Self: ha.Member{Name: "c", Volume: "v"}, From: "a", Timeline: 1, Start: start}
+	return must(r.Do(r.t.Context(), task))(r.t).History
 }
 
 // write gives the end of a record of about the given size, once that is flushed.
 func (r *rig) write(size int) (end ha.LSN) {
 	conn := r.leader.Conn(r.t, "postgres")
-	must(0, conn.QueryRow(r.t.Context(), "SELECT (pg_logical_emit_message(true, 'test', repeat('x', $1)) - '0/0')::int8", size).Scan(&end))(r.t)
+	const emit = "SELECT (pg_logical_emit_message(true, 'test', repeat('x', $1)) - '0/0')::int8"
+	must(0, conn.QueryRow(r.t.Context(), emit, size).Scan(&end))(r.t)
 	return end
 }
 
@@ -91,8 +102,9 @@ func (r *rig) identify(conninfo string) string {
 	ctx, cancel := context.WithTimeout(r.t.Context(), wait.Patience)
 	defer cancel()
 	_, port, _ := strings.Cut(r.listeners[0].Addr().String(), ":")
-	out, _ := exec.CommandContext(ctx, filepath.Join(r.leader.BinDir, "psql"), "-XwAtc", "IDENTIFY_SYSTEM",
-		"hostaddr=127.0.0.1 gssencmode=disable replication=true user=replicator port="+port+" "+conninfo).CombinedOutput()
+	conninfo = "hostaddr=127.0.0.1 gssencmode=disable replication=true user=replicator port=" + port + " " + conninfo
+	psql := exec.CommandContext(ctx, filepath.Join(r.leader.BinDir, "psql"), "-XwAtc", "IDENTIFY_SYSTEM", conninfo)
+	out, _ := psql.CombinedOutput()
 	return string(out)
 }
 
@@ -123,7 +135,7 @@ func TestAFenceFindsTheLastCompleteRecordAfterACrash(t *testing.T) {
 		if got := r.do(ha.TaskFence, 0).End.LSN; got < end {
 			t.Fatalf("before %s: the WAL ends at %s, want %s", name, got, end)
 		}
-		held := r.shelf.held()
+		held := r.store.held()
 		must(0, harm(held.span.File(end), int64(end%held.SegmentSize)))(t)
 		r.start()
 		if got := r.do(ha.TaskFence, 0).End.LSN; got < before || got > before+1<<20 {
@@ -133,17 +145,20 @@ func TestAFenceFindsTheLastCompleteRecordAfterACrash(t *testing.T) {
 
 	r.catchUp(end)
 	oldest := r.View().OldestWAL
-	if r.do(ha.TaskTrim, end-1); r.View().OldestWAL != oldest {
+	r.do(ha.TaskTrim, end-1)
+	if r.View().OldestWAL != oldest {
 		t.Error("the start of a record that is needed was trimmed")
 	}
 	end = r.write(1)
 	r.catchUp(end)
 	r.do(ha.TaskTrim, end-1)
 	r.do(ha.TaskFence, 0)
-	held := r.shelf.held()
+	held := r.store.held()
 	path := held.span.File(end)
 	original := must(os.ReadFile(filepath.Join(r.leader.DataDir, "pg_wal", "00000001"+filepath.Base(path)[8:])))(t)
-	if files := must(held.span.Segments())(t); len(files) != 1 || held.end < end || !bytes.HasPrefix(original, must(os.ReadFile(path))(t)) {
+	files := must(held.span.Segments())(t)
+	isLeaders := bytes.HasPrefix(original, must(os.ReadFile(path))(t))
+	if len(files) != 1 || held.end < end || !isLeaders {
 		t.Errorf("after a trim it has %v, up to %s, or they are not the leader's", files, held.end)
 	}
 }
@@ -172,14 +187,17 @@ func TestCertificatesAreVerifiedBothWays(t *testing.T) {
 		return desired.KeyPair{CA: ca.Cert, Cert: pair.Cert, Key: pair.Key}
 	}
 	internal := authority()
-	r.state.Server, r.state.ServerName, r.state.Internal = issue(authority(), serverName), serverName, issue(internal, "replicator")
+	r.state.Server = issue(authority(), serverName)
+	r.state.ServerName = serverName
+	r.state.Internal = issue(internal, "replicator")
 	r.state.Replication.Password = ""
 	for name, content := range map[string]string{
 		"server.crt": r.state.Server.Cert, "server.key": r.state.Server.Key, "internal.crt": internal.Cert,
 		"pg_hba.conf": "local all all trust\nhostssl replication replicator all cert\n",
 	} {
 		// The server must own its key.
-		r.leader.Exec(t, "postgres", fmt.Sprintf("COPY (SELECT string_to_table('%s', E'\\n')) TO '%s/%s'", content, r.leader.DataDir, name))
+		const write = "COPY (SELECT string_to_table('%s', E'\\n')) TO '%s/%s'"
+		r.leader.Exec(t, "postgres", fmt.Sprintf(write, content, r.leader.DataDir, name))
 		must(0, os.Chmod(filepath.Join(r.leader.DataDir, name), 0o600))(t)
 	}
 	r.leader.Stop()
@@ -189,7 +207,8 @@ func TestCertificatesAreVerifiedBothWays(t *testing.T) {
 	misled := r.state
 	misled.Server.CA = internal.Cert
 	r.SetDesired(misled)
-	if _, err := r.Do(t.Context(), ha.Task{Kind: ha.TaskClone, From: "a", Timeline: 1}); err == nil || !strings.Contains(err.Error(), "certificate") {
+	_, err := r.Do(t.Context(), ha.Task{Kind: ha.TaskClone, From: "a", Timeline: 1})
+	if err == nil || !strings.Contains(err.Error(), "certificate") {
 		t.Errorf("a leader with a stranger's certificate gives %v", err)
 	}
 	r.SetDesired(r.state)
@@ -203,7 +222,8 @@ func TestCertificatesAreVerifiedBothWays(t *testing.T) {
 		return path
 	}
 	as := func(keys desired.KeyPair) string {
-		return fmt.Sprintf("host=%s sslmode=verify-full sslrootcert=%s sslcert=%s sslkey=%[3]s", serverName, save(r.state.Server.CA), save(keys.Cert+keys.Key))
+		return fmt.Sprintf("host=%s sslmode=verify-full sslrootcert=%s sslcert=%s sslkey=%[3]s",
+			serverName, save(r.state.Server.CA), save(keys.Cert+keys.Key))
 	}
 	r.expect(map[string]string{
 		as(r.state.Internal):                 r.View().SystemID + "|1|",
@@ -217,12 +237,13 @@ func TestAnUnfitVolumeIsRefused(t *testing.T) {
 	r := newRig(t)
 	r.state.ArbiterBytes = 32 << 20
 	r.start()
-	if _, err := r.Do(t.Context(), ha.Task{Kind: ha.TaskClone, From: "a", Timeline: 1}); err == nil || !strings.Contains(err.Error(), "at least 4 WAL segments of 16 MiB") {
+	_, err := r.Do(t.Context(), ha.Task{Kind: ha.TaskClone, From: "a", Timeline: 1})
+	if err == nil || !strings.Contains(err.Error(), "at least 4 WAL segments of 16 MiB") {
 		t.Errorf("a small volume gives %v", err)
 	}
-	must(0, os.Mkdir(r.shelf.path, 0o700))(t)
+	must(0, os.Mkdir(r.store.path, 0o700))(t)
 	for content, want := range map[string]string{`{"format": 2}`: "newer release", `{"for`: "damaged"} {
-		must(0, os.WriteFile(filepath.Join(r.shelf.path, labelFile), []byte(content), 0o600))(t)
+		must(0, os.WriteFile(filepath.Join(r.store.path, labelFile), []byte(content), 0o600))(t)
 		if _, err := New(r.config, r.state); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v", content, err)
 		}

@@ -17,9 +17,11 @@ func TestStoredFormatsOpen(t *testing.T) {
 func TestAVolumeOfTheFirstFormatOpens(t *testing.T) {
 	dir := t.TempDir()
 	must(0, os.CopyFS(dir, os.DirFS("testdata/format1/arbiter")))(t)
-	s := must(openShelf(dir))(t)
-	must(0, s.settle())(t)
-	if held := s.held(); held.SystemID != "7723699814965217148" || held.oldest != 0x1000000 || held.history().End != (ha.Position{Timeline: 1, LSN: 0x1002278}) {
+	s := must(openStore(dir))(t)
+	must(0, s.truncateToRecord())(t)
+	held := s.held()
+	end := ha.Position{Timeline: 1, LSN: 0x1002278}
+	if held.SystemID != "7723699814965217148" || held.oldest != 0x1000000 || held.history().End != end {
 		t.Errorf("it holds %+v", held)
 	}
 }

@@ -33,19 +33,31 @@ func (a *Arbiter) dialer(member, application string) func(context.Context) (*pgc
 			return nil, fmt.Errorf("the address of %s is not known", member)
 		}
 		config, err := pgconn.ParseConfig(pgtext.Conninfo(map[string]string{
-			"host": host, "port": port, "user": state.Replication.Name, "passfile": os.DevNull, "sslmode": "prefer", "target_session_attrs": "any",
+			"host":                 host,
+			"port":                 port,
+			"user":                 state.Replication.Name,
+			"passfile":             os.DevNull,
+			"sslmode":              "prefer",
+			"target_session_attrs": "any",
 		}))
 		if err != nil {
 			return nil, fmt.Errorf("describe the connection to a peer: %w", err)
 		}
-		config.Password, config.DialFunc = state.Replication.Password, tcp.Impatient(silenceLimit).DialContext
-		// A sender whose standby vanished holds the slot for this long.
-		config.RuntimeParams = map[string]string{"replication": "true", "application_name": application, "wal_sender_timeout": "15s"}
+		config.Password = state.Replication.Password
+		config.DialFunc = tcp.Impatient(silenceLimit).DialContext
+		config.RuntimeParams = map[string]string{
+			"replication":      "true",
+			"application_name": application,
+			// A sender whose standby vanished holds the slot for this long.
+			"wal_sender_timeout": "15s",
+		}
 		if state.Server.Cert != "" {
-			if config.TLSConfig, err = mutualTLS(state.Internal, state.Server.CA); err != nil {
+			config.TLSConfig, err = mutualTLS(state.Internal, state.Server.CA)
+			if err != nil {
 				return nil, err
 			}
-			config.TLSConfig.ServerName, config.Fallbacks = state.ServerName, nil
+			config.TLSConfig.ServerName = state.ServerName
+			config.Fallbacks = nil
 		}
 		return pgconn.ConnectConfig(ctx, config)
 	}
@@ -130,7 +142,8 @@ func (s *session) checkPassword(password string) error {
 		return err
 	}
 	talk := server.NewConversation()
-	first, err := ask[*pgproto3.SASLInitialResponse](s, pgproto3.AuthTypeSASL, &pgproto3.AuthenticationSASL{AuthMechanisms: []string{"SCRAM-SHA-256"}})
+	offer := &pgproto3.AuthenticationSASL{AuthMechanisms: []string{"SCRAM-SHA-256"}}
+	first, err := ask[*pgproto3.SASLInitialResponse](s, pgproto3.AuthTypeSASL, offer)
 	if err != nil {
 		return err
 	}
@@ -138,7 +151,8 @@ func (s *session) checkPassword(password string) error {
 	if err != nil {
 		return errLogin
 	}
-	proof, err := ask[*pgproto3.SASLResponse](s, pgproto3.AuthTypeSASLContinue, &pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)})
+	question := &pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)}
+	proof, err := ask[*pgproto3.SASLResponse](s, pgproto3.AuthTypeSASLContinue, question)
 	if err != nil {
 		return err
 	}
@@ -151,7 +165,10 @@ func (s *session) checkPassword(password string) error {
 
 // ask does one round of a login.
 func ask[T pgproto3.FrontendMessage](s *session, stage uint32, question pgproto3.BackendMessage) (answer T, err error) {
-	if err := errors.Join(s.backend.SetAuthType(stage), s.send(question)); err != nil {
+	if err := s.backend.SetAuthType(stage); err != nil {
+		return answer, err
+	}
+	if err := s.send(question); err != nil {
 		return answer, err
 	}
 	message, err := s.backend.Receive()

@@ -15,6 +15,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/postgres"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -25,31 +26,41 @@ const (
 	backlog = 16
 
 	// The messages of a replication stream begin with these.
-	walData, keepalive, standbyStatus = 'w', 'k', 'r'
-	walDataHeader                     = 25
+	walData       = 'w'
+	keepalive     = 'k'
+	standbyStatus = 'r'
+
+	walDataHeader = 25
 )
+
+// postgresEpoch is what the times in a replication stream count from.
+var postgresEpoch = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // receive takes the leader's WAL until ctx ends. It tries again quickly at first,
 // since a commit may be waiting.
 func (a *Arbiter) receive(ctx context.Context, task ha.Task) {
-	for lostAt, told := time.Now(), ""; ctx.Err() == nil; {
-		before := a.shelf.held().end
+	lostAt := time.Now()
+	var logged string
+	var pause time.Duration
+	for retry.Sleep(ctx, pause) == nil {
+		before := a.store.held().end
 		err := a.stream(ctx, task)
 		a.update(func() { a.streaming = false })
-		if a.shelf.held().end != before {
-			lostAt, told = time.Now(), ""
+		if progressed := a.store.held().end != before; progressed {
+			lostAt = time.Now()
+			logged = ""
 		}
 		if err == nil {
+			// A timeline has ended, and the next can be asked for at once.
+			pause = 0
 			continue
 		}
-		if time.Since(lostAt) > time.Second && err.Error() != told && ctx.Err() == nil {
-			told = err.Error()
+		lostFor := time.Since(lostAt)
+		if lostFor > time.Second && err.Error() != logged && ctx.Err() == nil {
+			logged = err.Error()
 			a.log.WithError(err).WithField("leader", task.From).Warn("Could not take the leader's WAL")
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(min(10*time.Millisecond+time.Since(lostAt)/20, 500*time.Millisecond)):
-		}
+		pause = min(10*time.Millisecond+lostFor/20, 500*time.Millisecond)
 	}
 }
 
@@ -65,13 +76,13 @@ func (a *Arbiter) stream(ctx context.Context, task ha.Task) error {
 	defer socket.Close()
 	defer context.AfterFunc(ctx, func() { socket.Close() })()
 	leader, err := identify(opening, conn, task.Timeline)
-	if err == nil {
-		err = a.shelf.turnTo(leader)
-	}
 	if err != nil {
 		return err
 	}
-	out, err := a.shelf.appender()
+	if err := a.store.followHistory(leader); err != nil {
+		return err
+	}
+	out, err := a.store.appender()
 	if err != nil {
 		return err
 	}
@@ -81,7 +92,9 @@ func (a *Arbiter) stream(ctx context.Context, task ha.Task) error {
 	if ahead := wal.Until(leader.Timeline, leader.Forks, out.at+1); ahead.End.Timeline != timeline {
 		timeline, stop = ahead.End.Timeline, leader.Forks[len(ahead.Forks)].LSN
 	}
-	if err := startCopy(opening, conn, fmt.Sprintf("START_REPLICATION SLOT %s PHYSICAL %s TIMELINE %d", postgres.SlotName(a.name), out.at, timeline)); err != nil {
+	command := fmt.Sprintf("START_REPLICATION SLOT %s PHYSICAL %s TIMELINE %d",
+		postgres.SlotName(a.name), out.at, timeline)
+	if err := startCopy(opening, conn, command); err != nil {
 		return err
 	}
 	return a.copy(ctx, conn, out, stop)
@@ -181,7 +194,7 @@ func streamMessage(kind byte, places ...ha.LSN) []byte {
 	for _, place := range places {
 		data = binary.BigEndian.AppendUint64(data, uint64(place))
 	}
-	return binary.BigEndian.AppendUint64(data, uint64(time.Since(time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)).Microseconds()))
+	return binary.BigEndian.AppendUint64(data, uint64(time.Since(postgresEpoch).Microseconds()))
 }
 
 func startCopy(ctx context.Context, conn *pgconn.PgConn, command string) error {
@@ -204,40 +217,53 @@ func startCopy(ctx context.Context, conn *pgconn.PgConn, command string) error {
 
 // identify waits until a leader has been promoted to its timeline, and says whose WAL it has.
 func identify(ctx context.Context, conn *pgconn.PgConn, timeline ha.Timeline) (label, error) {
-	for began := time.Now(); ; time.Sleep(min(2*time.Millisecond+time.Since(began)/20, 50*time.Millisecond)) {
+	systemID, err := awaitTimeline(ctx, conn, timeline)
+	if err != nil {
+		return label{}, err
+	}
+	leader := label{SystemID: systemID, Timeline: timeline}
+	if timeline == 1 {
+		return leader, nil
+	}
+	file, err := query(ctx, conn, fmt.Sprint("TIMELINE_HISTORY ", timeline), 2)
+	if err != nil {
+		return label{}, err
+	}
+	leader.Forks = wal.ParseHistory([]byte(file[1]))
+	return leader, nil
+}
+
+// awaitTimeline asks often, since the new leader's first commit may wait for this member.
+func awaitTimeline(ctx context.Context, conn *pgconn.PgConn, timeline ha.Timeline) (systemID string, err error) {
+	began := time.Now()
+	for {
 		system, err := query(ctx, conn, "IDENTIFY_SYSTEM", 2)
 		if err != nil {
-			return label{}, err
+			return "", err
 		}
-		if system[1] != fmt.Sprint(timeline) {
-			continue
+		if system[1] == fmt.Sprint(timeline) {
+			return system[0], nil
 		}
-		leader := label{SystemID: system[0], Timeline: timeline}
-		if timeline == 1 {
-			return leader, nil
+		pause := min(2*time.Millisecond+time.Since(began)/20, 50*time.Millisecond)
+		if err := retry.Sleep(ctx, pause); err != nil {
+			return "", fmt.Errorf("wait for the leader to reach timeline %d: %w", timeline, err)
 		}
-		file, err := query(ctx, conn, fmt.Sprint("TIMELINE_HISTORY ", timeline), 2)
-		if err == nil {
-			leader.Forks = wal.ParseHistory([]byte(file[1]))
-		}
-		return leader, err
 	}
 }
 
-func sizes(ctx context.Context, conn *pgconn.PgConn) (segment, page ha.LSN, err error) {
-	for name, into := range map[string]*ha.LSN{"wal_segment_size": &segment, "wal_block_size": &page} {
-		row, err := query(ctx, conn, "SHOW "+name, 1)
-		if err != nil {
-			return 0, 0, err
-		}
-		digits := strings.TrimRight(row[0], "MGB")
-		number, err := strconv.ParseUint(digits, 10, 32)
-		if err != nil {
-			return 0, 0, fmt.Errorf("read %s: %w", name, err)
-		}
-		*into = ha.LSN(number) << map[string]int{"MB": 20, "GB": 30}[row[0][len(digits):]]
+// showBytes reads a setting such as 8192 or 16MB.
+func showBytes(ctx context.Context, conn *pgconn.PgConn, name string) (ha.LSN, error) {
+	row, err := query(ctx, conn, "SHOW "+name, 1)
+	if err != nil {
+		return 0, err
 	}
-	return segment, page, nil
+	digits := strings.TrimRight(row[0], "MGB")
+	unit := row[0][len(digits):]
+	number, err := strconv.ParseUint(digits, 10, 32)
+	if err != nil {
+		return 0, fmt.Errorf("read %s: %w", name, err)
+	}
+	return ha.LSN(number) << map[string]int{"MB": 20, "GB": 30}[unit], nil
 }
 
 // query gives the first columns of a command's one row.

@@ -16,6 +16,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -42,7 +43,7 @@ func (a *Arbiter) accept(ctx context.Context, listener net.Listener) {
 	for places := make(chan struct{}, sessionLimit); ctx.Err() == nil; {
 		conn, err := listener.Accept()
 		if err != nil {
-			time.Sleep(100 * time.Millisecond)
+			_ = retry.Sleep(ctx, 100*time.Millisecond) // the loop sees that ctx has ended
 			continue
 		}
 		select {
@@ -84,7 +85,9 @@ func (a *Arbiter) serve(conn net.Conn) {
 	s.use(conn)
 	refuse := func(code string, err error) {
 		a.log.WithError(err).Debug("Ended a caller's session")
-		_ = s.send(&pgproto3.ErrorResponse{Severity: "FATAL", SeverityUnlocalized: "FATAL", Code: code, Message: err.Error()})
+		_ = s.send(&pgproto3.ErrorResponse{
+			Severity: "FATAL", SeverityUnlocalized: "FATAL", Code: code, Message: err.Error(),
+		})
 	}
 	_ = conn.SetDeadline(time.Now().Add(silenceLimit))
 	if err := s.logIn(a.desired()); err != nil {
@@ -94,7 +97,8 @@ func (a *Arbiter) serve(conn net.Conn) {
 	a.mutex.Lock()
 	s.fenced = a.fenced
 	a.mutex.Unlock()
-	if s.held = a.shelf.held(); s.fenced == nil {
+	s.held = a.store.held()
+	if s.fenced == nil {
 		refuse("57P03", errors.New("an arbiter gives its WAL only while it is fenced"))
 		return
 	}
@@ -108,13 +112,16 @@ func (a *Arbiter) serve(conn net.Conn) {
 var (
 	historyCommand = regexp.MustCompile(`^TIMELINE_HISTORY (\d+)$`)
 	// The slot is passed over: an arbiter keeps WAL for all members alike.
-	startCommand = regexp.MustCompile(`^START_REPLICATION (?:SLOT \S+ )?(?:PHYSICAL )?([0-9A-F]+)/([0-9A-F]+) TIMELINE (\d+)$`)
+	startCommand = regexp.MustCompile(
+		`^START_REPLICATION (?:SLOT \S+ )?(?:PHYSICAL )?([0-9A-F]+)/([0-9A-F]+) TIMELINE (\d+)$`)
 )
 
 func (s *session) converse() error {
-	history := s.held.history()
-	for err := s.send(&pgproto3.AuthenticationOk{}); ; {
-		if err = errors.Join(err, s.send(&pgproto3.ReadyForQuery{TxStatus: 'I'})); err != nil {
+	if err := s.send(&pgproto3.AuthenticationOk{}); err != nil {
+		return err
+	}
+	for {
+		if err := s.send(&pgproto3.ReadyForQuery{TxStatus: 'I'}); err != nil {
 			return err
 		}
 		message, _ := s.backend.Receive()
@@ -122,22 +129,32 @@ func (s *session) converse() error {
 		if !ok {
 			return nil
 		}
-		if query.String == "IDENTIFY_SYSTEM" {
-			err = s.sendRow("IDENTIFY_SYSTEM", "systemid timeline xlogpos dbname", s.held.SystemID, fmt.Sprint(history.End.Timeline), history.End.LSN.String(), "")
-		} else if match := historyCommand.FindStringSubmatch(query.String); match != nil {
-			// A standby asks for every number up to ours. One that is no ancestor gets an empty file.
-			timeline := ha.Timeline(number(match[1], 10))
-			ancestors := history.Forks[:max(0, slices.IndexFunc(steps(history), on(timeline)))]
-			err = s.sendRow("TIMELINE_HISTORY", "filename content", wal.HistoryName(timeline), string(wal.HistoryFile(ancestors)))
-		} else if match := startCommand.FindStringSubmatch(query.String); match != nil {
-			err = s.replicate(ha.Position{Timeline: ha.Timeline(number(match[3], 10)), LSN: ha.LSN(number(match[1], 16)<<32 | number(match[2], 16))})
-		} else {
-			err = errors.New("an arbiter knows only IDENTIFY_SYSTEM, TIMELINE_HISTORY and START_REPLICATION")
-		}
-		if err != nil {
+		if err := s.answer(query.String); err != nil {
 			return err
 		}
 	}
+}
+
+func (s *session) answer(command string) error {
+	history := s.held.history()
+	if command == "IDENTIFY_SYSTEM" {
+		return s.sendRow("IDENTIFY_SYSTEM", "systemid timeline xlogpos dbname",
+			s.held.SystemID, fmt.Sprint(history.End.Timeline), history.End.LSN.String(), "")
+	}
+	if match := historyCommand.FindStringSubmatch(command); match != nil {
+		// A standby asks for every number up to ours. One that is no ancestor gets an empty file.
+		timeline := ha.Timeline(number(match[1], 10))
+		ancestors := history.Forks[:max(0, slices.IndexFunc(steps(history), on(timeline)))]
+		return s.sendRow("TIMELINE_HISTORY", "filename content",
+			wal.HistoryName(timeline), string(wal.HistoryFile(ancestors)))
+	}
+	if match := startCommand.FindStringSubmatch(command); match != nil {
+		return s.replicate(ha.Position{
+			Timeline: ha.Timeline(number(match[3], 10)),
+			LSN:      ha.LSN(number(match[1], 16)<<32 | number(match[2], 16)),
+		})
+	}
+	return errors.New("an arbiter knows only IDENTIFY_SYSTEM, TIMELINE_HISTORY and START_REPLICATION")
 }
 
 func number(digits string, base int) uint64 {
@@ -156,7 +173,9 @@ func (s *session) sendRow(tag, columns string, values ...string) error {
 	var description pgproto3.RowDescription
 	var row pgproto3.DataRow
 	for i, name := range strings.Fields(columns) {
-		description.Fields = append(description.Fields, pgproto3.FieldDescription{Name: []byte(name), DataTypeOID: pgtype.TextOID, DataTypeSize: -1, TypeModifier: -1})
+		description.Fields = append(description.Fields, pgproto3.FieldDescription{
+			Name: []byte(name), DataTypeOID: pgtype.TextOID, DataTypeSize: -1, TypeModifier: -1,
+		})
 		row.Values = append(row.Values, []byte(values[i]))
 	}
 	return s.send(&description, &row, &pgproto3.CommandComplete{CommandTag: []byte(tag)})
@@ -185,11 +204,19 @@ func (s *session) replicate(start ha.Position) error {
 		}
 		time.Sleep(ha.ReplyInterval)
 	}
-	err := s.send(&pgproto3.CopyDone{})
-	if err = errors.Join(err, <-done); err == nil && !last {
-		err = s.sendRow("START_STREAMING", "next_tli next_tli_startpos", fmt.Sprint(ends[at+1].Timeline), ends[at].LSN.String())
+	if err := s.send(&pgproto3.CopyDone{}); err != nil {
+		return err
 	}
-	return errors.Join(err, s.send(&pgproto3.CommandComplete{CommandTag: []byte("START_REPLICATION")}))
+	if err := <-done; err != nil {
+		return err
+	}
+	if !last {
+		next := fmt.Sprint(ends[at+1].Timeline)
+		if err := s.sendRow("START_STREAMING", "next_tli next_tli_startpos", next, ends[at].LSN.String()); err != nil {
+			return err
+		}
+	}
+	return s.send(&pgproto3.CommandComplete{CommandTag: []byte("START_REPLICATION")})
 }
 
 func (s *session) awaitCopyDone() error {
@@ -215,8 +242,12 @@ func (s *session) sendWAL(from, to ha.LSN) error {
 			return err
 		}
 		n, err := file.ReadAt(message[walDataHeader:], int64(from%s.held.SegmentSize))
+		file.Close()
+		if err != nil {
+			return err
+		}
 		// Once the fence has ended, the file may hold another history.
-		if err = errors.Join(err, file.Close(), s.fenced.Err()); err != nil {
+		if err := s.fenced.Err(); err != nil {
 			return err
 		}
 		if err := s.send(&pgproto3.CopyData{Data: message}); err != nil {

@@ -34,31 +34,38 @@ type label struct {
 	Forks    []ha.Position `json:"forks,omitempty"`
 }
 
-// contents is what a shelf holds at one time.
+// contents is what a store holds at one time.
 type contents struct {
 	label
 	span wal.Span
-	// All from oldest to end is on disk, but only up to sure is that known since
-	// this process began.
-	oldest, end, sure ha.LSN
+	// The files hold the WAL from oldest to end. After a crash their tail may be torn, and
+	// only what lies before durable is known to be sound.
+	oldest, end, durable ha.LSN
 	// anchored is set once a complete record has been seen.
 	anchored bool
+}
+
+// endsDurablyAt notes that the WAL ends at lsn, and that all of it is on disk.
+func (c *contents) endsDurablyAt(lsn ha.LSN, anchored bool) {
+	c.end = lsn
+	c.durable = lsn
+	c.anchored = anchored
 }
 
 func (c contents) history() ha.History { return wal.Until(c.Timeline, c.Forks, c.end) }
 
 func (c contents) segment(lsn ha.LSN) ha.LSN { return lsn - lsn%c.SegmentSize }
 
-// shelf is a directory of segments. The one that holds end always exists, and
+// walStore is a directory of segments. The one that holds end always exists, and
 // each is on disk before the next is made. Only trim may run beside a writer.
-type shelf struct {
+type walStore struct {
 	path     string
 	mutex    sync.Mutex
 	contents contents
 }
 
-func openShelf(path string) (*shelf, error) {
-	s := &shelf{path: path}
+func openStore(path string) (*walStore, error) {
+	s := &walStore{path: path}
 	data, err := os.ReadFile(filepath.Join(path, labelFile))
 	if errors.Is(err, fs.ErrNotExist) {
 		return s, nil
@@ -82,7 +89,9 @@ func openShelf(path string) (*shelf, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.oldest, c.sure, c.end = last, last, last+ha.LSN(info.Size())
+	c.oldest = last
+	c.durable = last
+	c.end = last + ha.LSN(info.Size())
 	// A crash can bring back some of the files that were trimmed.
 	for _, segment := range slices.Backward(segments) {
 		if segment+c.SegmentSize == c.oldest {
@@ -93,27 +102,39 @@ func openShelf(path string) (*shelf, error) {
 	return s, nil
 }
 
-func (s *shelf) empty(l label, at ha.LSN) contents {
-	return contents{label: l, span: wal.Span{Path: s.path, SegmentSize: l.SegmentSize, PageSize: l.PageSize}, oldest: at, end: at, sure: at}
+func (s *walStore) empty(l label, at ha.LSN) contents {
+	return contents{
+		label:   l,
+		span:    wal.Span{Path: s.path, SegmentSize: l.SegmentSize, PageSize: l.PageSize},
+		oldest:  at,
+		end:     at,
+		durable: at,
+	}
 }
 
-func (s *shelf) held() contents {
+func (s *walStore) held() contents {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return s.contents
 }
 
-func (s *shelf) change(edit func(*contents)) {
+func (s *walStore) change(edit func(*contents)) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	edit(&s.contents)
 }
 
 // reset drops everything, and starts with the segment that holds start.
-func (s *shelf) reset(l label, start ha.LSN) error {
+func (s *walStore) reset(l label, start ha.LSN) error {
 	s.change(func(c *contents) { *c = contents{} })
 	next := s.empty(l, start-start%l.SegmentSize)
-	if err := errors.Join(os.RemoveAll(s.path), os.Mkdir(s.path, 0o700), disk.Flush(filepath.Dir(s.path))); err != nil {
+	if err := os.RemoveAll(s.path); err != nil {
+		return err
+	}
+	if err := os.Mkdir(s.path, 0o700); err != nil {
+		return err
+	}
+	if err := disk.Flush(filepath.Dir(s.path)); err != nil {
 		return err
 	}
 	if err := s.cut(next, next.end); err != nil {
@@ -126,8 +147,8 @@ func (s *shelf) reset(l label, start ha.LSN) error {
 	return nil
 }
 
-// turnTo prepares for the WAL of a leader, unless that does not go on from ours.
-func (s *shelf) turnTo(leader label) error {
+// followHistory prepares for the WAL of a leader, unless that does not go on from ours.
+func (s *walStore) followHistory(leader label) error {
 	c := s.held()
 	switch end := c.history().End; {
 	case leader.SystemID != c.SystemID:
@@ -145,7 +166,7 @@ func (s *shelf) turnTo(leader label) error {
 	return nil
 }
 
-func (s *shelf) writeLabel(l label) error {
+func (s *walStore) writeLabel(l label) error {
 	l.Format = labelFormat
 	data, err := json.Marshal(l)
 	if err != nil {
@@ -154,44 +175,53 @@ func (s *shelf) writeLabel(l label) error {
 	return disk.Keep(filepath.Join(s.path, labelFile), data)
 }
 
-// settle makes the WAL end with its last complete record.
-func (s *shelf) settle() error {
+// truncateToRecord makes the WAL end with its last complete record.
+func (s *walStore) truncateToRecord() error {
 	c := s.held()
 	if c.SystemID == "" {
 		return errNoRecord
 	}
-	anchor, err := c.span.Anchor(c.oldest, c.sure)
+	anchor, err := c.span.Anchor(c.oldest, c.durable)
 	if err != nil {
 		return err
-	} else if anchor == 0 {
+	}
+	if anchor == 0 {
 		return errNoRecord
 	}
 	end, err := c.span.End(anchor)
-	if err == nil && end == c.segment(end) {
+	if err != nil {
+		return err
+	}
+	if end == c.segment(end) {
 		// A record that switches segments ends with the zeros after it, which may not have come.
-		err = resize(c.span.File(end-1), c.SegmentSize)
+		if err := resize(c.span.File(end-1), c.SegmentSize); err != nil {
+			return err
+		}
 	}
-	if err == nil {
-		err = s.cut(c, end)
+	if err := s.cut(c, end); err != nil {
+		return err
 	}
-	if err == nil {
-		s.change(func(c *contents) { c.end, c.sure, c.anchored = end, end, true })
-	}
-	return err
+	s.change(func(c *contents) { c.endsDurablyAt(end, true) })
+	return nil
 }
 
 // cut makes the files end at a place.
-func (s *shelf) cut(c contents, end ha.LSN) error {
+func (s *walStore) cut(c contents, end ha.LSN) error {
 	segments, err := c.span.Segments()
 	if err != nil {
 		return err
 	}
 	last := c.segment(end)
 	for _, segment := range slices.Backward(segments) {
-		if segment > last {
-			if err := errors.Join(os.Remove(c.span.File(segment)), disk.Flush(s.path)); err != nil {
-				return err
-			}
+		if segment <= last {
+			break
+		}
+		// Each removal is flushed before the next, so that a crash leaves no hole.
+		if err := os.Remove(c.span.File(segment)); err != nil {
+			return err
+		}
+		if err := disk.Flush(s.path); err != nil {
+			return err
 		}
 	}
 	if err := resize(c.span.File(last), end-last); err != nil || slices.Contains(segments, last) {
@@ -208,17 +238,28 @@ func resize(path string, size ha.LSN) error {
 	if err != nil {
 		return err
 	}
-	return errors.Join(file.Truncate(int64(size)), file.Sync(), file.Close())
+	if err := file.Truncate(int64(size)); err != nil {
+		file.Close()
+		return err
+	}
+	return syncAndClose(file)
+}
+
+// syncAndClose closes the file even if the flush fails.
+func syncAndClose(file *os.File) error {
+	syncErr := file.Sync()
+	closeErr := file.Close()
+	return errors.Join(syncErr, closeErr)
 }
 
 // trim drops the segments before the one that holds start. It keeps a complete
 // record, without which the end could not be found.
-func (s *shelf) trim(start ha.LSN) error {
+func (s *walStore) trim(start ha.LSN) error {
 	c := s.held()
 	if c.SystemID == "" || c.segment(start) <= c.oldest {
 		return nil
 	}
-	anchor, err := c.span.Anchor(c.oldest, min(start, c.sure))
+	anchor, err := c.span.Anchor(c.oldest, min(start, c.durable))
 	if err != nil {
 		return err
 	}
@@ -233,9 +274,9 @@ func (s *shelf) trim(start ha.LSN) error {
 	return err
 }
 
-// appender adds WAL to a shelf.
+// appender adds WAL to a store.
 type appender struct {
-	shelf *shelf
+	store *walStore
 	span  wal.Span
 	file  *os.File
 	at    ha.LSN
@@ -243,13 +284,13 @@ type appender struct {
 
 // appender first drops what was written but never flushed: after a failed flush,
 // a later one may succeed without it.
-func (s *shelf) appender() (*appender, error) {
+func (s *walStore) appender() (*appender, error) {
 	c := s.held()
 	if err := s.cut(c, c.end); err != nil {
 		return nil, err
 	}
 	file, err := os.OpenFile(c.span.File(c.end), os.O_WRONLY|os.O_APPEND, 0)
-	return &appender{shelf: s, span: c.span, file: file, at: c.end}, err
+	return &appender{store: s, span: c.span, file: file, at: c.end}, err
 }
 
 func (w *appender) write(data []byte) error {
@@ -258,7 +299,9 @@ func (w *appender) write(data []byte) error {
 		if err != nil {
 			return err
 		}
-		if data, w.at = data[n:], w.at+ha.LSN(n); w.at%size == 0 {
+		data = data[n:]
+		w.at += ha.LSN(n)
+		if w.at%size == 0 {
 			if err := w.nextFile(); err != nil {
 				return err
 			}
@@ -268,10 +311,11 @@ func (w *appender) write(data []byte) error {
 }
 
 func (w *appender) nextFile() (err error) {
-	if err := errors.Join(w.file.Sync(), w.file.Close()); err != nil {
+	if err := syncAndClose(w.file); err != nil {
 		return err
 	}
-	if w.file, err = os.OpenFile(w.span.File(w.at), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err != nil {
+	w.file, err = os.OpenFile(w.span.File(w.at), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
 		return err
 	}
 	return disk.Flush(w.span.Path)
@@ -279,7 +323,7 @@ func (w *appender) nextFile() (err error) {
 
 // commit returns once all that was written is on disk.
 func (w *appender) commit() error {
-	c := w.shelf.held()
+	c := w.store.held()
 	if c.end == w.at {
 		return nil
 	}
@@ -293,6 +337,6 @@ func (w *appender) commit() error {
 		}
 		c.anchored = anchor != 0
 	}
-	w.shelf.change(func(now *contents) { now.end, now.sure, now.anchored = w.at, w.at, c.anchored })
+	w.store.change(func(now *contents) { now.endsDurablyAt(w.at, c.anchored) })
 	return nil
 }
