@@ -30,7 +30,8 @@ const (
 	rounds  = 3
 	backlog = 200
 	// Half of each row repeats, and half is random.
-	fill = `INSERT INTO orders SELECT i, i %% 1000, now() - i * interval '1 s', md5(i::text), 'Order of customer ' || i %% 50000 || ', to be sent by the usual carrier to the usual place'
+	fill = `INSERT INTO orders SELECT i, i %% 1000, now() - i * interval '1 s', md5(i::text),
+			'Order of customer ' || i %% 50000 || ', to be sent by the usual carrier to the usual place'
 		FROM generate_series(%d, %d) i`
 )
 
@@ -42,7 +43,8 @@ type contest struct {
 }
 
 func (c *contest) pgbackrest(args ...string) {
-	if out, err := exec.Command("pgbackrest", append([]string{"--config=" + c.config, "--stanza=shop"}, args...)...).CombinedOutput(); err != nil {
+	args = append([]string{"--config=" + c.config, "--stanza=shop"}, args...)
+	if out, err := exec.Command("pgbackrest", args...).CombinedOutput(); err != nil {
 		c.t.Fatal(err, string(out))
 	}
 }
@@ -77,7 +79,8 @@ pg1-path=%s
 pg1-socket-path=%s
 pg1-port=%d
 pg1-user=postgres
-`, round, endpoint.Port(), c.s3.Bucket, c.s3.Region, c.s3.AccessKey, c.s3.SecretKey, dir, c.DataDir, c.Dir, c.Port), 0o600)
+`, round, endpoint.Port(), c.s3.Bucket, c.s3.Region, c.s3.AccessKey, c.s3.SecretKey,
+		dir, c.DataDir, c.Dir, c.Port), 0o600)
 	c.pgbackrest("stanza-create")
 	c.job.Backup.Storages[0].Root = fmt.Sprint("howdah", round)
 }
@@ -88,6 +91,8 @@ func timed(samples *figures.Samples, work func()) {
 	work()
 	samples.Add(time.Since(began))
 }
+
+var archiverPeak = regexp.MustCompile(`(?s)Name:\tarchiver.*VmHWM:\s+(\d+)`)
 
 // peak gives the most memory that an archiver has while work runs, in MiB.
 func peak(work func()) (most int) {
@@ -104,7 +109,7 @@ func peak(work func()) (most int) {
 			children, _ := os.ReadFile(list)
 			for _, pid := range strings.Fields(string(children)) {
 				status, _ := os.ReadFile("/proc/" + pid + "/status")
-				if match := regexp.MustCompile(`(?s)Name:\tarchiver.*VmHWM:\s+(\d+)`).FindSubmatch(status); match != nil {
+				if match := archiverPeak.FindSubmatch(status); match != nil {
 					size, _ := strconv.Atoi(string(match[1]))
 					most = max(most, size>>10)
 				}
@@ -123,7 +128,9 @@ func (c *contest) mustRun(kind job.Kind, j job.Job) {
 func (c *contest) awaitSQL(sql string) {
 	conn := c.Conn(c.t, "postgres")
 	wait.For(c.t, sql, func() error {
-		for done, limit := false, time.Now().Add(time.Minute); time.Now().Before(limit); time.Sleep(20 * time.Millisecond) {
+		// The pause is short and fixed, since this wait is part of what is timed.
+		for limit := time.Now().Add(time.Minute); time.Now().Before(limit); time.Sleep(20 * time.Millisecond) {
+			var done bool
 			if err := conn.QueryRow(context.Background(), sql).Scan(&done); err != nil || done {
 				return err
 			}
@@ -147,7 +154,8 @@ func (c *contest) awaitPgBackRest() {
 }
 
 func (c *contest) stored(prefix string) (size int64) {
-	for object := range c.s3.Client.ListObjectsIter(c.t.Context(), c.s3.Bucket, minio.ListObjectsOptions{Prefix: prefix, Recursive: true}) {
+	options := minio.ListObjectsOptions{Prefix: prefix, Recursive: true}
+	for object := range c.s3.Client.ListObjectsIter(c.t.Context(), c.s3.Bucket, options) {
 		size += object.Size
 	}
 	return size >> 20
@@ -155,28 +163,34 @@ func (c *contest) stored(prefix string) (size int64) {
 
 func TestAgainstPgBackRest(t *testing.T) {
 	s3 := s3test.Start(t, "127.0.0.1")
-	c := &contest{s3: s3, origin: newOrigin(t, pgtest.Pick(t, 0), desired.Storage{S3: &s3.S3}, "archive_mode=on", "max_wal_size=8GB", "autovacuum=off")}
+	settings := []string{"archive_mode=on", "max_wal_size=8GB", "autovacuum=off"}
+	c := &contest{s3: s3, origin: newOrigin(t, pgtest.Pick(t, 0), desired.Storage{S3: &s3.S3}, settings...)}
 	c.config = filepath.Join(c.Dir, "pgbackrest.conf")
 	c.Stop()
 	if out, err := c.Command("pg_checksums", "--enable", "--no-sync", c.DataDir).CombinedOutput(); err != nil {
 		t.Fatal(err, string(out))
 	}
-	c.Launch(t, "archive_mode=on", "max_wal_size=8GB", "autovacuum=off")
-	c.sql("CREATE TABLE orders (id bigint PRIMARY KEY, shop int, placed timestamptz, token text, note text)", "SELECT pg_drop_replication_slot('howdah__archive_main')", "SELECT pg_create_physical_replication_slot('start', true)")
+	c.Launch(t, settings...)
+	c.sql("CREATE TABLE orders (id bigint PRIMARY KEY, shop int, placed timestamptz, token text, note text)",
+		"SELECT pg_drop_replication_slot('howdah__archive_main')",
+		"SELECT pg_create_physical_replication_slot('start', true)")
 	var ours, theirs [3]figures.Samples
 	memory := map[string]int{}
 	both := func(size string) {
 		memory["backup of "+size] = peak(func() { timed(&ours[0], func() { c.mustRun(job.Backup, c.job) }) })
 		site, _ := newSite(t, c.BinDir)
 		source := desired.Source{Storage: &c.job.Backup.Storages[0]}
-		memory["restore of "+size] = peak(func() { timed(&ours[1], func() { c.mustRun(job.Seed, job.Job{Site: site, Source: source}) }) })
+		restore := func() { c.mustRun(job.Seed, job.Job{Site: site, Source: source}) }
+		memory["restore of "+size] = peak(func() { timed(&ours[1], restore) })
 		_ = os.RemoveAll(site.DataDir)
 	}
 	c.sql(fmt.Sprintf(fill, 1, int(1e6)), "VACUUM orders")
 	both("200 MB")
 	ours = [3]figures.Samples{}
 	c.sql(fmt.Sprintf(fill, int(1e6+1), int(11e6)), "VACUUM orders")
-	for i := 0; ask(t, c.Server, fmt.Sprintf("SELECT pg_current_wal_lsn() - restart_lsn < %d::int8 << 24 FROM pg_replication_slots", backlog+1)) == "true"; i += 1e5 {
+	tooLittleWAL := fmt.Sprintf(
+		"SELECT pg_current_wal_lsn() - restart_lsn < %d::int8 << 24 FROM pg_replication_slots", backlog+1)
+	for i := 0; ask(t, c.Server, tooLittleWAL) == "true"; i += 1e5 {
 		c.sql("BEGIN; " + fmt.Sprintf("DELETE FROM orders WHERE id BETWEEN %d AND %d", i%1e7, i%1e7+1e5) + "; ROLLBACK")
 	}
 	c.sql("CHECKPOINT")
@@ -198,7 +212,8 @@ func TestAgainstPgBackRest(t *testing.T) {
 		memory["drain"] = peak(func() {
 			timed(&ours[2], func() {
 				stop = c.ship()
-				c.awaitSQL(fmt.Sprintf("SELECT max(restart_lsn) - min(restart_lsn) > %d::int8 << 24 FROM pg_replication_slots", backlog-1))
+				const drained = "SELECT max(restart_lsn) - min(restart_lsn) > %d::int8 << 24 FROM pg_replication_slots"
+				c.awaitSQL(fmt.Sprintf(drained, backlog-1))
 			})
 		})
 		stop()
@@ -208,7 +223,8 @@ func TestAgainstPgBackRest(t *testing.T) {
 		names, _ := filepath.Glob(status + "/0*")
 		for _, name := range names {
 			segment, suffix := filepath.Base(name)[:24], ".done"
-			if number, _ := strconv.ParseUint(segment[16:], 16, 32); segment >= first && segment[8:16] == first[8:16] && number <= backlog {
+			number, _ := strconv.ParseUint(segment[16:], 16, 32)
+			if segment >= first && segment[8:16] == first[8:16] && number <= backlog {
 				suffix = ".ready"
 			}
 			if !strings.Contains(name, ".backup") {
@@ -217,15 +233,19 @@ func TestAgainstPgBackRest(t *testing.T) {
 		}
 		c.sql("SELECT pg_stat_reset_shared('archiver')")
 		timed(&theirs[2], func() {
-			c.sql("ALTER SYSTEM SET archive_command = 'pgbackrest --config="+c.config+" --stanza=shop archive-push %p'", "SELECT pg_reload_conf()")
+			command := "pgbackrest --config=" + c.config + " --stanza=shop archive-push %p"
+			c.sql("ALTER SYSTEM SET archive_command = '"+command+"'", "SELECT pg_reload_conf()")
 			c.awaitSQL(fmt.Sprintf("SELECT archived_count >= %d FROM pg_stat_archiver", backlog))
 		})
 		c.sql("ALTER SYSTEM RESET archive_command", "SELECT pg_reload_conf()")
 		c.awaitPgBackRest()
 	}
-	fmt.Printf("A database of %s.\n\n| | Howdah: median (worst) | pgBackRest: median (worst) | Times faster |\n|---|---|---|---|\n", ask(t, c.Server, "pg_size_pretty(pg_database_size('postgres'))"))
+	fmt.Printf("A database of %s.\n\n", ask(t, c.Server, "pg_size_pretty(pg_database_size('postgres'))"))
+	fmt.Println("| | Howdah: median (worst) | pgBackRest: median (worst) | Times faster |\n|---|---|---|---|")
 	for i, name := range []string{"Backup", "Restore", "200 WAL segments"} {
-		fmt.Printf("| %s | %s | %s | %.2f |\n", name, ours[i].Summary(), theirs[i].Summary(), theirs[i].Median()/ours[i].Median())
+		ratio := theirs[i].Median() / ours[i].Median()
+		fmt.Printf("| %s | %s | %s | %.2f |\n", name, ours[i].Summary(), theirs[i].Summary(), ratio)
 	}
-	fmt.Printf("\nA backup takes %d MiB in the storage, and pgBackRest's %d MiB. Peak memory in MiB: %v\n", c.stored("howdah0/abc-0/backups"), c.stored("pgbackrest0/backup"), memory)
+	fmt.Printf("\nA backup takes %d MiB in the storage, and pgBackRest's %d MiB. Peak memory in MiB: %v\n",
+		c.stored("howdah0/abc-0/backups"), c.stored("pgbackrest0/backup"), memory)
 }

@@ -114,10 +114,11 @@ func (m *member) start() {
 	defer log.Close()
 	m.agent = exec.Command(pgtest.Program("agent"), "child")
 	m.agent.Stderr = log
-	if m.input, err = m.agent.StdinPipe(); err == nil {
-		err = m.agent.Start()
-	}
+	m.input, err = m.agent.StdinPipe()
 	if err != nil {
+		m.t.Fatal(err)
+	}
+	if err := m.agent.Start(); err != nil {
 		m.t.Fatal(err)
 	}
 }
@@ -157,7 +158,8 @@ func (m *member) report() report.Member {
 func (m *member) await(what string, check func(report.Member) bool) (r report.Member) {
 	m.t.Helper()
 	wait.For(m.t, m.file.Name+" to report "+what, func() error {
-		if r = m.report(); !check(r) {
+		r = m.report()
+		if !check(r) {
 			return fmt.Errorf("it reports %+v", r)
 		}
 		return nil

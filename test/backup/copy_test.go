@@ -13,7 +13,6 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
-	"github.com/howdah-pg/howdah/test/support/porttest"
 )
 
 // files describes everything in the origin's archive, down to when it was written.
@@ -38,17 +37,15 @@ func (o *origin) files() map[string]string {
 // copyAs starts a server on a copy of a stopped origin's volume, slots and all.
 func (o *origin) copyAs(archive, root string) *origin {
 	o.t.Helper()
-	dir := pgtest.TempDir(o.t)
-	copied := &origin{t: o.t, job: o.job, Server: &pgtest.Server{
-		BinDir: o.BinDir, Dir: dir, DataDir: filepath.Join(dir, "data"), Port: porttest.Free(o.t, "127.0.0.1"),
-	}}
+	copied := &origin{t: o.t, job: o.job, Server: newServer(o.t, o.BinDir)}
 	if out, err := exec.Command("cp", "-a", o.DataDir, copied.DataDir).CombinedOutput(); err != nil {
 		o.t.Fatal(err, string(out))
 	}
 	storage := o.job.Backup.Storages[0]
 	storage.Root = root
-	copied.job.Archive, copied.job.Backup.Storages = archive, []desired.Storage{storage}
-	copied.job.Site.DataDir, copied.job.Site.RunDir, copied.job.Site.Port = copied.DataDir, dir, copied.Port
+	copied.job.Archive = archive
+	copied.job.Backup.Storages = []desired.Storage{storage}
+	copied.job.Site = siteOf(o.t, copied.Server)
 	copied.Launch(o.t)
 	return copied
 }

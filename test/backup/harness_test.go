@@ -41,14 +41,25 @@ func newOrigin(t *testing.T, binDir string, storage desired.Storage, settings ..
 	o := &origin{t: t, Server: pgtest.Start(t, binDir, settings...)}
 	storage.Name, storage.Root = "main", "a b/default/shop"
 	o.job = job.Job{
-		Site:   job.Site{DataDir: o.DataDir, RunDir: o.Dir, Port: o.Port, Superuser: pgtest.Superuser, Version: pgtest.Major(t, binDir)},
-		Backup: desired.Backup{Storages: []desired.Storage{storage}}, Archive: "abc-0", Timeline: 1,
+		Site:     siteOf(t, o.Server),
+		Backup:   desired.Backup{Storages: []desired.Storage{storage}},
+		Archive:  "abc-0",
+		Timeline: 1,
 	}
-	o.sql("CREATE TABLE t (id int PRIMARY KEY)", "SELECT pg_create_physical_replication_slot('"+layout.ArchiveSlot("main")+"', true)")
+	o.sql("CREATE TABLE t (id int PRIMARY KEY)",
+		"SELECT pg_create_physical_replication_slot('"+layout.ArchiveSlot("main")+"', true)")
 	return o
 }
 
-func (o *origin) sql(statements ...string) { o.t.Helper(); o.Exec(o.t, "postgres", statements...) }
+func (o *origin) sql(statements ...string) {
+	o.t.Helper()
+	o.Exec(o.t, "postgres", statements...)
+}
+
+// source is the origin's storage, as a new cluster would name it.
+func (o *origin) source(target desired.Target) desired.Source {
+	return desired.Source{Storage: &o.job.Backup.Storages[0], Target: target}
+}
 
 func ask(t *testing.T, server *pgtest.Server, sql string) (answer string) {
 	t.Helper()
@@ -67,6 +78,11 @@ func run(ctx context.Context, kind job.Kind, j job.Job) (last report.Work, err e
 	j.Kind = kind
 	err = job.Run(ctx, pgtest.Program("archiver"), j, func(event job.Event) { last = *event.Work })
 	return last, err
+}
+
+func seed(t *testing.T, site job.Site, source desired.Source) error {
+	_, err := run(t.Context(), job.Seed, job.Job{Site: site, Source: source})
+	return err
 }
 
 // ship archives until it is told to stop.
@@ -93,7 +109,8 @@ func (o *origin) await(what string, check func(report.Archive) bool) report.Arch
 	wait.For(o.t, what, func() error {
 		o.mutex.Lock()
 		defer o.mutex.Unlock()
-		if account = o.account; !check(account) {
+		account = o.account
+		if !check(account) {
 			return fmt.Errorf("the archiver says %+v, %+v", account, account.Survey)
 		}
 		return nil
@@ -106,7 +123,8 @@ func (o *origin) archiveAll() report.Archive {
 	o.t.Helper()
 	defer o.ship()()
 	now := time.Now()
-	return o.await("the archive to catch up", func(a report.Archive) bool { return a.Reached.After(now) && a.Survey != nil })
+	caughtUp := func(a report.Archive) bool { return a.Reached.After(now) && a.Survey != nil }
+	return o.await("the archive to catch up", caughtUp)
 }
 
 func (o *origin) backUp() report.Backup {
@@ -131,23 +149,61 @@ func (o *origin) catalog() archive.Catalog {
 	return catalog
 }
 
+// newServer describes one that has no data directory yet.
+func newServer(t *testing.T, binDir string) *pgtest.Server {
+	dir := pgtest.TempDir(t)
+	port := porttest.Free(t, "127.0.0.1")
+	return &pgtest.Server{BinDir: binDir, Dir: dir, DataDir: filepath.Join(dir, "data"), Port: port}
+}
+
+func siteOf(t *testing.T, server *pgtest.Server) job.Site {
+	return job.Site{
+		DataDir:   server.DataDir,
+		RunDir:    server.Dir,
+		Port:      server.Port,
+		Superuser: pgtest.Superuser,
+		Version:   pgtest.Major(t, server.BinDir),
+	}
+}
+
+// loginTo describes a server as the source of a clone or an import.
+func loginTo(server *pgtest.Server, name, password string) *desired.Server {
+	return &desired.Server{
+		Host:     "127.0.0.1",
+		Port:     server.Port,
+		Database: "postgres",
+		SSLMode:  "disable",
+		Login:    desired.Login{Name: name, Password: password},
+	}
+}
+
 // newSite gives an empty data directory with a supervisor, and a server to open it with.
 func newSite(t *testing.T, binDir string) (job.Site, *pgtest.Server) {
-	dir := pgtest.TempDir(t)
-	server := &pgtest.Server{BinDir: binDir, Dir: dir, DataDir: filepath.Join(dir, "data"), Port: porttest.Free(t, "127.0.0.1")}
-	supervisor := exec.Command(pgtest.Program("supervisor"), "serve", dir, binDir)
-	supervisor.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	if err := os.Mkdir(server.DataDir, 0o700); err != nil || supervisor.Start() != nil {
-		t.Fatal("could not make a site", err)
+	server := newServer(t, binDir)
+	if err := os.Mkdir(server.DataDir, 0o700); err != nil {
+		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = supervisor.Process.Kill(); _ = supervisor.Wait() })
-	wait.For(t, "the supervisor", func() error { _, err := os.Stat(filepath.Join(dir, "supervisor.sock")); return err })
-	return job.Site{DataDir: server.DataDir, RunDir: dir, Port: server.Port, Superuser: pgtest.Superuser, Version: pgtest.Major(t, binDir)}, server
+	supervisor := exec.Command(pgtest.Program("supervisor"), "serve", server.Dir, binDir)
+	supervisor.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	if err := supervisor.Start(); err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		_ = supervisor.Process.Kill()
+		_ = supervisor.Wait()
+	})
+	wait.For(t, "the supervisor", func() error {
+		_, err := os.Stat(filepath.Join(server.Dir, "supervisor.sock"))
+		return err
+	})
+	return siteOf(t, server), server
 }
 
 // initdb prepares a site for an import.
 func initdb(t *testing.T, server *pgtest.Server) {
-	if out, err := server.Command("initdb", "--pgdata", server.DataDir, "--username=postgres", "--no-sync", "--encoding=UTF8", "--locale=C").CombinedOutput(); err != nil {
+	command := server.Command("initdb", "--pgdata", server.DataDir, "--username=postgres", "--no-sync",
+		"--encoding=UTF8", "--locale=C")
+	if out, err := command.CombinedOutput(); err != nil {
 		t.Fatal(err, string(out))
 	}
 }
@@ -159,7 +215,7 @@ func (o *origin) restore(target desired.Target) string {
 	o.t.Helper()
 	site, server := newSite(o.t, o.BinDir)
 	defer os.RemoveAll(site.DataDir)
-	if _, err := run(o.t.Context(), job.Seed, job.Job{Site: site, Source: desired.Source{Storage: &o.job.Backup.Storages[0], Target: target}}); err != nil {
+	if err := seed(o.t, site, o.source(target)); err != nil {
 		return err.Error()
 	}
 	server.Launch(o.t, "max_connections=200")

@@ -11,7 +11,6 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
-	"github.com/howdah-pg/howdah/test/support/porttest"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
@@ -29,10 +28,7 @@ func newSource(t *testing.T) *pgtest.Server {
 }
 
 func importOf(source *pgtest.Server, user string) desired.Source {
-	return desired.Source{Import: true, Databases: []string{"a", "b"}, Server: &desired.Server{
-		Host: "127.0.0.1", Port: source.Port, Database: "postgres", SSLMode: "disable",
-		Login: desired.Login{Name: user, Password: "secret"},
-	}}
+	return desired.Source{Import: true, Databases: []string{"a", "b"}, Server: loginTo(source, user, "secret")}
 }
 
 // importWhile calls meanwhile when database a has been imported, and b is about to be.
@@ -119,14 +115,12 @@ func TestAnImportSaysWhetherItsSourceChanged(t *testing.T) {
 
 func TestAnImportFromAStandbySaysWhetherItsPrimaryChanged(t *testing.T) {
 	t.Parallel()
-	primary, dir := newSource(t), pgtest.TempDir(t)
+	primary := newSource(t)
 	// A standby cannot dump an unlogged table.
 	for _, database := range []string{"a", "b"} {
 		primary.Exec(t, database, "DROP TABLE u")
 	}
-	standby := &pgtest.Server{
-		BinDir: primary.BinDir, Dir: dir, DataDir: filepath.Join(dir, "data"), Port: porttest.Free(t, "127.0.0.1"),
-	}
+	standby := newServer(t, primary.BinDir)
 	clone := primary.Command("pg_basebackup", "--write-recovery-conf", "--checkpoint=fast", "--no-sync",
 		"--pgdata="+standby.DataDir, "--dbname="+primary.Conninfo(pgtest.Superuser, "postgres"))
 	if out, err := clone.CombinedOutput(); err != nil {
@@ -179,7 +173,7 @@ func TestTheNoticeOfAnImportLastsUntilTheSourceIsTakenOut(t *testing.T) {
 	site, _ := newSite(t, pgtest.Newest(t))
 	clone := importOf(source, "postgres")
 	clone.Import, clone.Server.Port = false, c.awaitWhole().port()
-	if _, err := run(t.Context(), job.Seed, job.Job{Site: site, Source: clone}); err != nil {
+	if err := seed(t, site, clone); err != nil {
 		t.Fatal(err)
 	}
 	if notice, err := site.ImportNotice(); notice != nil || err != nil {

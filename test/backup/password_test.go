@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
@@ -24,13 +23,10 @@ func TestAnUnverifiedSourceGetsNoClearPassword(t *testing.T) {
 	from.Stop()
 	from.Launch(t)
 
-	server := &desired.Server{
-		Host: "127.0.0.1", Port: from.Port, Database: "postgres", SSLMode: "disable",
-		Login: desired.Login{Name: "postgres", Password: "secret"},
-	}
+	server := loginTo(from, "postgres", "secret")
 	for _, source := range []desired.Source{{Server: server}, {Server: server, Import: true}} {
 		site, _ := newSite(t, binDir)
-		_, err := run(t.Context(), job.Seed, job.Job{Site: site, Source: source})
+		err := seed(t, site, source)
 		if !strings.Contains(fmt.Sprint(err), "set spec.source.server.ca") {
 			t.Errorf("with import %t it gave %v", source.Import, err)
 		}

@@ -19,7 +19,6 @@ import (
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
-	"github.com/howdah-pg/howdah/test/support/porttest"
 	"github.com/howdah-pg/howdah/test/support/s3test"
 )
 
@@ -58,6 +57,7 @@ func newKey() string {
 }
 
 func TestEachKindOfTargetIsReachedAcrossTimelines(t *testing.T) {
+	t.Parallel()
 	pgtest.Each(t, func(t *testing.T, binDir string) {
 		t.Parallel()
 		o := newOrigin(t, binDir, desired.Storage{Dir: t.TempDir(), Keys: newKey()})
@@ -85,7 +85,9 @@ func TestEachKindOfTargetIsReachedAcrossTimelines(t *testing.T) {
 		o.expect(desired.Target{LSN: ha.LSN(lsn)}, "1234")
 		o.expect(desired.Target{Time: between}, "12345")
 		o.expect(desired.Target{Time: afterAll}, "123456")
-		for _, outside := range []desired.Target{{Time: backup.Began}, {Time: time.Now().Add(time.Hour)}, {LSN: 1 << 40}, {LSN: 1}, {Name: "never"}} {
+		for _, outside := range []desired.Target{
+			{Time: backup.Began}, {Time: time.Now().Add(time.Hour)}, {LSN: 1 << 40}, {LSN: 1}, {Name: "never"},
+		} {
 			o.expect(outside, "archive abc-0 has "+backup.Ended.Format(time.RFC3339)+" to ")
 		}
 
@@ -133,7 +135,8 @@ func TestAMissingOrDamagedFileFailsByName(t *testing.T) {
 	spoil := func(path string, change func([]byte) []byte, check func()) {
 		t.Helper()
 		whole, _ := os.ReadFile(path)
-		if _ = os.Remove(path); change != nil {
+		_ = os.Remove(path)
+		if change != nil {
 			_ = os.WriteFile(path, change(append([]byte(nil), whole...)), 0o600)
 		}
 		check()
@@ -152,7 +155,10 @@ func TestAMissingOrDamagedFileFailsByName(t *testing.T) {
 		{"wal/" + segments[2] + "*", segments[2] + ".zst is missing", nil},
 		{"wal/" + segments[1] + "*", segments[1] + ".zst is damaged", flip},
 		{"wal/" + segments[2] + "*", segments[2] + ".zst is damaged", func([]byte) []byte { return nil }},
-		{"wal/" + segments[2] + "*", segments[2] + " is damaged after", repacked(func(data []byte) []byte { data[60] ^= 1; return data })},
+		{"wal/" + segments[2] + "*", segments[2] + " is damaged after", repacked(func(data []byte) []byte {
+			data[60] ^= 1
+			return data
+		})},
 		{"backups/*/base.tar.00000001*", "base.tar.00000001.zst is missing", nil},
 		{"backups/*/base.tar.00000000*", "is not as its manifest says", repacked(func(data []byte) []byte {
 			data[strings.Index(string(data), "START WAL LOCATION")] ^= 1
@@ -185,13 +191,9 @@ func filter(t *testing.T, input []byte, program string, args ...string) []byte {
 }
 
 func TestS3IsNeverOverwrittenAndRetentionKeepsWhatIsNeeded(t *testing.T) {
+	t.Parallel()
 	s3 := s3test.Start(t, "127.0.0.1")
-	// The credentials come from the chain's first link.
-	config := s3.S3
-	t.Setenv("AWS_ACCESS_KEY_ID", config.AccessKey)
-	t.Setenv("AWS_SECRET_ACCESS_KEY", config.SecretKey)
-	config.AccessKey, config.SecretKey = "", ""
-	o := newOrigin(t, pgtest.Pick(t, 0), desired.Storage{S3: &config})
+	o := newOrigin(t, pgtest.Pick(t, 0), desired.Storage{S3: &s3.S3})
 	o.job.Backup.KeepCount = 2
 	var backups []report.Backup
 	var times []time.Time
@@ -206,18 +208,22 @@ func TestS3IsNeverOverwrittenAndRetentionKeepsWhatIsNeeded(t *testing.T) {
 		t.Errorf("the oldest is %s", survey.Oldest)
 	}
 	o.job.Verified = ""
-	if survey := o.archiveAll().Survey; !survey.From.Equal(backups[2].Ended) || len(o.catalog().Backups) != 2 || len(s3.Find(t, backups[1].ID)) > 0 {
+	survey := o.archiveAll().Survey
+	expired := len(o.catalog().Backups) == 2 && len(s3.Find(t, backups[1].ID)) == 0
+	if !survey.From.Equal(backups[2].Ended) || !expired {
 		t.Errorf("the survey is %+v", survey)
 	}
 	o.expect(desired.Target{Time: times[1]}, "outside what can be restored")
 	o.expect(desired.Target{Time: times[2]}, "012")
 
 	segment := s3.Find(t, "/wal/")[0]
-	if want := ask(t, o.Server, fmt.Sprintf("pg_walfile_name('%s')", backups[2].Start.LSN)); !strings.Contains(segment, want) {
+	want := ask(t, o.Server, fmt.Sprintf("pg_walfile_name('%s')", backups[2].Start.LSN))
+	if !strings.Contains(segment, want) {
 		t.Errorf("the first segment is %s, and should be %s", segment, want)
 	}
 	s3.Damage(t, segment)
-	o.sql("SELECT pg_drop_replication_slot('howdah__archive_main')", "SELECT pg_copy_physical_replication_slot('earlier', 'howdah__archive_main')")
+	o.sql("SELECT pg_drop_replication_slot('howdah__archive_main')",
+		"SELECT pg_copy_physical_replication_slot('earlier', 'howdah__archive_main')")
 	defer o.ship()()
 	o.await("the conflict", func(a report.Archive) bool { return strings.Contains(a.Failure, segment) })
 	s3.Damage(t, segment)
@@ -245,11 +251,11 @@ func TestTheStepsToRestoreByHandWork(t *testing.T) {
 			t.Fatal(err)
 		}
 
-		dir := pgtest.TempDir(t)
-		server := &pgtest.Server{BinDir: o.BinDir, Dir: dir, DataDir: dir + "/data", Port: porttest.Free(t, "127.0.0.1")}
+		server := newServer(t, o.BinDir)
 		shell := exec.Command("bash", "-euo", "pipefail", "-c", string(steps[1]))
-		shell.Dir, shell.Env = dir, append(os.Environ(), "ARCHIVE="+o.file(""), "PATH="+o.BinDir+":"+os.Getenv("PATH"))
-		_ = os.WriteFile(dir+"/key.txt", []byte(keys), 0o600)
+		shell.Dir = server.Dir
+		shell.Env = append(os.Environ(), "ARCHIVE="+o.file(""), "PATH="+o.BinDir+":"+os.Getenv("PATH"))
+		_ = os.WriteFile(server.Dir+"/key.txt", []byte(keys), 0o600)
 		if out, err := shell.CombinedOutput(); err != nil {
 			t.Fatal(err, string(out))
 		}
@@ -264,22 +270,26 @@ func TestAServerIsClonedOrImported(t *testing.T) {
 	t.Parallel()
 	old, newest := pgtest.Pick(t, 0), pgtest.Newest(t)
 	o := newOrigin(t, old, desired.Storage{})
-	o.sql("INSERT INTO t VALUES (1)", `CREATE ROLE "A b" LOGIN REPLICATION PASSWORD 'it''s: \ ok' IN ROLE pg_read_all_data`, `CREATE DATABASE "x=y 'z" OWNER "A b"`,
-		"ALTER SYSTEM SET archive_command = 'false'", "ALTER ROLE postgres PASSWORD 'super'")
+	o.sql("INSERT INTO t VALUES (1)",
+		`CREATE ROLE "A b" LOGIN REPLICATION PASSWORD 'it''s: \ ok' IN ROLE pg_read_all_data`,
+		`CREATE DATABASE "x=y 'z" OWNER "A b"`,
+		"ALTER SYSTEM SET archive_command = 'false'",
+		"ALTER ROLE postgres PASSWORD 'super'")
 	o.Exec(t, "x=y 'z", "CREATE EXTENSION citext; CREATE TABLE c AS SELECT 'A'::citext")
 	o.sql(`ALTER DATABASE "x=y 'z" SET default_transaction_read_only = on`)
-	source := desired.Source{Server: &desired.Server{Host: "127.0.0.1", Port: o.Port, Database: "postgres", SSLMode: "disable", Login: desired.Login{Name: "A b", Password: `it's: \ ok`}}}
+	source := desired.Source{Server: loginTo(o.Server, "A b", `it's: \ ok`)}
 
 	site, _ := newSite(t, newest)
-	if _, err := run(t.Context(), job.Seed, job.Job{Site: site, Source: source}); old != newest && !strings.Contains(fmt.Sprint(err), "spec.source.import") {
+	if err := seed(t, site, source); old != newest && !strings.Contains(fmt.Sprint(err), "spec.source.import") {
 		t.Errorf("a clone of another version gave %v", err)
 	}
 	site, server := newSite(t, old)
-	if _, err := run(t.Context(), job.Seed, job.Job{Site: site, Source: source}); err != nil {
+	if err := seed(t, site, source); err != nil {
 		t.Fatal(err)
 	}
 	server.Launch(t)
-	if got := ask(t, server, "("+rows+") || (SELECT count(*) FROM pg_file_settings WHERE name = 'archive_command')"); got != "10" {
+	const archiveCommands = "SELECT count(*) FROM pg_file_settings WHERE name = 'archive_command'"
+	if got := ask(t, server, "("+rows+") || ("+archiveCommands+")"); got != "10" {
 		t.Errorf("the clone gave %s", got)
 	}
 
@@ -288,13 +298,14 @@ func TestAServerIsClonedOrImported(t *testing.T) {
 		site, server = newSite(t, newest)
 		initdb(t, server)
 		source.Server.Login = login
-		if _, err := run(t.Context(), job.Seed, job.Job{Site: site, Source: source}); err != nil {
+		if err := seed(t, site, source); err != nil {
 			t.Fatal(err)
 		}
 		server.Launch(t)
 		server.Exec(t, "x=y 'z", `SELECT 1 / count(*) FROM c WHERE citext = 'a'`)
 		want := fmt.Sprint("1 ", login.Name == "postgres")
-		if got := ask(t, server, "("+rows+`) || ' ' || (SELECT rolpassword IS NOT NULL FROM pg_authid WHERE rolname = 'A b')`); got != want {
+		const hasPassword = "SELECT rolpassword IS NOT NULL FROM pg_authid WHERE rolname = 'A b'"
+		if got := ask(t, server, "("+rows+") || ' ' || ("+hasPassword+")"); got != want {
 			t.Errorf("the import gave %s, want %s", got, want)
 		}
 	}
@@ -304,7 +315,9 @@ func TestADrillChecksADatabaseThatIsReadOnlyAndHasATimeout(t *testing.T) {
 	t.Parallel()
 	binDir := pgtest.Newest(t)
 	o := newOrigin(t, binDir, desired.Storage{Dir: t.TempDir()})
-	o.sql("CREATE DATABASE frozen", "ALTER DATABASE frozen SET default_transaction_read_only = on", "ALTER DATABASE frozen SET statement_timeout = 1")
+	o.sql("CREATE DATABASE frozen",
+		"ALTER DATABASE frozen SET default_transaction_read_only = on",
+		"ALTER DATABASE frozen SET statement_timeout = 1")
 	stop := o.ship()
 	o.backUp()
 	o.sql("INSERT INTO t VALUES (1)")
@@ -314,7 +327,9 @@ func TestADrillChecksADatabaseThatIsReadOnlyAndHasATimeout(t *testing.T) {
 	site, _ := newSite(t, binDir)
 	site.DataDir += "-drill"
 	state := desired.State{Backup: o.job.Backup}
-	state.Orders.Drill = desired.Drill{Storage: "main", Archive: o.job.Archive, Database: "postgres", Query: "SELECT id = 1 FROM t"}
+	state.Orders.Drill = desired.Drill{
+		Storage: "main", Archive: o.job.Archive, Database: "postgres", Query: "SELECT id = 1 FROM t",
+	}
 	if _, err := restore.Drill(t.Context(), site, state, &job.Meter{Tell: func(job.Event) {}}); err != nil {
 		t.Error(err)
 	}
@@ -327,12 +342,13 @@ func TestMembershipsAreImportedFromAServerThatAnotherSuperuserMade(t *testing.T)
 		"SET SESSION AUTHORIZATION importer", `ALTER ROLE postgres RENAME TO "First one"`)
 	site, server := newSite(t, from.BinDir)
 	initdb(t, server)
-	source := desired.Source{Import: true, Server: &desired.Server{Host: "127.0.0.1", Port: from.Port, Database: "postgres", SSLMode: "disable", Login: desired.Login{Name: "importer", Password: "secret"}}}
-	if _, err := run(t.Context(), job.Seed, job.Job{Site: site, Source: source}); err != nil {
+	source := desired.Source{Import: true, Server: loginTo(from, "importer", "secret")}
+	if err := seed(t, site, source); err != nil {
 		t.Fatal(err)
 	}
 	server.Launch(t)
-	if got := ask(t, server, "SELECT roleid::regrole FROM pg_auth_members WHERE member = 'importer'::regrole"); got != "pg_monitor" {
+	got := ask(t, server, "SELECT roleid::regrole FROM pg_auth_members WHERE member = 'importer'::regrole")
+	if got != "pg_monitor" {
 		t.Errorf("got %s", got)
 	}
 }
@@ -341,7 +357,8 @@ func TestAnOpenTransactionWithManySubtransactionsHoldsNothingUp(t *testing.T) {
 	t.Parallel()
 	o := newOrigin(t, pgtest.Newest(t), desired.Storage{Dir: t.TempDir()})
 	conn := o.Conn(t, "postgres")
-	if _, err := conn.Exec(t.Context(), "BEGIN; CREATE TABLE u ();"+strings.Repeat("SAVEPOINT s; INSERT INTO u DEFAULT VALUES;", 100)); err != nil {
+	subtransactions := strings.Repeat("SAVEPOINT s; INSERT INTO u DEFAULT VALUES;", 100)
+	if _, err := conn.Exec(t.Context(), "BEGIN; CREATE TABLE u ();"+subtransactions); err != nil {
 		t.Fatal(err)
 	}
 	o.backUp()
@@ -362,7 +379,9 @@ func TestARestoreInPlaceRefusesAStaleLatest(t *testing.T) {
 	o.backUp()
 	o.archiveAll()
 	site, _ := newSite(t, o.BinDir)
-	j := job.Job{Site: site, Source: desired.Source{Storage: &o.job.Backup.Storages[0]}, Archive: o.job.Archive, Asked: time.Now(), Serving: true}
+	j := job.Job{
+		Site: site, Source: o.source(desired.Target{}), Archive: o.job.Archive, Asked: time.Now(), Serving: true,
+	}
 	if _, err := run(t.Context(), job.Seed, j); !strings.Contains(fmt.Sprint(err), "later commits would be lost") {
 		t.Errorf("got %v", err)
 	}

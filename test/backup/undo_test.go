@@ -185,7 +185,9 @@ func (o *origin) seal(ctx context.Context) (ha.Position, error) {
 		o.t.Fatal(err)
 	}
 	j := o.job
-	j.Kind, j.End, j.Asked = job.Seal, held.End, time.Now()
+	j.Kind = job.Seal
+	j.End = held.End
+	j.Asked = time.Now()
 	return held.End, job.Run(ctx, pgtest.Program("archiver"), j, func(job.Event) {})
 }
 
@@ -215,7 +217,9 @@ func TestASealLeavesNoHoleAndOutlastsADeposedPrimary(t *testing.T) {
 		t.Fatal(err)
 	}
 	late := o.catalog().Mark
-	late.End.LSN, late.Time, late.Sealed = end.LSN-end.LSN%(16<<20), early.Time, false
+	late.End.LSN = end.LSN - end.LSN%(16<<20)
+	late.Time = early.Time
+	late.Sealed = false
 	storage, _ := archive.Open(o.job.Backup.Storages[0])
 	if err := storage.Archive(o.job.Archive).SetMark(t.Context(), late); err != nil {
 		t.Fatal(err)
