@@ -46,3 +46,13 @@ func TestNoTimeoutOfAUsersHoldsForHowdah(t *testing.T) {
 		}
 	})
 }
+
+func TestAFencedServerSaysWhereItsWALBeginsThoughItIsStopped(t *testing.T) {
+	server := pgtest.Start(t, pgtest.Pick(t, 0))
+	server.Stop()
+	s := New(Config{DataDir: server.DataDir, RunDir: server.Dir, StateDir: server.Dir}, desired.State{})
+	held, err := s.readFencedWAL(0)
+	if oldest := s.View().OldestWAL; err != nil || oldest == 0 || oldest >= held.End.LSN {
+		t.Errorf("the WAL goes from %s to %s: %v", oldest, held.End, err)
+	}
+}

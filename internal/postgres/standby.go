@@ -31,6 +31,12 @@ func (s *Server) fence(ctx context.Context, grace time.Duration) (ha.History, er
 	} else if err := s.stop(ctx, grace); err != nil {
 		return ha.History{}, err
 	}
+	return s.readFencedWAL(replayed)
+}
+
+// readFencedWAL finds where the WAL of a fenced server begins and ends. Unless replayed
+// is zero, the WAL before it need not be read.
+func (s *Server) readFencedWAL(replayed ha.LSN) (ha.History, error) {
 	dir, err := wal.Open(s.DataDir)
 	if err != nil {
 		return ha.History{}, err
@@ -40,11 +46,15 @@ func (s *Server) fence(ctx context.Context, grace time.Duration) (ha.History, er
 		replayed = 0
 	}
 	history, err := dir.History(replayed)
-	if err == nil {
-		s.fenced = &history
-		s.update(func() { s.seen.timeline = history.End.Timeline })
+	if err != nil {
+		return history, err
 	}
-	return history, err
+	s.fenced = &history
+	s.update(func() {
+		s.seen.timeline = history.End.Timeline
+		s.seen.oldestWAL = dir.Oldest()
+	})
+	return history, nil
 }
 
 // inRecovery reports whether a server in this role has been started as a standby and not told to promote.

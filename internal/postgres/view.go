@@ -46,6 +46,7 @@ func (s *Server) View() View {
 			Blank:             seen.data.blank,
 			SystemID:          seen.data.control.SystemID,
 			Shutdown:          seen.data.control.Shutdown,
+			OldestWAL:         seen.oldestWAL,
 			Stalled:           s.volume.stalledFor(clock.Now()),
 			LowDisk:           s.volume.space().low(),
 			CollationMismatch: collations.digest,
@@ -74,7 +75,6 @@ func (s *Server) describeRunning(v *View) {
 		v.Senders = latest.senders
 		v.Lag = latest.lag
 		v.Clonable = s.seen.clonable
-		v.OldestWAL = s.seen.oldestWAL
 	}
 	// If the leader has moved to another address, the upstream is left out of the view.
 	// Package ha then tells this standby to follow it again.
