@@ -5,8 +5,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
-	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 // Backup says where WAL and backups go.
@@ -52,30 +52,16 @@ type S3 struct {
 	SessionToken string `json:"sessionToken,omitempty"`
 }
 
-// Orders are the work that is asked for now.
+// Orders steer the archiver.
 type Orders struct {
+	// Backup and Restore are written by Assign, and read by Assigned.
 	Backup  BackupOrder  `json:"backup,omitzero"`
 	Restore RestoreOrder `json:"restore,omitzero"`
-	Drill   Drill        `json:"drill,omitzero"`
-	// Finished is the last backup order that succeeded. A change has the leader
+
+	Drill Drill `json:"drill,omitzero"`
+	// Finished is the ID of the last backup that succeeded. A change has the leader
 	// survey the storages.
 	Finished string `json:"finished,omitempty"`
-}
-
-// BackupOrder asks one member for one backup.
-type BackupOrder struct {
-	ID      string `json:"id"`
-	Member  string `json:"member"`
-	Storage string `json:"storage"`
-}
-
-// RestoreOrder asks one member to take the whole cluster back to a target.
-type RestoreOrder struct {
-	Sequence uint64    `json:"sequence"`
-	Member   string    `json:"member"`
-	Storage  string    `json:"storage"`
-	Target   Target    `json:"target,omitzero"`
-	Asked    time.Time `json:"asked"`
 }
 
 // Drill says what a drill does, and how the last good one went.
@@ -90,14 +76,8 @@ type Drill struct {
 	Took      time.Duration `json:"took,omitempty"`
 }
 
-// Target is a point to restore to. With no time, LSN or name it is the latest.
-type Target struct {
-	// Archive, if not empty, is the only one to look in.
-	Archive string    `json:"archive,omitempty"`
-	Time    time.Time `json:"time,omitzero"`
-	LSN     ha.LSN    `json:"lsn,omitempty"`
-	Name    string    `json:"name,omitempty"`
-}
+// Target is a point to restore to, in place or for a new cluster.
+type Target = operation.Target
 
 // Source is where a new cluster's data comes from. With neither a Storage nor a
 // Server it cannot be reached now, and initdb must not run in its place.

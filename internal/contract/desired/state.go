@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/pkg/users"
 )
@@ -56,7 +57,11 @@ type State struct {
 	FailureTimeout time.Duration `json:"failureTimeout"`
 	LeaseDuration  time.Duration `json:"leaseDuration"`
 	Paused         bool          `json:"paused,omitempty"`
-	Request        ha.Request    `json:"request,omitzero"`
+
+	// Operations are those that run. Add one with Assign, and read them with Assigned.
+	Operations []operation.Operation `json:"operations,omitempty"`
+	// Request is their change of leader, for agents of the first release.
+	Request ha.Request `json:"request,omitzero"`
 
 	// Version is the major version that the programs must have; 0 takes any.
 	Version int `json:"version,omitempty"`
@@ -115,7 +120,7 @@ type Member struct {
 	NeverLead bool   `json:"neverLead,omitempty"`
 	// Arbiter marks a member that keeps only recent WAL, and runs no PostgreSQL.
 	Arbiter bool `json:"arbiter,omitempty"`
-	// Restart restarts PostgreSQL in place while it equals the report's Started.
+	// Restart is the postmaster that an operation.Restart is to end, for agents of the first release.
 	Restart string `json:"restart,omitempty"`
 }
 
@@ -171,8 +176,16 @@ func Decode(data []byte) (State, error) {
 // Revision names a state's settings, users and keys, so that a report can say
 // which it has applied. What only steers the members is left out.
 func (s State) Revision() string {
-	s.Format, s.Members, s.MayHoldData, s.Request, s.Orders, s.Source = Format, nil, nil, ha.Request{}, Orders{}, nil
-	s.Arbiter, s.Holder, s.Origin.Unproven = false, "", false
+	s.Format = Format
+	s.Members = nil
+	s.MayHoldData = nil
+	s.Operations = nil
+	s.Request = ha.Request{}
+	s.Orders = Orders{}
+	s.Source = nil
+	s.Arbiter = false
+	s.Holder = ""
+	s.Origin.Unproven = false
 	s.Derived = nil
 	s.Edition = users.Edition{}
 	data, _ := json.Marshal(s) // no field can fail
