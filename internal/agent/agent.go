@@ -11,11 +11,13 @@ import (
 	"errors"
 	"math/rand/v2"
 	"net/http"
+	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/agent/arbiter"
 	"github.com/howdah-pg/howdah/internal/agent/peer"
+	"github.com/howdah-pg/howdah/internal/agent/runner"
 	"github.com/howdah-pg/howdah/internal/agent/volume"
 	"github.com/howdah-pg/howdah/internal/contract/clock"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
@@ -39,6 +41,7 @@ type Agent struct {
 	volume  *volume.Store
 	network *peer.Network
 	metrics *metrics
+	runner  *runner.Runner
 	poolers drain.Hub
 
 	// events are run by the loop, and done is closed when that has ended.
@@ -80,10 +83,9 @@ type loopState struct {
 	results   jobResults
 	firstData firstDataNotices
 	// election is the last one that this member has won.
-	election *report.Election
-	// asked is a change of leader for which a caller of Request waits.
-	asked    ha.Request
-	reported report.Member
+	election   *report.Election
+	operations operations
+	reported   report.Member
 }
 
 // New opens the member's volume, and contacts nobody.
@@ -100,6 +102,7 @@ func New(config Config, state desired.State) (*Agent, error) {
 	}
 	a.state = state
 	a.revision = state.Revision()
+	a.operations.assigned = state.Assigned()
 	a.results.archives = map[string]report.Archive{}
 	// Any event makes the loop take a step, in which it looks at the poolers.
 	a.poolers.Changed = func() { a.post(func() {}) }
@@ -131,6 +134,7 @@ func New(config Config, state desired.State) (*Agent, error) {
 		a.machine.SaveAgain()
 	}
 	a.metrics = newMetrics(a)
+	a.runner = runner.Open(filepath.Join(config.StateDir, ledgerFile), a, config.Log)
 	return a, nil
 }
 
@@ -164,6 +168,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	go a.engine.Run(ctx)
 	go a.watchStore(ctx)
 	go a.keepRegistered(ctx)
+	go a.runner.Run(ctx)
 	if !a.Arbiter() {
 		go a.syncUsers(ctx)
 		go a.keepJobsRunning(ctx)
@@ -213,6 +218,7 @@ func (a *Agent) SetDesired(state desired.State) error {
 		}
 		a.state = state
 		a.revision = revision
+		a.operations.assigned = state.Assigned()
 		a.refreshSpec()
 		wake.Up(a.jobsDue)
 		wake.Up(a.usersDue)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres"
 	"github.com/howdah-pg/howdah/internal/store"
@@ -27,6 +28,8 @@ type Config struct {
 	Home func() desired.Home
 	// Departing, if set, is called when the member has left and no other leads.
 	Departing func(context.Context)
+	// Performing, if set, is called by Perform, and must call perform and return its result.
+	Performing func(o operation.Operation, perform func() error) error
 	// Archiver is the path of that program.
 	Archiver string
 }

@@ -43,18 +43,19 @@ func (a *Agent) planJobs() jobPlan {
 	a.dropOutdatedNotices()
 	a.reviewRestore()
 	status := a.machine.Status()
-	orderedToRestore := a.state.Orders.Restore.Member == a.config.Name
+	_, restores := a.ownRestore()
 	facts := jobFacts{
 		name:     a.config.Name,
 		site:     a.server.Site(),
 		status:   status,
 		archival: a.machine.Archival(),
 		state:    &a.state,
+		assigned: a.operations.assigned,
 		results:  &a.results,
 	}
 	return jobPlan{
 		wanted:     facts.wanted(),
-		keepStaged: orderedToRestore || status.Restoring || !a.hasObserved(),
+		keepStaged: restores || status.Restoring || !a.hasObserved(),
 		poll:       a.watchesRestore(),
 	}
 }

@@ -54,7 +54,7 @@ func (a *Agent) observe(now ha.Instant) {
 	if a.view.Terminating {
 		a.machine.Leave(now)
 	}
-	a.restartIfAsked(now)
+	a.dispatch(now)
 	if a.poolers.Drained() {
 		a.machine.Drained()
 	}
@@ -62,14 +62,6 @@ func (a *Agent) observe(now ha.Instant) {
 
 // hasObserved is false until the engine has looked at PostgreSQL for the first time.
 func (a *Agent) hasObserved() bool { return a.view.Role != "" }
-
-func (a *Agent) restartIfAsked(now ha.Instant) {
-	for _, member := range a.state.Members {
-		if member.Name == a.config.Name && member.Restart != "" && member.Restart == started(a.view) {
-			a.machine.Restart(now)
-		}
-	}
-}
 
 // post runs an event in the loop, unless that has ended.
 func (a *Agent) post(event func()) {

@@ -14,12 +14,30 @@ func promoting(t *testing.T) (winner, voter *Agent, now ha.Instant, pg ha.Postgr
 	a := ha.Member{Name: "a", Volume: "1"}
 	b := ha.Member{Name: "b", Volume: "2"}
 	c := ha.Member{Name: "c", Volume: "3"}
-	spec := ha.Spec{Mode: ha.ModeQuorum, Acks: 1, FailureTimeout: 2 * time.Second, LeaseDuration: time.Minute, Members: []string{"a", "b", "c"}}
+	spec := ha.Spec{
+		Mode:           ha.ModeQuorum,
+		Acks:           1,
+		FailureTimeout: 2 * time.Second,
+		LeaseDuration:  time.Minute,
+		Members:        []string{"a", "b", "c"},
+	}
 	held := ha.History{End: ha.Position{Timeline: 2, LSN: 64}}
 	record := ha.Record{
-		Format: ha.RecordFormat, Cluster: "x", SystemID: "7", Sequence: 5, Term: 3, LastLeader: a, Cause: ha.CauseSwitchover, Candidate: "b",
-		Timeline: 2, Floor: held.End, Mode: ha.ModeQuorum, Quorum: ha.Quorum{Voters: []ha.Member{b, c}, Acks: 1}, WantedAcks: 1,
-		LeaseDuration: spec.LeaseDuration, Members: spec.Members,
+		Format:        ha.RecordFormat,
+		Cluster:       "x",
+		SystemID:      "7",
+		Sequence:      5,
+		Term:          3,
+		LastLeader:    a,
+		Cause:         ha.CauseSwitchover,
+		Candidate:     "b",
+		Timeline:      2,
+		Floor:         held.End,
+		Mode:          ha.ModeQuorum,
+		Quorum:        ha.Quorum{Voters: []ha.Member{b, c}, Acks: 1},
+		WantedAcks:    1,
+		LeaseDuration: spec.LeaseDuration,
+		Members:       spec.Members,
 	}
 	now = ha.Instant(time.Hour)
 	open := func(self ha.Member) *Agent {

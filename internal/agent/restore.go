@@ -96,7 +96,8 @@ func (a *Agent) reviewRestore() {
 func (a *Agent) watchesRestore() bool {
 	status := a.machine.Status()
 	electing := status.Record.Electing() && status.Record.Cause == ha.CauseRestore
-	staged := a.results.restore.Backup != nil && a.state.Orders.Restore.Sequence > status.Record.Restores
+	restore, _ := a.ownRestore()
+	staged := a.results.restore.Backup != nil && restore.Sequence > status.Record.Restores
 	return electing || staged
 }
 

@@ -34,8 +34,8 @@ func (a *Agent) spec(record *ha.Record) ha.Spec {
 		Withheld:       a.withheld(record),
 		Standby:        a.staysStandby(record),
 	}
-	if state.Orders.Restore.Member == a.config.Name {
-		spec.Restore = state.Orders.Restore.Sequence
+	if restore, isOwn := a.ownRestore(); isOwn {
+		spec.Restore = restore.Sequence
 	}
 	return spec
 }
@@ -90,11 +90,6 @@ func (a *Agent) refreshSpec() {
 	a.noteOrigin(record)
 	spec := a.spec(record)
 	a.machine.SetSpec(spec)
-	request := a.state.Request
-	if a.asked.Term != 0 {
-		request = a.asked
-	}
-	a.machine.Ask(request)
 
 	a.members.names = spec.Members
 	peers := make(map[string]postgres.Peer, len(spec.Members))

@@ -2,10 +2,10 @@ package agent
 
 import (
 	"slices"
-	"strconv"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -16,6 +16,7 @@ type jobFacts struct {
 	status   *ha.Status
 	archival ha.Archival
 	state    *desired.State
+	assigned []operation.Operation
 	results  *jobResults
 }
 
@@ -87,40 +88,40 @@ func (f jobFacts) ship() (job.Job, bool) {
 	j.Timeline = f.status.Record.Timeline
 	j.Order = orders.Finished
 	j.Verified = orders.Drill.Verified
-	j.Asked = orders.Restore.Asked
+	_, restore, _ := operation.Find[operation.Restore](f.assigned)
+	j.Asked = restore.Asked
 	return j, f.postgresOpen() && len(f.state.Backup.Storages) > 0
 }
 
-// backup makes the backup that this member has been ordered to.
+// backup makes the backup that is assigned to this member.
 func (f jobFacts) backup() (job.Job, bool) {
-	order := f.state.Orders.Backup
-	due := order.Member == f.name && !f.results.backup.Ended(order.ID)
+	o, backup, _ := operation.Find[operation.Backup](f.assigned)
+	due := o.Member == f.name && !f.results.backup.Ended(string(o.ID))
 	// A member that is past a fork must not add to the archive.
 	onCurrentTimeline := f.status.End.Timeline == f.status.Record.Timeline
-	storage, known := f.storage(order.Storage)
+	storage, known := f.storage(backup.Storage)
 	if !due || !known || !onCurrentTimeline || !f.postgresOpen() {
 		return job.Job{}, false
 	}
 	j := f.newJob(job.Backup)
 	j.Backup.Storages = []desired.Storage{storage}
-	j.Order = order.ID
+	j.Order = string(o.ID)
 	return j, true
 }
 
-// restore stages the data of the restore in place that this member has been ordered to.
+// restore stages the data of the restore in place that is assigned to this member.
 func (f jobFacts) restore() (job.Job, bool) {
-	order := f.state.Orders.Restore
-	id := strconv.FormatUint(order.Sequence, 10)
-	carriedOut := order.Sequence <= f.status.Record.Restores
-	due := order.Member == f.name && !carriedOut && !f.results.restore.Ended(id)
-	storage, known := f.storage(order.Storage)
+	o, restore, _ := operation.Find[operation.Restore](f.assigned)
+	carriedOut := restore.Sequence <= f.status.Record.Restores
+	due := o.Member == f.name && !carriedOut && !f.results.restore.Ended(restore.Order())
+	storage, known := f.storage(restore.Storage)
 	if !due || !known {
 		return job.Job{}, false
 	}
 	j := f.newJob(job.Seed)
-	j.Order = id
+	j.Order = restore.Order()
 	j.Cluster = job.SiblingsOf(j.Archive)
-	j.Asked = order.Asked
-	j.Source = desired.Source{Storage: &storage, Target: order.Target}
+	j.Asked = restore.Asked
+	j.Source = desired.Source{Storage: &storage, Target: restore.Target}
 	return j, true
 }

@@ -10,6 +10,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/sirupsen/logrus"
+
+	"github.com/howdah-pg/howdah/internal/agent/runner"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 )
@@ -36,6 +39,10 @@ func (h *settingsHost) Change(_ context.Context, change Change) (Object, error) 
 type idleAgent struct{ Agent }
 
 func (idleAgent) StoreDown() bool { return false }
+
+func (a idleAgent) Runner() *runner.Runner {
+	return runner.Open("", nil, logrus.NewEntry(logrus.New()))
+}
 
 func (idleAgent) Cluster() report.Cluster {
 	return report.Cluster{Members: []report.Peer{{Address: report.Address{API: "192.0.2.1:8008"}}}}

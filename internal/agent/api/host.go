@@ -14,10 +14,6 @@ type Host interface {
 	Settings() Settings
 	// Reload rereads the file, in the background.
 	Reload()
-	// Restart is the agent's, with the callback that goes with it.
-	Restart(ctx context.Context) error
-	// NoteRestart takes the restart that is scheduled, or nil. It must not block.
-	NoteRestart(*Restart)
 	// Schedule replaces the scheduled switchover, and gives the one before.
 	Schedule(ctx context.Context, next *Switchover) (*Switchover, error)
 }

@@ -9,12 +9,13 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/pkg/ha"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
-// requestLimit is how long a change of leader or a restart is waited for.
-const requestLimit = time.Minute
+// primaryPoll is how often a caller that has asked for a new leader looks for one.
+const primaryPoll = 20 * time.Millisecond
 
 // LeaderChange is the body of POST /switchover and POST /failover.
 type LeaderChange struct {
@@ -101,18 +102,39 @@ func (h *handlers) changeLeader(
 ) (reply, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestLimit)
 	defer cancel()
-	leader, err := h.agent.Request(ctx, ha.Request{Term: self.Term, Candidate: change.Candidate, Force: change.Force})
+	var parameters operation.Parameters = operation.Switchover{Term: self.Term, Candidate: change.Candidate}
+	if change.Force {
+		parameters = operation.ForcePromote{Term: self.Term, Candidate: change.Candidate}
+	}
+	var leader string
+	err := h.agent.Perform(ctx, newOperation(parameters))
+	if err == nil {
+		leader, err = h.awaitPrimary(ctx)
+	}
 	switch {
 	case errors.Is(err, agent.ErrUnfit):
 		return reply{}, refusal{http.StatusPreconditionFailed, err.Error()}
 	case err != nil:
-		return reply{}, err
+		return reply{}, fmt.Errorf("no new leader yet: %w", err)
 	case leader == self.Leader:
 		return reply{}, errors.New("no other member took over")
 	case change.Candidate != "" && leader != change.Candidate:
 		return done(fmt.Sprintf("Changed over to %q instead of %q", leader, change.Candidate)), nil
 	}
 	return done(fmt.Sprintf("Successfully %s over to %q", verb, leader)), nil
+}
+
+// awaitPrimary gives the name of the primary of the newest term, once there is one.
+func (h *handlers) awaitPrimary(ctx context.Context) (name string, err error) {
+	err = retry.Until(ctx, retry.Every(primaryPoll), func() bool {
+		for _, member := range h.view().Members {
+			if member.Role == report.Primary {
+				name = member.Name
+			}
+		}
+		return name != ""
+	})
+	return name, err
 }
 
 func (h *handlers) scheduleSwitchover(ctx context.Context, change LeaderChange) (reply, error) {

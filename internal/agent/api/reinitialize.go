@@ -1,6 +1,10 @@
 package api
 
-import "net/http"
+import (
+	"net/http"
+
+	"github.com/howdah-pg/howdah/internal/contract/operation"
+)
 
 // Reinitialize is the body of POST /reinitialize.
 type Reinitialize struct {
@@ -17,7 +21,9 @@ func (h *handlers) reinitialize(r *http.Request) (reply, error) {
 	if err := body.err(); err != nil {
 		return reply{}, err
 	}
-	if err := h.agent.Reinitialize(r.Context(), request.Force); err != nil {
+	self := h.view().Self
+	o := newOperation(operation.Reinitialize{Member: self.Name, Volume: self.Volume, Force: request.Force})
+	if err := h.agent.Perform(r.Context(), o); err != nil {
 		return reply{}, err
 	}
 	return done("reinitialize started"), nil

@@ -7,15 +7,14 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
+	"strconv"
 	"time"
 
-	"github.com/sirupsen/logrus"
-
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
-// Restart is the body of POST /restart. Its conditions are judged when it is due.
+// Restart is one that is scheduled, as the answers show it.
 type Restart struct {
 	Schedule time.Time `json:"schedule"`
 	Role     string    `json:"role,omitempty"`
@@ -24,28 +23,55 @@ type Restart struct {
 	Pending bool   `json:"restart_pending,omitempty"`
 	// Started is when the server started that is to be restarted.
 	Started string `json:"postmaster_start_time,omitempty"`
-
-	timeout time.Duration
 }
 
-var restartRoles = []string{"", primaryRole, "master", standbyLeaderRole, replicaRole}
+// ScheduledRestart gives the restart among a member's operations that waits for its time, or nil.
+func ScheduledRestart(operations []operation.Operation) *Restart {
+	o, restart, found := operation.Find[operation.Restart](operations)
+	if !found || o.Phase != operation.Pending {
+		return nil
+	}
+	shown := &Restart{
+		Schedule: o.NotBefore,
+		Role:     string(restart.If.Role),
+		Version:  restart.If.OlderThan,
+		Pending:  restart.If.SettingsWait,
+	}
+	for _, postmaster := range restart.Postmasters {
+		// A postmaster is known by the time of its start.
+		if nanoseconds, err := strconv.ParseInt(postmaster, 10, 64); err == nil {
+			shown.Started = time.Unix(0, nanoseconds).Format(timeLayout)
+		}
+	}
+	return shown
+}
 
-func readRestart(r *http.Request) (Restart, error) {
+// restartRequest is the body of POST /restart.
+type restartRequest struct {
+	conditions operation.Conditions
+	schedule   time.Time
+	timeout    time.Duration
+}
+
+var restartRoles = []operation.Role{"", operation.Primary, operation.Master, operation.StandbyLeader, operation.Replica}
+
+func readRestart(r *http.Request) (restartRequest, error) {
 	body, err := optionalBody(r)
 	if err != nil {
-		return Restart{}, err
+		return restartRequest{}, err
 	}
-	request := Restart{
-		Role:    body.text("role"),
-		Version: body.text("postgres_version"),
-		Pending: body.boolean("restart_pending"),
+	conditions := operation.Conditions{
+		Role:         operation.Role(body.text("role")),
+		OlderThan:    body.text("postgres_version"),
+		SettingsWait: body.boolean("restart_pending"),
 	}
-	if !slices.Contains(restartRoles, request.Role) {
+	if !slices.Contains(restartRoles, conditions.Role) {
 		body.refuse("role", "must be primary, standby_leader or replica")
 	}
-	if request.Version != "" && versionNumber(request.Version) == 0 {
+	if conditions.OlderThan != "" && operation.VersionNumber(conditions.OlderThan) == 0 {
 		body.refuse("postgres_version", "must be written as in 17.2")
 	}
+	request := restartRequest{conditions: conditions}
 	if text := body.text("timeout"); text != "" {
 		request.timeout = parseSeconds(text)
 		if request.timeout <= 0 {
@@ -55,10 +81,10 @@ func readRestart(r *http.Request) (Restart, error) {
 	schedule := body.text("schedule")
 	body.refuseUnread("is not a condition of a restart")
 	if err := body.err(); err != nil {
-		return Restart{}, err
+		return restartRequest{}, err
 	}
 	if schedule != "" {
-		request.Schedule, err = parseSchedule(schedule)
+		request.schedule, err = parseSchedule(schedule)
 	}
 	return request, err
 }
@@ -79,114 +105,50 @@ func parseSeconds(text string) time.Duration {
 	return time.Duration(number) * timeUnits[unit]
 }
 
-func versionNumber(text string) int {
-	var major, minor int
-	if _, err := fmt.Sscanf(text, "%d.%d", &major, &minor); err != nil {
-		return 0
-	}
-	return major*10000 + minor
-}
-
-func (r Restart) fits(s snapshot) bool {
-	isMaster := r.Role == "master" && s.Self.Role == report.Primary
-	hasRole := r.Role == "" || r.Role == s.describeMember().Role || isMaster
-	isOlder := r.Version == "" || s.ServerVersion < versionNumber(r.Version)
-	isPending := !r.Pending || len(s.Self.PendingRestart) > 0
-	return hasRole && isOlder && isPending
-}
-
 func (h *handlers) restart(r *http.Request) (reply, error) {
 	request, err := readRestart(r)
 	if err != nil {
 		return reply{}, err
 	}
-	request.Started = h.snapshot().describeMember().StartTime
-	switch {
-	case request.Schedule.IsZero():
-		return done("restarted successfully"), h.restartNow(r.Context(), request)
-	case h.view().Self.Paused:
-		return reply{}, refusal{http.StatusInternalServerError, "a restart cannot be scheduled in a paused cluster"}
-	case h.later.set(request, h.restartWhenDue(request)):
-		return accepted("Restart scheduled"), nil
+	if request.schedule.IsZero() {
+		return h.restartNow(r.Context(), request, h.view())
 	}
-	return reply{}, refusal{http.StatusConflict, "another restart is already scheduled"}
+	return h.scheduleRestart(request, h.view().Self)
 }
 
-func (h *handlers) restartNow(ctx context.Context, request Restart) error {
-	if !request.fits(h.snapshot()) {
-		return errors.New("restart conditions are not satisfied")
+func (h *handlers) restartNow(ctx context.Context, request restartRequest, cluster report.Cluster) (reply, error) {
+	self := cluster.Self
+	if !request.conditions.HoldFor(operation.Member{Report: self, ServerVersion: cluster.ServerVersion}) {
+		return reply{}, errors.New(operation.ConditionsUnmet)
 	}
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(request.timeout, requestLimit))
 	defer cancel()
-	if h.Host != nil {
-		return h.Host.Restart(ctx)
+	err := h.agent.Perform(ctx, newOperation(operation.Restart{Member: self.Name, Postmasters: []string{self.Started}}))
+	if err != nil && errors.Is(err, ctx.Err()) {
+		err = fmt.Errorf("PostgreSQL has not restarted yet: %w", err)
 	}
-	return h.agent.Restart(ctx)
+	return done("restarted successfully"), err
 }
 
-func (h *handlers) restartWhenDue(request Restart) func() {
-	return func() {
-		err := errors.New("PostgreSQL has restarted since, or the cluster is paused")
-		if now := h.snapshot().describeMember(); now.StartTime == request.Started && !now.Pause {
-			err = h.restartNow(context.Background(), request)
-		}
-		if err != nil {
-			logrus.WithError(err).Warn("The scheduled restart was not done")
-		}
+func (h *handlers) scheduleRestart(request restartRequest, self report.Member) (reply, error) {
+	if self.Paused {
+		return reply{}, refusal{http.StatusInternalServerError, "a restart cannot be scheduled in a paused cluster"}
 	}
+	request.conditions.Unpaused = true
+	o := newOperation(operation.Restart{Member: self.Name, Postmasters: []string{self.Started}, If: request.conditions})
+	o.NotBefore = request.schedule
+	o.Deadline = request.schedule.Add(LateLimit)
+	if err := h.agent.Runner().Submit(o); err != nil {
+		return reply{}, refusal{http.StatusConflict, "another restart is already scheduled"}
+	}
+	return accepted("Restart scheduled"), nil
 }
 
 func (h *handlers) cancelRestart(*http.Request) (reply, error) {
-	if !h.later.cancel() {
+	runner := h.agent.Runner()
+	o, _, _ := operation.Find[operation.Restart](runner.Operations())
+	if !runner.Withdraw(o.ID) {
 		return reply{}, refusal{http.StatusNotFound, "no restarts are scheduled"}
 	}
 	return done("scheduled restart deleted"), nil
-}
-
-// restartTimer holds one scheduled restart, for as long as the process lives.
-type restartTimer struct {
-	mutex   sync.Mutex
-	request *Restart
-	timer   *time.Timer
-	// changed, if not nil, is told of each new request, and of none.
-	changed func(*Restart)
-}
-
-func (t *restartTimer) set(request Restart, run func()) bool {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	if t.request != nil {
-		return false
-	}
-	t.replace(&request)
-	t.timer = time.AfterFunc(time.Until(request.Schedule), func() {
-		if t.pending() == &request && t.cancel() {
-			run()
-		}
-	})
-	return true
-}
-
-func (t *restartTimer) cancel() (had bool) {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	had = t.request != nil
-	if had {
-		t.timer.Stop()
-	}
-	t.replace(nil)
-	return had
-}
-
-func (t *restartTimer) replace(request *Restart) {
-	t.request = request
-	if t.changed != nil {
-		t.changed(request)
-	}
-}
-
-func (t *restartTimer) pending() *Restart {
-	t.mutex.Lock()
-	defer t.mutex.Unlock()
-	return t.request
 }

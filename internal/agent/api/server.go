@@ -10,9 +10,10 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/agent/runner"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 // historyLimit is how long the store has to give the past elections.
@@ -35,9 +36,10 @@ type Agent interface {
 	Cluster() report.Cluster
 	StoreDown() bool
 	History(ctx context.Context) ([]report.Election, error)
-	Request(ctx context.Context, request ha.Request) (leader string, err error)
-	Restart(ctx context.Context) error
-	Reinitialize(ctx context.Context, force bool) error
+	// Perform carries out an operation for which the caller waits.
+	Perform(ctx context.Context, o operation.Operation) error
+	// Runner takes an operation that must outlast its request.
+	Runner() *runner.Runner
 }
 
 // handlers answer the requests to one Server.
@@ -46,22 +48,11 @@ type handlers struct {
 	// agent is nil in a Viewer.
 	agent    Agent
 	view     func() report.Cluster
-	later    *restartTimer
 	settings *settingsAccess
 }
 
 func (s Server) handlersFor(member Agent) *handlers {
-	h := &handlers{
-		Server:   s,
-		agent:    member,
-		view:     member.Cluster,
-		later:    &restartTimer{},
-		settings: newSettingsAccess(),
-	}
-	if s.Host != nil {
-		h.later.changed = s.Host.NoteRestart
-	}
-	return h
+	return &handlers{Server: s, agent: member, view: member.Cluster, settings: newSettingsAccess()}
 }
 
 // Routes adds every route to an agent's, and Patroni's metrics to its metrics.
@@ -79,7 +70,7 @@ func (s Server) Handler(member Agent) http.Handler {
 
 // Viewer serves only the routes that need nothing but a view of the cluster.
 func (s Server) Viewer(view func() report.Cluster) http.Handler {
-	h := &handlers{Server: s, view: view, later: &restartTimer{}}
+	h := &handlers{Server: s, view: view}
 	return h.withHeaders(h.viewRoutes())
 }
 

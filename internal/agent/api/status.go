@@ -40,13 +40,12 @@ type snapshot struct {
 }
 
 func (h *handlers) snapshot() snapshot {
-	return snapshot{
-		Cluster:   h.view(),
-		Profile:   h.profile(),
-		scope:     h.Scope,
-		restart:   h.later.pending(),
-		storeDown: h.agent != nil && h.agent.StoreDown(),
+	s := snapshot{Cluster: h.view(), Profile: h.profile(), scope: h.Scope}
+	if h.agent != nil {
+		s.restart = ScheduledRestart(h.agent.Runner().Operations())
+		s.storeDown = h.agent.StoreDown()
 	}
+	return s
 }
 
 // memberStatus is the body of the health routes.

@@ -93,7 +93,7 @@ func (m *member) storePlan(ctx context.Context) (plan adoption, err error) {
 // awaitPause returns once every Patroni has paused. If ctx ends first, the error says who has not.
 func (m *member) awaitPause(ctx context.Context) error {
 	var unpaused error
-	err := m.persist(ctx, "Waiting for every Patroni to pause", func(ctx context.Context) error {
+	err := m.keepTrying(ctx, "Waiting for every Patroni to pause", func(ctx context.Context) error {
 		err := m.allPaused(ctx)
 		// An attempt that the deadline cuts off would hide the real cause.
 		if ctx.Err() == nil {

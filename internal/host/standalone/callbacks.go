@@ -140,7 +140,7 @@ func (c *callbacks) waiting() bool {
 }
 
 func (c *callbacks) commandFor(call callback) []string {
-	o := c.member.orders.Load()
+	o := c.member.current.Load()
 	return o.file.Postgres(o.settings).Callbacks[call.action]
 }
 

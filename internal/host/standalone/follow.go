@@ -9,53 +9,73 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
+// electionGrace is how long a change in the store is left alone. Most changes are an
+// election's, whose requests should go first.
+const electionGrace = 200 * time.Millisecond
+
 // follow applies changes of the shared documents, and of the file on SIGHUP.
 func (m *member) follow(ctx context.Context, source patroni.Source) {
-	applied, changes := m.orders.Load(), m.etcd.Watch(ctx)
-	for hungUp := false; ; {
-		err := m.readOrders(ctx)
-		if err != nil && hungUp {
-			// A new file applies even while the store is down.
-			settings, settingsErr := m.settings.kept()
-			if authority, authorityErr := m.authority.kept(); settingsErr == nil && authorityErr == nil {
-				err = errors.Join(err, m.setOrders(settings, authority))
-			}
-		}
-		next := m.orders.Load()
-		if !reflect.DeepEqual(next.state, applied.state) {
-			err = errors.Join(err, m.agent.SetDesired(next.state))
-		}
-		if hungUp || !maps.Equal(next.state.Parameters, applied.state.Parameters) || !slices.Equal(next.state.HBA, applied.state.HBA) {
-			m.reloadPostgres(ctx, next.state.Revision())
-		}
-		applied = next
-		wake.Up(m.choresDue)
-		if err == nil {
-			err = m.keepNotes(ctx)
-		}
-		if err != nil && ctx.Err() == nil {
+	changes := m.etcd.Watch(ctx)
+	fileChanged := false
+	for {
+		if err := m.refresh(ctx, fileChanged); err != nil && ctx.Err() == nil {
 			m.log.WithError(err).Warn("Could not refresh the cluster's settings")
 		}
-
-		hungUp = false
+		fileChanged = false
 		select {
 		case <-ctx.Done():
 			return
 		case <-changes:
-			// Most changes are an election's, whose requests should go first.
-			time.Sleep(200 * time.Millisecond)
-		case <-time.After(m.noted.Load().nextLook()):
-		case <-m.notesDue:
+			time.Sleep(electionGrace)
+		case <-time.After(m.lastAPIState.Load().nextLook()):
+		case <-m.detailsDue:
 		case <-m.hangUps:
-			hungUp = m.reread(ctx, source)
+			fileChanged = m.reread(ctx, source)
 		}
 	}
 }
 
+func (m *member) refresh(ctx context.Context, fileChanged bool) error {
+	applied := m.current.Load().state
+	loadErr := m.loadConfiguration(ctx)
+	var copiesErr error
+	if loadErr != nil && fileChanged {
+		// A new file applies even while the store is down.
+		if settings, authority, ok := m.keptCopies(); ok {
+			copiesErr = m.configure(settings, authority)
+		}
+	}
+	applyErr := m.apply(ctx, applied, fileChanged)
+	if err := errors.Join(loadErr, copiesErr, applyErr); err != nil {
+		return err
+	}
+	if err := m.refreshAPIState(ctx); err != nil {
+		return err
+	}
+	return m.tendSwitchover(ctx)
+}
+
+// apply passes the current configuration on, where it differs from the state that was last applied.
+func (m *member) apply(ctx context.Context, applied desired.State, fileChanged bool) (err error) {
+	next := m.current.Load().state
+	if !reflect.DeepEqual(next, applied) {
+		err = m.agent.SetDesired(next)
+	}
+	settingsChanged := !maps.Equal(next.Parameters, applied.Parameters) || !slices.Equal(next.HBA, applied.HBA)
+	if fileChanged || settingsChanged {
+		m.reloadPostgres(ctx, next.Revision())
+	}
+	wake.Up(m.maintenanceDue)
+	return err
+}
+
+// reread reports whether it has taken the file as it now is.
 func (m *member) reread(ctx context.Context, source patroni.Source) bool {
 	file, err := read(ctx, source)
 	if err == nil && !reflect.DeepEqual(fixed(file), fixed(m.file)) {
@@ -75,8 +95,14 @@ func (m *member) reread(ctx context.Context, source patroni.Source) bool {
 // fixed keeps only what a running agent cannot change.
 func fixed(f patroni.File) patroni.File {
 	return patroni.File{
-		Name: f.Name, APIListen: f.APIListen, PostgresListen: f.PostgresListen, Address: f.Address, KeyPrefix: f.KeyPrefix,
-		DataDir: f.DataDir, BinDir: f.BinDir, Superuser: desired.Login{Name: f.Superuser.Name},
+		Name:           f.Name,
+		APIListen:      f.APIListen,
+		PostgresListen: f.PostgresListen,
+		Address:        f.Address,
+		KeyPrefix:      f.KeyPrefix,
+		DataDir:        f.DataDir,
+		BinDir:         f.BinDir,
+		Superuser:      desired.Login{Name: f.Superuser.Name},
 	}
 }
 
@@ -85,10 +111,12 @@ func fixed(f patroni.File) patroni.File {
 func (m *member) reloadPostgres(ctx context.Context, revision string) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	self := m.agent.Cluster().Self
-	for ; self.Serves() && self.Revision != revision && ctx.Err() == nil; self = m.agent.Cluster().Self {
-		time.Sleep(20 * time.Millisecond)
-	}
+	var self report.Member
+	// If the agent does not get to the settings in time, the reload below fails and says so.
+	_ = retry.Until(ctx, retry.Every(20*time.Millisecond), func() bool {
+		self = m.agent.Cluster().Self
+		return !self.Serves() || self.Revision == revision
+	})
 	if !self.Serves() {
 		return
 	}

@@ -17,7 +17,8 @@ func opens[T any](t *testing.T, document shared[T]) {
 		value, err := document.decode(data)
 		return envelope[T]{1, value}, err
 	})
-	if _, err := document.decode([]byte(`{"format": 2, "value": []}`)); !strings.Contains(fmt.Sprint(err), "has format 2") {
+	_, err := document.decode([]byte(`{"format": 2, "value": []}`))
+	if !strings.Contains(fmt.Sprint(err), "has format 2") {
 		t.Errorf("a later %s gives %v", document.key, err)
 	}
 }
@@ -26,6 +27,7 @@ func TestStoredFormatsOpen(t *testing.T) {
 	m := newMember(patroni.File{}, agent.Config{Store: &etcdstore.Store{}})
 	opens(t, m.settings)
 	opens(t, m.authority)
-	opens(t, m.notes)
+	opens(t, m.apiState)
 	opens(t, m.adoption)
+	sample.Whole(t, "notes-accepted.json", sample.JSON[envelope[apiState]])
 }

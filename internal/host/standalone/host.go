@@ -45,8 +45,16 @@ func prepare(file patroni.File) (config agent.Config, err error) {
 	}
 	log := logrus.WithFields(logrus.Fields{"cluster": file.Scope, "member": file.Name})
 	config = agent.Config{
-		Cluster: file.Scope, Address: file.Address,
-		Config: postgres.Config{Name: file.Name, DataDir: file.DataDir, StateDir: stateDir(file), WALDir: file.Bootstrap.WALDir, OSUser: account.Username, Log: log},
+		Cluster: file.Scope,
+		Address: file.Address,
+		Config: postgres.Config{
+			Name:     file.Name,
+			DataDir:  file.DataDir,
+			StateDir: stateDir(file),
+			WALDir:   file.Bootstrap.WALDir,
+			OSUser:   account.Username,
+			Log:      log,
+		},
 	}
 	// It is needed only for backups, whose failure then names it.
 	archiver, _ := Sibling("archiver")
@@ -57,13 +65,15 @@ func prepare(file patroni.File) (config agent.Config, err error) {
 		return config, err
 	}
 	config.Store, config.Home = etcd, etcd.Home
-	if config.Listener, err = net.Listen("tcp", strings.TrimPrefix(file.APIListen, "*")); err != nil {
+	config.Listener, err = net.Listen("tcp", strings.TrimPrefix(file.APIListen, "*"))
+	if err != nil {
 		return config, fmt.Errorf("restapi.listen: %w", err)
 	}
 	if err := os.MkdirAll(config.StateDir, 0o700); err != nil {
 		return config, fmt.Errorf("postgresql.data_dir: the agent keeps its state beside it: %w", err)
 	}
-	if config.RunDir, err = makeRunDir(file.DataDir); err != nil {
+	config.RunDir, err = makeRunDir(file.DataDir)
+	if err != nil {
 		return config, err
 	}
 	config.StartSupervisor = spawner(supervisor, "serve", config.RunDir, file.BinDir)
@@ -89,7 +99,8 @@ func Sibling(name string) (string, error) {
 	// The name by which it was started may lead where the true path is closed.
 	started, _ := exec.LookPath(os.Args[0])
 	self, _ := os.Executable()
-	for _, candidate := range []string{filepath.Join(filepath.Dir(self), name), filepath.Join(filepath.Dir(started), name), name} {
+	candidates := []string{filepath.Join(filepath.Dir(self), name), filepath.Join(filepath.Dir(started), name), name}
+	for _, candidate := range candidates {
 		if path, err := exec.LookPath(candidate); err == nil {
 			return filepath.Abs(path)
 		}
@@ -129,7 +140,9 @@ func spawner(program string, args ...string) func() error {
 			return nil
 		}
 		command := exec.Command(program, args...)
-		command.Stdout, command.Stderr, command.SysProcAttr = os.Stderr, os.Stderr, &syscall.SysProcAttr{Setsid: true}
+		command.Stdout = os.Stderr
+		command.Stderr = os.Stderr
+		command.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 		err := command.Start()
 		go func() {
 			_ = command.Wait()
@@ -147,7 +160,9 @@ func serve(leave context.Context, member *agent.Agent, runDir string) error {
 		member.Leave()
 		time.AfterFunc(handoverLimit, func() { giveUp(errors.New("PostgreSQL did not stop in time")) })
 	})()
-	if err := errors.Join(member.Run(ctx), context.Cause(ctx)); err != nil {
+	runErr := member.Run(ctx)
+	gaveUp := context.Cause(ctx)
+	if err := errors.Join(runErr, gaveUp); err != nil {
 		return err
 	}
 	return os.RemoveAll(runDir)

@@ -11,14 +11,15 @@ import (
 // The leader writes its name there, and a member that has left takes its own out.
 func (m *member) keepLeaderKey(ctx context.Context) {
 	for {
-		self, again := m.agent.Cluster().Self, refresh
-		if err := m.mirrorLeader(ctx, self.Leads(), false); err != nil {
+		self := m.agent.Cluster().Self
+		again := refreshInterval
+		if err := m.writeLeaderKey(ctx, self.Leads(), false); err != nil {
 			m.log.WithError(err).Debug("Could not keep the leader key")
-			again = 250 * time.Millisecond
+			again = retryPause
 		}
 		select {
 		case <-ctx.Done():
-			if err := m.mirrorLeader(context.WithoutCancel(ctx), false, true); err != nil {
+			if err := m.writeLeaderKey(context.WithoutCancel(ctx), false, true); err != nil {
 				m.log.WithError(err).Warn("Could not give up the leader key")
 			}
 			return
@@ -28,11 +29,11 @@ func (m *member) keepLeaderKey(ctx context.Context) {
 	}
 }
 
-func (m *member) mirrorLeader(ctx context.Context, leads, left bool) error {
+func (m *member) writeLeaderKey(ctx context.Context, leads, left bool) error {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	name := m.config.Name
-	return m.etcd.Mirror(ctx, m.orders.Load().file.KeyPrefix+"leader", func(stored, present []byte) ([]byte, bool) {
+	return m.etcd.Mirror(ctx, m.current.Load().file.KeyPrefix+"leader", func(stored, present []byte) ([]byte, bool) {
 		record, err := store.DecodeRecord(stored)
 		if err == nil && record.Leader.Name == name && !left {
 			return []byte(name), leads

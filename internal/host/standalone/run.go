@@ -18,16 +18,24 @@ import (
 	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/agent/peer"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/store/etcdstore"
 	"github.com/howdah-pg/howdah/internal/sys/pki"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
-// refresh is how often things are looked at when nothing asks for it.
-const refresh = 30 * time.Second
+const (
+	// refreshInterval is how often things are looked at when nothing asks for it.
+	refreshInterval = 30 * time.Second
+	// startLimit is how long a member that has copies of the shared documents waits for the store.
+	startLimit = 300 * time.Millisecond
+	// retryPause is the time between two attempts at a request that has failed.
+	retryPause = 250 * time.Millisecond
+)
 
 // member turns a file and the shared documents into desired states.
 type member struct {
@@ -36,43 +44,48 @@ type member struct {
 	log       *logrus.Entry
 	settings  shared[patroni.Tree]
 	authority shared[pki.Pair]
-	notes     shared[notes]
+	apiState  shared[apiState]
 	adoption  shared[adoption]
 
-	// file, keys and known belong to follow, which publishes them in orders.
-	file   patroni.File
-	known  map[string]bool
-	keys   desired.KeyPair
-	orders atomic.Pointer[orders]
-	noted  atomic.Pointer[notes]
-	// restart is the one that is scheduled.
-	restart        atomic.Pointer[api.Restart]
-	pendingRestart atomic.Bool
-	// goneSlots are those of the adoption that doChores has found absent.
+	// file, keys and known belong to follow, which publishes what comes of them in current.
+	file         patroni.File
+	known        map[string]bool
+	keys         desired.KeyPair
+	current      atomic.Pointer[configuration]
+	lastAPIState atomic.Pointer[apiState]
+	// scheduledRestart and pendingRestart are kept up to date by watch.
+	scheduledRestart atomic.Pointer[api.Restart]
+	pendingRestart   atomic.Bool
+	// goneSlots are those of the adoption that maintain has found absent.
 	goneSlots []string
 
 	agent     *agent.Agent
 	callbacks callbacks
 	hangUps   chan os.Signal
-	// These wake follow, and the loops of leader.go and chores.go.
-	notesDue, leaderDue, choresDue chan struct{}
+	// These wake follow, keepLeaderKey and maintain.
+	detailsDue, leaderDue, maintenanceDue chan struct{}
 }
 
 func newMember(file patroni.File, config agent.Config) *member {
+	firstSettings := func() (patroni.Tree, error) { return patroni.Merge(nil, file.Bootstrap.Settings), nil }
+	firstAuthority := func() (pki.Pair, error) { return pki.NewCA("Howdah peers", time.Now(), authorityLife) }
+	firstAPIState := func() (apiState, error) { return apiState{}, nil }
 	m := &member{
-		config: config, etcd: config.Store.(*etcdstore.Store), log: config.Log, file: file,
-		hangUps: make(chan os.Signal, 1), notesDue: make(chan struct{}, 1), leaderDue: make(chan struct{}, 1), choresDue: make(chan struct{}, 1),
-		settings: shared[patroni.Tree]{config.Store, store.Settings, config.StateDir, func() (patroni.Tree, error) {
-			return patroni.Merge(nil, file.Bootstrap.Settings), nil
-		}},
-		authority: shared[pki.Pair]{config.Store, store.Authority, config.StateDir, func() (pki.Pair, error) {
-			return pki.NewCA("Howdah peers", time.Now(), authorityLife)
-		}},
-		notes:    shared[notes]{config.Store, notesKey, config.StateDir, func() (notes, error) { return notes{}, nil }},
-		adoption: shared[adoption]{store: config.Store, key: adoptionKey, dir: config.StateDir},
+		config:         config,
+		etcd:           config.Store.(*etcdstore.Store),
+		log:            config.Log,
+		settings:       newShared(config, store.Settings, firstSettings),
+		authority:      newShared(config, store.Authority, firstAuthority),
+		apiState:       newShared(config, apiStateKey, firstAPIState),
+		adoption:       newShared[adoption](config, adoptionKey, nil),
+		file:           file,
+		hangUps:        make(chan os.Signal, 1),
+		detailsDue:     make(chan struct{}, 1),
+		leaderDue:      make(chan struct{}, 1),
+		maintenanceDue: make(chan struct{}, 1),
 	}
-	m.orders.Store(&orders{file: file})
-	m.noted.Store(&notes{})
+	m.current.Store(&configuration{file: file})
+	m.lastAPIState.Store(&apiState{})
 	return m
 }
 
@@ -88,15 +101,18 @@ func Run(ctx context.Context, source patroni.Source) error {
 	}
 	m := newMember(file, config)
 	signal.Notify(m.hangUps, syscall.SIGHUP)
-	if err := m.settle(ctx); err != nil {
+	if err := m.initialize(ctx); err != nil {
 		if errors.Is(err, ctx.Err()) {
 			return nil
 		}
 		return err
 	}
 	config.Routes = api.Server{Scope: file.Scope, Host: m}.Routes
-	config.Listener = peer.SecureListener{Listener: config.Listener, Config: func() *tls.Config { return m.orders.Load().file.Access.TLS }}
-	if m.agent, err = agent.New(config, m.orders.Load().state); err != nil {
+	config.Performing = m.performing
+	currentTLS := func() *tls.Config { return m.current.Load().file.Access.TLS }
+	config.Listener = peer.SecureListener{Listener: config.Listener, Config: currentTLS}
+	m.agent, err = agent.New(config, m.current.Load().state)
+	if err != nil {
 		return err
 	}
 	// These go on during the handover.
@@ -105,7 +121,7 @@ func Run(ctx context.Context, source patroni.Source) error {
 	m.callbacks.start(background, m, &loops)
 	loops.Go(func() { m.watch(background) })
 	loops.Go(func() { m.keepLeaderKey(background) })
-	go m.doChores(ctx)
+	go m.maintain(ctx)
 	go m.follow(ctx, source)
 	err = serve(ctx, m.agent, config.RunDir)
 	stop()
@@ -127,64 +143,85 @@ func read(ctx context.Context, source patroni.Source) (patroni.File, error) {
 	return file, nil
 }
 
-// settle gets the first orders, and the data ready for an agent. It waits for the
-// store only if the volume has no copies.
-func (m *member) settle(ctx context.Context) error {
+// initialize gets the first configuration, and the data ready for an agent. It waits for
+// the store only if the volume has no copies of the shared documents.
+func (m *member) initialize(ctx context.Context) error {
 	if _, err := os.Stat(m.dataFile(patroniCache)); err == nil {
 		return m.takeOver(ctx)
 	}
-	settings, settingsErr := m.settings.kept()
-	authority, authorityErr := m.authority.kept()
-	if settingsErr == nil && authorityErr == nil {
-		quick, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
-		defer cancel()
-		if m.readOrders(quick) == nil {
-			return m.noteBlank()
-		}
-		return errors.Join(m.setOrders(settings, authority), m.noteBlank())
-	}
-	if err := m.refusePatronisScope(ctx); err != nil {
+	if err := m.firstConfiguration(ctx); err != nil {
 		return err
 	}
-	return errors.Join(m.persist(ctx, "Waiting for the store", m.readOrders), m.noteBlank())
+	return m.markIfBlank()
 }
 
-// persist repeats an attempt until it succeeds, and logs each new failure.
-func (m *member) persist(ctx context.Context, message string, attempt func(context.Context) error) error {
-	for last := ""; ; {
-		err := attempt(ctx)
-		if err == nil || ctx.Err() != nil {
-			return ctx.Err()
+func (m *member) firstConfiguration(ctx context.Context) error {
+	settings, authority, hasCopies := m.keptCopies()
+	if !hasCopies {
+		if err := m.refusePatronisScope(ctx); err != nil {
+			return err
 		}
-		if err.Error() != last {
-			last = err.Error()
+		return m.keepTrying(ctx, "Waiting for the store", m.loadConfiguration)
+	}
+	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	defer cancel()
+	if m.loadConfiguration(ctx) == nil {
+		return nil
+	}
+	return m.configure(settings, authority)
+}
+
+// keepTrying repeats an attempt until it succeeds, and logs each new failure.
+// It fails only with the context's error.
+func (m *member) keepTrying(ctx context.Context, message string, attempt func(context.Context) error) error {
+	lastFailure := ""
+	_ = retry.Do(ctx, retry.Every(retryPause), func() error {
+		err := attempt(ctx)
+		if err != nil && ctx.Err() == nil && err.Error() != lastFailure {
+			lastFailure = err.Error()
 			m.log.WithError(err).Warn(message)
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(250 * time.Millisecond):
-		}
+		return err
+	})
+	return ctx.Err()
+}
+
+// performing is the agent's Performing. It has a restart call on_restart, and not on_stop and on_start.
+func (m *member) performing(o operation.Operation, perform func() error) error {
+	if o.Kind() == operation.KindRestart {
+		return m.callbacks.restarting(perform)
 	}
+	return perform()
 }
 
 // watch passes each change of the member's state on.
 func (m *member) watch(ctx context.Context) {
-	for last := (report.Member{}); ; {
+	runner := m.agent.Runner()
+	var last report.Member
+	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-runner.Changed():
+			m.scheduledRestart.Store(api.ScheduledRestart(runner.Operations()))
+			wake.Up(m.detailsDue)
 		case <-m.agent.Changed():
+			self := m.agent.Cluster().Self
+			m.passOn(last, self)
+			last = self
 		}
-		self := m.agent.Cluster().Self
-		m.callbacks.see(self)
-		if self.Leads() != last.Leads() || self.Leader != last.Leader && last.Leader == self.Name {
-			wake.Up(m.leaderDue)
-		}
-		if pending := len(self.PendingRestart) > 0; m.pendingRestart.Swap(pending) != pending {
-			wake.Up(m.notesDue)
-		}
-		wake.Up(m.choresDue)
-		last = self
 	}
+}
+
+func (m *member) passOn(last, self report.Member) {
+	m.callbacks.see(self)
+	wasSucceeded := last.Leader == self.Name && self.Leader != last.Leader
+	if self.Leads() != last.Leads() || wasSucceeded {
+		wake.Up(m.leaderDue)
+	}
+	pending := len(self.PendingRestart) > 0
+	if m.pendingRestart.Swap(pending) != pending {
+		wake.Up(m.detailsDue)
+	}
+	wake.Up(m.maintenanceDue)
 }

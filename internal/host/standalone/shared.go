@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/agent"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/sys/disk"
@@ -36,6 +37,10 @@ type shared[T any] struct {
 	first func() (T, error)
 }
 
+func newShared[T any](config agent.Config, key store.Key, first func() (T, error)) shared[T] {
+	return shared[T]{store: config.Store, key: key, dir: config.StateDir, first: first}
+}
+
 func (s shared[T]) copyPath() string { return filepath.Join(s.dir, string(s.key)+".json") }
 
 func (s shared[T]) decode(data []byte) (T, error) {
@@ -45,7 +50,8 @@ func (s shared[T]) decode(data []byte) (T, error) {
 		return stored.Value, fmt.Errorf("decode the %s: %w", s.key, err)
 	}
 	if stored.Format != sharedFormat {
-		return stored.Value, fmt.Errorf("the %s has format %d, and this agent reads %d", s.key, stored.Format, sharedFormat)
+		return stored.Value, fmt.Errorf("the %s has format %d, and this agent reads %d",
+			s.key, stored.Format, sharedFormat)
 	}
 	return stored.Value, nil
 }
@@ -56,10 +62,11 @@ func (s shared[T]) kept() (value T, err error) {
 	if err != nil {
 		return value, err
 	}
-	if value, err = s.decode(data); err != nil {
-		err = fmt.Errorf("read %s: %w", s.copyPath(), err)
+	value, err = s.decode(data)
+	if err != nil {
+		return value, fmt.Errorf("read %s: %w", s.copyPath(), err)
 	}
-	return value, err
+	return value, nil
 }
 
 // Get reads the store's value, putting one there if it has none.
@@ -79,11 +86,7 @@ func (s shared[T]) Change(ctx context.Context, edit func(T) (T, error)) (value T
 	if err != nil {
 		return value, err
 	}
-	if len(document.Value) > 0 {
-		value, err = s.decode(document.Value)
-	} else if value, err = s.kept(); errors.Is(err, os.ErrNotExist) {
-		value, err = s.first()
-	}
+	value, err = s.valueOf(document)
 	if err == nil && edit != nil {
 		value, err = edit(value)
 	}
@@ -91,12 +94,34 @@ func (s shared[T]) Change(ctx context.Context, edit func(T) (T, error)) (value T
 		return value, err
 	}
 	data, err := json.Marshal(envelope[T]{sharedFormat, value})
-	if err == nil && (edit != nil || len(document.Value) == 0) {
-		_, err = s.store.Swap(ctx, s.key, document.Version, data)
+	if err != nil {
+		return value, err
 	}
-	if old, _ := os.ReadFile(s.copyPath()); err == nil && !bytes.Equal(old, data) {
-		// Without a copy the member only has to wait for the store.
-		_ = disk.Keep(s.copyPath(), data)
+	if edit != nil || len(document.Value) == 0 {
+		if _, err := s.store.Swap(ctx, s.key, document.Version, data); err != nil {
+			return value, err
+		}
+	}
+	s.keepCopy(data)
+	return value, nil
+}
+
+// valueOf fills an absent document from the volume's copy, and only without one from first.
+func (s shared[T]) valueOf(document store.Document) (T, error) {
+	if len(document.Value) > 0 {
+		return s.decode(document.Value)
+	}
+	value, err := s.kept()
+	if errors.Is(err, os.ErrNotExist) {
+		return s.first()
 	}
 	return value, err
+}
+
+// keepCopy ignores a failure, since without a copy the member only has to wait for the store.
+func (s shared[T]) keepCopy(data []byte) {
+	old, _ := os.ReadFile(s.copyPath())
+	if !bytes.Equal(old, data) {
+		_ = disk.Keep(s.copyPath(), data)
+	}
 }

@@ -19,7 +19,8 @@ func TestOnlyAMemberWithNoCopyGivesAnEmptyStoreTheFirstValue(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer etcd.Close()
-	document := shared[string]{etcd, store.Settings, t.TempDir(), func() (string, error) { return "first", nil }}
+	first := func() (string, error) { return "first", nil }
+	document := shared[string]{store: etcd, key: store.Settings, dir: t.TempDir(), first: first}
 	for _, unreadable := range []string{`{"form`, `{"format": 2, "value": "later"}`} {
 		if err := os.WriteFile(document.copyPath(), []byte(unreadable), 0o600); err != nil {
 			t.Fatal(err)

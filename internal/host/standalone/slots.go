@@ -65,7 +65,7 @@ func (m *member) keepSlots(ctx context.Context, cluster report.Cluster) error {
 	plan, err := m.adoption.kept()
 	adopting := err == nil
 	inherited := without(plan.slots(), m.goneSlots)
-	create, drop := planSlots(cluster, m.orders.Load().settings.Slots, inherited)
+	create, drop := planSlots(cluster, m.current.Load().settings.Slots, inherited)
 	if len(create)+len(drop) == 0 {
 		return nil
 	}

@@ -40,7 +40,7 @@ const (
 func (m *member) refusePatronisScope(ctx context.Context) error {
 	var taken bool
 	key := m.file.KeyPrefix + "initialize"
-	err := m.persist(ctx, "Waiting for the store", func(ctx context.Context) error {
+	err := m.keepTrying(ctx, "Waiting for the store", func(ctx context.Context) error {
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
 		keys, err := m.etcd.Keys(ctx, m.file.Etcd.Prefix)
@@ -65,7 +65,7 @@ func (m *member) refusePatronisScope(ctx context.Context) error {
 func (m *member) takeOver(ctx context.Context) error {
 	var plan adoption
 	var encoded []byte
-	err := m.persist(ctx, "Waiting for the store", func(ctx context.Context) (err error) {
+	err := m.keepTrying(ctx, "Waiting for the store", func(ctx context.Context) (err error) {
 		plan, encoded, err = m.readPlan(ctx)
 		if err != nil {
 			return err
@@ -81,10 +81,10 @@ func (m *member) takeOver(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("%s is Patroni's, and is left as it is: %w", m.file.DataDir, err)
 	}
-	if err := m.persist(ctx, "Waiting for the store", m.readOrders); err != nil {
+	if err := m.keepTrying(ctx, "Waiting for the store", m.loadConfiguration); err != nil {
 		return err
 	}
-	if err := m.checkNewServerStarts(ctx, m.orders.Load().state.Parameters); err != nil {
+	if err := m.checkNewServerStarts(ctx, m.current.Load().state.Parameters); err != nil {
 		return err
 	}
 	// waitsFor is the message that the interim API shows.
@@ -102,7 +102,7 @@ func (m *member) takeOver(ctx context.Context) error {
 	waitsFor.Store("restarting PostgreSQL under the agent")
 	m.log.Info("Taking PostgreSQL over from Patroni")
 	// The settings may have been copied again while this member waited.
-	if err := m.persist(ctx, "Waiting for the store", m.readOrders); err != nil {
+	if err := m.keepTrying(ctx, "Waiting for the store", m.loadConfiguration); err != nil {
 		return err
 	}
 	if err := disk.Keep(m.adoption.copyPath(), encoded); err != nil {
@@ -135,7 +135,7 @@ func (m *member) awaitRestartTurn(
 		}
 		return nil
 	}
-	return m.persist(ctx, "Not taking over yet", func(ctx context.Context) error {
+	return m.keepTrying(ctx, "Not taking over yet", func(ctx context.Context) error {
 		err := attempt(ctx)
 		if err != nil {
 			waitsFor.Store(err.Error())
@@ -252,7 +252,7 @@ func (m *member) writeFirstRecord(ctx context.Context, plan adoption, timeline h
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
-	return agent.AdoptPrimary(ctx, m.config, m.orders.Load().state)
+	return agent.AdoptPrimary(ctx, m.config, m.current.Load().state)
 }
 
 func (m *member) noPatroniLeft(ctx context.Context, plan adoption, timeline ha.Timeline) error {

@@ -8,9 +8,9 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
-	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
@@ -19,47 +19,40 @@ import (
 // data directory was found empty until the steps after initdb are done or not needed.
 const blankMark = "blank"
 
-const choresInterval = 5 * time.Second
-
-func (m *member) noteBlank() error {
+func (m *member) markIfBlank() error {
 	if _, err := os.Stat(m.dataFile("PG_VERSION")); !errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
 	return os.WriteFile(filepath.Join(m.config.StateDir, blankMark), nil, 0o600)
 }
 
-// doChores does the work in PostgreSQL that only Patroni's keys ask for.
-func (m *member) doChores(ctx context.Context) {
-	for failure := ""; ; {
-		select {
-		case <-ctx.Done():
-			return
-		case <-m.choresDue:
-		case <-time.After(choresInterval):
-		}
-		cluster := m.agent.Cluster()
-		if !cluster.Self.Serves() {
-			continue
-		}
-		err := errors.Join(m.finishBootstrap(ctx, cluster.Self), m.keepSlots(ctx, cluster))
-		if err != nil && err.Error() != failure && ctx.Err() == nil {
-			m.log.WithError(err).Warn("Could not finish the bootstrap or keep the slots")
-		}
-		failure = fmt.Sprint(err)
-	}
-}
-
-// finishBootstrap runs post_init and makes bootstrap.users, on the member that ran initdb.
+// finishBootstrap makes bootstrap.users and runs post_init, on the member that ran initdb.
 func (m *member) finishBootstrap(ctx context.Context, self report.Member) error {
 	mark := filepath.Join(m.config.StateDir, blankMark)
 	if _, err := os.Stat(mark); err != nil || self.Timeline == 0 {
 		return nil
 	}
-	file := m.orders.Load().file
+	file := m.current.Load().file
 	// A copy becomes a primary only on a later timeline.
-	if self.Role != report.Primary || self.Timeline > 1 || len(file.Bootstrap.Users)+len(file.Bootstrap.PostInit) == 0 {
+	ranInitdb := self.Role == report.Primary && self.Timeline == 1
+	hasSteps := len(file.Bootstrap.Users) > 0 || len(file.Bootstrap.PostInit) > 0
+	if !ranInitdb || !hasSteps {
 		return os.Remove(mark)
 	}
+	if err := m.makeBootstrapUsers(ctx, file); err != nil {
+		return err
+	}
+	// The mark goes before the script runs, because a script need not be safe to run twice.
+	if err := os.Remove(mark); err != nil {
+		return err
+	}
+	if file.Bootstrap.PostInit == nil {
+		return nil
+	}
+	return m.runPostInit(ctx, file)
+}
+
+func (m *member) makeBootstrapUsers(ctx context.Context, file patroni.File) error {
 	conn, err := m.agent.Connect(ctx)
 	if err != nil {
 		return err
@@ -70,7 +63,8 @@ func (m *member) finishBootstrap(ctx context.Context, self report.Member) error 
 			continue
 		}
 		if user.Password != "" {
-			if user.Verifier, err = pgtext.Verifier(user.Password, []byte(rand.Text())); err != nil {
+			user.Verifier, err = pgtext.Verifier(user.Password, []byte(rand.Text()))
+			if err != nil {
 				return err
 			}
 		}
@@ -78,13 +72,17 @@ func (m *member) finishBootstrap(ctx context.Context, self report.Member) error 
 			return err
 		}
 	}
-	// A script need not be safe to run twice.
-	if err := os.Remove(mark); err != nil || file.Bootstrap.PostInit == nil {
-		return err
-	}
-	script := userCommand(ctx, file.Bootstrap.PostInit, pgtext.Conninfo(map[string]string{
-		"host": m.config.RunDir, "port": strconv.Itoa(m.config.Port), "user": file.Superuser.Name, "dbname": "postgres",
-	}))
+	return nil
+}
+
+func (m *member) runPostInit(ctx context.Context, file patroni.File) error {
+	conninfo := pgtext.Conninfo(map[string]string{
+		"host":   m.config.RunDir,
+		"port":   strconv.Itoa(m.config.Port),
+		"user":   file.Superuser.Name,
+		"dbname": "postgres",
+	})
+	script := userCommand(ctx, file.Bootstrap.PostInit, conninfo)
 	script.Env = append(os.Environ(), "PGOPTIONS=-c synchronous_commit=local -c statement_timeout=0")
 	if err := script.Run(); err != nil {
 		return fmt.Errorf("bootstrap.post_init, which is not run again: %w", err)

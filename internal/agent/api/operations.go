@@ -1,10 +1,25 @@
 package api
 
 import (
+	"crypto/rand"
 	"net/http"
 	"strings"
 	"time"
+
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 )
+
+const (
+	// requestLimit is how long a change of leader or a restart is waited for.
+	requestLimit = time.Minute
+	// LateLimit is how long after its time a scheduled operation is still begun.
+	LateLimit = time.Minute
+)
+
+// newOperation gives each call an operation of its own.
+func newOperation(parameters operation.Parameters) operation.Operation {
+	return operation.New(operation.ID("api="+rand.Text()), parameters)
+}
 
 // parseSchedule takes a time in the future, in the forms of ISO 8601.
 func parseSchedule(text string) (time.Time, error) {

@@ -1,0 +1,111 @@
+package standalone
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"time"
+
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/pki"
+	"github.com/howdah-pg/howdah/pkg/users"
+)
+
+// authorityLife is long because nothing replaces the peers' CA. Whoever can read
+// the store has its key anyway.
+const authorityLife = 100 * 365 * 24 * time.Hour
+
+// configuration is the member's file, the cluster's settings, and the desired state that they give.
+type configuration struct {
+	file     patroni.File
+	settings patroni.Settings
+	state    desired.State
+}
+
+// loadConfiguration takes the cluster's settings and CA from the store.
+func (m *member) loadConfiguration(ctx context.Context) error {
+	settings, err := m.settings.Get(ctx)
+	if err != nil {
+		return err
+	}
+	authority, err := m.authority.Get(ctx)
+	if err != nil {
+		return err
+	}
+	return m.configure(settings, authority)
+}
+
+// keptCopies gives the cluster's settings and CA as the volume has them, if it has both.
+func (m *member) keptCopies() (settings patroni.Tree, authority pki.Pair, ok bool) {
+	settings, settingsErr := m.settings.kept()
+	authority, authorityErr := m.authority.kept()
+	return settings, authority, settingsErr == nil && authorityErr == nil
+}
+
+// configure replaces the current configuration.
+func (m *member) configure(tree patroni.Tree, authority pki.Pair) error {
+	settings, findings := patroni.ReadSettings(tree)
+	if err := findings.Err(); err != nil {
+		return fmt.Errorf("the cluster's settings: %w", err)
+	}
+	if err := m.issueKeys(authority); err != nil {
+		return err
+	}
+	state := m.file.State(settings)
+	state.Internal = m.keys
+	if !state.Arbiter {
+		if err := m.fitPrograms(&state); err != nil {
+			return err
+		}
+	}
+	if m.file.Superuser.Password != "" {
+		role, err := superuserRole(m.file, authority)
+		if err != nil {
+			return err
+		}
+		state.Users.Roles = []users.Role{role}
+	}
+	m.current.Store(&configuration{file: m.file, settings: settings, state: state})
+	return nil
+}
+
+// issueKeys gives the member a certificate of the peers' CA, unless it has one.
+func (m *member) issueKeys(authority pki.Pair) error {
+	if m.keys.CA == authority.Cert {
+		return nil
+	}
+	subject := pki.Subject{CommonName: m.file.Name, Hosts: []string{desired.PeerName}}
+	pair, err := pki.Issue(authority, subject, time.Now(), authorityLife)
+	if err != nil {
+		return err
+	}
+	m.keys = desired.KeyPair{CA: authority.Cert, Cert: pair.Cert, Key: pair.Key}
+	return nil
+}
+
+// fitPrograms adds what depends on the PostgreSQL that is installed on this host.
+func (m *member) fitPrograms(state *desired.State) error {
+	if err := m.dropUnknown(state.Parameters); err != nil {
+		return err
+	}
+	if state.Source == nil {
+		return nil
+	}
+	version, err := ProgramsVersion(m.file.BinDir)
+	state.Version = version
+	return err
+}
+
+func superuserRole(file patroni.File, authority pki.Pair) (users.Role, error) {
+	login := file.Superuser
+	// The same salt on every member saves a write after each failover.
+	salt := sha256.Sum256([]byte(authority.Cert))
+	verifier, err := pgtext.Verifier(login.Password, salt[:16])
+	if err != nil {
+		return users.Role{}, err
+	}
+	attributes := users.Attributes{Login: true, Superuser: true, Replication: login.Name == file.Replication.Name}
+	return users.Role{Name: login.Name, Attributes: attributes, Verifier: verifier}, nil
+}
