@@ -37,16 +37,16 @@ func planOpening(e entry, object string) step {
 	return step{entry: e, vital: true, sql: sql}
 }
 
-// roster looks the wanted roles up.
-type roster struct {
+// roleIndex looks the wanted roles up.
+type roleIndex struct {
 	// wanted are the roles that are to exist, and absent the users that are not.
 	wanted, absent map[string]bool
 	// members are the direct members of each role.
 	members map[string][]wantedRole
 }
 
-func newRoster(spec users.Spec, roles []wantedRole) roster {
-	r := roster{wanted: map[string]bool{}, absent: map[string]bool{}, members: map[string][]wantedRole{}}
+func newRoleIndex(spec users.Spec, roles []wantedRole) roleIndex {
+	r := roleIndex{wanted: map[string]bool{}, absent: map[string]bool{}, members: map[string][]wantedRole{}}
 	for _, role := range spec.Roles {
 		r.absent[role.Name] = role.Absent
 	}
@@ -60,7 +60,7 @@ func newRoster(spec users.Spec, roles []wantedRole) roster {
 }
 
 // notInheriting lists the members of some groups, at any depth, that do not inherit their rights.
-func (r roster) notInheriting(groups []string) (names []string) {
+func (r roleIndex) notInheriting(groups []string) (names []string) {
 	queue, reached := slices.Clone(groups), setOf(groups)
 	for i := 0; i < len(queue); i++ {
 		for _, member := range r.members[queue[i]] {
@@ -80,7 +80,7 @@ func (r roster) notInheriting(groups []string) (names []string) {
 // admitted lists the roles that need a grant of CONNECT of their own. The owner has
 // that right, default roles get it with their other rights, and twins inherit it.
 // A database that Howdah did not make gains only the roles that its entry lists.
-func admitted(database users.Database, owner string, made bool, roles roster, have catalog) []string {
+func admitted(database users.Database, owner string, made bool, roles roleIndex, have catalog) []string {
 	names := slices.Clone(database.Users)
 	groups := slices.Clone(database.Users)
 	if made {
@@ -93,8 +93,8 @@ func admitted(database users.Database, owner string, made bool, roles roster, ha
 		}
 		groups = append(slices.Clone(names), owner)
 		for _, s := range database.Scopes() {
-			if _, _, reader := users.DefaultRoles(s.Prefix); !s.Absent {
-				groups = append(groups, reader)
+			if !s.Absent {
+				groups = append(groups, s.ReaderRole())
 			}
 		}
 	}
@@ -104,13 +104,13 @@ func admitted(database users.Database, owner string, made bool, roles roster, ha
 }
 
 // know reports whether a role exists or is about to.
-func (r roster) know(name string, have catalog) bool {
+func (r roleIndex) know(name string, have catalog) bool {
 	_, exists := have.roles[name]
 	return r.wanted[name] || exists
 }
 
-// dismissals take CONNECT from the roles that had it only because an earlier spec named them.
-func dismissals(object, owner string, actual actualDatabase, names []string) (statements []string) {
+// connectRevocations takes CONNECT from the roles that had it only because an earlier spec named them.
+func connectRevocations(object, owner string, actual actualDatabase, names []string) (statements []string) {
 	_, was := splitComment(actual.comment)
 	named := setOf(names)
 	for _, name := range was.Admitted {
@@ -121,8 +121,8 @@ func dismissals(object, owner string, actual actualDatabase, names []string) (st
 	return statements
 }
 
-func planAdmissions(
-	e entry, object string, actual actualDatabase, names []string, roles roster, have catalog,
+func planConnectGrants(
+	e entry, object string, actual actualDatabase, names []string, roles roleIndex, have catalog,
 ) (steps []step) {
 	for _, name := range names {
 		switch {

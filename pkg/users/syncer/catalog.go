@@ -27,75 +27,93 @@ type catalog struct {
 	unread map[string]error
 
 	// The rest is from the ledger, and is empty if that could not be kept.
-	doomed        map[Object]bool
+	toDrop        map[Object]bool
 	removed, made map[string]uint32
 }
 
 // each runs a query, and calls visit with each row scanned into columns.
 func each(ctx context.Context, conn *pgx.Conn, sql string, args, columns []any, visit func()) error {
+	// A failed query gives rows that hold its error.
 	rows, _ := conn.Query(ctx, sql, args...)
-	_, err := pgx.ForEachRow(rows, columns, func() error { visit(); return nil })
+	_, err := pgx.ForEachRow(rows, columns, func() error {
+		visit()
+		return nil
+	})
 	return err
 }
 
 // readRoles takes passwords from known if the server does not show them.
-func readRoles(ctx context.Context, conn *pgx.Conn, known map[string]string) (have catalog, err error) {
-	have.roles = map[string]actualRole{}
-	var readable bool
-	err = conn.QueryRow(ctx, `SELECT current_user, current_setting('server_version_num')::int, has_table_privilege('pg_authid', 'SELECT')`).
-		Scan(&have.self, &have.version, &readable)
-	if err != nil {
+func readRoles(ctx context.Context, conn *pgx.Conn, known map[string]string) (catalog, error) {
+	have := catalog{roles: map[string]actualRole{}}
+	const sql = `SELECT current_user, current_setting('server_version_num')::int,
+		has_table_privilege('pg_authid', 'SELECT')`
+	var showsPasswords bool
+	if err := conn.QueryRow(ctx, sql).Scan(&have.self, &have.version, &showsPasswords); err != nil {
 		return have, fmt.Errorf("ask who the administrator is: %w", err)
 	}
+	if err := have.readAttributes(ctx, conn, showsPasswords, known); err != nil {
+		return have, fmt.Errorf("list the roles: %w", err)
+	}
+	if err := have.readMemberships(ctx, conn); err != nil {
+		return have, fmt.Errorf("list the memberships: %w", err)
+	}
+	return have, nil
+}
+
+func (have *catalog) readAttributes(
+	ctx context.Context, conn *pgx.Conn, showsPasswords bool, known map[string]string,
+) error {
 	sql := `SELECT r.oid, rolname, rolcanlogin, rolsuper, rolcreatedb, rolcreaterole, NOT rolinherit,
 			rolreplication, rolbypassrls, rolconnlimit,
 			nullif(rolvaliduntil, 'infinity'), coalesce(rolpassword, ''), coalesce(description, ''), setconfig
 		FROM pg_roles r
 		LEFT JOIN pg_shdescription ON objoid = r.oid AND classoid = 'pg_authid'::regclass
 		LEFT JOIN pg_db_role_setting ON setrole = r.oid AND setdatabase = 0`
-	if readable {
+	if showsPasswords {
 		sql = strings.Replace(sql, "pg_roles", "pg_authid", 1)
 	}
 	var name, verifier string
-	var role actualRole
+	var scanned actualRole
 	var limit int32
 	var expiry pgtype.Timestamptz
 	var settings []string
-	err = each(ctx, conn, sql, nil, []any{
-		&role.oid, &name, &role.Login, &role.Superuser, &role.CreateDatabase, &role.CreateRole,
-		&role.NoInherit, &role.Replication, &role.BypassRLS,
-		&limit, &expiry, &verifier, &role.comment, &settings,
-	}, func() {
-		role.ConnectionLimit, role.ValidUntil, role.settings, role.memberOf = new(limit), expiry.Time, parseSettings(settings), map[string]bool{}
+	columns := []any{
+		&scanned.oid, &name, &scanned.Login, &scanned.Superuser, &scanned.CreateDatabase, &scanned.CreateRole,
+		&scanned.NoInherit, &scanned.Replication, &scanned.BypassRLS,
+		&limit, &expiry, &verifier, &scanned.comment, &settings,
+	}
+	return each(ctx, conn, sql, nil, columns, func() {
+		role := scanned
+		role.ConnectionLimit = new(limit)
+		role.settings = parseSettings(settings)
+		role.memberOf = map[string]bool{}
+		role.ValidUntil = expiry.Time
 		if expiry.InfinityModifier == pgtype.NegativeInfinity {
 			role.ValidUntil = time.Unix(0, 0)
 		}
-		if role.verifier = nil; readable {
+		if showsPasswords {
 			role.verifier = new(verifier)
 		} else if remembered, ok := known[name]; ok {
 			role.verifier = &remembered
 		}
 		have.roles[name] = role
 	})
-	if err != nil {
-		return have, fmt.Errorf("list the roles: %w", err)
-	}
-	// A role's creator is given a grant that allows only administering it.
-	sql = `SELECT pg_get_userbyid(member), pg_get_userbyid(roleid), bool_or(inherit_option) FROM pg_auth_members WHERE set_option GROUP BY member, roleid`
+}
+
+func (have *catalog) readMemberships(ctx context.Context, conn *pgx.Conn) error {
+	// A role's creator is given a grant that allows only administering it, and set_option leaves that out.
+	sql := `SELECT pg_get_userbyid(member), pg_get_userbyid(roleid), bool_or(inherit_option)
+		FROM pg_auth_members WHERE set_option GROUP BY member, roleid`
 	if have.version < grantOptionsSince {
 		sql = `SELECT pg_get_userbyid(member), pg_get_userbyid(roleid), true FROM pg_auth_members`
 	}
-	var group string
+	var name, group string
 	var inherited bool
-	err = each(ctx, conn, sql, nil, []any{&name, &group, &inherited}, func() {
+	return each(ctx, conn, sql, nil, []any{&name, &group, &inherited}, func() {
 		if member, listed := have.roles[name]; listed {
 			member.memberOf[group] = inherited
 		}
 	})
-	if err != nil {
-		return have, fmt.Errorf("list the memberships: %w", err)
-	}
-	return have, nil
 }
 
 func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec users.Spec) error {
@@ -136,8 +154,11 @@ func (have *catalog) readDatabases(ctx context.Context, conn *pgx.Conn, spec use
 	for _, database := range spec.Databases {
 		encodings = append(encodings, database.Encoding)
 	}
-	err = each(ctx, conn, `SELECT DISTINCT given, pg_encoding_to_char(pg_char_to_encoding(given::name))::text FROM unnest($1::text[]) given`,
-		[]any{encodings}, []any{&name, &canonical}, func() { have.encodings[name] = canonical })
+	const encodingsSQL = `SELECT DISTINCT given, pg_encoding_to_char(pg_char_to_encoding(given::name))::text
+		FROM unnest($1::text[]) given`
+	err = each(ctx, conn, encodingsSQL, []any{encodings}, []any{&name, &canonical}, func() {
+		have.encodings[name] = canonical
+	})
 	if err != nil {
 		return fmt.Errorf("look the encodings up: %w", err)
 	}

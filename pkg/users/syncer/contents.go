@@ -22,15 +22,16 @@ type contents struct {
 func readContents(ctx context.Context, conn *pgx.Conn) (contents, error) {
 	have := contents{map[string]users.Schema{}, map[string]users.Extension{}}
 	var name, owner, schema, version string
-	err := each(ctx, conn, `SELECT nspname, pg_get_userbyid(nspowner), '', '' FROM pg_namespace
-		UNION ALL SELECT extname, '', (SELECT nspname FROM pg_namespace WHERE oid = extnamespace), extversion FROM pg_extension`,
-		nil, []any{&name, &owner, &schema, &version}, func() {
-			if schema == "" {
-				have.schemas[name] = users.Schema{Name: name, Owner: owner}
-			} else {
-				have.extensions[name] = users.Extension{Name: name, Schema: schema, Version: version}
-			}
-		})
+	const sql = `SELECT nspname, pg_get_userbyid(nspowner), '', '' FROM pg_namespace
+		UNION ALL
+		SELECT extname, '', (SELECT nspname FROM pg_namespace WHERE oid = extnamespace), extversion FROM pg_extension`
+	err := each(ctx, conn, sql, nil, []any{&name, &owner, &schema, &version}, func() {
+		if schema == "" {
+			have.schemas[name] = users.Schema{Name: name, Owner: owner}
+		} else {
+			have.extensions[name] = users.Extension{Name: name, Schema: schema, Version: version}
+		}
+	})
 	if err != nil {
 		return have, fmt.Errorf("list the schemas and extensions: %w", err)
 	}
@@ -56,7 +57,7 @@ func planSchemas(database users.Database, have contents) (steps, drops []step) {
 			steps = append(steps, s)
 		case schema.Owner != "" && schema.Owner != actual.Owner:
 			s.sql = "ALTER " + object + " OWNER TO " + pgtext.Identifier(schema.Owner)
-			s.sql += keepCreating(database, object, actual.Owner)
+			s.sql += regrantCreate(database, object, actual.Owner)
 			steps = append(steps, s)
 		}
 	}
@@ -83,15 +84,25 @@ func runsScript(e users.Extension, have contents) bool {
 // in which case the database's owner could install it just as well.
 func readScript(ctx context.Context, conn *pgx.Conn, extension users.Extension, have contents) (script, error) {
 	s := script{schema: cmp.Or(extension.Schema, have.extensions[extension.Name].Schema, "public")}
-	err := conn.QueryRow(ctx, `WITH versions AS (SELECT * FROM pg_available_extension_versions WHERE name = $1),
-		target AS (SELECT coalesce(max(schema::text), $2) AS name, count(schema) > 0 AS fixed FROM versions HAVING count(*) > 0),
-		searched AS (SELECT oid FROM pg_namespace, target WHERE nspname = target.name
-			UNION SELECT extnamespace FROM pg_extension, versions WHERE extname = ANY (requires)),
-		code(catalog, object, space, owner) AS (SELECT tableoid, oid, pronamespace, proowner FROM pg_proc
-			UNION ALL SELECT tableoid, oid, oprnamespace, oprowner FROM pg_operator)
-		SELECT name, fixed, coalesce((SELECT min(pg_describe_object(catalog, object, 0)) FROM code JOIN pg_roles r ON r.oid = owner
-			WHERE space IN (TABLE searched) AND NOT rolsuper AND rolname <> current_user AND (SELECT NOT bool_and(trusted) FROM versions)), '')
-		FROM target`, extension.Name, s.schema).Scan(&s.schema, &s.fixed, &s.planted)
+	const sql = `WITH versions AS (
+			SELECT * FROM pg_available_extension_versions WHERE name = $1
+		), target AS (
+			SELECT coalesce(max(schema::text), $2) AS name, count(schema) > 0 AS fixed
+			FROM versions HAVING count(*) > 0
+		), searched AS (
+			SELECT oid FROM pg_namespace, target WHERE nspname = target.name
+			UNION SELECT extnamespace FROM pg_extension, versions WHERE extname = ANY (requires)
+		), code(catalog, object, space, owner) AS (
+			SELECT tableoid, oid, pronamespace, proowner FROM pg_proc
+			UNION ALL SELECT tableoid, oid, oprnamespace, oprowner FROM pg_operator
+		)
+		SELECT name, fixed, coalesce((
+			SELECT min(pg_describe_object(catalog, object, 0)) FROM code JOIN pg_roles r ON r.oid = owner
+			WHERE space IN (TABLE searched) AND NOT rolsuper AND rolname <> current_user
+				AND (SELECT NOT bool_and(trusted) FROM versions)
+		), '')
+		FROM target`
+	err := conn.QueryRow(ctx, sql, extension.Name, s.schema).Scan(&s.schema, &s.fixed, &s.planted)
 	if err != nil && !errors.Is(err, pgx.ErrNoRows) {
 		return s, fmt.Errorf("look the extension %q up: %w", extension.Name, err)
 	}
@@ -101,7 +112,12 @@ func readScript(ctx context.Context, conn *pgx.Conn, extension users.Extension, 
 func planExtension(database string, extension users.Extension, have contents, script script) (steps []step) {
 	actual, exists := have.extensions[extension.Name]
 	add := func(sql, refusal string) {
-		steps = append(steps, step{entry: entry{users.KindDatabase, database}, about: fmt.Sprintf("extension %q", extension.Name), sql: sql, refusal: refusal})
+		steps = append(steps, step{
+			entry:   entry{users.KindDatabase, database},
+			about:   fmt.Sprintf("extension %q", extension.Name),
+			sql:     sql,
+			refusal: refusal,
+		})
 	}
 	object := "EXTENSION " + pgtext.Identifier(extension.Name)
 	if exists && !extension.Absent && extension.Schema != "" && extension.Schema != actual.Schema {
@@ -127,13 +143,13 @@ func planExtension(database string, extension users.Extension, have contents, sc
 	return steps
 }
 
-// withoutSpent leaves out the entries whose drops have acted.
-func withoutSpent(d users.Database, doomed map[Object]bool) users.Database {
+// withoutFinishedDrops leaves out the entries whose drops have acted.
+func withoutFinishedDrops(d users.Database, toDrop map[Object]bool) users.Database {
 	d.Schemas = slices.DeleteFunc(slices.Clone(d.Schemas), func(s users.Schema) bool {
-		return s.Absent && !doomed[Object{users.KindSchema, d.Name, s.Name}]
+		return s.Absent && !toDrop[Object{users.KindSchema, d.Name, s.Name}]
 	})
 	d.Extensions = slices.DeleteFunc(slices.Clone(d.Extensions), func(e users.Extension) bool {
-		return e.Absent && !doomed[Object{users.KindExtension, d.Name, e.Name}]
+		return e.Absent && !toDrop[Object{users.KindExtension, d.Name, e.Name}]
 	})
 	return d
 }
@@ -154,13 +170,17 @@ func (p *progress) syncContents(ctx context.Context, conn *pgx.Conn, database us
 	for _, extension := range database.Extensions {
 		var script script
 		if runsScript(extension, have) {
-			if script, err = readScript(ctx, conn, extension, have); err != nil {
+			script, err = readScript(ctx, conn, extension, have)
+			if err != nil {
 				return err
 			}
 		}
-		if steps := planExtension(database.Name, extension, have, script); extension.Absent {
+		steps := planExtension(database.Name, extension, have, script)
+		if extension.Absent {
 			drops = slices.Concat(steps, drops)
-		} else if err := p.run(ctx, conn, steps); err != nil {
+			continue
+		}
+		if err := p.run(ctx, conn, steps); err != nil {
 			return err
 		}
 	}

@@ -42,18 +42,18 @@ const (
 	stageRoutine
 )
 
-func stageOf(noted coverage, here place, promised bool) stage {
+func stageOf(noted coverage, here place, hasDefaults bool) stage {
 	switch {
 	case noted.place == here && noted.UpTo > 0:
 		return stageRoutine
-	case noted.place != here && promised:
+	case noted.place != here && hasDefaults:
 		return stageInherited
 	}
 	return stageFirst
 }
 
-// lack is a right that an existing object does not give to a default role by name.
-type lack struct {
+// missingRight is a right that an existing object does not give to a default role by name.
+type missingRight struct {
 	right
 	// object is spelled by the server, as SQL.
 	object string
@@ -73,12 +73,12 @@ type lack struct {
 type check struct {
 	stage stage
 	upTo  uint32
-	// promisers are the roles whose new objects get the scope's rights from the start.
-	promisers map[string]bool
+	// coveredCreators are the roles whose new objects get the scope's rights from the start.
+	coveredCreators map[string]bool
 }
 
-// grants reports whether a lack is to be made good. Where that is unclear it is not.
-func (c check) grants(l lack) bool {
+// grants reports whether a missing right is to be granted. If it may have been revoked, it is not.
+func (c check) grants(l missingRight) bool {
 	switch {
 	case c.stage == stageFirst, l.untouched:
 		return true
@@ -87,7 +87,7 @@ func (c check) grants(l lack) bool {
 		return l.held
 	case l.class == "DATABASE", l.oid <= c.upTo:
 		return false
-	case l.mentionsScope, c.promisers[l.owner]:
+	case l.mentionsScope, c.coveredCreators[l.owner]:
 		// It is new, but has had the rights already.
 		return false
 	}
@@ -113,10 +113,10 @@ const objectsSQL = `WITH spaces AS (
 			WHERE oid >= 16384 AND typnamespace IN (SELECT oid FROM spaces)
 	)`
 
-// lacksSQL leaves out what belongs to an extension, a superuser's routines, and creating
+// missingRightsSQL leaves out what belongs to an extension, a superuser's routines, and creating
 // in a superuser's schemas: those are closed on purpose. It also leaves out the types that
 // are open to all, as those of rows and arrays always are.
-const lacksSQL = objectsSQL + `, wanted AS (
+const missingRightsSQL = objectsSQL + `, wanted AS (
 		SELECT class, grantee, privilege, r.oid AS role
 		FROM unnest($2::text[], $3::text[], $4::text[]) given(class, grantee, privilege)
 			JOIN pg_roles r ON rolname = grantee
@@ -144,22 +144,24 @@ const lacksSQL = objectsSQL + `, wanted AS (
 			AND NOT EXISTS (SELECT FROM pg_depend WHERE classid = catalog AND objid = object AND deptype = 'e')
 	END`
 
-// readLacks calls visit with each lack of a scope.
-func readLacks(ctx context.Context, conn *pgx.Conn, s users.Scope, superusers []uint32, visit func(lack)) error {
+// readMissingRights calls visit with each right that an object of a scope does not give.
+func readMissingRights(
+	ctx context.Context, conn *pgx.Conn, s users.Scope, superusers []uint32, visit func(missingRight),
+) error {
 	var classes, grantees, privileges []string
 	for _, r := range scopeRights(s) {
 		classes = append(classes, r.class)
 		grantees = append(grantees, r.grantee)
 		privileges = append(privileges, r.privilege)
 	}
-	var l lack
+	var l missingRight
 	var object *string
 	args := []any{s.Schema, classes, grantees, privileges, superusers}
 	columns := []any{
 		&l.class, &l.grantee, &l.privilege, &object, &l.oid, &l.owner,
 		&l.untouched, &l.mentionsScope, &l.shared, &l.held,
 	}
-	err := each(ctx, conn, lacksSQL, args, columns, func() {
+	err := each(ctx, conn, missingRightsSQL, args, columns, func() {
 		// An object that was dropped while the query ran has no name.
 		if object != nil {
 			l.object = *object
@@ -185,13 +187,13 @@ func readExtent(ctx context.Context, conn *pgx.Conn, s users.Scope, cluster stri
 	return extent, nil
 }
 
-// promisersOf is the set of the roles that have promised any of a scope's rights.
-func promisersOf(s users.Scope, promises []promise) map[string]bool {
-	wanted, promisers := scopeRights(s), map[string]bool{}
-	for _, p := range promises {
+// coveredCreatorsOf is the set of the roles whose default privileges give any of a scope's rights.
+func coveredCreatorsOf(s users.Scope, defaults []defaultPrivilege) map[string]bool {
+	wanted, coveredCreators := scopeRights(s), map[string]bool{}
+	for _, p := range defaults {
 		if slices.Contains(wanted, p.right) {
-			promisers[p.creator] = true
+			coveredCreators[p.creator] = true
 		}
 	}
-	return promisers
+	return coveredCreators
 }

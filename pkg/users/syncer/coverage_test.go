@@ -11,8 +11,21 @@ const denied = "permission denied"
 
 func shopWithRoles() users.Spec {
 	return users.Spec{
-		Roles:     []users.Role{user("app"), user("viewer", "shop_reader"), user("seller", "shop_sales_reader"), user("other"), user("auditor")},
-		Databases: []users.Database{{Name: "shop", Owner: "app", DefaultRoles: true, Schemas: []users.Schema{{Name: "sales", DefaultRoles: true}}}},
+		Roles: []users.Role{
+			user("app"),
+			user("viewer", "shop_reader"),
+			user("seller", "shop_sales_reader"),
+			user("other"),
+			user("auditor"),
+		},
+		Databases: []users.Database{
+			{
+				Name:         "shop",
+				Owner:        "app",
+				DefaultRoles: true,
+				Schemas:      []users.Schema{{Name: "sales", DefaultRoles: true}},
+			},
+		},
 	}
 }
 
@@ -24,8 +37,10 @@ func TestARevokeStandsAndNewObjectsAreCovered(t *testing.T) {
 		spec.Databases = append(spec.Databases, users.Database{Name: "others", Owner: "other"})
 		b.converge(spec)
 		b.pg.Exec(b.t, "shop", "GRANT CONNECT ON DATABASE shop TO other", "GRANT ALL ON SCHEMA sales TO other")
-		const everyone = "PUBLIC, shop_reader, shop_writer, shop_owner, shop_sales_reader, shop_sales_writer, shop_sales_owner"
-		const objects = `CREATE TABLE sales.%[1]s_plain (); CREATE TABLE sales.%[1]s_shared (); GRANT SELECT ON sales.%[1]s_shared TO auditor;
+		const everyone = "PUBLIC, shop_reader, shop_writer, shop_owner, " +
+			"shop_sales_reader, shop_sales_writer, shop_sales_owner"
+		const objects = `CREATE TABLE sales.%[1]s_plain (); CREATE TABLE sales.%[1]s_shared ();
+			GRANT SELECT ON sales.%[1]s_shared TO auditor;
 			CREATE FUNCTION sales.%[1]s() RETURNS int RETURN 1; REVOKE ALL ON FUNCTION sales.%[1]s FROM PUBLIC;
 			CREATE TABLE sales.%[1]s_secret (); REVOKE ALL ON sales.%[1]s_secret FROM ` + everyone
 		makers := []string{"app", "other"}
@@ -47,14 +62,16 @@ func TestARevokeStandsAndNewObjectsAreCovered(t *testing.T) {
 		check("1")
 
 		for _, maker := range makers {
-			revoke := "REVOKE ALL ON sales.%[1]s_plain, sales.%[1]s_shared FROM %[2]s; REVOKE ALL ON FUNCTION sales.%[1]s FROM %[2]s"
+			revoke := "REVOKE ALL ON sales.%[1]s_plain, sales.%[1]s_shared FROM %[2]s; " +
+				"REVOKE ALL ON FUNCTION sales.%[1]s FROM %[2]s"
 			b.expect(maker, "shop", fmt.Sprintf(revoke, maker, everyone), "")
 		}
 		b.converge(spec)
 		check(denied)
 		b.same(b.findings(spec).Withheld[0], `routine sales.app() in database "shop"`)
 
-		b.expect("app", "shop", "REVOKE CONNECT ON DATABASE shop FROM shop_sales_reader; REVOKE USAGE ON SCHEMA sales FROM shop_reader", "")
+		b.expect("app", "shop", "REVOKE CONNECT ON DATABASE shop FROM shop_sales_reader; "+
+			"REVOKE USAGE ON SCHEMA sales FROM shop_reader", "")
 		b.converge(spec)
 		b.expect("seller", "shop", "SELECT", denied)
 		b.expect("viewer", "shop", "TABLE sales.app_plain", "permission denied for schema")
@@ -70,7 +87,8 @@ func TestARevokeStandsWhereThereIsNoCoverageYet(t *testing.T) {
 	b.pg.Exec(t, "shop", "CREATE TABLE revoked (); GRANT SELECT ON revoked TO auditor")
 	b.converge(spec)
 	b.pg.Exec(t, "shop",
-		"COMMENT ON ROLE shop_reader IS NULL; REVOKE CONNECT ON DATABASE shop FROM shop_reader; REVOKE USAGE ON SCHEMA public FROM shop_reader",
+		"COMMENT ON ROLE shop_reader IS NULL; REVOKE CONNECT ON DATABASE shop FROM shop_reader; "+
+			"REVOKE USAGE ON SCHEMA public FROM shop_reader",
 		"REVOKE ALL ON revoked FROM shop_reader, shop_writer, shop_owner; CREATE TABLE fresh ()")
 	b.converge(spec)
 	b.pg.Exec(t, "shop", "REVOKE ALL ON DATABASE shop FROM PUBLIC; REVOKE ALL ON SCHEMA public FROM PUBLIC")

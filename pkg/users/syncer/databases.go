@@ -14,7 +14,7 @@ type actualDatabase struct {
 	oid   uint32
 	owner string
 	users.Locale
-	remarks
+	commentAndSettings
 	// clients are the roles that have sessions in it.
 	clients                     []string
 	template, allowsConnections bool
@@ -26,18 +26,19 @@ type actualDatabase struct {
 
 // databaseOwner is empty if that is left to the server.
 func databaseOwner(d users.Database) string {
-	if owner, _, _ := users.DefaultRoles(d.Name); d.Owner == "" && d.DefaultRoles {
+	if d.Owner == "" && d.DefaultRoles {
+		owner, _, _ := users.DefaultRoles(d.Name)
 		return owner
 	}
 	return d.Owner
 }
 
 func planDatabases(spec users.Spec, roles []wantedRole, have catalog) (steps []step) {
-	roster := newRoster(spec, roles)
+	index := newRoleIndex(spec, roles)
 	for _, database := range spec.Databases {
 		if !database.Absent {
-			steps = append(steps, planDatabase(database, roster, have)...)
-		} else if have.doomed[databaseNamed(database.Name)] {
+			steps = append(steps, planDatabase(database, index, have)...)
+		} else if have.toDrop[databaseNamed(database.Name)] {
 			steps = append(steps, planDatabaseDrop(database.Name, have.databases[database.Name]))
 		}
 	}
@@ -58,7 +59,7 @@ func planDatabaseDrop(name string, actual actualDatabase) step {
 	return s
 }
 
-func planDatabase(database users.Database, roles roster, have catalog) (steps []step) {
+func planDatabase(database users.Database, roles roleIndex, have catalog) (steps []step) {
 	actual, exists := have.databases[database.Name]
 	e, object := entry{users.KindDatabase, database.Name}, "DATABASE "+pgtext.Identifier(database.Name)
 	owner := cmp.Or(databaseOwner(database), actual.owner, have.self)
@@ -69,7 +70,8 @@ func planDatabase(database users.Database, roles roster, have catalog) (steps []
 		steps = append(steps, planOpening(e, object))
 	}
 	if exists && owner != actual.owner {
-		sql := "ALTER " + object + " OWNER TO " + pgtext.Identifier(owner) + keepCreating(database, object, actual.owner)
+		sql := "ALTER " + object + " OWNER TO " + pgtext.Identifier(owner)
+		sql += regrantCreate(database, object, actual.owner)
 		steps = append(steps, step{entry: e, sql: sql})
 	}
 	if exists {
@@ -78,18 +80,18 @@ func planDatabase(database users.Database, roles roster, have catalog) (steps []
 	declared := declaration{parameters: database.Parameters}
 	declared.made = !exists || actual.madeByHowdah() || have.made[database.Name] == actual.oid
 	declared.admitted = admitted(database, owner, declared.made, roles, have)
-	declared.revocations = dismissals(object, owner, actual, declared.admitted)
-	steps = append(steps, planNote(e, object, actual.remarks, declared)...)
-	steps = append(steps, planAdmissions(e, object, actual, declared.admitted, roles, have)...)
-	return append(steps, planSettings(e, object, actual.remarks, database.Parameters)...)
+	declared.revocations = connectRevocations(object, owner, actual, declared.admitted)
+	steps = append(steps, planNote(e, object, actual.commentAndSettings, declared)...)
+	steps = append(steps, planConnectGrants(e, object, actual, declared.admitted, roles, have)...)
+	return append(steps, planSettings(e, object, actual.commentAndSettings, database.Parameters)...)
 }
 
-// keepCreating gives what must follow a change of owner. An owner's rights go to the new
+// regrantCreate gives the grant that must follow a change of owner. An owner's rights go to the new
 // one, and a default role that loses them in that way would seem to have had them revoked.
-func keepCreating(d users.Database, object, formerOwner string) string {
+func regrantCreate(d users.Database, object, formerOwner string) string {
 	for _, s := range d.Scopes() {
-		if owner, _, _ := users.DefaultRoles(s.Prefix); owner == formerOwner && !s.Absent {
-			return "; GRANT CREATE ON " + object + " TO " + pgtext.Identifier(owner)
+		if s.OwnerRole() == formerOwner && !s.Absent {
+			return "; GRANT CREATE ON " + object + " TO " + pgtext.Identifier(formerOwner)
 		}
 	}
 	return ""
@@ -121,12 +123,15 @@ func checkLocale(e entry, want, have users.Locale, encodings map[string]string) 
 	if canonical := encodings[want.Encoding]; canonical != "" {
 		want.Encoding = canonical
 	}
-	for _, field := range []struct{ name, want, have string }{
-		{"encoding", want.Encoding, have.Encoding}, {"locale", want.Libc, have.Libc}, {"icuLocale", want.ICU, have.ICU},
-	} {
-		if field.want != "" && !strings.EqualFold(punctuation.Replace(field.want), punctuation.Replace(field.have)) {
-			steps = append(steps, step{entry: e, about: field.name, refusal: fmt.Sprintf("it is %q, and cannot be changed once the database exists", field.have)})
+	check := func(field, want, have string) {
+		same := strings.EqualFold(punctuation.Replace(want), punctuation.Replace(have))
+		if want != "" && !same {
+			refusal := fmt.Sprintf("it is %q, and cannot be changed once the database exists", have)
+			steps = append(steps, step{entry: e, about: field, refusal: refusal})
 		}
 	}
+	check("encoding", want.Encoding, have.Encoding)
+	check("locale", want.Libc, have.Libc)
+	check("icuLocale", want.ICU, have.ICU)
 	return steps
 }

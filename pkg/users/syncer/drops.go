@@ -29,8 +29,8 @@ type identity struct {
 	DatabaseOID uint32 `json:"databaseOID,omitempty"`
 }
 
-// doomedObject is yet to be dropped, as Entry asked.
-type doomedObject struct {
+// pendingDrop is an object that is yet to be dropped, as Entry asked.
+type pendingDrop struct {
 	Entry  Object `json:"entry"`
 	Object Object `json:"object"`
 	identity
@@ -114,12 +114,12 @@ func (have catalog) identify(object Object) (identity, bool) {
 	return id, exists
 }
 
-// enterDrops dooms what each new entry finds, and forgets each doomed object that has gone.
-func (l *ledger) enterDrops(last ledger, now sighting, newEntriesAct bool) {
+// enterDrops adds a pending drop for what each new entry finds, and forgets those whose object has gone.
+func (l *ledger) enterDrops(last ledger, now observation, newEntriesAct bool) {
 	seen := setOf(last.Absent)
-	pending := map[Object][]doomedObject{}
-	for _, doomed := range last.Doomed {
-		pending[doomed.Entry] = append(pending[doomed.Entry], doomed)
+	pending := map[Object][]pendingDrop{}
+	for _, drop := range last.PendingDrops {
+		pending[drop.Entry] = append(pending[drop.Entry], drop)
 	}
 	for _, r := range requestsOf(now.spec) {
 		insideDeclaredDatabase := r.entry.Database != "" && len(r.objects) > 0
@@ -129,16 +129,16 @@ func (l *ledger) enterDrops(last ledger, now sighting, newEntriesAct bool) {
 			// The entry is for what the database will get from its template, such as the schema public.
 			continue
 		case seen[r.entry] && unread:
-			l.Doomed = append(l.Doomed, pending[r.entry]...)
+			l.PendingDrops = append(l.PendingDrops, pending[r.entry]...)
 		case seen[r.entry]:
 			found := r.find(now.have)
-			gone := func(doomed doomedObject) bool { return !slices.Contains(found, doomed) }
-			l.Doomed = append(l.Doomed, slices.DeleteFunc(pending[r.entry], gone)...)
+			gone := func(drop pendingDrop) bool { return !slices.Contains(found, drop) }
+			l.PendingDrops = append(l.PendingDrops, slices.DeleteFunc(pending[r.entry], gone)...)
 		case newEntriesAct && unread:
 			continue
 		case newEntriesAct:
 			l.Requests++
-			l.Doomed = append(l.Doomed, r.find(now.have)...)
+			l.PendingDrops = append(l.PendingDrops, r.find(now.have)...)
 		default:
 			l.Requests++
 		}
@@ -147,20 +147,20 @@ func (l *ledger) enterDrops(last ledger, now sighting, newEntriesAct bool) {
 }
 
 // find lists what a request would drop if it were new.
-func (r request) find(have catalog) (found []doomedObject) {
+func (r request) find(have catalog) (found []pendingDrop) {
 	for _, object := range r.objects {
 		if id, exists := have.identify(object); exists {
-			found = append(found, doomedObject{r.entry, object, id})
+			found = append(found, pendingDrop{r.entry, object, id})
 		}
 	}
 	return found
 }
 
-// doomed is the set of the objects that may be dropped.
-func (l ledger) doomed() map[Object]bool {
+// toDrop is the set of the objects that may be dropped.
+func (l ledger) toDrop() map[Object]bool {
 	set := map[Object]bool{}
-	for _, doomed := range l.Doomed {
-		set[doomed.Object] = true
+	for _, drop := range l.PendingDrops {
+		set[drop.Object] = true
 	}
 	return set
 }
@@ -169,7 +169,7 @@ func (l ledger) doomed() map[Object]bool {
 func spared(spec users.Spec, have catalog) (objects []Object) {
 	for _, r := range requestsOf(spec) {
 		for _, found := range r.find(have) {
-			if !have.doomed[found.Object] {
+			if !have.toDrop[found.Object] {
 				objects = append(objects, found.Object)
 			}
 		}

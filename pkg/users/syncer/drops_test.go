@@ -19,7 +19,8 @@ const countOld = "SELECT count(*) FROM pg_database WHERE datname = 'old'"
 var dropOld = users.Spec{Databases: []users.Database{{Name: "old", Absent: true}}}
 
 func (b *bench) endSessions(database string) {
-	b.pg.Exec(b.t, "postgres", fmt.Sprintf("SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '%s'", database))
+	const sql = "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity WHERE datname = '%s'"
+	b.pg.Exec(b.t, "postgres", fmt.Sprintf(sql, database))
 }
 
 func TestAbsentActsOnce(t *testing.T) {
@@ -27,21 +28,28 @@ func TestAbsentActsOnce(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
 		shop := users.Database{Name: "shop", Schemas: []users.Schema{{Name: "public", Absent: true}, {Name: "s"}}}
 		shop.Extensions = []users.Extension{{Name: "citext", Schema: "s"}, {Name: "hstore", Schema: "s", Absent: true}}
-		spec := users.Spec{Roles: []users.Role{user("bob")}, Databases: []users.Database{shop, {Name: "old", DefaultRoles: true}}}
+		spec := users.Spec{
+			Roles:     []users.Role{user("bob")},
+			Databases: []users.Database{shop, {Name: "old", DefaultRoles: true}},
+		}
 		b.converge(spec)
 		b.expect("postgres", "shop", "SELECT to_regnamespace('public') IS NULL", "t")
 
-		spec.Roles[0].Absent, spec.Databases[1].Absent, shop.Extensions[0].Absent = true, true, true
+		spec.Roles[0].Absent = true
+		spec.Databases[1].Absent = true
+		shop.Extensions[0].Absent = true
 		spec.Databases = append(spec.Databases, users.Database{Name: "never", Absent: true})
 		b.converge(spec)
 		const count = `SELECT (SELECT count(*) FROM pg_database WHERE datname IN ('old', 'never')),
-			(SELECT count(*) FROM pg_roles WHERE rolname ~ '^(bob|old_)'), (SELECT count(*) FROM pg_extension WHERE extname <> 'plpgsql')`
+			(SELECT count(*) FROM pg_roles WHERE rolname ~ '^(bob|old_)'),
+			(SELECT count(*) FROM pg_extension WHERE extname <> 'plpgsql')`
 		b.expect("postgres", "shop", count, "0 0 0")
 
 		b.byHand("shop", "CREATE DATABASE old", "CREATE DATABASE never", "CREATE ROLE bob", "CREATE ROLE old_reader",
 			"CREATE SCHEMA public", "CREATE EXTENSION citext SCHEMA s", "CREATE EXTENSION hstore SCHEMA s")
 		b.converge(spec)
-		b.same(b.findings(spec).Spared, `[role "bob" schema "public" in database "shop" extension "citext" in database "shop" `+
+		b.same(b.findings(spec).Spared, `[role "bob" schema "public" in database "shop" `+
+			`extension "citext" in database "shop" `+
 			`extension "hstore" in database "shop" database "old" role "old_reader" database "never"]`)
 		b.expect("postgres", "shop", count, "2 2 2")
 
@@ -71,7 +79,9 @@ func TestADropIsNeverRepeatedOnOtherData(t *testing.T) {
 		{"the ledger is damaged", func() { memory.ledger = []byte(`{"format":1,"absent":7}`) }},
 		{"the data was restored into a new cluster", func() { b.Data.Cluster = "new" }},
 		{"the data was restored in place before the entry was seen", func() { b.Data.Restores++ }},
-		{"the entry came with a new resource", func() { b.Edition = users.Edition{Resource: "new", Created: time.Now()} }},
+		{"the entry came with a new resource", func() {
+			b.Edition = users.Edition{Resource: "new", Created: time.Now()}
+		}},
 		{"the ledger was put back to before the drop", func() {
 			earlier := slices.Clone(memory.ledger)
 			b.converge(dropOld)
@@ -137,7 +147,8 @@ func TestNothingIsDroppedWithoutTheLedger(t *testing.T) {
 func TestADropWaitsForHowdahsOwnSession(t *testing.T) {
 	b := onNewest(t)
 	b.converge(users.Spec{Databases: []users.Database{{Name: "old"}}})
-	session, err := pgx.Connect(t.Context(), b.pg.Conninfo(pgtest.Superuser, "old")+" application_name='"+pgtext.SurveyApplication+"'")
+	conninfo := b.pg.Conninfo(pgtest.Superuser, "old") + " application_name='" + pgtext.SurveyApplication + "'"
+	session, err := pgx.Connect(t.Context(), conninfo)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -146,7 +157,8 @@ func TestADropWaitsForHowdahsOwnSession(t *testing.T) {
 		defer close(ended)
 		defer session.Close(t.Context())
 		_, _ = session.Exec(t.Context(), `DO $$ BEGIN
-			WHILE NOT EXISTS (SELECT FROM pg_locks WHERE classid = 'pg_database'::regclass AND mode = 'AccessExclusiveLock') LOOP
+			WHILE NOT EXISTS (SELECT FROM pg_locks
+				WHERE classid = 'pg_database'::regclass AND mode = 'AccessExclusiveLock') LOOP
 				PERFORM pg_sleep(0.01);
 			END LOOP; END $$`)
 	}()

@@ -20,74 +20,97 @@ type right struct{ class, grantee, privilege string }
 // rights are those of a database's default roles, less what they inherit.
 func rights(database string) (all []right) {
 	owner, writer, reader := users.DefaultRoles(database)
-	for _, row := range []struct{ class, grantee, privileges string }{
-		{"DATABASE", reader, "CONNECT"}, {"DATABASE", writer, "TEMPORARY"}, {"DATABASE", owner, "CREATE"},
-		{"SCHEMA", reader, "USAGE"}, {"SCHEMA", owner, "CREATE"},
-		{"TABLE", reader, "SELECT"}, {"TABLE", writer, "INSERT UPDATE DELETE"}, {"TABLE", owner, "TRUNCATE REFERENCES"},
-		{"SEQUENCE", reader, "SELECT"}, {"SEQUENCE", writer, "USAGE UPDATE"},
-		{"ROUTINE", reader, "EXECUTE"}, {"TYPE", reader, "USAGE"},
-	} {
-		for privilege := range strings.FieldsSeq(row.privileges) {
-			all = append(all, right{row.class, row.grantee, privilege})
+	add := func(class, grantee string, privileges ...string) {
+		for _, privilege := range privileges {
+			all = append(all, right{class, grantee, privilege})
 		}
 	}
+	add("DATABASE", reader, "CONNECT")
+	add("DATABASE", writer, "TEMPORARY")
+	add("DATABASE", owner, "CREATE")
+	add("SCHEMA", reader, "USAGE")
+	add("SCHEMA", owner, "CREATE")
+	add("TABLE", reader, "SELECT")
+	add("TABLE", writer, "INSERT", "UPDATE", "DELETE")
+	add("TABLE", owner, "TRUNCATE", "REFERENCES")
+	add("SEQUENCE", reader, "SELECT")
+	add("SEQUENCE", writer, "USAGE", "UPDATE")
+	add("ROUTINE", reader, "EXECUTE")
+	add("TYPE", reader, "USAGE")
 	return all
 }
 
-// promise is a default privilege: a right on whatever a role makes later.
-type promise struct {
+// defaultPrivilege is a right on whatever a role makes later.
+type defaultPrivilege struct {
 	right
 	creator string
 }
 
-func readPromises(ctx context.Context, conn *pgx.Conn, s users.Scope) (promises []promise, err error) {
-	var p promise
-	err = each(ctx, conn, `SELECT CASE defaclobjtype WHEN 'r' THEN 'TABLE' WHEN 'S' THEN 'SEQUENCE' WHEN 'f' THEN 'ROUTINE' WHEN 'T' THEN 'TYPE' WHEN 'n' THEN 'SCHEMA' ELSE '' END,
+func readDefaultPrivileges(ctx context.Context, conn *pgx.Conn, s users.Scope) ([]defaultPrivilege, error) {
+	const sql = `SELECT
+			CASE defaclobjtype
+				WHEN 'r' THEN 'TABLE' WHEN 'S' THEN 'SEQUENCE' WHEN 'f' THEN 'ROUTINE'
+				WHEN 'T' THEN 'TYPE' WHEN 'n' THEN 'SCHEMA' ELSE ''
+			END,
 			pg_get_userbyid(grantee), privilege_type, pg_get_userbyid(defaclrole)
-		FROM pg_default_acl, aclexplode(defaclacl) WHERE grantee <> defaclrole
-			AND defaclnamespace = CASE $1::text WHEN '' THEN 0 ELSE (SELECT oid FROM pg_namespace WHERE nspname = $1::text) END`,
-		[]any{s.Schema}, []any{&p.class, &p.grantee, &p.privilege, &p.creator}, func() { promises = append(promises, p) })
+		FROM pg_default_acl, aclexplode(defaclacl)
+		WHERE grantee <> defaclrole AND defaclnamespace = CASE $1::text
+			WHEN '' THEN 0
+			ELSE (SELECT oid FROM pg_namespace WHERE nspname = $1::text)
+		END`
+	var all []defaultPrivilege
+	var p defaultPrivilege
+	columns := []any{&p.class, &p.grantee, &p.privilege, &p.creator}
+	err := each(ctx, conn, sql, []any{s.Schema}, columns, func() { all = append(all, p) })
 	if err != nil {
 		return nil, fmt.Errorf("list the default privileges: %w", err)
 	}
-	return promises, nil
+	return all, nil
 }
 
-// planPromises covers future objects. A role that is to be dropped is relieved of
-// the default privileges that it was given, which would block that.
-func planPromises(database users.Database, s users.Scope, roles []wantedRole, creators []string, have []promise) (steps []step) {
-	var statements []string
-	var within string
+// alter gives the statement that grants or revokes the privilege in a scope.
+func (p defaultPrivilege) alter(s users.Scope, verb, preposition string) string {
+	sql := "ALTER DEFAULT PRIVILEGES FOR ROLE " + pgtext.Identifier(p.creator)
 	if s.Schema != "" {
-		within = " IN SCHEMA " + pgtext.Identifier(s.Schema)
+		sql += " IN SCHEMA " + pgtext.Identifier(s.Schema)
 	}
-	alter := func(p promise, verb, preposition string) {
-		statements = append(statements, fmt.Sprintf("ALTER DEFAULT PRIVILEGES FOR ROLE %s%s %s %s ON %sS %s %s",
-			pgtext.Identifier(p.creator), within, verb, p.privilege, p.class, preposition, pgtext.Identifier(p.grantee)))
-	}
-	flush := func() {
+	grantee := pgtext.Identifier(p.grantee)
+	return fmt.Sprintf("%s %s %s ON %sS %s %s", sql, verb, p.privilege, p.class, preposition, grantee)
+}
+
+// planDefaultPrivileges covers future objects, with one transaction for each creator. It also
+// revokes the default privileges of a role that is to be dropped, since they would block that.
+func planDefaultPrivileges(
+	database users.Database, s users.Scope, roles []wantedRole, creators []string, have []defaultPrivilege,
+) (steps []step) {
+	addTransaction := func(statements []string) {
 		if len(statements) > 0 {
-			steps = append(steps, step{entry: entry{users.KindDatabase, database.Name}, about: "default privileges", sql: strings.Join(statements, "; ")})
+			e := entry{users.KindDatabase, database.Name}
+			steps = append(steps, step{entry: e, about: "default privileges", sql: strings.Join(statements, "; ")})
 		}
-		statements = nil
 	}
 	wanted := scopeRights(s)
 	for _, creator := range creators {
+		var grants []string
 		for _, r := range wanted {
-			if p := (promise{r, creator}); r.class != "DATABASE" && (r.class != "SCHEMA" || s.Schema == "") && r.grantee != creator && !slices.Contains(have, p) {
-				alter(p, "GRANT", "TO")
+			p := defaultPrivilege{r, creator}
+			// Nobody makes a database inside a database, or a schema inside a schema.
+			madeInScope := r.class != "DATABASE" && (r.class != "SCHEMA" || s.Schema == "")
+			if madeInScope && r.grantee != creator && !slices.Contains(have, p) {
+				grants = append(grants, p.alter(s, "GRANT", "TO"))
 			}
 		}
-		flush()
+		addTransaction(grants)
 	}
+	var revocations []string
 	for _, role := range roles {
 		for _, p := range have {
 			if role.Absent && p.creator == role.Name && slices.Contains(wanted, p.right) {
-				alter(p, "REVOKE", "FROM")
+				revocations = append(revocations, p.alter(s, "REVOKE", "FROM"))
 			}
 		}
 	}
-	flush()
+	addTransaction(revocations)
 	return steps
 }
 
@@ -158,9 +181,12 @@ func (g *granter) sync(ctx context.Context) error {
 		g.Withheld = append(g.Withheld,
 			fmt.Sprintf("%s %s in database %q", strings.ToLower(t.class), t.object, g.database.Name))
 	}
-	refusals := g.refusals
-	if err := g.run(ctx, g.conn, planGrants(g.database.Name, g.due)); err != nil || g.refusals > refusals {
+	refusedBefore := g.refusals
+	if err := g.run(ctx, g.conn, planGrants(g.database.Name, g.due)); err != nil {
 		return err
+	}
+	if g.refusals > refusedBefore {
+		return nil
 	}
 	return g.run(ctx, g.conn, advances)
 }
@@ -168,7 +194,7 @@ func (g *granter) sync(ctx context.Context) error {
 // checkScope covers future objects first, so that none made meanwhile is missed. It then
 // adds what existing ones are due, and gives the step that would note them as covered.
 func (g *granter) checkScope(ctx context.Context, s users.Scope) ([]step, error) {
-	promises, err := readPromises(ctx, g.conn, s)
+	defaults, err := readDefaultPrivileges(ctx, g.conn, s)
 	if err != nil {
 		return nil, err
 	}
@@ -176,10 +202,10 @@ func (g *granter) checkScope(ctx context.Context, s users.Scope) ([]step, error)
 	if err != nil {
 		return nil, err
 	}
-	_, _, reader := users.DefaultRoles(s.Prefix)
+	reader := s.ReaderRole()
 	_, noted := splitComment(g.have.roles[reader].comment)
-	c := check{promisers: promisersOf(s, promises)}
-	c.stage = stageOf(noted.Coverage, extent.place, len(c.promisers) > 0)
+	c := check{coveredCreators: coveredCreatorsOf(s, defaults)}
+	c.stage = stageOf(noted.Coverage, extent.place, len(c.coveredCreators) > 0)
 	if c.stage == stageRoutine {
 		c.upTo = noted.Coverage.UpTo
 		extent.UpTo = max(extent.UpTo, c.upTo)
@@ -187,15 +213,15 @@ func (g *granter) checkScope(ctx context.Context, s users.Scope) ([]step, error)
 
 	var steps []step
 	if c.stage == stageFirst && noted.Coverage.place != extent.place {
-		// Without this, the promises would make a first check that was cut short pass for a finished one.
+		// Without this, the default privileges would make a first check that was cut short pass for a finished one.
 		steps = append(steps, g.planCoverage(reader, coverage{place: extent.place}))
 	}
-	steps = append(steps, planPromises(g.database, s, g.roles, g.creators(s), promises)...)
+	steps = append(steps, planDefaultPrivileges(g.database, s, g.roles, g.creators(s), defaults)...)
 	if err := g.run(ctx, g.conn, steps); err != nil {
 		return nil, err
 	}
 
-	err = readLacks(ctx, g.conn, s, g.have.superusers(), func(l lack) {
+	err = readMissingRights(ctx, g.conn, s, g.have.superusers(), func(l missingRight) {
 		t := target{l.class, l.object}
 		if c.grants(l) {
 			g.due[t] = append(g.due[t], l.right)
@@ -216,7 +242,7 @@ func (g *granter) checkScope(ctx context.Context, s users.Scope) ([]step, error)
 // may be an extension, whose objects must keep their own rights.
 func (g *granter) creators(s users.Scope) []string {
 	return slices.DeleteFunc(owners(withinScope(s, g.database), g.roles), func(name string) bool {
-		return g.have.roles[name].Superuser || g.have.doomed[roleNamed(name)]
+		return g.have.roles[name].Superuser || g.have.toDrop[roleNamed(name)]
 	})
 }
 

@@ -74,14 +74,24 @@ func (b *bench) try(conninfo, sql string) (answer string, err error) {
 // expect runs SQL as a role, and wants the last row's columns, or words of an error.
 func (b *bench) expect(role, database, sql, want string) {
 	b.t.Helper()
-	if got, err := b.try(b.pg.Conninfo(role, database), sql); err == nil && got != want || err != nil && (want == "" || !strings.Contains(err.Error(), want)) {
+	got, err := b.try(b.pg.Conninfo(role, database), sql)
+	answered := err == nil && got == want
+	refused := err != nil && want != "" && strings.Contains(err.Error(), want)
+	if !answered && !refused {
 		b.t.Errorf("%s: %s: got %q, %v; want %q", role, sql, got, err, want)
 	}
 }
 
 // login gives the current user of a session over TCP, or nothing if it is refused.
 func (b *bench) login(role, password string) string {
-	user, _ := b.try(pgtext.Conninfo(map[string]string{"host": "127.0.0.1", "port": fmt.Sprint(b.pg.Port), "user": role, "password": password, "dbname": "postgres"}), "SELECT current_user")
+	conninfo := pgtext.Conninfo(map[string]string{
+		"host":     "127.0.0.1",
+		"port":     fmt.Sprint(b.pg.Port),
+		"user":     role,
+		"password": password,
+		"dbname":   "postgres",
+	})
+	user, _ := b.try(conninfo, "SELECT current_user")
 	return user
 }
 
@@ -91,5 +101,10 @@ func verifierOf(password string) string {
 }
 
 func user(name string, memberOf ...string) users.Role {
-	return users.Role{Name: name, Attributes: users.Attributes{Login: true}, MemberOf: memberOf, Verifier: verifierOf("hunter2")}
+	return users.Role{
+		Name:       name,
+		Attributes: users.Attributes{Login: true},
+		MemberOf:   memberOf,
+		Verifier:   verifierOf("hunter2"),
+	}
 }

@@ -37,8 +37,8 @@ type ledger struct {
 	Absent []Object `json:"absent,omitempty"`
 	// Requests counts all such entries that there have been.
 	Requests uint64 `json:"requests,omitempty"`
-	// Doomed are the objects that those entries found, and that are still there.
-	Doomed []doomedObject `json:"doomed,omitempty"`
+	// PendingDrops are the objects that those entries found, and that are still there.
+	PendingDrops []pendingDrop `json:"doomed,omitempty"`
 	// Users are those of that spec, and Removed has the OID of each that was taken out.
 	Users   []string          `json:"users,omitempty"`
 	Removed map[string]uint32 `json:"removed,omitempty"`
@@ -84,8 +84,8 @@ func (l ledger) encode() ([]byte, error) {
 	return encoded, nil
 }
 
-// sighting is a spec together with the server that it is for.
-type sighting struct {
+// observation is a spec together with the server that it is for.
+type observation struct {
 	spec    users.Spec
 	edition users.Edition
 	data    Data
@@ -96,8 +96,8 @@ type sighting struct {
 	mayLoseCommits bool
 }
 
-// enter gives the ledger that follows from a sighting.
-func (l ledger) enter(now sighting) (ledger, error) {
+// enter gives the ledger that follows from an observation.
+func (l ledger) enter(now observation) (ledger, error) {
 	sameCluster := l.Format != 0 && l.Cluster == now.data.Cluster
 	if sameCluster && now.edition.Before(l.Edition) {
 		return l, fmt.Errorf("%w: it is generation %d, and that was %d",
@@ -110,7 +110,7 @@ func (l ledger) enter(now sighting) (ledger, error) {
 	}
 	restored := l.Restores != now.data.Restores
 	if restored {
-		l.Doomed, l.Removed = nil, nil
+		l.PendingDrops, l.Removed = nil, nil
 	}
 	// An entry that comes with the resource or with the data may be of any age, and may have acted before.
 	newEntriesAct := trusted && !restored && l.Edition.Resource == now.edition.Resource
@@ -122,7 +122,7 @@ func (l ledger) enter(now sighting) (ledger, error) {
 	return next, nil
 }
 
-func (l *ledger) enterMade(last ledger, now sighting) {
+func (l *ledger) enterMade(last ledger, now observation) {
 	l.Made = map[string]uint32{}
 	for _, database := range now.spec.Databases {
 		actual, exists := now.have.databases[database.Name]

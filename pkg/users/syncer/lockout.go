@@ -10,12 +10,12 @@ import (
 )
 
 // enterUsers notes the users that were in the last spec and are not in this one.
-func (l *ledger) enterUsers(last ledger, now sighting) {
-	wasUser, doomed := setOf(last.Users), l.doomed()
+func (l *ledger) enterUsers(last ledger, now observation) {
+	wasUser, toDrop := setOf(last.Users), l.toDrop()
 	declared := declaredRoles(now.spec)
 	for _, role := range now.spec.Roles {
 		// A user whose drop is blocked may yet be taken out of the spec.
-		if !role.Absent || wasUser[role.Name] && doomed[roleNamed(role.Name)] {
+		if !role.Absent || wasUser[role.Name] && toDrop[roleNamed(role.Name)] {
 			l.Users = append(l.Users, role.Name)
 		}
 	}

@@ -2,6 +2,7 @@ package syncer
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -36,7 +37,9 @@ const (
 func splitComment(comment string) (text string, n note) {
 	var lines []string
 	for line := range strings.SplitSeq(comment, "\n") {
-		if data, marked := strings.CutPrefix(line, notePrefix); !marked || json.Unmarshal([]byte(data), &n) != nil {
+		data, marked := strings.CutPrefix(line, notePrefix)
+		isNote := marked && json.Unmarshal([]byte(data), &n) == nil
+		if !isNote {
 			lines = append(lines, line)
 		}
 	}
@@ -66,8 +69,8 @@ func amendNote(role, comment string, change func(*note)) string {
 	return "COMMENT ON ROLE " + pgtext.Identifier(role) + " IS " + pgtext.Literal(joinComment(text, n))
 }
 
-// remarks are what roles and databases both have.
-type remarks struct {
+// commentAndSettings are what roles and databases both have.
+type commentAndSettings struct {
 	comment string
 	// settings are by lower-case name.
 	settings map[string]string
@@ -94,7 +97,7 @@ type declaration struct {
 
 // planNote takes back what is no longer declared and rewrites the note, in one
 // transaction. The object is ROLE "name" or DATABASE "name".
-func planNote(e entry, object string, have remarks, declared declaration) []step {
+func planNote(e entry, object string, have commentAndSettings, declared declaration) []step {
 	text, was := splitComment(have.comment)
 	if was.Format > noteFormat {
 		// A database's owner can write its comment, and must not stop the rest that way.
@@ -125,20 +128,22 @@ func planNote(e entry, object string, have remarks, declared declaration) []step
 // quotedLists are the settings in which SET would take a literal for one item.
 var quotedLists = []string{"search_path", "temp_tablespaces", "local_preload_libraries", "session_preload_libraries"}
 
-func planSettings(e entry, object string, have remarks, parameters map[string]string) (steps []step) {
+func planSettings(e entry, object string, have commentAndSettings, parameters map[string]string) (steps []step) {
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		value := parameters[name]
 		if actual, set := have.settings[name]; set && actual == value {
 			continue
 		}
-		s := step{entry: e, about: "parameter " + name, secret: value, sql: "ALTER " + object + " SET " + pgtext.Identifier(name)}
+		set := "ALTER " + object + " SET " + pgtext.Identifier(name)
+		sql := set + " = " + pgtext.Literal(value)
 		if slices.Contains(quotedLists, name) {
-			// No name is looked up while the transaction's own setting lasts.
-			s.sql = "SELECT pg_catalog.set_config(" + pgtext.Literal(name) + ", " + pgtext.Literal(value) + ", true); " + s.sql + " FROM CURRENT"
-		} else {
-			s.sql += " = " + pgtext.Literal(value)
+			// The value is set for this transaction, and copied from there. It may be a search path
+			// that a tenant controls, which is safe because the ALTER looks no name up through it.
+			local := fmt.Sprintf("SELECT pg_catalog.set_config(%s, %s, true)",
+				pgtext.Literal(name), pgtext.Literal(value))
+			sql = local + "; " + set + " FROM CURRENT"
 		}
-		steps = append(steps, s)
+		steps = append(steps, step{entry: e, about: "parameter " + name, secret: value, sql: sql})
 	}
 	return steps
 }

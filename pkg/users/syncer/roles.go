@@ -24,7 +24,7 @@ type wantedRole struct {
 type actualRole struct {
 	oid uint32
 	users.Attributes
-	remarks
+	commentAndSettings
 	// verifier is nil if it cannot be read.
 	verifier *string
 	// memberOf says of each membership whether it is inherited.
@@ -38,23 +38,39 @@ func wantedRoles(spec users.Spec, have catalog) (roles []wantedRole) {
 			roles = append(roles, wantedRole{entry: entry{users.KindDatabase, database.Name}, Role: role})
 		}
 	}
-	implied := spec.OwnerRoles()
+	ownerRoles := spec.OwnerRoles()
 	for _, role := range spec.Roles {
-		e, known := entry{users.KindRole, role.Name}, role.Verifier+role.TwinVerifier != ""
-		role.MemberOf = slices.Concat(role.MemberOf, implied[role.Name], lastingOwnerships(role.Name, spec, have))
-		roles = append(roles, wantedRole{e, role, known})
-		actual, exists := have.roles[users.Twin(role.Name)]
-		if !exists && role.TwinVerifier == "" {
-			continue
+		role.MemberOf = slices.Concat(role.MemberOf, ownerRoles[role.Name], lastingOwnerships(role.Name, spec, have))
+		wanted := wantedRole{
+			entry:       entry{users.KindRole, role.Name},
+			Role:        role,
+			setPassword: role.Verifier != "" || role.TwinVerifier != "",
 		}
-		twin := users.Role{Name: users.Twin(role.Name), Absent: role.Absent, Attributes: role.Attributes, MemberOf: []string{role.Name}, Verifier: role.TwinVerifier}
-		twin.Login, twin.NoInherit = role.Login && (role.TwinVerifier != "" || !known && actual.Login), false
-		twin.Parameters = twinParameters(role, have.roles[role.Name])
-		roles = append(roles, wantedRole{e, twin, known})
+		roles = append(roles, wanted)
+		_, twinExists := have.roles[users.Twin(role.Name)]
+		if twinExists || role.TwinVerifier != "" {
+			roles = append(roles, twinOf(wanted, have))
+		}
 	}
 	return slices.DeleteFunc(roles, func(role wantedRole) bool {
-		return role.Absent && !have.doomed[roleNamed(role.Name)]
+		return role.Absent && !have.toDrop[roleNamed(role.Name)]
 	})
+}
+
+// twinOf gives a role's second login. It can log in only while it has a password.
+func twinOf(role wantedRole, have catalog) wantedRole {
+	twin := users.Role{
+		Name:       users.Twin(role.Name),
+		Absent:     role.Absent,
+		Attributes: role.Attributes,
+		MemberOf:   []string{role.Name},
+		Parameters: twinParameters(role.Role, have.roles[role.Name]),
+		Verifier:   role.TwinVerifier,
+	}
+	keepsLogin := !role.setPassword && have.roles[twin.Name].Login
+	twin.Login = role.Login && (role.TwinVerifier != "" || keepsLogin)
+	twin.NoInherit = false
+	return wantedRole{entry: role.entry, Role: twin, setPassword: role.setPassword}
 }
 
 // lastingOwnerships keeps an owner in NAME_owner while its database is there,
@@ -70,7 +86,7 @@ func lastingOwnerships(role string, spec users.Spec, have catalog) (groups []str
 		}
 		group, _, _ := users.DefaultRoles(name)
 		_, member := have.roles[role].memberOf[group]
-		goesNow := have.doomed[databaseNamed(name)] && len(actual.clients) == 0
+		goesNow := have.toDrop[databaseNamed(name)] && len(actual.clients) == 0
 		declared := slices.ContainsFunc(spec.Databases, func(d users.Database) bool {
 			return d.Name == name && (!d.Absent || goesNow)
 		})
@@ -122,7 +138,7 @@ func planRoles(roles []wantedRole, have catalog, managesSelf bool) (steps []step
 			steps = append(steps, s)
 		}
 		later = append(later, planMemberships(role, actual, have.version)...)
-		later = append(later, planSettings(role.entry, object, actual.remarks, role.Parameters)...)
+		later = append(later, planSettings(role.entry, object, actual.commentAndSettings, role.Parameters)...)
 	}
 	return append(steps, later...)
 }
@@ -180,7 +196,7 @@ func planMemberships(role wantedRole, have actualRole, version int) []step {
 			declared.revocations = append(declared.revocations, "REVOKE "+pgtext.Identifier(group)+" FROM "+name)
 		}
 	}
-	steps := planNote(role.entry, "ROLE "+name, have.remarks, declared)
+	steps := planNote(role.entry, "ROLE "+name, have.commentAndSettings, declared)
 	for _, group := range role.MemberOf {
 		s := step{entry: role.entry, sql: "GRANT " + pgtext.Identifier(group) + " TO " + name}
 		inherited, member := have.memberOf[group]
@@ -195,9 +211,9 @@ func planMemberships(role wantedRole, have actualRole, version int) []step {
 	return steps
 }
 
-// planStandIn makes an administrator that is no superuser a member of the roles
+// planAdministratorMemberships makes an administrator that is no superuser a member of the roles
 // for which it makes or grants things.
-func planStandIn(spec users.Spec, roles []wantedRole, have catalog) (steps []step) {
+func planAdministratorMemberships(spec users.Spec, roles []wantedRole, have catalog) (steps []step) {
 	if have.roles[have.self].Superuser {
 		return nil
 	}
@@ -213,11 +229,12 @@ func planStandIn(spec users.Spec, roles []wantedRole, have catalog) (steps []ste
 			if joined[owner] {
 				continue
 			}
-			s := step{entry: entry{users.KindDatabase, database.Name}, sql: "GRANT " + pgtext.Identifier(owner) + " TO CURRENT_USER"}
+			sql := "GRANT " + pgtext.Identifier(owner) + " TO CURRENT_USER"
 			if have.version >= grantOptionsSince {
-				s.sql += " WITH INHERIT true, SET true"
+				sql += " WITH INHERIT true, SET true"
 			}
-			steps, joined[owner] = append(steps, s), true
+			steps = append(steps, step{entry: entry{users.KindDatabase, database.Name}, sql: sql})
+			joined[owner] = true
 		}
 	}
 	return steps
@@ -235,7 +252,7 @@ func owners(database users.Database, roles []wantedRole) []string {
 		if s.Absent {
 			continue
 		}
-		group, _, _ := users.DefaultRoles(s.Prefix)
+		group := s.OwnerRole()
 		names = append(names, group)
 		for _, role := range roles {
 			if !role.Absent && slices.Contains(role.MemberOf, group) {
@@ -271,5 +288,5 @@ func planRoleDrops(roles []wantedRole, have catalog) (steps []step) {
 
 // stillAdmits reports whether a database that is not to be dropped has granted CONNECT to a role.
 func (have catalog) stillAdmits(database, role string) bool {
-	return have.databases[database].admits[role] && !have.doomed[databaseNamed(database)]
+	return have.databases[database].admits[role] && !have.toDrop[databaseNamed(database)]
 }

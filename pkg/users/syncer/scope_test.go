@@ -9,11 +9,27 @@ import (
 func TestASchemasDefaultRolesReachOnlyThatSchema(t *testing.T) {
 	eachAdministrator(t, func(b *bench) {
 		spec := users.Spec{
-			Roles:     []users.Role{user("boss", "shop_owner"), user("maker", "shop_sales_owner"), user("clerk", "shop_sales_writer"), user("viewer", "shop_sales_reader"), user("auditor", "shop_reader")},
-			Databases: []users.Database{{Name: "shop", DefaultRoles: true, Schemas: []users.Schema{{Name: "sales", DefaultRoles: true}, {Name: "staff", DefaultRoles: true}}}},
+			Roles: []users.Role{
+				user("boss", "shop_owner"),
+				user("maker", "shop_sales_owner"),
+				user("clerk", "shop_sales_writer"),
+				user("viewer", "shop_sales_reader"),
+				user("auditor", "shop_reader"),
+			},
+			Databases: []users.Database{
+				{
+					Name:         "shop",
+					DefaultRoles: true,
+					Schemas: []users.Schema{
+						{Name: "sales", DefaultRoles: true},
+						{Name: "staff", DefaultRoles: true},
+					},
+				},
+			},
 		}
 		b.converge(spec)
-		b.expect("maker", "shop", "CREATE TABLE sales.orders (id serial); SELECT nspowner::regrole FROM pg_namespace WHERE nspname = 'sales'", "shop_sales_owner")
+		b.expect("maker", "shop", "CREATE TABLE sales.orders (id serial); "+
+			"SELECT nspowner::regrole FROM pg_namespace WHERE nspname = 'sales'", "shop_sales_owner")
 		b.expect("boss", "shop", "CREATE TABLE sales.plans (); CREATE TABLE staff.pay ()", "")
 		b.expect("clerk", "shop", "INSERT INTO sales.orders DEFAULT VALUES RETURNING id", "1")
 		b.expect("viewer", "shop", "SELECT count(*) FROM sales.orders, sales.plans", "0")

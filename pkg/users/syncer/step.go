@@ -81,26 +81,41 @@ func (p *progress) run(ctx context.Context, conn *pgx.Conn, steps []step) error 
 		if p.abandoned[s.entry] {
 			continue
 		}
-		if s.refusal == "" {
+		refusal := s.refusal
+		if refusal == "" {
 			p.Steps++
 			err := s.execute(ctx, conn)
-			if err != nil && conn.IsClosed() {
-				return fmt.Errorf("sync the %s %q: %w", s.kind, s.name, err)
-			} else if err == nil {
-				if s.login != "" {
-					p.passwords[s.login] = s.verifier
-				}
+			if err == nil {
+				p.succeed(s)
 				continue
 			}
-			if s.refusal = explain(err); s.secret != "" {
-				s.refusal = strings.ReplaceAll(s.refusal, `"`+s.secret+`"`, "the value")
+			if conn.IsClosed() {
+				return fmt.Errorf("sync the %s %q: %w", s.kind, s.name, err)
 			}
+			refusal = s.withoutSecret(explain(err))
+		}
+		if s.about != "" {
+			refusal = s.about + ": " + refusal
 		}
 		p.refusals++
 		p.abandoned[s.entry] = s.vital
-		p.fail(s.entry, strings.TrimPrefix(s.about+": "+s.refusal, ": "))
+		p.fail(s.entry, refusal)
 	}
 	return nil
+}
+
+func (p *progress) succeed(s step) {
+	if s.login != "" {
+		p.passwords[s.login] = s.verifier
+	}
+}
+
+// withoutSecret takes the step's secret out of a message in which PostgreSQL has quoted it.
+func (s step) withoutSecret(message string) string {
+	if s.secret == "" {
+		return message
+	}
+	return strings.ReplaceAll(message, `"`+s.secret+`"`, "the value")
 }
 
 func (s step) execute(ctx context.Context, conn *pgx.Conn) error {
@@ -122,7 +137,8 @@ func (p *progress) fail(e entry, message string) {
 	case len(p.Failures) == users.MaxFailures:
 		return
 	default:
-		at, p.Failures = len(p.Failures), append(p.Failures, users.Failure{Kind: e.kind, Name: e.name})
+		at = len(p.Failures)
+		p.Failures = append(p.Failures, users.Failure{Kind: e.kind, Name: e.name})
 	}
 	if len(message) > messageLimit {
 		message = strings.ToValidUTF8(message[:messageLimit-3], "") + "..."

@@ -52,9 +52,19 @@ func (s *Server) connect(ctx context.Context, database string, version int) (*pg
 	config := s.Config.Copy()
 	config.Database, config.DefaultQueryExecMode = database, pgx.QueryExecModeExec
 	maps.Copy(config.RuntimeParams, map[string]string{
-		"search_path": "pg_catalog, pg_temp", "role": "none", "client_encoding": "UTF8", "standard_conforming_strings": "on", "DateStyle": "ISO",
-		"default_transaction_read_only": "off", "default_transaction_isolation": "read committed", "default_tablespace": "",
-		"local_preload_libraries": "", "statement_timeout": "0", "lock_timeout": "5s", "idle_session_timeout": "0", "jit": "off",
+		"search_path":                   "pg_catalog, pg_temp",
+		"role":                          "none",
+		"client_encoding":               "UTF8",
+		"standard_conforming_strings":   "on",
+		"DateStyle":                     "ISO",
+		"default_transaction_read_only": "off",
+		"default_transaction_isolation": "read committed",
+		"default_tablespace":            "",
+		"local_preload_libraries":       "",
+		"statement_timeout":             "0",
+		"lock_timeout":                  "5s",
+		"idle_session_timeout":          "0",
+		"jit":                           "off",
 	})
 	if version >= 170000 {
 		config.RuntimeParams["transaction_timeout"] = "0"
@@ -102,7 +112,7 @@ func (p *pass) sync(ctx context.Context) error {
 	err := p.run(ctx, p.conn, slices.Concat(
 		planLockOuts(p.have),
 		planRoles(roles, p.have, p.server.ManagesSelf),
-		planStandIn(p.spec, roles, p.have),
+		planAdministratorMemberships(p.spec, roles, p.have),
 		planDatabases(p.spec, roles, p.have),
 	))
 	if p.server.Passwords != nil {
@@ -127,10 +137,11 @@ func (p *pass) sync(ctx context.Context) error {
 // look reads the server, and brings the ledger up to date with it.
 func (p *pass) look(ctx context.Context) (err error) {
 	p.lookedAt = p.Steps
-	if p.have, err = p.server.survey(ctx, p.conn, p.spec); err != nil {
+	p.have, err = p.server.readCatalog(ctx, p.conn, p.spec)
+	if err != nil {
 		return err
 	}
-	err = p.server.review(ctx, p.conn, p.spec, &p.have)
+	err = p.server.updateLedger(ctx, p.conn, p.spec, &p.have)
 	if errors.Is(err, ErrStale) {
 		return err
 	}
@@ -152,7 +163,7 @@ func (p *pass) syncInside(ctx context.Context, roles []wantedRole) error {
 	var parts []*progress
 	for _, database := range p.spec.Databases {
 		e := entry{users.KindDatabase, database.Name}
-		database = withoutSpent(database, p.have.doomed)
+		database = withoutFinishedDrops(database, p.have.toDrop)
 		if database.Absent || p.abandoned[e] {
 			continue
 		}
@@ -209,8 +220,13 @@ func SyncRole(ctx context.Context, conn *pgx.Conn, role users.Role) error {
 		return err
 	}
 	p := newProgress()
-	if err = p.run(ctx, conn, planRoles(wantedRoles(users.Spec{Roles: []users.Role{role}}, have), have, true)); err == nil && len(p.Failures) > 0 {
-		err = fmt.Errorf("set up the role %s: %s", role.Name, p.Failures[0].Message)
+	roles := wantedRoles(users.Spec{Roles: []users.Role{role}}, have)
+	const managesSelf = true
+	if err := p.run(ctx, conn, planRoles(roles, have, managesSelf)); err != nil {
+		return err
 	}
-	return err
+	if len(p.Failures) > 0 {
+		return fmt.Errorf("set up the role %s: %s", role.Name, p.Failures[0].Message)
+	}
+	return nil
 }

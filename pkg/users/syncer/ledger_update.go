@@ -20,8 +20,8 @@ func (m *shortMemory) Save(_ context.Context, ledger []byte) error {
 	return nil
 }
 
-// survey reads what the ledger and the plans go by.
-func (s *Server) survey(ctx context.Context, conn *pgx.Conn, spec users.Spec) (catalog, error) {
+// readCatalog reads what the ledger and the plans go by.
+func (s *Server) readCatalog(ctx context.Context, conn *pgx.Conn, spec users.Spec) (catalog, error) {
 	have, err := readRoles(ctx, conn, s.Passwords)
 	if err != nil {
 		return have, err
@@ -34,14 +34,14 @@ func (s *Server) survey(ctx context.Context, conn *pgx.Conn, spec users.Spec) (c
 		if database.Absent || have.yetToMake(database.Name) || len(requestsInside(database)) == 0 {
 			continue
 		}
-		if err := s.surveyInside(ctx, &have, database.Name); err != nil {
+		if err := s.readInside(ctx, &have, database.Name); err != nil {
 			have.unread[database.Name] = err
 		}
 	}
 	return have, nil
 }
 
-func (s *Server) surveyInside(ctx context.Context, have *catalog, database string) error {
+func (s *Server) readInside(ctx context.Context, have *catalog, database string) error {
 	conn, err := s.connect(ctx, database, have.version)
 	if err != nil {
 		return err
@@ -54,9 +54,9 @@ func (s *Server) surveyInside(ctx context.Context, have *catalog, database strin
 	return each(ctx, conn, sql, nil, []any{&object.Kind, &object.Name, &id.OID}, func() { have.inside[object] = id })
 }
 
-// review enters a spec in the ledger, and adds to the catalog what may then be done.
+// updateLedger enters a spec in the ledger, and adds to the catalog what may then be done.
 // The ledger is saved first, so no crash can make an entry act on a second object.
-func (s *Server) review(ctx context.Context, conn *pgx.Conn, spec users.Spec, have *catalog) error {
+func (s *Server) updateLedger(ctx context.Context, conn *pgx.Conn, spec users.Spec, have *catalog) error {
 	if s.Memory == nil {
 		s.Memory = &shortMemory{}
 	}
@@ -69,10 +69,10 @@ func (s *Server) review(ctx context.Context, conn *pgx.Conn, spec users.Spec, ha
 		return err
 	}
 	witness, hasWitness := have.roles[s.Witness]
-	_, testimony := splitComment(witness.comment)
-	next, err := last.enter(sighting{
+	_, witnessNote := splitComment(witness.comment)
+	next, err := last.enter(observation{
 		spec: spec, edition: s.Edition, data: s.Data, have: *have,
-		witnessed: testimony.Requests, mayLoseCommits: s.MayLoseCommits,
+		witnessed: witnessNote.Requests, mayLoseCommits: s.MayLoseCommits,
 	})
 	if err != nil {
 		return err
@@ -86,12 +86,14 @@ func (s *Server) review(ctx context.Context, conn *pgx.Conn, spec users.Spec, ha
 			return fmt.Errorf("save the ledger of users and databases: %w", err)
 		}
 	}
-	if hasWitness && testimony.Requests != next.Requests {
+	if hasWitness && witnessNote.Requests != next.Requests {
 		sql := amendNote(s.Witness, witness.comment, func(n *note) { n.Requests = next.Requests })
 		if _, err := conn.Exec(ctx, sql); err != nil {
 			return fmt.Errorf("note the ledger's count on the role %q: %w", s.Witness, err)
 		}
 	}
-	have.doomed, have.removed, have.made = next.doomed(), next.Removed, next.Made
+	have.toDrop = next.toDrop()
+	have.removed = next.Removed
+	have.made = next.Made
 	return nil
 }
