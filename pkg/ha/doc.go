@@ -46,7 +46,8 @@
 //   - A role, such as leaderRole or candidateRole, is an actor with some state of its
 //     own. It assigns to no field but its own, and a new term resets it.
 //
-// A method that returns a value changes nothing, unless its name begins with "try".
+// An unexported method that returns a value changes nothing, unless its name begins with "try".
 // A question that depends on time gives the Instant at which its answer turns, and
 // the caller passes that to wakeAt. Zero means already, and [Never] means never.
+// layers_test.go holds the code to this arrangement.
 package ha

@@ -8,17 +8,46 @@ import (
 )
 
 var (
-	a, b, c = Member{"a", "1"}, Member{"b", "2"}, Member{"c", "3"}
-	start   = Instant(time.Hour)
+	a = Member{"a", "1"}
+	b = Member{"b", "2"}
+	c = Member{"c", "3"}
+
+	start = Instant(time.Hour)
 )
+
+func specOfThree() Spec {
+	return Spec{
+		Mode:           ModeQuorum,
+		Acks:           1,
+		FailureTimeout: 2 * time.Second,
+		LeaseDuration:  time.Minute,
+		Members:        []string{"a", "b", "c"},
+	}
+}
+
+// machineOf starts a member whose data is ready, and whose volume holds the record.
+func machineOf(member Member, spec Spec, record Record) *Machine {
+	volume := Volume{ID: member.Volume, Data: DataReady, Record: record}
+	return New(start, member.Name, spec, volume, rand.New(rand.NewPCG(1, 1)).Uint64)
+}
 
 // leader gives a machine for a, which the record names, with the store read.
 func leader(t *testing.T, spec Spec) *Machine {
 	record := Record{
-		Format: RecordFormat, Cluster: "x", SystemID: "7", Sequence: 5, Term: 2, Leader: a, Timeline: 2, Mode: ModeQuorum,
-		Quorum: Quorum{[]Member{b, c}, 1}, WantedAcks: 1, LeaseDuration: spec.LeaseDuration, Members: spec.Members,
+		Format:        RecordFormat,
+		Cluster:       "x",
+		SystemID:      "7",
+		Sequence:      5,
+		Term:          2,
+		Leader:        a,
+		Timeline:      2,
+		Mode:          ModeQuorum,
+		Quorum:        Quorum{[]Member{b, c}, 1},
+		WantedAcks:    1,
+		LeaseDuration: spec.LeaseDuration,
+		Members:       spec.Members,
 	}
-	m := New(start, "a", spec, Volume{ID: a.Volume, Data: DataReady, Record: record}, rand.New(rand.NewPCG(1, 1)).Uint64)
+	m := machineOf(a, spec, record)
 	if !m.Step(start).Read {
 		t.Fatal("the store was not read first")
 	}
@@ -30,7 +59,7 @@ func leader(t *testing.T, spec Spec) *Machine {
 }
 
 func TestAPrimaryGivesItsVotersTimeToConnect(t *testing.T) {
-	spec := Spec{Mode: ModeQuorum, Acks: 1, FailureTimeout: 2 * time.Second, LeaseDuration: time.Minute, Members: []string{"a", "b", "c"}}
+	spec := specOfThree()
 	m := leader(t, spec)
 	// The agent has been up for long when its PostgreSQL opens.
 	opened := start.Add(10 * time.Second)
@@ -56,9 +85,12 @@ func TestAPrimaryGivesItsVotersTimeToConnect(t *testing.T) {
 // To raise acks above one, PostgreSQL's senders are ended, and their standbys are
 // away for a moment.
 func TestStandbysThatArriveTogetherReachTwoAcks(t *testing.T) {
-	spec := Spec{Mode: ModeQuorum, Acks: 2, FailureTimeout: 2 * time.Second, LeaseDuration: time.Minute, Members: []string{"a", "b", "c"}}
+	spec := specOfThree()
+	spec.Acks = 2
 	m := leader(t, spec)
-	arrival, inForce, wentAlone := start.Add(10*time.Second), 1, false
+	arrival := start.Add(10 * time.Second)
+	inForce := 1
+	wentAlone := false
 	for now := start; !wentAlone || m.record.Quorum.Acks < 2; now = now.Add(50 * time.Millisecond) {
 		wentAlone = wentAlone || m.record.Quorum.Acks == 0
 		observe := func() Postgres {
@@ -69,7 +101,8 @@ func TestStandbysThatArriveTogetherReachTwoAcks(t *testing.T) {
 			return pg
 		}
 		for _, peer := range []Member{b, c} {
-			m.Hear(now, &Message{Status: Status{Member: peer, Record: *m.record, Data: DataReady, Streaming: now >= arrival}})
+			status := Status{Member: peer, Record: *m.record, Data: DataReady, Streaming: now >= arrival}
+			m.Hear(now, &Message{Status: status})
 		}
 		m.Observe(now, observe())
 		plan := m.Step(now)
@@ -99,12 +132,11 @@ func TestStandbysThatArriveTogetherReachTwoAcks(t *testing.T) {
 }
 
 func TestASlowCandidateIsWaitedForButNotForever(t *testing.T) {
-	spec := Spec{Mode: ModeQuorum, Acks: 1, FailureTimeout: 2 * time.Second, LeaseDuration: time.Minute, Members: []string{"a", "b", "c"}}
-	record := *leader(t, spec).record
-	record.Term, record.Leader, record.LastLeader, record.Cause, record.Candidate = 3, Member{}, a, CauseSwitchover, "c"
+	spec := specOfThree()
+	record := leader(t, spec).record.claimed(CauseSwitchover, "c")
 	record.Floor = Position{2, 1}
 	held := History{End: Position{2, 64}}
-	m := New(start, "b", spec, Volume{ID: b.Volume, Data: DataReady, Record: record}, rand.New(rand.NewPCG(1, 1)).Uint64)
+	m := machineOf(b, spec, record)
 	for now := start; now.Sub(start) < time.Minute; now = now.Add(50 * time.Millisecond) {
 		m.Hear(now, &Message{Status: Status{Member: a, Record: record, Data: DataReady, Report: &held}})
 		m.Hear(now, &Message{Status: Status{Member: c, Record: record, Data: DataReady}})
@@ -161,7 +193,14 @@ func TestJoinCoversBothQuorums(t *testing.T) {
 func TestAncestryGoesByHistoryAndNotByNumber(t *testing.T) {
 	history := History{Forks: []Position{{1, 100}, {3, 200}}, End: Position{5, 300}}
 	for position, want := range map[Position]bool{
-		{1, 100}: true, {1, 101}: false, {2, 50}: false, {3, 150}: true, {4, 250}: false, {5, 300}: true, {5, 301}: false, {}: true,
+		{}:       true,
+		{1, 100}: true,
+		{1, 101}: false,
+		{2, 50}:  false,
+		{3, 150}: true,
+		{4, 250}: false,
+		{5, 300}: true,
+		{5, 301}: false,
 	} {
 		if history.Contains(position) != want {
 			t.Errorf("Contains(%s) is not %v", position, want)

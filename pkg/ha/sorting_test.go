@@ -1,7 +1,6 @@
 package ha
 
 import (
-	"math/rand/v2"
 	"testing"
 	"time"
 )
@@ -9,12 +8,11 @@ import (
 // timeToStand gives how long b waits to take over from a. Its rival c, which has less
 // WAL, reports after a delay and never stands.
 func timeToStand(t *testing.T, ofA, ofB, ofC string, delay time.Duration) time.Duration {
-	spec := Spec{Mode: ModeQuorum, Acks: 1, FailureTimeout: 2 * time.Second, LeaseDuration: time.Minute, Members: []string{"a", "b", "c"}}
-	record := *leader(t, spec).record
-	record.Term, record.Leader, record.LastLeader, record.Cause = 3, Member{}, a, CauseSwitchover
+	spec := specOfThree()
+	record := leader(t, spec).record.claimed(CauseSwitchover, "")
 	record.Floor = Position{2, 1}
 	held, less := History{End: Position{2, 64}}, History{End: Position{2, 32}}
-	m := New(start, "b", spec, Volume{ID: b.Volume, Data: DataReady, Record: record}, rand.New(rand.NewPCG(1, 1)).Uint64)
+	m := machineOf(b, spec, record)
 	for now := start; now.Sub(start) < time.Minute; now = now.Add(50 * time.Millisecond) {
 		last := Status{Member: a, Record: record, Data: DataReady, Report: &held, Leaving: true, CollationMismatch: ofA}
 		rival := Status{Member: c, Record: record, Data: DataReady, CollationMismatch: ofC}
@@ -53,7 +51,8 @@ func TestAMemberThatSortsDifferentlyStandsLastButStands(t *testing.T) {
 		{"x", "y", "x", 0, true},
 		{"x", "x", "y", time.Hour, false},
 	} {
-		if waited := timeToStand(t, test.ofA, test.ofB, test.ofC, test.delay); (waited >= 2*time.Second) != test.yields {
+		waited := timeToStand(t, test.ofA, test.ofB, test.ofC, test.delay)
+		if yielded := waited >= 2*time.Second; yielded != test.yields {
 			t.Errorf("%+v: it stood after %s", test, waited)
 		}
 	}
