@@ -16,16 +16,22 @@ var sections = []struct {
 	title, text string
 	collectors  []prometheus.Collector
 }{{
-	"Members", "Each agent serves these on its API port (8008 in a pod). All have the labels `postgresql`, which is the cluster's name, and `member`.",
+	"Members",
+	"Each agent serves these on its API port (8008 in a pod). " +
+		"All have the labels `postgresql`, which is the cluster's name, and `member`.",
 	agent.MetricCollectors(),
 }, {
-	"PostgreSQL", "The agent serves these too, with the same two labels. An arbiter has none of them.",
+	"PostgreSQL",
+	"The agent serves these too, with the same two labels. An arbiter has none of them.",
 	[]prometheus.Collector{&monitor.Collector{}},
 }, {
-	"Poolers", "Each of a [pooler's](pooler.md) pods serves these on port 8008, with the label `postgresql`.",
+	"Poolers",
+	"Each of a [pooler's](pooler.md) pods serves these on port 8008, with the label `postgresql`.",
 	[]prometheus.Collector{&pooler.Pooler{}},
 }, {
-	"Operator", "The operator that leads serves these at `--metrics-address`. Every operator also has the metrics of controller-runtime and of Go,\n" +
+	"Operator",
+	"The operator that leads serves these at `--metrics-address`. " +
+		"Every operator also has the metrics of controller-runtime and of Go,\n" +
 		"such as `controller_runtime_reconcile_errors_total` and `workqueue_depth`.",
 	[]prometheus.Collector{resources.Collector(nil)},
 }}

@@ -39,7 +39,9 @@ func TestTheAlertsFireWhenTheyShould(t *testing.T) {
 }
 
 func TestEachAlertHasATestAndARunbookEntry(t *testing.T) {
-	rules, tests, runbook := read(t, dir+"alerts.yaml"), read(t, dir+"alerts_test.yaml"), read(t, "../../docs/runbook.md")
+	rules := read(t, dir+"alerts.yaml")
+	tests := read(t, dir+"alerts_test.yaml")
+	runbook := read(t, "../../docs/runbook.md")
 	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(rules, -1)
 	if entries := strings.Count(runbook, "\n### Howdah"); entries != len(alerts) || entries == 0 {
 		t.Errorf("there are %d alerts and %d entries", len(alerts), entries)
@@ -49,7 +51,9 @@ func TestEachAlertHasATestAndARunbookEntry(t *testing.T) {
 		if !strings.Contains(tests, "alertname: "+name+"\n        exp_alerts:") {
 			t.Errorf("no test fires %s", name)
 		}
-		if !strings.Contains(runbook, "\n### "+name+"\n") || !strings.Contains(rules, "runbook.md#"+strings.ToLower(name)+"\n") {
+		hasEntry := strings.Contains(runbook, "\n### "+name+"\n")
+		linksToIt := strings.Contains(rules, "runbook.md#"+strings.ToLower(name)+"\n")
+		if !hasEntry || !linksToIt {
 			t.Errorf("%s leads to no entry", name)
 		}
 	}
@@ -57,7 +61,8 @@ func TestEachAlertHasATestAndARunbookEntry(t *testing.T) {
 
 func TestRulesAndPanelsNameMetricsThatExist(t *testing.T) {
 	metrics := allMetrics(t)
-	for _, name := range regexp.MustCompile(`\bhowdah_\w+`).FindAllString(read(t, dir+"alerts.yaml")+read(t, dir+"dashboard.json"), -1) {
+	queries := read(t, dir+"alerts.yaml") + read(t, dir+"dashboard.json")
+	for _, name := range regexp.MustCompile(`\bhowdah_\w+`).FindAllString(queries, -1) {
 		if !slices.ContainsFunc(metrics, func(m metric) bool { return m.name == strings.TrimSuffix(name, "_sum") }) {
 			t.Errorf("nothing exports %s", name)
 		}
@@ -74,7 +79,10 @@ func TestEachPanelShowsOneClusterOfOneNamespace(t *testing.T) {
 
 // Prometheus would rename such a label to exported_NAME.
 func TestNoLabelIsOneThatDiscoveryAdds(t *testing.T) {
-	added := []string{"job", "instance", "namespace", "pod", "container", "endpoint", "service", "node", "cluster", "prometheus", "app", "version"}
+	added := []string{
+		"job", "instance", "namespace", "pod", "container", "endpoint", "service",
+		"node", "cluster", "prometheus", "app", "version",
+	}
 	for _, m := range allMetrics(t) {
 		for _, label := range m.labels {
 			if slices.Contains(added, label) {

@@ -20,22 +20,30 @@ import (
 
 func TestAnyNameGetsItsOwnSecretAndURIsThatParse(t *testing.T) {
 	server, taken := pgtest.Start(t, pgtest.Newest(t)), map[string]bool{}
-	for _, user := range []string{"app", "App", "a_b", "a-b", "a b", "a.b", "é", "ü", "-", "/a", "a=b&c", `"'/%@:?#+$$\`, strings.Repeat("x", 63), strings.Repeat("X", 63)} {
+	for _, user := range []string{
+		"app", "App", "a_b", "a-b", "a b", "a.b", "é", "ü", "-", "/a", "a=b&c", `"'/%@:?#+$$\`,
+		strings.Repeat("x", 63), strings.Repeat("X", 63),
+	} {
 		name := SecretName("shop", user)
-		if problems := append(validation.IsDNS1123Subdomain(name), validation.IsValidLabelValue(UserLabel(user))...); taken[name] || len(problems) > 0 {
+		problems := append(validation.IsDNS1123Subdomain(name), validation.IsValidLabelValue(UserLabel(user))...)
+		if taken[name] || len(problems) > 0 {
 			t.Errorf("%q gives %s, which is taken or %v", user, name, problems)
 		}
 		taken[name] = true
-		resource := &v1.Postgresql{Spec: v1.PostgresqlSpec{Databases: []v1.Database{{Name: "first"}, {Name: user, Owner: user}}}}
-		data := SecretData(resource, v1.User{Name: user}, Credentials{Password: user}, Endpoint{Host: "127.0.0.1", Port: server.Port, Plain: true})
+		resource := &v1.Postgresql{}
+		resource.Spec.Databases = []v1.Database{{Name: "first"}, {Name: user, Owner: user}}
+		endpoint := Endpoint{Host: "127.0.0.1", Port: server.Port, Plain: true}
+		data := SecretData(resource, v1.User{Name: user}, Credentials{Password: user}, endpoint)
 		quoted := pgtext.Identifier(user)
-		server.Exec(t, "postgres", "CREATE ROLE "+quoted+" LOGIN PASSWORD "+pgtext.Literal(user), "CREATE DATABASE "+quoted)
+		server.Exec(t, "postgres", "CREATE ROLE "+quoted+" LOGIN PASSWORD "+pgtext.Literal(user))
+		server.Exec(t, "postgres", "CREATE DATABASE "+quoted)
 		for key, readOnly := range map[string]string{"uri": "off", "read-only-uri": "on", "dsn": "off"} {
 			config, err := pgx.ParseConfig(string(data[key]))
 			if err != nil || config.User != user || config.Password != user || config.Database != user {
 				t.Errorf("pgx reads %s as %+v, %v", data[key], config, err)
 			}
-			out, err := server.Command("psql", "-XAtc", "SELECT current_user, current_database(), current_setting('transaction_read_only')", string(data[key])).CombinedOutput()
+			const query = "SELECT current_user, current_database(), current_setting('transaction_read_only')"
+			out, err := server.Command("psql", "-XAtc", query, string(data[key])).CombinedOutput()
 			if string(out) != user+"|"+user+"|"+readOnly+"\n" {
 				t.Errorf("psql with %s gives %s, %v", data[key], out, err)
 			}
@@ -45,7 +53,8 @@ func TestAnyNameGetsItsOwnSecretAndURIsThatParse(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if database, _ := url.QueryUnescape(jdbc.EscapedPath()[1:]); database != user || jdbc.Query().Get("user") != user || jdbc.Query().Get("password") != user {
+		database, _ := url.QueryUnescape(jdbc.EscapedPath()[1:])
+		if database != user || jdbc.Query().Get("user") != user || jdbc.Query().Get("password") != user {
 			t.Errorf("%q gives %s", user, jdbc)
 		}
 	}
@@ -55,7 +64,9 @@ func TestARotationKeepsEveryShownPasswordForTheOverlap(t *testing.T) {
 	spec := &v1.Rotation{Every: "10h", Overlap: "2h60m"}
 	random, now := rand.New(rand.NewPCG(1, 2)), time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	type login struct{ name, password string }
-	c, request, lastShown := Credentials{Password: "first"}, "made with it", map[login]time.Time{}
+	c := Credentials{Password: "first"}
+	request := "made with it"
+	lastShown := map[login]time.Time{}
 	var server []login
 	for range 2000 {
 		c.Advance(spec, request, now)
@@ -69,12 +80,16 @@ func TestARotationKeepsEveryShownPasswordForTheOverlap(t *testing.T) {
 		}
 		lastShown[login{c.Login("app"), c.Password}] = now
 		for l, at := range lastShown {
-			if age := now.Sub(at); age <= 3*time.Hour && !slices.Contains(server, l) || age > 10*time.Hour && slices.Contains(wanted, l) {
+			age := now.Sub(at)
+			goneEarly := age <= 3*time.Hour && !slices.Contains(server, l)
+			keptTooLong := age > 10*time.Hour && slices.Contains(wanted, l)
+			if goneEarly || keptTooLong {
 				t.Fatalf("%v was shown %s ago, and the server has %v", l, age, server)
 			}
 		}
 		c, _ = ReadCredentials(SecretData(&v1.Postgresql{}, v1.User{Name: "app"}, c, Endpoint{}), c.String())
-		if now = now.Add(10 * time.Minute); random.IntN(100) == 0 {
+		now = now.Add(10 * time.Minute)
+		if random.IntN(100) == 0 {
 			request = now.String()
 		}
 	}
@@ -114,7 +129,13 @@ func TestOnlyParametersThatNobodyDeclaredAreDerived(t *testing.T) {
 
 func TestARequestToRotateNamesTheLongestUserThatFits(t *testing.T) {
 	p := &v1.Postgresql{Spec: v1.PostgresqlSpec{Users: []v1.User{{Name: "a"}, {Name: "a/b"}}}}
-	for value, want := range map[string][2]bool{"a": {true, false}, "a/1": {true, false}, "a/b/1": {false, true}, "*/1": {true, true}, "ab": {}} {
+	for value, want := range map[string][2]bool{
+		"a":     {true, false},
+		"a/1":   {true, false},
+		"a/b/1": {false, true},
+		"*/1":   {true, true},
+		"ab":    {false, false},
+	} {
 		p.Annotations = map[string]string{v1.AnnotationRotate: value}
 		if got := [2]bool{RotationAsked(p, "a"), RotationAsked(p, "a/b")}; got != want {
 			t.Errorf("%s: got %v", value, got)

@@ -53,7 +53,8 @@ func RotationAsked(p *v1.Postgresql, user string) bool {
 	if !names(user) {
 		return names(v1.AllUsers)
 	}
-	return !slices.ContainsFunc(p.Spec.Users, func(other v1.User) bool { return len(other.Name) > len(user) && names(other.Name) })
+	fitsBetter := func(other v1.User) bool { return len(other.Name) > len(user) && names(other.Name) }
+	return !slices.ContainsFunc(p.Spec.Users, fitsBetter)
 }
 
 // NewPassword has 128 random bits, and needs no quoting anywhere.
@@ -64,10 +65,14 @@ func Password(value []byte) string { return strings.TrimRight(string(value), "\r
 
 // ReadCredentials takes a Secret's data, and the text that Rotation.String gave.
 func ReadCredentials(data map[string][]byte, rotation string) (c Credentials, err error) {
-	if _ = json.Unmarshal([]byte(rotation), &c.Rotation); c.Format > rotationFormat {
+	// A text that is absent or damaged counts as no rotation. One of a newer format may fail
+	// to decode too, but its format is read all the same.
+	_ = json.Unmarshal([]byte(rotation), &c.Rotation)
+	if c.Format > rotationFormat {
 		return c, fmt.Errorf("it has format %d, and this program reads %d", c.Format, rotationFormat)
 	}
-	c.Password, c.Other = Password(data[PasswordKey]), string(data[otherKey])
+	c.Password = Password(data[PasswordKey])
+	c.Other = string(data[otherKey])
 	c.Staged = c.Staged && c.Other != ""
 	return c, nil
 }
@@ -97,43 +102,65 @@ func (c Credentials) Passwords() (own, twin string) {
 // is over. It says when to call it again, if ever.
 func (c *Credentials) Advance(spec *v1.Rotation, request string, now time.Time) (next time.Time) {
 	if c.Format == 0 {
+		// A request that is there from the start is not acted on, since the password is new anyway.
 		c.Rotation = Rotation{Format: rotationFormat, Since: now.Truncate(time.Second).UTC(), Request: request}
 	}
-	overlap, spec := defaultOverlap, cmp.Or(spec, &v1.Rotation{})
-	if every := spec.Every.Or(0); every > 0 {
-		overlap, next = min(overlap, every/2), c.Since.Add(every)
-	}
+	overlapEnds, due := c.deadlines(spec)
 	asked := request != "" && request != c.Request
-	switch end := c.Since.Add(spec.Overlap.Or(overlap)); {
+	scheduled := !due.IsZero() && !now.Before(due)
+	switch {
 	case c.Staged:
+		// The password that is staged already answers this request too.
 		c.Request = cmp.Or(request, c.Request)
-	case c.Other != "" && now.Before(end):
-		// A request waits too: the next password would replace one that is promised.
-		return end
-	case asked || !next.IsZero() && !now.Before(next):
-		c.Other, c.Staged, c.Request = NewPassword(), true, cmp.Or(request, c.Request)
-	default:
-		c.Other = ""
-		return next
+		return time.Time{}
+	case c.Other != "" && now.Before(overlapEnds):
+		// A request waits too. The next password would replace the last one, which must
+		// work until the overlap ends.
+		return overlapEnds
+	case asked || scheduled:
+		c.Other = NewPassword()
+		c.Staged = true
+		c.Request = cmp.Or(request, c.Request)
+		return time.Time{}
 	}
-	return time.Time{}
+	c.Other = ""
+	return due
+}
+
+// deadlines gives when the last password stops working, and when the next one is due.
+// The second is zero if there is no schedule.
+func (c Credentials) deadlines(spec *v1.Rotation) (overlapEnds, due time.Time) {
+	spec = cmp.Or(spec, &v1.Rotation{})
+	overlap := defaultOverlap
+	if every := spec.Every.Or(0); every > 0 {
+		overlap = min(overlap, every/2)
+		due = c.Since.Add(every)
+	}
+	return c.Since.Add(spec.Overlap.Or(overlap)), due
 }
 
 // Supply takes a password that someone else chose for the user's own role. A twin
 // that was in use goes on working for the overlap.
 func (c *Credentials) Supply(password string, now time.Time) {
 	if c.Twin {
-		c.Other, c.Twin, c.Staged, c.Since = c.Password, false, false, now.Truncate(time.Second).UTC()
+		c.Other = c.Password
+		c.Twin = false
+		c.Since = now.Truncate(time.Second).UTC()
 	} else if c.Staged {
-		c.Other, c.Staged = "", false
+		c.Other = ""
 	}
+	c.Staged = false
 	c.Password = password
 }
 
 // Promote shows the staged password, which the server must have by now.
 func (c *Credentials) Promote(now time.Time) {
-	if c.Staged {
-		c.Password, c.Other, c.Twin, c.Staged = c.Other, c.Password, !c.Twin, false
-		c.Since = now.Add(time.Second - 1).Truncate(time.Second).UTC()
+	if !c.Staged {
+		return
 	}
+	c.Password, c.Other = c.Other, c.Password
+	c.Twin = !c.Twin
+	c.Staged = false
+	// The time is rounded up, so that the overlap is never shorter than promised.
+	c.Since = now.Add(time.Second - 1).Truncate(time.Second).UTC()
 }

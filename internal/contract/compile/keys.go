@@ -37,11 +37,14 @@ type Keys struct {
 
 // ReadKeys starts afresh if there are none, or they are damaged.
 func ReadKeys(encoded []byte) (keys Keys, err error) {
-	// A newer format may well fail to decode, and must not pass for damage.
-	if _ = json.Unmarshal(encoded, &keys); keys.Format > keysFormat {
+	// A newer format may well fail to decode, and must not pass for damage. So the format
+	// is looked at whatever the error.
+	_ = json.Unmarshal(encoded, &keys)
+	if keys.Format > keysFormat {
 		return keys, fmt.Errorf("the keys have format %d, and this program reads %d", keys.Format, keysFormat)
 	}
-	keys.Format, keys.Salt = keysFormat, cmp.Or(keys.Salt, rand.Text())
+	keys.Format = keysFormat
+	keys.Salt = cmp.Or(keys.Salt, rand.Text())
 	return keys, nil
 }
 
@@ -56,16 +59,19 @@ func Wishes(spec v1.TLS, hosts []string) (server, internal pki.Wish) {
 	server = pki.Wish{Life: spec.Lifetime.Or(certificateLife), CALife: spec.CALifetime.Or(authorityLife)}
 	internal = server
 	for _, name := range spec.ExtraNames {
-		if name = strings.ToLower(name); !slices.Contains(hosts, name) {
+		name = strings.ToLower(name)
+		if !slices.Contains(hosts, name) {
 			hosts = append(hosts, name)
 		}
 	}
-	server.Name, server.Subject = "Howdah server CA", pki.Subject{CommonName: "PostgreSQL", Hosts: hosts}
-	internal.Name, internal.Subject = "Howdah internal CA", pki.Subject{CommonName: desired.ReplicationName, Hosts: []string{desired.PeerName}}
+	server.Name = "Howdah server CA"
+	server.Subject = pki.Subject{CommonName: "PostgreSQL", Hosts: hosts}
+	internal.Name = "Howdah internal CA"
+	internal.Subject = pki.Subject{CommonName: desired.ReplicationName, Hosts: []string{desired.PeerName}}
 	return server, internal
 }
 
-// Renew says when to call it again.
+// Renew brings both chains up to date, and says when to call it again.
 func (k *Keys) Renew(server, internal pki.Wish, now time.Time) (time.Time, error) {
 	first, err := k.Server.Renew(server, now)
 	if err != nil {
@@ -77,21 +83,32 @@ func (k *Keys) Renew(server, internal pki.Wish, now time.Time) (time.Time, error
 
 // Offer puts the certificate of a user's Secret into a wish, if it is fit for it.
 func Offer(wish *pki.Wish, secret map[string][]byte, now time.Time) error {
-	internal, usages := wish.Subject.CommonName == desired.ReplicationName, []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	internal := wish.Subject.CommonName == desired.ReplicationName
+	usages := []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
 	if internal {
 		usages = append(usages, x509.ExtKeyUsageClientAuth)
 	}
-	pair, root, err := pki.Adopt(pki.Pair{Cert: string(secret["tls.crt"]), Key: string(secret["tls.key"])}, string(secret["ca.crt"]), now, usages...)
-	switch {
-	case err != nil:
+	offered := pki.Pair{Cert: string(secret["tls.crt"]), Key: string(secret["tls.key"])}
+	pair, root, err := pki.Adopt(offered, string(secret["ca.crt"]), now, usages...)
+	if err != nil {
 		return err
-	case internal && (pki.Certificates(pair.Cert)[0].Subject.CommonName != desired.ReplicationName || pki.Certificates(pair.Cert)[0].VerifyHostname(desired.PeerName) != nil):
-		return fmt.Errorf("tls.crt must have the common name %s and the DNS name %s", desired.ReplicationName, desired.PeerName)
-	case serverName(pair) == "":
+	}
+	if internal && !namesAMember(pki.Certificates(pair.Cert)[0]) {
+		return fmt.Errorf("tls.crt must have the common name %s and the DNS name %s",
+			desired.ReplicationName, desired.PeerName)
+	}
+	if serverName(pair) == "" {
 		return fmt.Errorf("tls.crt must have a DNS name, such as %s", wish.Subject.Hosts[0])
 	}
 	wish.Offer, wish.Root = pair, root
 	return nil
+}
+
+// namesAMember reports whether members would accept a certificate from each other, as a
+// client and as a server.
+func namesAMember(certificate *x509.Certificate) bool {
+	isReplicationLogin := certificate.Subject.CommonName == desired.ReplicationName
+	return isReplicationLogin && certificate.VerifyHostname(desired.PeerName) == nil
 }
 
 // serverName gives a name for which a certificate is valid.

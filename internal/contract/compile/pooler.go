@@ -14,29 +14,41 @@ func drain(pooler *v1.Pooler, keys Keys) desired.Drain {
 	if pooler == nil {
 		return desired.Drain{}
 	}
-	return desired.Drain{Token: fmt.Sprintf("%x", sha256.Sum256([]byte("poolers\x00"+keys.Salt))), Timeout: pooler.DrainTimeoutOrDefault()}
+	token := sha256.Sum256([]byte("poolers\x00" + keys.Salt))
+	return desired.Drain{Token: fmt.Sprintf("%x", token), Timeout: pooler.DrainTimeoutOrDefault()}
 }
 
 // Pooler gives the poolers' part of a desired state. The standbys are at replicas, a host:port.
 func Pooler(p *v1.Postgresql, state desired.State, replicas string) desired.Pooler {
-	pool := func(spec v1.Pool, address string) desired.Pool {
-		return desired.Pool{Session: spec.Mode == v1.PoolSession, Parameters: poolSettings(spec.Parameters), Address: address}
-	}
 	pooler := desired.Pooler{
-		Home: state.Home, Primary: pool(p.Spec.Pooler.Pool, ""), Verifiers: map[string]string{},
-		Server: state.Server, Plain: p.Spec.Unsafe.PlainConnections, Drain: state.Drain, Etcd: state.Etcd,
+		Home:      state.Home,
+		Primary:   pool(p.Spec.Pooler.Pool, ""),
+		Verifiers: map[string]string{},
+		Server:    state.Server,
+		Plain:     p.Spec.Unsafe.PlainConnections,
+		Drain:     state.Drain,
+		Etcd:      state.Etcd,
 	}
 	if spec := p.Spec.Pooler.Replicas; spec != nil {
 		pooler.Replicas = pool(*spec, replicas)
 	}
 	for _, role := range state.Users.Roles {
-		for login, verifier := range map[string]string{role.Name: role.Verifier, users.Twin(role.Name): role.TwinVerifier} {
-			if verifier != "" {
-				pooler.Verifiers[login] = verifier
-			}
+		if role.Verifier != "" {
+			pooler.Verifiers[role.Name] = role.Verifier
+		}
+		if role.TwinVerifier != "" {
+			pooler.Verifiers[users.Twin(role.Name)] = role.TwinVerifier
 		}
 	}
 	return pooler
+}
+
+func pool(spec v1.Pool, address string) desired.Pool {
+	return desired.Pool{
+		Session:    spec.Mode == v1.PoolSession,
+		Parameters: poolSettings(spec.Parameters),
+		Address:    address,
+	}
 }
 
 // poolSettings spells booleans as PgBouncer does. Validation admits them for no number.

@@ -62,44 +62,86 @@ type Endpoint struct {
 // SecretData gives the keys of a user's Secret. The keys type, provider and database
 // make it a Service Binding.
 func SecretData(p *v1.Postgresql, user v1.User, c Credentials, at Endpoint) map[string][]byte {
-	login, port, mode := c.Login(user.Name), strconv.Itoa(at.Port), "require"
-	if at.Plain {
-		mode = "disable"
-	}
 	home := homeOf(p, user)
-	database := cmp.Or(home, cmp.Or(p.Spec.External, &v1.Server{}).WithDefaults().Database)
-	// Other options against a dead host are libpq's alone, and break other drivers.
-	uri := func(host string) string {
-		return fmt.Sprintf("postgresql://%s:%s@%s/%s?sslmode=%s&connect_timeout=5", escape(login), escape(c.Password), net.JoinHostPort(host, port), escape(database), mode)
+	maintenance := cmp.Or(p.Spec.External, &v1.Server{}).WithDefaults().Database
+	to := connection{
+		login:    c.Login(user.Name),
+		password: c.Password,
+		port:     strconv.Itoa(at.Port),
+		database: cmp.Or(home, maintenance),
+		sslMode:  "require",
 	}
-	readOnly := uri(at.ReadHost)
-	if at.ReadHost == "" {
-		readOnly = uri(at.Host) + "&options=" + escape("-c default_transaction_read_only=on")
+	if at.Plain {
+		to.sslMode = "disable"
 	}
-	jdbc := func(host string) string {
-		return fmt.Sprintf("jdbc:postgresql://%s/%s?user=%s&password=%s&sslmode=%s&connectTimeout=5",
-			net.JoinHostPort(host, port), escape(database), escape(login), escape(c.Password), mode)
+	values := map[string]string{
+		"type":          "postgresql",
+		"provider":      v1.ManagedBy,
+		"host":          at.Host,
+		"port":          to.port,
+		"ca.crt":        at.CA,
+		"username":      to.login,
+		PasswordKey:     c.Password,
+		otherKey:        c.Other,
+		"dbname":        home,
+		"database":      to.database,
+		"uri":           to.uri(at.Host),
+		"read-only-uri": to.readOnlyURI(at),
+		"jdbc-url":      to.jdbcURL(at.Host),
+		"dsn":           to.dsn(at.Host),
 	}
-	data := map[string][]byte{}
 	if at.Pooler != "" {
-		data["pooler-host"], data["pooler-uri"], data["pooler-jdbc-url"] = []byte(at.Pooler), []byte(uri(at.Pooler)), []byte(jdbc(at.Pooler))
+		values["pooler-host"] = at.Pooler
+		values["pooler-uri"] = to.uri(at.Pooler)
+		values["pooler-jdbc-url"] = to.jdbcURL(at.Pooler)
 	}
 	if at.ReadPooler != "" {
-		data["pooler-read-only-uri"] = []byte(uri(at.ReadPooler))
+		values["pooler-read-only-uri"] = to.uri(at.ReadPooler)
 	}
-	for key, value := range map[string]string{
-		"type": "postgresql", "provider": v1.ManagedBy, "host": at.Host, "port": port, "ca.crt": at.CA,
-		"username": login, PasswordKey: c.Password, otherKey: c.Other, "dbname": home, "database": database,
-		"uri": uri(at.Host), "read-only-uri": readOnly, "jdbc-url": jdbc(at.Host),
-		"dsn": pgtext.Conninfo(map[string]string{
-			"host": at.Host, "port": port, "dbname": database, "user": login, "password": c.Password, "sslmode": mode, "connect_timeout": "5",
-		}),
-	} {
+	data := map[string][]byte{}
+	for key, value := range values {
 		if value != "" {
 			data[key] = []byte(value)
 		}
 	}
 	return data
+}
+
+// connection is all that a client needs but the host.
+type connection struct {
+	login, password, port, database, sslMode string
+}
+
+// uri has only connect_timeout against a dead host. The other such options are libpq's
+// alone, and other drivers refuse them.
+func (c connection) uri(host string) string {
+	return fmt.Sprintf("postgresql://%s:%s@%s/%s?sslmode=%s&connect_timeout=5",
+		escape(c.login), escape(c.password), net.JoinHostPort(host, c.port), escape(c.database), c.sslMode)
+}
+
+// readOnlyURI leads to the standbys. Where there are none, it gives a read-only session on the primary.
+func (c connection) readOnlyURI(at Endpoint) string {
+	if at.ReadHost != "" {
+		return c.uri(at.ReadHost)
+	}
+	return c.uri(at.Host) + "&options=" + escape("-c default_transaction_read_only=on")
+}
+
+func (c connection) jdbcURL(host string) string {
+	return fmt.Sprintf("jdbc:postgresql://%s/%s?user=%s&password=%s&sslmode=%s&connectTimeout=5",
+		net.JoinHostPort(host, c.port), escape(c.database), escape(c.login), escape(c.password), c.sslMode)
+}
+
+func (c connection) dsn(host string) string {
+	return pgtext.Conninfo(map[string]string{
+		"host":            host,
+		"port":            c.port,
+		"dbname":          c.database,
+		"user":            c.login,
+		"password":        c.password,
+		"sslmode":         c.sslMode,
+		"connect_timeout": "5",
+	})
 }
 
 // Shown is a Secret's data less what only the operator needs.
@@ -120,12 +162,7 @@ func homeOf(p *v1.Postgresql, user v1.User) string {
 		if database.Owner == user.Name {
 			return database.Name
 		}
-		member := func(prefix string) bool {
-			owner, writer, reader := users.DefaultRoles(prefix)
-			return slices.ContainsFunc(user.MemberOf, func(group string) bool { return group == owner || group == writer || group == reader })
-		}
-		inSchema := func(s v1.Schema) bool { return s.DefaultRoles && member(users.SchemaPrefix(database.Name, s.Name)) }
-		if joined == "" && (database.DefaultRoles && member(database.Name) || slices.ContainsFunc(database.Schemas, inSchema)) {
+		if joined == "" && hasJoined(user, database) {
 			joined = database.Name
 		}
 		if listed == "" && slices.Contains(database.Users, user.Name) {
@@ -133,6 +170,27 @@ func homeOf(p *v1.Postgresql, user v1.User) string {
 		}
 	}
 	return cmp.Or(joined, listed)
+}
+
+// hasJoined reports whether a user is a member of a default role of a database, or of one of its schemas.
+func hasJoined(user v1.User, database v1.Database) bool {
+	var prefixes []string
+	if database.DefaultRoles {
+		prefixes = append(prefixes, database.Name)
+	}
+	for _, schema := range database.Schemas {
+		if schema.DefaultRoles {
+			prefixes = append(prefixes, users.SchemaPrefix(database.Name, schema.Name))
+		}
+	}
+	for _, prefix := range prefixes {
+		owner, writer, reader := users.DefaultRoles(prefix)
+		isDefaultRole := func(group string) bool { return group == owner || group == writer || group == reader }
+		if slices.ContainsFunc(user.MemberOf, isDefaultRole) {
+			return true
+		}
+	}
+	return false
 }
 
 // escape leaves nothing that two parsers could read differently.

@@ -21,31 +21,53 @@ import (
 // State gives the desired state of a valid resource.
 func State(p *v1.Postgresql, keys Keys, declared users.Spec) desired.State {
 	spec := &p.Spec
+	walBytes := cmp.Or(spec.Storage.WAL, &spec.Storage.Volume).Size.Value()
 	state := desired.State{
-		Mode: ha.Mode(spec.Durability.Mode), Acks: int(spec.Durability.Acks), Paused: spec.Failover.Paused,
-		FailureTimeout: spec.Failover.FailureTimeout.Duration, LeaseDuration: spec.Failover.LeaseDuration.Duration,
+		Members:        members(p),
+		Mode:           ha.Mode(spec.Durability.Mode),
+		Acks:           int(spec.Durability.Acks),
+		Paused:         spec.Failover.Paused,
+		FailureTimeout: spec.Failover.FailureTimeout.Duration,
+		LeaseDuration:  spec.Failover.LeaseDuration.Duration,
+
+		Version: int(spec.Version),
 		// This locale is in every image, and sorts the same after any upgrade of one.
-		Version: int(spec.Version), Initdb: []string{"--encoding=UTF8", "--locale=C.UTF-8"},
-		VolumeBytes: cmp.Or(spec.Storage.WAL, &spec.Storage.Volume).Size.Value(),
-		Superuser:   desired.SuperuserName, Replication: desired.Login{Name: desired.ReplicationName},
-		Server: keyPair(keys.Server), ServerName: serverName(keys.Server.Leaf), Internal: keyPair(keys.Internal), Users: declared,
-		PatroniMetrics: spec.PatroniMetrics, Edition: FileEdition,
+		Initdb:      []string{"--encoding=UTF8", "--locale=C.UTF-8"},
+		VolumeBytes: walBytes,
+		Parameters:  parameters(spec, walBytes),
+		HBA:         rules(spec, declared),
+
+		Superuser:   desired.SuperuserName,
+		Replication: desired.Login{Name: desired.ReplicationName},
+		Server:      keyPair(keys.Server),
+		ServerName:  serverName(keys.Server.Leaf),
+		Internal:    keyPair(keys.Internal),
+		Users:       declared,
+		Edition:     FileEdition,
+
+		Drain:          drain(spec.Pooler, keys),
+		PatroniMetrics: spec.PatroniMetrics,
 	}
-	state.Parameters, state.HBA, state.Drain = parameters(spec, state.VolumeBytes), rules(spec, declared), drain(spec.Pooler, keys)
 	given := lowered(spec.Parameters)
 	for _, name := range slices.Sorted(maps.Keys(state.Parameters)) {
 		if _, isGiven := given[name]; !isGiven {
 			state.Derived = append(state.Derived, name)
 		}
 	}
-	for ordinal := range spec.Instances {
-		member := desired.Member{Name: p.MemberName(ordinal)}
-		if at := slices.IndexFunc(spec.Members, func(m v1.Member) bool { return m.Ordinal == ordinal }); at >= 0 {
-			member.Priority, member.NeverLead = int(spec.Members[at].Priority), spec.Members[at].NeverLead
-		}
-		state.Members = append(state.Members, member)
-	}
 	return state
+}
+
+func members(p *v1.Postgresql) (all []desired.Member) {
+	for ordinal := range p.Spec.Instances {
+		member := desired.Member{Name: p.MemberName(ordinal)}
+		at := slices.IndexFunc(p.Spec.Members, func(m v1.Member) bool { return m.Ordinal == ordinal })
+		if at >= 0 {
+			member.Priority = int(p.Spec.Members[at].Priority)
+			member.NeverLead = p.Spec.Members[at].NeverLead
+		}
+		all = append(all, member)
+	}
+	return all
 }
 
 func parameters(spec *v1.PostgresqlSpec, walBytes int64) map[string]string {

@@ -18,7 +18,8 @@ func declared(p *v1.Postgresql) []v1.User {
 	if p.Spec.External != nil {
 		return p.Spec.Users
 	}
-	return append([]v1.User{{Name: desired.SuperuserName, Superuser: true, PasswordSecret: p.Spec.Superuser.PasswordSecret}}, p.Spec.Users...)
+	superuser := v1.User{Name: desired.SuperuserName, Superuser: true, PasswordSecret: p.Spec.Superuser.PasswordSecret}
+	return append([]v1.User{superuser}, p.Spec.Users...)
 }
 
 // Logins lists the users that get a Secret.
@@ -35,40 +36,78 @@ func Logins(p *v1.Postgresql) (logins []v1.User) {
 // credentials keeps the passwords that it has.
 func Users(p *v1.Postgresql, keys Keys, credentials map[string]Credentials) (spec users.Spec, err error) {
 	for _, user := range declared(p) {
-		role := users.Role{
-			Name: user.Name, Absent: user.Ensure == v1.EnsureAbsent, MemberOf: user.MemberOf, Parameters: lowered(user.Parameters),
-			Attributes: users.Attributes{
-				Login: user.HasSecret(), NoInherit: user.Inherit != nil && !*user.Inherit, ConnectionLimit: user.ConnectionLimit,
-				Superuser: user.Superuser, CreateDatabase: user.CreateDatabase, CreateRole: user.CreateRole, Replication: user.Replication, BypassRLS: user.BypassRLS,
-			},
-		}
-		if user.ValidUntil != nil {
-			role.ValidUntil = user.ValidUntil.UTC()
-		}
-		own, twin := credentials[user.Name].Passwords()
-		if role.Verifier, err = verifier(own, keys.Salt+user.Name); err == nil {
-			role.TwinVerifier, err = verifier(twin, keys.Salt+users.Twin(user.Name))
-		}
-		if err != nil {
+		role := roleOf(user)
+		if err := setVerifiers(&role, credentials[user.Name], keys.Salt); err != nil {
 			return spec, fmt.Errorf("the password of %q: %w", user.Name, err)
 		}
 		spec.Roles = append(spec.Roles, role)
 	}
-	for _, given := range p.Spec.Databases {
-		database := users.Database{
-			Name: given.Name, Absent: given.Ensure == v1.EnsureAbsent, Owner: given.Owner, Parameters: lowered(given.Parameters),
-			Locale: users.Locale{Encoding: given.Encoding, Libc: given.Locale, ICU: given.ICULocale}, DefaultRoles: given.DefaultRoles,
-			Users: given.Users,
-		}
-		for _, s := range given.Schemas {
-			database.Schemas = append(database.Schemas, users.Schema{Name: s.Name, Absent: s.Ensure == v1.EnsureAbsent, Owner: s.Owner, DefaultRoles: s.DefaultRoles})
-		}
-		for _, e := range given.Extensions {
-			database.Extensions = append(database.Extensions, users.Extension{Name: e.Name, Absent: e.Ensure == v1.EnsureAbsent, Schema: e.Schema, Version: e.Version})
-		}
-		spec.Databases = append(spec.Databases, database)
+	for _, database := range p.Spec.Databases {
+		spec.Databases = append(spec.Databases, databaseOf(database))
 	}
 	return spec, nil
+}
+
+func roleOf(user v1.User) users.Role {
+	role := users.Role{
+		Name:       user.Name,
+		Absent:     user.Ensure == v1.EnsureAbsent,
+		MemberOf:   user.MemberOf,
+		Parameters: lowered(user.Parameters),
+		Attributes: users.Attributes{
+			Login:           user.HasSecret(),
+			NoInherit:       user.Inherit != nil && !*user.Inherit,
+			ConnectionLimit: user.ConnectionLimit,
+			Superuser:       user.Superuser,
+			CreateDatabase:  user.CreateDatabase,
+			CreateRole:      user.CreateRole,
+			Replication:     user.Replication,
+			BypassRLS:       user.BypassRLS,
+		},
+	}
+	if user.ValidUntil != nil {
+		role.ValidUntil = user.ValidUntil.UTC()
+	}
+	return role
+}
+
+func setVerifiers(role *users.Role, c Credentials, salt string) (err error) {
+	own, twin := c.Passwords()
+	role.Verifier, err = verifier(own, salt+role.Name)
+	if err != nil {
+		return err
+	}
+	role.TwinVerifier, err = verifier(twin, salt+users.Twin(role.Name))
+	return err
+}
+
+func databaseOf(given v1.Database) users.Database {
+	database := users.Database{
+		Name:         given.Name,
+		Absent:       given.Ensure == v1.EnsureAbsent,
+		Owner:        given.Owner,
+		Parameters:   lowered(given.Parameters),
+		Locale:       users.Locale{Encoding: given.Encoding, Libc: given.Locale, ICU: given.ICULocale},
+		DefaultRoles: given.DefaultRoles,
+		Users:        given.Users,
+	}
+	for _, schema := range given.Schemas {
+		database.Schemas = append(database.Schemas, users.Schema{
+			Name:         schema.Name,
+			Absent:       schema.Ensure == v1.EnsureAbsent,
+			Owner:        schema.Owner,
+			DefaultRoles: schema.DefaultRoles,
+		})
+	}
+	for _, extension := range given.Extensions {
+		database.Extensions = append(database.Extensions, users.Extension{
+			Name:    extension.Name,
+			Absent:  extension.Ensure == v1.EnsureAbsent,
+			Schema:  extension.Schema,
+			Version: extension.Version,
+		})
+	}
+	return database
 }
 
 // Edition tells one spec of a resource from those before it.

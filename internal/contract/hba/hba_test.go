@@ -31,6 +31,10 @@ func declaring(user string) users.Spec {
 	}
 }
 
+func check(rule string, spec users.Spec, major int) error {
+	return Check(desired.State{HBA: []string{rule}, Users: spec, Version: major, Superuser: "postgres"})
+}
+
 // verdict is what a server makes of a login.
 type verdict string
 
@@ -89,12 +93,27 @@ func TestUsersAreMatchedAsPostgreSQLDoes(t *testing.T) {
 				"CREATE ROLE "+pgtext.Identifier(users.Twin(name))+" LOGIN IN ROLE "+role)
 		}
 		for serial, rule := range []string{
-			"host all all all trust", "host all app all trust", "host all App all trust", "host app app all reject",
-			`host all "all" all trust`, `host all "+team" all trust`, "host all +staff all trust", "host all +app all trust",
-			"host all +strangers all trust", "host\tall  x,app,y\tall trust # all", `host all x, "a ""b"", c" all trust`,
-			`host all a"pp" all trust`, `host all "" all trust`, "host all /^app$ all trust", `host all "/^a.*[lc]$" all reject`,
-			"host sameuser all all trust", "host sameuser +team 127.0.0.1 255.0.0.0 trust", "host samerole app all trust",
-			"host replication all all trust", "host all all all reject", "host all all 0.0.0.0/0 reject",
+			"host all all all trust",
+			"host all app all trust",
+			"host all App all trust",
+			"host app app all reject",
+			`host all "all" all trust`,
+			`host all "+team" all trust`,
+			"host all +staff all trust",
+			"host all +app all trust",
+			"host all +strangers all trust",
+			"host\tall  x,app,y\tall trust # all",
+			`host all x, "a ""b"", c" all trust`,
+			`host all a"pp" all trust`,
+			`host all "" all trust`,
+			"host all /^app$ all trust",
+			`host all "/^a.*[lc]$" all reject`,
+			"host sameuser all all trust",
+			"host sameuser +team 127.0.0.1 255.0.0.0 trust",
+			"host samerole app all trust",
+			"host replication all all trust",
+			"host all all all reject",
+			"host all all 0.0.0.0/0 reject",
 		} {
 			var all users.Spec
 			for _, name := range names {
@@ -103,9 +122,10 @@ func TestUsersAreMatchedAsPostgreSQLDoes(t *testing.T) {
 			load(t, server, WithTwins([]string{rule}, all, major), serial)
 			for _, name := range names {
 				own, twin := try(t, server, name, name), try(t, server, users.Twin(name), name)
-				refusal := Check(desired.State{HBA: []string{rule}, Users: declaring(name), Version: major, Superuser: "postgres"})
+				refusal := check(rule, declaring(name), major)
 				if own != twin || (refusal != nil) != (own == unmatched) {
-					t.Errorf("with %s, %s is %s and its twin %s, and the check gives %v", rule, name, own, twin, refusal)
+					t.Errorf("with %s, %s is %s and its twin %s, and the check gives %v",
+						rule, name, own, twin, refusal)
 				}
 			}
 		}
@@ -128,8 +148,9 @@ func TestAListMustSaySomethingOfEachUser(t *testing.T) {
 	} {
 		spec := declaring("app")
 		spec.Databases = []users.Database{{Name: "shop", Owner: "app", DefaultRoles: true}}
-		err := Check(desired.State{HBA: []string{rule}, Users: spec, Version: 18, Superuser: "postgres"})
-		if accepted != (err == nil) || err != nil && !strings.Contains(err.Error(), "`hostssl all \"app\" all scram-sha-256`") {
+		err := check(rule, spec, 18)
+		offersRule := err != nil && strings.Contains(err.Error(), "`hostssl all \"app\" all scram-sha-256`")
+		if accepted && err != nil || !accepted && !offersRule {
 			t.Errorf("%s gives %v", rule, err)
 		}
 	}

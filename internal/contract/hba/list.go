@@ -57,8 +57,10 @@ func WithTwins(lines []string, spec users.Spec, major int) (amended []string) {
 				twins += "," + pgtext.HBAName(users.Twin(l.Name))
 			}
 			// The twin's database has the user's name, and not its own.
-			if has(r.databases, "sameuser") && (named || r.namesGroup(l.groups) || has(r.users, "all")) {
-				sameUser = append(sameUser, r.kind+" "+pgtext.HBAName(l.Name)+" "+pgtext.HBAName(users.Twin(l.Name))+r.tail)
+			applies := named || r.namesGroup(l.groups) || has(r.users, "all")
+			if applies && has(r.databases, "sameuser") {
+				database, twin := pgtext.HBAName(l.Name), pgtext.HBAName(users.Twin(l.Name))
+				sameUser = append(sameUser, r.kind+" "+database+" "+twin+r.tail)
 			}
 		}
 		amended = append(amended, r.head+twins+r.tail)
@@ -89,8 +91,9 @@ func Check(state desired.State) error {
 	}
 	// The rules stay out of the message: an LDAP rule holds a password.
 	shown := strings.Join(forgotten[:min(len(forgotten), 20)], ",")
-	return fmt.Errorf("spec.hba: no rule is for the user %s; to admit it, add the line `hostssl all %s all scram-sha-256` "+
-		"or a narrower one, or to keep out all who are not listed, end with `host all all all reject`", report.List(quoted), shown)
+	return fmt.Errorf("spec.hba: no rule is for the user %s; "+
+		"to admit it, add the line `hostssl all %s all scram-sha-256` or a narrower one, "+
+		"or to keep out all who are not listed, end with `host all all all reject`", report.List(quoted), shown)
 }
 
 // isDecidedBy reports whether a rule shows that its author has thought of this user.

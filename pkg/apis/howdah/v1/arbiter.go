@@ -27,12 +27,14 @@ func (p *Postgresql) validateArbiter(path *field.Path) field.ErrorList {
 	if arbiter == nil {
 		return nil
 	}
-	errs := append(validateSize(path.Child("storage", "size"), arbiter.Storage.Size), validatePodMetadata(path.Child("pod"), arbiter.Pod.Labels, arbiter.Pod.Annotations)...)
+	errs := validateSize(path.Child("storage", "size"), arbiter.Storage.Size)
+	errs = append(errs, validatePodMetadata(path.Child("pod"), arbiter.Pod.Labels, arbiter.Pod.Annotations)...)
 	if p.Spec.Instances < 2 {
 		errs = append(errs, field.Forbidden(path, "needs at least 2 instances, since it cannot take over itself"))
 	}
-	if len(p.Name) > 44 {
-		errs = append(errs, field.Forbidden(path, "needs a cluster's name of at most 44 characters, to which its StatefulSet adds 8"))
+	if len(p.Name) > maxNameLength-len("-arbiter") {
+		errs = append(errs, field.Forbidden(path,
+			"needs a cluster's name of at most 44 characters, to which its StatefulSet adds 8"))
 	}
 	return errs
 }

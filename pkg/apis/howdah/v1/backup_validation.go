@@ -17,31 +17,56 @@ var (
 	prefixForm  = regexp.MustCompile(`^[^\x00-\x1f\\]*$`)
 )
 
-func (s *PostgresqlSpec) validateBackup(spec *field.Path) (errs field.ErrorList) {
+const maxStorages = 3
+
+func (s *PostgresqlSpec) validateBackup(spec *field.Path) field.ErrorList {
 	b, path := s.Backup, spec.Child("backup")
-	known := func(path *field.Path, name string) field.ErrorList {
-		if !b.HasStorage(b.StorageName(name)) {
-			return field.ErrorList{field.Invalid(path, name, "must be one of spec.backup.storages")}
-		}
-		return nil
+	if b == nil {
+		return s.validateRestore(spec.Child("restore"))
 	}
-	if b != nil && (len(b.Storages) == 0 || len(b.Storages) > 3) {
+	if len(b.Storages) == 0 || len(b.Storages) > maxStorages {
 		return field.ErrorList{field.Invalid(path.Child("storages"), len(b.Storages), "must have 1 to 3 items")}
 	}
-	if r := s.Restore; r != nil {
-		errs = slices.Concat(known(spec.Child("restore", "storage"), r.Storage), r.Target.validate(spec.Child("restore", "target")))
-		if s.Source != nil && s.Source.Standby {
-			errs = append(errs, field.Forbidden(spec.Child("restore"), "a standby cluster cannot be restored in place"))
-		}
+	return slices.Concat(
+		s.validateRestore(spec.Child("restore")),
+		b.validateStorages(path.Child("storages")),
+		b.validateSchedules(path.Child("schedules")),
+		b.validateDrill(path.Child("drill")),
+		s.validateWALLimit(spec.Child("parameters")),
+		b.Retention.Age.validate(path.Child("retention", "age"), "1s"),
+		between(path.Child("retention", "count"), b.Retention.Count, 0, 10000),
+	)
+}
+
+func (s *PostgresqlSpec) validateRestore(path *field.Path) field.ErrorList {
+	if s.Restore == nil {
+		return nil
 	}
-	if b == nil {
-		return errs
+	errs := slices.Concat(
+		s.Backup.validateChoice(path.Child("storage"), s.Restore.Storage),
+		s.Restore.Target.validate(path.Child("target")),
+	)
+	if s.Source != nil && s.Source.Standby {
+		errs = append(errs, field.Forbidden(path, "a standby cluster cannot be restored in place"))
 	}
+	return errs
+}
+
+// validateChoice checks a field that names one of the storages. b may be nil.
+func (b *Backup) validateChoice(path *field.Path, name string) field.ErrorList {
+	if !b.HasStorage(b.StorageName(name)) {
+		return field.ErrorList{field.Invalid(path, name, "must be one of spec.backup.storages")}
+	}
+	return nil
+}
+
+func (b *Backup) validateStorages(path *field.Path) (errs field.ErrorList) {
 	names, places := sets.New[string](), sets.New[string]()
 	for i, storage := range b.Storages {
-		at := path.Child("storages").Index(i)
+		at := path.Index(i)
 		if !storageName.MatchString(storage.Name) || names.Has(storage.Name) {
-			errs = append(errs, field.Invalid(at.Child("name"), storage.Name, "must be unique, and at most 30 lower-case letters, digits and dashes"))
+			errs = append(errs, field.Invalid(at.Child("name"), storage.Name,
+				"must be unique, and at most 30 lower-case letters, digits and dashes"))
 		} else if places.Has(storage.place()) {
 			errs = append(errs, field.Invalid(at, storage.Name, "is the same place as another storage"))
 		}
@@ -49,19 +74,38 @@ func (s *PostgresqlSpec) validateBackup(spec *field.Path) (errs field.ErrorList)
 		places.Insert(storage.place())
 		errs = append(errs, storage.validate(at)...)
 	}
+	return errs
+}
+
+func (b *Backup) validateSchedules(path *field.Path) (errs field.ErrorList) {
 	for i, schedule := range b.Schedules {
-		at := path.Child("schedules").Index(i)
-		errs = slices.Concat(errs, schedule.Cron.validate(at.Child("cron")), known(at.Child("storage"), schedule.Storage))
+		at := path.Index(i)
+		errs = append(errs, schedule.Cron.validate(at.Child("cron"))...)
+		errs = append(errs, b.validateChoice(at.Child("storage"), schedule.Storage)...)
 	}
-	if d, at := b.Drill, path.Child("drill"); d != nil {
-		errs = slices.Concat(errs, d.Cron.validate(at.Child("cron")), known(at.Child("storage"), d.Storage), validateOptional(at.Child("database"), d.Database))
+	return errs
+}
+
+func (b *Backup) validateDrill(path *field.Path) field.ErrorList {
+	if b.Drill == nil {
+		return nil
 	}
+	return slices.Concat(
+		b.Drill.Cron.validate(path.Child("cron")),
+		b.validateChoice(path.Child("storage"), b.Drill.Storage),
+		validateOptional(path.Child("database"), b.Drill.Database),
+	)
+}
+
+// validateWALLimit refuses the parameter that would let PostgreSQL drop WAL which no storage has yet.
+func (s *PostgresqlSpec) validateWALLimit(path *field.Path) (errs field.ErrorList) {
 	for name := range s.Parameters {
 		if strings.EqualFold(name, "max_slot_wal_keep_size") && !s.Unsafe.DropUnarchivedWAL {
-			errs = append(errs, field.Forbidden(spec.Child("parameters").Key(name), "needs spec.unsafe.dropUnarchivedWAL, since it also limits the WAL that waits for a storage"))
+			errs = append(errs, field.Forbidden(path.Key(name),
+				"needs spec.unsafe.dropUnarchivedWAL, since it also limits the WAL that waits for a storage"))
 		}
 	}
-	return slices.Concat(errs, b.Retention.Age.validate(path.Child("retention", "age"), "1s"), between(path.Child("retention", "count"), b.Retention.Count, 0, 10000))
+	return errs
 }
 
 func (l Location) place() string {
@@ -76,24 +120,33 @@ func (l Location) place() string {
 
 func (l Location) validate(path *field.Path) field.ErrorList {
 	errs := l.EncryptionSecret.validate(path.Child("encryptionSecret"))
-	if !prefixForm.MatchString(l.Prefix) || slices.Contains(strings.Split(l.Prefix, "/"), "..") {
-		errs = append(errs, field.Invalid(path.Child("prefix"), l.Prefix, "must be a path without .., backslashes or control characters"))
+	climbsOut := slices.Contains(strings.Split(l.Prefix, "/"), "..")
+	if climbsOut || !prefixForm.MatchString(l.Prefix) {
+		errs = append(errs, field.Invalid(path.Child("prefix"), l.Prefix,
+			"must be a path without .., backslashes or control characters"))
 	}
-	switch {
-	case (l.S3 == nil) == (l.Volume == nil):
+	if countGiven(l.S3 != nil, l.Volume != nil) != 1 {
 		return append(errs, field.Forbidden(path, "must have one of s3 and volume"))
-	case l.Volume != nil:
-		return append(errs, validateReference(path.Child("volume", "claimName"), l.Volume.ClaimName)...)
-	case strings.ContainsAny(l.S3.Bucket, "/: "):
-		errs = append(errs, field.Invalid(path.Child("s3", "bucket"), l.S3.Bucket, "must be only the bucket's name; a path goes in prefix"))
 	}
-	return slices.Concat(errs, validateReference(path.Child("s3", "credentialsSecret"), l.S3.CredentialsSecret), l.S3.CA.validate(path.Child("s3", "ca")))
+	if l.Volume != nil {
+		return append(errs, validateReference(path.Child("volume", "claimName"), l.Volume.ClaimName)...)
+	}
+	if strings.ContainsAny(l.S3.Bucket, "/: ") {
+		errs = append(errs, field.Invalid(path.Child("s3", "bucket"), l.S3.Bucket,
+			"must be only the bucket's name; a path goes in prefix"))
+	}
+	return slices.Concat(
+		errs,
+		validateReference(path.Child("s3", "credentialsSecret"), l.S3.CredentialsSecret),
+		l.S3.CA.validate(path.Child("s3", "ca")),
+	)
 }
 
 func (c Cron) validate(path *field.Path) field.ErrorList {
 	if _, err := c.parse(); err != nil {
 		return field.ErrorList{field.Invalid(path, c, `must be a schedule such as "0 3 * * *" or @daily: `+err.Error())}
-	} else if c.Next(time.Unix(0, 0)).IsZero() {
+	}
+	if c.Next(time.Unix(0, 0)).IsZero() {
 		return field.ErrorList{field.Invalid(path, c, "names a time that never comes")}
 	}
 	return nil
@@ -101,50 +154,36 @@ func (c Cron) validate(path *field.Path) field.ErrorList {
 
 func (t Target) validate(path *field.Path) (errs field.ErrorList) {
 	if t.Time != "" && t.ParsedTime().IsZero() {
-		errs = append(errs, field.Invalid(path.Child("time"), t.Time, "must be a time with its zone, such as 2027-01-31T09:30:00Z"))
+		errs = append(errs, field.Invalid(path.Child("time"), t.Time,
+			"must be a time with its zone, such as 2027-01-31T09:30:00Z"))
 	}
 	if lsn, err := pgtext.ParseLSN(t.LSN); t.LSN != "" && (err != nil || lsn == 0) {
 		errs = append(errs, field.Invalid(path.Child("lsn"), t.LSN, "must be an LSN above zero, such as 16/B374D848"))
 	}
-	if min(len(t.Time), 1)+min(len(t.LSN), 1)+min(len(t.RestorePoint), 1) > 1 {
+	if countGiven(t.Time != "", t.LSN != "", t.RestorePoint != "") > 1 {
 		errs = append(errs, field.Forbidden(path, "must have only one of time, lsn and restorePoint"))
 	}
 	return append(errs, validateOptional(path.Child("restorePoint"), t.RestorePoint)...)
 }
 
 // origins counts the fields that say where the data comes from.
-func (s *Source) origins() (count int) {
-	for _, given := range []bool{s.Backup != nil, s.Cluster != "", s.Server != nil, s.Empty} {
-		if given {
-			count++
-		}
-	}
-	return count
+func (s *Source) origins() int {
+	return countGiven(s.Backup != nil, s.Cluster != "", s.Server != nil, s.Empty)
 }
 
 func (p *Postgresql) validateSource(path *field.Path) (errs field.ErrorList) {
 	s := p.Spec.Source
-	switch {
-	case s == nil:
+	if s == nil {
 		return nil
-	case s.origins() != 1:
-		return field.ErrorList{field.Forbidden(path, "must have one of backup, cluster and server, or empty: true")}
-	case s.Empty && s.Standby:
-		return field.ErrorList{field.Forbidden(path.Child("standby"), "an empty cluster has nothing to follow")}
-	case s.Empty && s.Import != nil:
-		return field.ErrorList{field.Forbidden(path.Child("import"), "an empty cluster has nothing to import")}
-	case s.Import != nil && (s.Backup != nil || s.Standby):
-		return field.ErrorList{field.Forbidden(path.Child("import"), "needs a running source, and cannot be a standby")}
-	case s.Cluster == p.Name:
-		return field.ErrorList{field.Invalid(path.Child("cluster"), s.Cluster, "must be another cluster")}
-	case s.Server != nil:
+	}
+	if err := s.contradiction(path, p.Name); err != nil {
+		return field.ErrorList{err}
+	}
+	if s.Server != nil {
 		errs = s.Server.validate(path.Child("server"), p.Spec.Unsafe)
 	}
-	if b, at := s.Backup, path.Child("backup"); b != nil {
-		errs = slices.Concat(b.validate(at), b.Target.validate(at.Child("target")), validateReference(at.Child("cluster"), b.Cluster), validateReference(at.Child("namespace"), b.Namespace))
-		if s.Standby && b.Target != (Target{Archive: b.Target.Archive}) {
-			errs = append(errs, field.Forbidden(at.Child("target"), "a standby cluster follows to the end"))
-		}
+	if s.Backup != nil {
+		errs = s.validateBackup(path.Child("backup"))
 	}
 	if s.Import != nil {
 		for i, name := range s.Import.Databases {
@@ -152,4 +191,36 @@ func (p *Postgresql) validateSource(path *field.Path) (errs field.ErrorList) {
 		}
 	}
 	return append(errs, validateReference(path.Child("cluster"), s.Cluster)...)
+}
+
+// contradiction gives the first way in which the source of a cluster makes no sense as a whole.
+func (s *Source) contradiction(path *field.Path, cluster string) *field.Error {
+	switch {
+	case s.origins() != 1:
+		return field.Forbidden(path, "must have one of backup, cluster and server, or empty: true")
+	case s.Empty && s.Standby:
+		return field.Forbidden(path.Child("standby"), "an empty cluster has nothing to follow")
+	case s.Empty && s.Import != nil:
+		return field.Forbidden(path.Child("import"), "an empty cluster has nothing to import")
+	case s.Import != nil && (s.Backup != nil || s.Standby):
+		return field.Forbidden(path.Child("import"), "needs a running source, and cannot be a standby")
+	case s.Cluster == cluster:
+		return field.Invalid(path.Child("cluster"), s.Cluster, "must be another cluster")
+	}
+	return nil
+}
+
+func (s *Source) validateBackup(path *field.Path) field.ErrorList {
+	b := s.Backup
+	errs := slices.Concat(
+		b.validate(path),
+		b.Target.validate(path.Child("target")),
+		validateReference(path.Child("cluster"), b.Cluster),
+		validateReference(path.Child("namespace"), b.Namespace),
+	)
+	stopsEarly := b.Target != Target{Archive: b.Target.Archive}
+	if s.Standby && stopsEarly {
+		errs = append(errs, field.Forbidden(path.Child("target"), "a standby cluster follows to the end"))
+	}
+	return errs
 }

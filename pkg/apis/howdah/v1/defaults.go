@@ -24,7 +24,8 @@ func (p *Postgresql) Default() {
 }
 
 func (s *PostgresqlSpec) defaultOptionalVolumes() {
-	if s.Storage.WAL.setDefaults(); s.Arbiter != nil {
+	s.Storage.WAL.setDefaults()
+	if s.Arbiter != nil {
 		s.Arbiter.Storage.setDefaults()
 	}
 }

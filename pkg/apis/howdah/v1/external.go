@@ -58,7 +58,9 @@ func (e Server) WithDefaults() Server {
 	if e.CA != nil {
 		e.SSLMode = cmp.Or(e.SSLMode, SSLVerifyFull)
 	}
-	e.Port, e.Database, e.SSLMode = cmp.Or(e.Port, 5432), cmp.Or(e.Database, "postgres"), cmp.Or(e.SSLMode, SSLRequire)
+	e.SSLMode = cmp.Or(e.SSLMode, SSLRequire)
+	e.Port = cmp.Or(e.Port, 5432)
+	e.Database = cmp.Or(e.Database, "postgres")
 	return e
 }
 
@@ -73,7 +75,9 @@ func (e Server) validate(path *field.Path, unsafe Unsafe) field.ErrorList {
 		between(path.Child("port"), e.Port, 1, 65535),
 		validateOptional(path.Child("database"), e.Database),
 		oneOf(path.Child("sslMode"), e.SSLMode, SSLDisable, SSLRequire, SSLVerifyCA, SSLVerifyFull),
-		e.Username.validate(path.Child("username")), e.Password.validate(path.Child("password")), e.CA.validate(path.Child("ca")))
+		e.Username.validate(path.Child("username")),
+		e.Password.validate(path.Child("password")),
+		e.CA.validate(path.Child("ca")))
 	switch {
 	case e.SSLMode == SSLDisable && !unsafe.PlainConnections:
 		errs = append(errs, field.Forbidden(path.Child("sslMode"), "disable needs spec.unsafe.plainConnections"))
@@ -93,10 +97,26 @@ func (s *PostgresqlSpec) validateExternal(spec *field.Path) field.ErrorList {
 		name  string
 		value any
 	}{
-		{"image", s.Image}, {"superuser", s.Superuser}, {"hibernate", s.Hibernate}, {"parameters", s.Parameters}, {"hba", s.HBA}, {"tls", s.TLS}, {"members", s.Members},
-		{"store", s.Store}, {"resources", s.Resources}, {"pod", s.Pod}, {"services", s.Services}, {"networkPolicy", s.NetworkPolicy},
-		{"disruptionBudget", s.DisruptionBudget}, {"maintenanceWindows", s.MaintenanceWindows}, {"backup", s.Backup}, {"source", s.Source}, {"restore", s.Restore},
-		{"pooler", s.Pooler}, {"arbiter", s.Arbiter}, {"patroniMetrics", s.PatroniMetrics},
+		{"image", s.Image},
+		{"superuser", s.Superuser},
+		{"hibernate", s.Hibernate},
+		{"parameters", s.Parameters},
+		{"hba", s.HBA},
+		{"tls", s.TLS},
+		{"members", s.Members},
+		{"store", s.Store},
+		{"resources", s.Resources},
+		{"pod", s.Pod},
+		{"services", s.Services},
+		{"networkPolicy", s.NetworkPolicy},
+		{"disruptionBudget", s.DisruptionBudget},
+		{"maintenanceWindows", s.MaintenanceWindows},
+		{"backup", s.Backup},
+		{"source", s.Source},
+		{"restore", s.Restore},
+		{"pooler", s.Pooler},
+		{"arbiter", s.Arbiter},
+		{"patroniMetrics", s.PatroniMetrics},
 	} {
 		if !reflect.ValueOf(unused.value).IsZero() {
 			errs = append(errs, field.Forbidden(spec.Child(unused.name), "has no meaning with spec.external"))
@@ -106,11 +126,14 @@ func (s *PostgresqlSpec) validateExternal(spec *field.Path) field.ErrorList {
 }
 
 func (s *ValueSource) validate(path *field.Path) field.ErrorList {
-	switch {
-	case s == nil:
+	if s == nil {
 		return nil
-	case (s.SecretKeyRef == nil) == (s.ConfigMapKeyRef == nil):
+	}
+	if countGiven(s.SecretKeyRef != nil, s.ConfigMapKeyRef != nil) != 1 {
 		return field.ErrorList{field.Forbidden(path, "must have one of secretKeyRef and configMapKeyRef")}
 	}
-	return slices.Concat(s.SecretKeyRef.validate(path.Child("secretKeyRef")), s.ConfigMapKeyRef.validate(path.Child("configMapKeyRef")))
+	return slices.Concat(
+		s.SecretKeyRef.validate(path.Child("secretKeyRef")),
+		s.ConfigMapKeyRef.validate(path.Child("configMapKeyRef")),
+	)
 }

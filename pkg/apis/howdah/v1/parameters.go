@@ -33,7 +33,8 @@ func (p *Parameters) UnmarshalJSON(data []byte) error {
 			text = "off"
 		case '"', '{', '[':
 			if json.Unmarshal(value, &text) != nil {
-				return fmt.Errorf("parameters[%s] must be a string, a number or a boolean; write a list as \"a, b\"", name)
+				return fmt.Errorf("parameters[%s] must be a string, a number or a boolean; "+
+					"write a list as \"a, b\"", name)
 			}
 		default:
 			text = string(value)

@@ -25,7 +25,8 @@ func (s *PostgresqlSpec) validatePlacement(spec *field.Path) field.ErrorList {
 		s.Services.Members.validate(spec.Child("services", "members")))
 	if limit, ok := s.Resources.Limits[corev1.ResourceMemory]; ok {
 		if bytes := limit.AsApproximateFloat64(); bytes < 64<<20 || bytes > 1<<50 {
-			errs = append(errs, field.Forbidden(spec.Child("resources", "limits", "memory"), "must be between 64Mi and 1Pi"))
+			at := spec.Child("resources", "limits", "memory")
+			errs = append(errs, field.Forbidden(at, "must be between 64Mi and 1Pi"))
 		}
 	}
 	for i, window := range s.MaintenanceWindows {
@@ -34,12 +35,15 @@ func (s *PostgresqlSpec) validatePlacement(spec *field.Path) field.ErrorList {
 	return errs
 }
 
+// ownLabels are those of a pod by which Services and StatefulSets select it.
+var ownLabels = []string{LabelInstance, LabelManagedBy, LabelComponent, LabelRole, LabelPool}
+
 func validatePodMetadata(path *field.Path, labels, annotations map[string]string) field.ErrorList {
 	errs := slices.Concat(
 		metavalidation.ValidateLabels(labels, path.Child("labels")),
 		apivalidation.ValidateAnnotations(annotations, path.Child("annotations")))
 	for _, key := range slices.Sorted(maps.Keys(labels)) {
-		if key == LabelInstance || key == LabelManagedBy || key == LabelComponent || key == LabelRole || key == LabelPool {
+		if slices.Contains(ownLabels, key) {
 			errs = append(errs, field.Forbidden(path.Child("labels").Key(key), "is set by Howdah"))
 		}
 	}
@@ -55,7 +59,8 @@ func (p *Pod) validate(path *field.Path, unsafe Unsafe) field.ErrorList {
 	for i, container := range p.Sidecars {
 		errs = append(errs, takeName(path.Child("sidecars").Index(i), container.Name, containers)...)
 	}
-	volumes := sets.New("data", "wal", "howdah-bin", "howdah-run", "howdah-shm", "howdah-tmp", "howdah-agent", "howdah-token",
+	volumes := sets.New("data", "wal",
+		"howdah-bin", "howdah-run", "howdah-shm", "howdah-tmp", "howdah-agent", "howdah-token",
 		"howdah-storage-0", "howdah-storage-1", "howdah-storage-2", "howdah-storage-3")
 	for i, volume := range p.Volumes {
 		at := path.Child("volumes").Index(i)
@@ -66,7 +71,8 @@ func (p *Pod) validate(path *field.Path, unsafe Unsafe) field.ErrorList {
 	}
 	for i, mount := range p.VolumeMounts {
 		if strings.HasPrefix(mount.MountPath+"/", "/howdah/") {
-			errs = append(errs, field.Invalid(path.Child("volumeMounts").Index(i).Child("mountPath"), mount.MountPath, "must be outside /howdah"))
+			at := path.Child("volumeMounts").Index(i).Child("mountPath")
+			errs = append(errs, field.Invalid(at, mount.MountPath, "must be outside /howdah"))
 		}
 	}
 	return errs

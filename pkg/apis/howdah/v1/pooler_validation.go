@@ -25,20 +25,50 @@ var (
 
 // poolSettings are those that a reload applies, and that Howdah does not manage.
 var poolSettings = map[string]poolValue{
-	"default_pool_size": poolCount, "min_pool_size": poolCount, "reserve_pool_size": poolCount, "max_client_conn": poolCount,
-	"max_db_connections": poolCount, "max_user_connections": poolCount, "max_db_client_connections": poolCount, "max_user_client_connections": poolCount,
-	"max_prepared_statements": poolCount, "max_packet_size": poolCount, "stats_period": poolCount, "verbose": poolCount,
-	"tcp_keepcnt": poolCount, "tcp_keepidle": poolCount, "tcp_keepintvl": poolCount, "tcp_user_timeout": poolCount,
+	"default_pool_size":           poolCount,
+	"min_pool_size":               poolCount,
+	"reserve_pool_size":           poolCount,
+	"max_client_conn":             poolCount,
+	"max_db_connections":          poolCount,
+	"max_user_connections":        poolCount,
+	"max_db_client_connections":   poolCount,
+	"max_user_client_connections": poolCount,
+	"max_prepared_statements":     poolCount,
+	"max_packet_size":             poolCount,
+	"stats_period":                poolCount,
+	"verbose":                     poolCount,
+	"tcp_keepcnt":                 poolCount,
+	"tcp_keepidle":                poolCount,
+	"tcp_keepintvl":               poolCount,
+	"tcp_user_timeout":            poolCount,
 
-	"reserve_pool_timeout": poolSeconds, "server_check_delay": poolSeconds, "server_lifetime": poolSeconds, "server_idle_timeout": poolSeconds,
-	"server_connect_timeout": poolSeconds, "server_login_retry": poolSeconds, "client_login_timeout": poolSeconds, "client_idle_timeout": poolSeconds,
-	"query_timeout": poolSeconds, "query_wait_timeout": poolSeconds, "cancel_wait_timeout": poolSeconds, "idle_transaction_timeout": poolSeconds,
-	"transaction_timeout": poolSeconds, "autodb_idle_timeout": poolSeconds,
+	"reserve_pool_timeout":     poolSeconds,
+	"server_check_delay":       poolSeconds,
+	"server_lifetime":          poolSeconds,
+	"server_idle_timeout":      poolSeconds,
+	"server_connect_timeout":   poolSeconds,
+	"server_login_retry":       poolSeconds,
+	"client_login_timeout":     poolSeconds,
+	"client_idle_timeout":      poolSeconds,
+	"query_timeout":            poolSeconds,
+	"query_wait_timeout":       poolSeconds,
+	"cancel_wait_timeout":      poolSeconds,
+	"idle_transaction_timeout": poolSeconds,
+	"transaction_timeout":      poolSeconds,
+	"autodb_idle_timeout":      poolSeconds,
 
-	"server_round_robin": poolSwitch, "server_reset_query_always": poolSwitch, "server_fast_close": poolSwitch, "application_name_add_host": poolSwitch,
-	"log_connections": poolSwitch, "log_disconnections": poolSwitch, "log_pooler_errors": poolSwitch, "log_stats": poolSwitch,
+	"server_round_robin":        poolSwitch,
+	"server_reset_query_always": poolSwitch,
+	"server_fast_close":         poolSwitch,
+	"application_name_add_host": poolSwitch,
+	"log_connections":           poolSwitch,
+	"log_disconnections":        poolSwitch,
+	"log_pooler_errors":         poolSwitch,
+	"log_stats":                 poolSwitch,
 
-	"server_reset_query": poolText, "server_check_query": poolText, "ignore_startup_parameters": poolText,
+	"server_reset_query":        poolText,
+	"server_check_query":        poolText,
+	"ignore_startup_parameters": poolText,
 }
 
 func (p *Postgresql) validatePooler(path *field.Path) field.ErrorList {
@@ -54,7 +84,8 @@ func (p *Postgresql) validatePooler(path *field.Path) field.ErrorList {
 		return errs
 	}
 	if len(p.Name) > 51 {
-		errs = append(errs, field.Forbidden(path.Child("replicas"), "needs a cluster's name of at most 51 characters, to which its Service adds 12"))
+		errs = append(errs, field.Forbidden(path.Child("replicas"),
+			"needs a cluster's name of at most 51 characters, to which its Service adds 12"))
 	}
 	return append(errs, pooler.Replicas.validate(path.Child("replicas"))...)
 }
@@ -69,7 +100,8 @@ func (p Pool) validate(path *field.Path) field.ErrorList {
 	for _, name := range slices.Sorted(maps.Keys(p.Parameters)) {
 		at, value := path.Child("parameters").Key(name), string(p.Parameters[name])
 		if form, known := poolSettings[name]; !known {
-			errs = append(errs, field.Forbidden(at, "is managed by Howdah or unknown; these can be set: "+strings.Join(slices.Sorted(maps.Keys(poolSettings)), ", ")))
+			allowed := strings.Join(slices.Sorted(maps.Keys(poolSettings)), ", ")
+			errs = append(errs, field.Forbidden(at, "is managed by Howdah or unknown; these can be set: "+allowed))
 		} else if !form.pattern.MatchString(value) {
 			errs = append(errs, field.Invalid(at, value, "must be "+form.wanted))
 		}

@@ -48,8 +48,10 @@ type Issuer struct {
 
 func (t TLS) validate(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
-		validateReference(path.Child("serverSecret"), t.ServerSecret), validateReference(path.Child("internalSecret"), t.InternalSecret),
-		t.Lifetime.validate(path.Child("lifetime"), "10s"), t.CALifetime.validate(path.Child("caLifetime"), "10s"))
+		validateReference(path.Child("serverSecret"), t.ServerSecret),
+		validateReference(path.Child("internalSecret"), t.InternalSecret),
+		t.Lifetime.validate(path.Child("lifetime"), "10s"),
+		t.CALifetime.validate(path.Child("caLifetime"), "10s"))
 	for i, name := range t.ExtraNames {
 		errs = append(errs, validateHost(path.Child("extraNames").Index(i), strings.TrimPrefix(name, "*."))...)
 	}
@@ -57,7 +59,8 @@ func (t TLS) validate(path *field.Path) field.ErrorList {
 	case t.ServerSecret != "" && t.Issuer != nil:
 		errs = append(errs, field.Forbidden(path, "must have only one of serverSecret and issuer"))
 	case t.ServerSecret != "" && len(t.ExtraNames) > 0:
-		errs = append(errs, field.Forbidden(path.Child("extraNames"), "cannot be added to the certificate in serverSecret"))
+		errs = append(errs, field.Forbidden(path.Child("extraNames"),
+			"cannot be added to the certificate in serverSecret"))
 	case t.ServerSecret != "" && t.ServerSecret == t.InternalSecret:
 		errs = append(errs, field.Forbidden(path.Child("internalSecret"), "must not be serverSecret"))
 	}

@@ -19,7 +19,8 @@ const (
 )
 
 func reservedRole(name string) bool {
-	return slices.Contains([]string{"postgres", "public", "none"}, name) || strings.HasPrefix(name, "pg_") || strings.HasPrefix(name, "howdah_")
+	reservedName := slices.Contains([]string{"postgres", "public", "none"}, name)
+	return reservedName || strings.HasPrefix(name, "pg_") || strings.HasPrefix(name, "howdah_")
 }
 
 func (s *PostgresqlSpec) validateUsers(spec *field.Path) field.ErrorList {
@@ -65,10 +66,14 @@ func (s *PostgresqlSpec) validateUser(path *field.Path, user User, seen sets.Set
 		}
 	}
 	if user.PasswordSecret != nil && user.Rotation != nil {
-		errs = append(errs, field.Forbidden(path.Child("rotation"), "cannot be combined with passwordSecret, whose owner chooses the password"))
+		errs = append(errs, field.Forbidden(path.Child("rotation"),
+			"cannot be combined with passwordSecret, whose owner chooses the password"))
 	}
-	if user.Login != nil && !*user.Login && (user.PasswordSecret != nil || user.Rotation != nil || len(user.SecretNamespaces) > 0) {
-		errs = append(errs, field.Forbidden(path.Child("login"), "must be true for passwordSecret, rotation and secretNamespaces"))
+	noLogin := user.Login != nil && !*user.Login
+	needsPassword := user.PasswordSecret != nil || user.Rotation != nil || len(user.SecretNamespaces) > 0
+	if noLogin && needsPassword {
+		errs = append(errs, field.Forbidden(path.Child("login"),
+			"must be true for passwordSecret, rotation and secretNamespaces"))
 	}
 	return errs
 }
@@ -77,9 +82,13 @@ func (r *Rotation) validate(path *field.Path) field.ErrorList {
 	if r == nil {
 		return nil
 	}
-	errs := slices.Concat(r.Every.validate(path.Child("every"), "10s"), r.Overlap.validate(path.Child("overlap"), "0s"))
+	errs := slices.Concat(
+		r.Every.validate(path.Child("every"), "10s"),
+		r.Overlap.validate(path.Child("overlap"), "0s"),
+	)
 	if len(errs) == 0 && r.Every != "" && r.Overlap.seconds() > r.Every.seconds() {
-		errs = append(errs, field.Invalid(path.Child("overlap"), r.Overlap, "must be at most every, since only two passwords work at a time"))
+		errs = append(errs, field.Invalid(path.Child("overlap"), r.Overlap,
+			"must be at most every, since only two passwords work at a time"))
 	}
 	return errs
 }
@@ -114,19 +123,32 @@ func (s *PostgresqlSpec) validateDatabase(path *field.Path, database Database, r
 		validateText(path.Child("locale"), database.Locale),
 		validateText(path.Child("icuLocale"), database.ICULocale),
 		s.validateParameters(path.Child("parameters"), database.Parameters, pgtext.CheckSessionParameter))
+	givenAwayOrDropped := database.Owner != "" || database.DefaultRoles || database.Ensure == EnsureAbsent
 	switch {
 	case database.Name == "template0" || database.Name == "template1":
 		errs = append(errs, field.Invalid(path.Child("name"), database.Name, "is reserved"))
-	case database.Name == s.maintenanceDatabase() && (database.Owner != "" || database.DefaultRoles || database.Ensure == EnsureAbsent):
-		errs = append(errs, field.Invalid(path.Child("name"), database.Name, "is reserved for Howdah's own sessions, and takes no owner, defaultRoles or ensure: absent"))
+	case database.Name == s.maintenanceDatabase() && givenAwayOrDropped:
+		errs = append(errs, field.Invalid(path.Child("name"), database.Name,
+			"is reserved for Howdah's own sessions, and takes no owner, defaultRoles or ensure: absent"))
 	case database.DefaultRoles:
 		errs = append(errs, validateDefaultRoles(path, database.Name, roles)...)
 	}
-	errs = append(errs, validateAdmitted(path.Child("users"), database.Users)...)
-	schemas, extensions := sets.New[string](), sets.New[string]()
+	return slices.Concat(
+		errs,
+		validateAdmitted(path.Child("users"), database.Users),
+		validateSchemas(path.Child("schemas"), database, roles),
+		validateExtensions(path.Child("extensions"), database.Extensions),
+	)
+}
+
+// validateSchemas adds the schemas' default roles to roles.
+func validateSchemas(path *field.Path, database Database, roles sets.Set[string]) (errs field.ErrorList) {
+	seen := sets.New[string]()
 	for i, schema := range database.Schemas {
-		at := path.Child("schemas").Index(i)
-		errs = slices.Concat(errs, validateIdentifier(at.Child("name"), schema.Name, schemas), schema.Ensure.validate(at), validateOptional(at.Child("owner"), schema.Owner))
+		at := path.Index(i)
+		errs = append(errs, validateIdentifier(at.Child("name"), schema.Name, seen)...)
+		errs = append(errs, schema.Ensure.validate(at)...)
+		errs = append(errs, validateOptional(at.Child("owner"), schema.Owner)...)
 		if schema.DefaultRoles {
 			errs = append(errs, validateDefaultRoles(at, users.SchemaPrefix(database.Name, schema.Name), roles)...)
 		}
@@ -134,10 +156,17 @@ func (s *PostgresqlSpec) validateDatabase(path *field.Path, database Database, r
 			errs = append(errs, field.Invalid(at.Child("name"), schema.Name, "is reserved"))
 		}
 	}
-	for i, extension := range database.Extensions {
-		at := path.Child("extensions").Index(i)
-		errs = slices.Concat(errs, validateIdentifier(at.Child("name"), extension.Name, extensions), extension.Ensure.validate(at),
-			validateOptional(at.Child("schema"), extension.Schema), validateText(at.Child("version"), extension.Version))
+	return errs
+}
+
+func validateExtensions(path *field.Path, extensions []Extension) (errs field.ErrorList) {
+	seen := sets.New[string]()
+	for i, extension := range extensions {
+		at := path.Index(i)
+		errs = append(errs, validateIdentifier(at.Child("name"), extension.Name, seen)...)
+		errs = append(errs, extension.Ensure.validate(at)...)
+		errs = append(errs, validateOptional(at.Child("schema"), extension.Schema)...)
+		errs = append(errs, validateText(at.Child("version"), extension.Version)...)
 	}
 	return errs
 }
@@ -150,7 +179,8 @@ func validateAdmitted(path *field.Path, names []string) (errs field.ErrorList) {
 	for i, name := range names {
 		errs = append(errs, validateIdentifier(path.Index(i), name, seen)...)
 		if name == "public" || name == "none" {
-			errs = append(errs, field.Invalid(path.Index(i), name, "is not a role; name each user, or a role that they are members of"))
+			errs = append(errs, field.Invalid(path.Index(i), name,
+				"is not a role; name each user, or a role that they are members of"))
 		}
 	}
 	return errs
@@ -161,7 +191,8 @@ func validateDefaultRoles(parent *field.Path, prefix string, roles sets.Set[stri
 	owner, writer, reader := users.DefaultRoles(prefix)
 	for _, role := range []string{writer, reader, owner} {
 		if len(role) > maxIdentifierBytes || reservedRole(role) || roles.Has(role) {
-			return field.ErrorList{field.Invalid(parent.Child("defaultRoles"), role, "the role's name must be at most 63 bytes, and neither reserved nor another role's")}
+			return field.ErrorList{field.Invalid(parent.Child("defaultRoles"), role,
+				"the role's name must be at most 63 bytes, and neither reserved nor another role's")}
 		}
 		roles.Insert(role)
 	}

@@ -80,27 +80,43 @@ func oneOf[T ~string](path *field.Path, value T, allowed ...T) field.ErrorList {
 	return field.ErrorList{field.NotSupported(path, string(value), allowed)}
 }
 
+// countGiven counts the fields that are set, among some that exclude each other.
+func countGiven(fields ...bool) (count int) {
+	for _, given := range fields {
+		if given {
+			count++
+		}
+	}
+	return count
+}
+
 func (s *PostgresqlSpec) validateStorage(spec *field.Path) field.ErrorList {
 	storage, path := s.Storage, spec.Child("storage")
 	errs := validateSize(path.Child("size"), storage.Size)
 	if storage.WAL != nil {
 		errs = append(errs, validateSize(path.Child("wal", "size"), storage.WAL.Size)...)
 	}
-	claim, empty, host := storage.ClassName != nil || storage.WAL != nil, storage.EmptyDir != nil, storage.HostPath != nil
-	if claim && (empty || host) || empty && host {
-		errs = append(errs, field.Forbidden(path, "must be only one of a claim (className, wal), emptyDir and hostPath"))
+	claim := storage.ClassName != nil || storage.WAL != nil
+	emptyDir := storage.EmptyDir != nil
+	hostPath := storage.HostPath != nil
+	if countGiven(claim, emptyDir, hostPath) > 1 {
+		errs = append(errs, field.Forbidden(path,
+			"must be only one of a claim (className, wal), emptyDir and hostPath"))
 	}
-	if empty && !s.Unsafe.EmptyDir {
-		errs = append(errs, field.Forbidden(path.Child("emptyDir"), "needs spec.unsafe.emptyDir, since the data is deleted with the pods"))
+	if emptyDir && !s.Unsafe.EmptyDir {
+		errs = append(errs, field.Forbidden(path.Child("emptyDir"),
+			"needs spec.unsafe.emptyDir, since the data is deleted with the pods"))
 	}
-	if empty && s.Hibernate {
+	if emptyDir && s.Hibernate {
 		errs = append(errs, field.Forbidden(spec.Child("hibernate"), "would delete the data, which is in an emptyDir"))
 	}
-	if host && !s.Unsafe.HostPath {
-		errs = append(errs, field.Forbidden(path.Child("hostPath"), "needs spec.unsafe.hostPath, since the data stays behind when a pod moves"))
+	if hostPath && !s.Unsafe.HostPath {
+		errs = append(errs, field.Forbidden(path.Child("hostPath"),
+			"needs spec.unsafe.hostPath, since the data stays behind when a pod moves"))
 	}
-	if host && !strings.HasPrefix(storage.HostPath.Path, "/") {
-		errs = append(errs, field.Invalid(path.Child("hostPath", "path"), storage.HostPath.Path, "must be an absolute path"))
+	if hostPath && !strings.HasPrefix(storage.HostPath.Path, "/") {
+		errs = append(errs, field.Invalid(path.Child("hostPath", "path"), storage.HostPath.Path,
+			"must be an absolute path"))
 	}
 	return errs
 }
@@ -128,7 +144,9 @@ var durableValues = map[string][]string{
 	"data_sync_retry":         {"off", "false", "no", "0"},
 }
 
-func (s *PostgresqlSpec) validateParameters(path *field.Path, parameters Parameters, check func(name, value string) error) field.ErrorList {
+func (s *PostgresqlSpec) validateParameters(
+	path *field.Path, parameters Parameters, check func(name, value string) error,
+) field.ErrorList {
 	if len(parameters) > maxSettings {
 		return field.ErrorList{field.TooMany(path, len(parameters), maxSettings)}
 	}
@@ -136,16 +154,17 @@ func (s *PostgresqlSpec) validateParameters(path *field.Path, parameters Paramet
 	seen := sets.New[string]()
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		value, lower := string(parameters[name]), strings.ToLower(name)
-		durable, risky := durableValues[lower]
+		durable, matters := durableValues[lower]
+		losesData := matters && !slices.Contains(durable, strings.ToLower(value))
 		// Values stay out of the messages: some hold passwords.
 		switch err := check(name, value); {
 		case err != nil:
 			errs = append(errs, field.Forbidden(path.Key(name), err.Error()))
 		case seen.Has(lower):
 			errs = append(errs, field.Duplicate(path.Key(name), lower))
-		case risky && !s.Unsafe.NonDurableParameters && !slices.Contains(durable, strings.ToLower(value)):
-			errs = append(errs, field.Forbidden(path.Key(name),
-				"any value but "+durable[0]+" needs spec.unsafe.nonDurableParameters, since it can lose committed data"))
+		case losesData && !s.Unsafe.NonDurableParameters:
+			errs = append(errs, field.Forbidden(path.Key(name), "any value but "+durable[0]+
+				" needs spec.unsafe.nonDurableParameters, since it can lose committed data"))
 		}
 		seen.Insert(lower)
 	}
@@ -158,21 +177,29 @@ func (s *PostgresqlSpec) validateHBA(path *field.Path) field.ErrorList {
 	}
 	var errs field.ErrorList
 	for i, line := range s.HBA {
-		line = strings.TrimSpace(line)
-		// Lines stay out of the messages: an LDAP rule holds a password.
-		switch words := strings.Fields(line); {
-		case strings.ContainsAny(line, "\r\n\x00") || strings.HasSuffix(line, `\`):
-			errs = append(errs, field.Forbidden(path.Index(i), "must be one line"))
-		case len(words) < 5 || !strings.HasPrefix(words[0], "host"):
-			errs = append(errs, field.Forbidden(path.Index(i),
-				`must be a host rule with a type, database, user, address and method, as in "hostssl all all 10.0.0.0/8 scram-sha-256"`))
-		case words[0] != "host" && words[0] != "hostssl" && !s.Unsafe.PlainConnections:
-			errs = append(errs, field.Forbidden(path.Index(i), "any type but host and hostssl needs spec.unsafe.plainConnections"))
-		case trustPattern.MatchString(line) && !s.Unsafe.TrustAuthentication:
-			errs = append(errs, field.Forbidden(path.Index(i), "the method trust needs spec.unsafe.trustAuthentication, since it asks for no password"))
+		if problem := problemOfRule(strings.TrimSpace(line), s.Unsafe); problem != "" {
+			errs = append(errs, field.Forbidden(path.Index(i), problem))
 		}
 	}
 	return errs
+}
+
+// problemOfRule says what is wrong with a line of pg_hba.conf, if anything. It never quotes
+// the line, since an LDAP rule holds a password.
+func problemOfRule(line string, unsafe Unsafe) string {
+	words := strings.Fields(line)
+	switch {
+	case strings.ContainsAny(line, "\r\n\x00") || strings.HasSuffix(line, `\`):
+		return "must be one line"
+	case len(words) < 5 || !strings.HasPrefix(words[0], "host"):
+		return `must be a host rule with a type, database, user, address and method, ` +
+			`as in "hostssl all all 10.0.0.0/8 scram-sha-256"`
+	case words[0] != "host" && words[0] != "hostssl" && !unsafe.PlainConnections:
+		return "any type but host and hostssl needs spec.unsafe.plainConnections"
+	case trustPattern.MatchString(line) && !unsafe.TrustAuthentication:
+		return "the method trust needs spec.unsafe.trustAuthentication, since it asks for no password"
+	}
+	return ""
 }
 
 func (s *PostgresqlSpec) validateDurability(path *field.Path) field.ErrorList {
@@ -180,20 +207,27 @@ func (s *PostgresqlSpec) validateDurability(path *field.Path) field.ErrorList {
 	errs := slices.Concat(
 		oneOf(path.Child("mode"), d.Mode, DurabilityQuorum, DurabilityStrict, DurabilityAsync),
 		between(path.Child("acks"), d.Acks, 1, MaxInstances-1))
-	if d.Acks >= s.Instances && (d.Mode == DurabilityStrict || d.Mode == DurabilityQuorum && d.Acks > 1) {
-		errs = append(errs, field.Invalid(path.Child("acks"), d.Acks, "must be less than spec.instances, since only standbys acknowledge"))
+	// The defaults, quorum with one ack, must suit a single instance too.
+	insistsOnStandbys := d.Mode == DurabilityStrict || d.Mode == DurabilityQuorum && d.Acks > 1
+	if insistsOnStandbys && d.Acks >= s.Instances {
+		errs = append(errs, field.Invalid(path.Child("acks"), d.Acks,
+			"must be less than spec.instances, since only standbys acknowledge"))
 	}
 	return errs
 }
 
 func (f Failover) validate(path *field.Path) field.ErrorList {
-	switch timeout, lease := f.FailureTimeout.Duration, f.LeaseDuration.Duration; {
+	invalid := func(name string, value time.Duration, problem string) field.ErrorList {
+		return field.ErrorList{field.Invalid(path.Child(name), value.String(), problem)}
+	}
+	timeout, lease := f.FailureTimeout.Duration, f.LeaseDuration.Duration
+	switch {
 	case timeout < 500*time.Millisecond || timeout > 10*time.Minute:
-		return field.ErrorList{field.Invalid(path.Child("failureTimeout"), timeout.String(), "must be between 500ms and 10m")}
+		return invalid("failureTimeout", timeout, "must be between 500ms and 10m")
 	case lease < 2*timeout:
-		return field.ErrorList{field.Invalid(path.Child("leaseDuration"), lease.String(), "must be at least twice failureTimeout")}
+		return invalid("leaseDuration", lease, "must be at least twice failureTimeout")
 	case lease > time.Hour:
-		return field.ErrorList{field.Invalid(path.Child("leaseDuration"), lease.String(), "must be at most 1h")}
+		return invalid("leaseDuration", lease, "must be at most 1h")
 	}
 	return nil
 }
