@@ -28,16 +28,27 @@ func History(ctx context.Context, target Target, t *Terminal) error {
 	return emit(t, elections, func(w io.Writer) { writeHistory(w, elections) })
 }
 
-// elections includes the last one, which its winner stores a moment later.
+// elections gives the stored history. It adds the last election from the leader's own answer,
+// since the winner stores that only a moment after it has won.
 func elections(ctx context.Context, target Target, view *health.View) ([]report.Election, error) {
-	all, err := target.history(ctx, view)
-	if at := slices.IndexFunc(all, func(e report.Election) bool { return e.Format > report.Format }); at >= 0 {
-		return nil, fmt.Errorf("the history has format %d, and this program reads %d", all[at].Format, report.Format)
+	stored, err := target.history(ctx, view)
+	if err != nil {
+		return nil, err
 	}
-	if last := lastElection(view); last != nil && !slices.ContainsFunc(all, func(e report.Election) bool { return e.Term == last.Term }) {
+	// An empty history is printed as [], and not as null.
+	all := []report.Election{}
+	for _, e := range stored {
+		if e.Format > report.Format {
+			return nil, fmt.Errorf("the history has format %d, and this program reads %d", e.Format, report.Format)
+		}
+		all = append(all, e)
+	}
+	last := lastElection(view)
+	isLast := func(e report.Election) bool { return e.Term == last.Term }
+	if last != nil && !slices.ContainsFunc(all, isLast) {
 		all = append(all, *last)
 	}
-	return append([]report.Election{}, all...), err
+	return all, nil
 }
 
 func lastElection(view *health.View) *report.Election {
@@ -48,19 +59,21 @@ func lastElection(view *health.View) *report.Election {
 }
 
 // askHistory takes the first answer of an agent.
-func askHistory(ctx context.Context, target Target, view *health.View) (all []report.Election, err error) {
-	err = errors.New("no agent answers")
+func askHistory(ctx context.Context, target Target, view *health.View) ([]report.Election, error) {
+	failure := errors.New("no agent answers")
 	for _, member := range slices.Sorted(maps.Keys(view.Agents)) {
-		var data []byte
-		if data, err = target.get(ctx, member, "/elections"); err == nil {
-			err = json.Unmarshal(data, &all)
-			break
+		data, err := target.get(ctx, member, "/elections")
+		if err != nil {
+			failure = err
+			continue
 		}
+		var all []report.Election
+		if err := json.Unmarshal(data, &all); err != nil {
+			return nil, fmt.Errorf("ask for the history: %w", err)
+		}
+		return all, nil
 	}
-	if err != nil {
-		return nil, fmt.Errorf("ask for the history: %w", err)
-	}
-	return all, nil
+	return nil, fmt.Errorf("ask for the history: %w", failure)
 }
 
 func writeHistory(w io.Writer, elections []report.Election) {
@@ -71,8 +84,9 @@ func writeHistory(w io.Writer, elections []report.Election) {
 	table := newTable(w)
 	fmt.Fprintln(table, "TERM\tTIME\tCAUSE\tFROM\tTO\tDETECT\tFENCE\tCHOOSE\tPROMOTE\tTOTAL\tFORK\tTIMELINE")
 	for _, e := range elections {
-		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t", e.Term, stamp(e.Time), e.Cause, cmp.Or(e.From, "-"), e.To)
-		for _, phase := range []time.Duration{e.Detect, e.Fence, e.Choose, e.Promote, e.Detect + e.Fence + e.Choose + e.Promote} {
+		fmt.Fprintf(table, "%d\t%s\t%s\t%s\t%s\t", e.Term, stamp(e.Time), e.Cause, cmp.Or(e.From, emptyCell), e.To)
+		total := e.Detect + e.Fence + e.Choose + e.Promote
+		for _, phase := range []time.Duration{e.Detect, e.Fence, e.Choose, e.Promote, total} {
 			fmt.Fprintf(table, "%s\t", phase.Round(time.Millisecond))
 		}
 		fmt.Fprintf(table, "%s\t%d to %d\n", e.Fork.LSN, e.Fork.Timeline, e.Timeline)

@@ -12,15 +12,16 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 // Status shows a cluster on one screen.
 func Status(ctx context.Context, target Target, t *Terminal) error {
 	view, status, err := look(ctx, target)
-	if err == nil {
-		err = emit(t, status, func(w io.Writer) { writeStatus(w, view, status) })
-	}
 	if err != nil {
+		return err
+	}
+	if err := emit(t, status, func(w io.Writer) { writeStatus(w, view, status) }); err != nil {
 		return err
 	}
 	return verdict(status)
@@ -29,50 +30,71 @@ func Status(ctx context.Context, target Target, t *Terminal) error {
 // Explain gives the cause of each finding, and the next step.
 func Explain(ctx context.Context, target Target, t *Terminal) error {
 	_, status, err := look(ctx, target)
-	if err == nil {
-		err = emit(t, status, func(w io.Writer) { writeExplanation(w, status) })
-	}
 	if err != nil {
+		return err
+	}
+	if err := emit(t, status, func(w io.Writer) { writeExplanation(w, status) }); err != nil {
 		return err
 	}
 	return verdict(status)
 }
 
+// verdict gives the exit code for a cluster's state, which is nil if it is healthy.
 func verdict(status *health.Status) error {
-	return map[health.State]error{health.Degraded: CodeDegraded, health.Unavailable: CodeUnavailable}[status.State]
+	switch status.State {
+	case health.Degraded:
+		return CodeDegraded
+	case health.Unavailable:
+		return CodeUnavailable
+	}
+	return nil
 }
 
 // Watch shows the status again whenever it changes, until ctx ends. Only its first
 // look may fail: after that an outage is part of what is being watched.
 func Watch(ctx context.Context, target Target, t *Terminal) error {
-	_, screen := terminalOf(t.Out)
-	for last := ""; ; {
+	// shown is the last page or error, so that each is shown once.
+	var shown string
+	for {
+		// Status also gives an error for a cluster that is not healthy. It has failed only if it wrote nothing.
 		var page bytes.Buffer
 		err := Status(ctx, target, &Terminal{Out: &page, Output: t.Output})
-		switch failed := page.Len() == 0; {
+		failed := page.Len() == 0
+		switch {
 		case ctx.Err() != nil:
 			return nil
-		case failed && last == "":
+		case failed && shown == "":
 			return err
-		case failed && last != err.Error():
-			last = err.Error()
-			fmt.Fprintln(t.Err, stamp(time.Now()), "the status is not known:", printable(last))
-		case !failed && last != page.String():
-			last = page.String()
-			head := map[Output]string{"": "\n" + stamp(time.Now()) + "\n", YAML: "---\n"}[t.Output]
-			if screen && t.Output == "" {
-				head = "\x1b[H\x1b[2J" + head[1:]
-			}
-			if _, err := io.WriteString(t.Out, head+last); err != nil {
+		case failed && shown != err.Error():
+			shown = err.Error()
+			fmt.Fprintln(t.Err, stamp(time.Now()), "the status is not known:", printable(shown))
+		case !failed && shown != page.String():
+			shown = page.String()
+			if _, err := io.WriteString(t.Out, pageBreak(t)+shown); err != nil {
 				return err
 			}
 		}
-		select {
-		case <-ctx.Done():
+		// An interrupt is the usual way to end a watch, and no failure.
+		interrupted := retry.Sleep(ctx, time.Second) != nil
+		if interrupted {
 			return nil
-		case <-time.After(time.Second):
 		}
 	}
+}
+
+// pageBreak is what comes before each page that Watch shows.
+func pageBreak(t *Terminal) string {
+	const clearScreen = "\x1b[H\x1b[2J"
+	switch t.Output {
+	case JSON:
+		return ""
+	case YAML:
+		return "---\n"
+	}
+	if _, isScreen := terminalOf(t.Out); isScreen {
+		return clearScreen + stamp(time.Now()) + "\n"
+	}
+	return "\n" + stamp(time.Now()) + "\n"
 }
 
 func stamp(at time.Time) string {
@@ -88,17 +110,18 @@ func oneLine(text string) string { return strings.Join(strings.Fields(text), " "
 
 func headline(s *health.Status) string {
 	line := path.Join(s.Namespace, s.Name) + " is " + string(s.State)
-	switch {
-	case len(s.Members) == 0:
+	if len(s.Members) == 0 {
 		return line
-	case s.Leader == "":
+	}
+	if s.Leader == "" {
 		line += fmt.Sprintf(": no leader in term %d", s.Term)
-	default:
+	} else {
 		line += fmt.Sprintf(": %s leads in term %d", s.Leader, s.Term)
 	}
 	if s.Follows {
 		return line + ", as a standby cluster"
-	} else if s.Mode != "" {
+	}
+	if s.Mode != "" {
 		line += fmt.Sprintf(", %s mode, acks %d", s.Mode, s.Acks)
 	}
 	return line
@@ -106,21 +129,28 @@ func headline(s *health.Status) string {
 
 func writeStatus(w io.Writer, view *health.View, s *health.Status) {
 	fmt.Fprintf(w, "%s\n\n", headline(s))
-	table := newTable(w)
 	if len(s.Members) > 0 {
 		writeMembers(w, s)
+	}
+	writeSummary(w, s)
+	if len(s.Findings) > 0 {
+		fmt.Fprintln(w)
+		for _, finding := range s.Findings {
+			fmt.Fprintln(w, title(finding))
+		}
+		fmt.Fprintln(w, "For causes and next steps: howdah explain", view.Target)
+	}
+	writeNotes(w, s)
+}
+
+// writeSummary writes the lines below the members, on failover, backups and certificates.
+func writeSummary(w io.Writer, s *health.Status) {
+	table := newTable(w)
+	if len(s.Members) > 0 {
 		fmt.Fprintf(table, "Failover\t%s\n", s.Failover.Summary)
 	}
 	for _, storage := range s.Backups {
-		if s.Leader == "" && storage.LastBackup.IsZero() {
-			fmt.Fprintf(table, "Backups\t%s: not known while there is no leader\n", storage.Name)
-			continue
-		}
-		line := "nothing leads to the present"
-		if !storage.From.IsZero() {
-			line = "restorable from " + stamp(storage.From) + " to " + stamp(storage.To)
-		}
-		fmt.Fprintf(table, "Backups\t%s: %s, last backup %s\n", storage.Name, line, stamp(storage.LastBackup))
+		fmt.Fprintf(table, "Backups\t%s: %s\n", storage.Name, describeStorage(s, storage))
 	}
 	if len(s.Backups) == 0 {
 		fmt.Fprintln(table, "Backups\tnone")
@@ -136,48 +166,68 @@ func writeStatus(w io.Writer, view *health.View, s *health.Status) {
 		fmt.Fprintf(table, "Certificates\tuntil: %s\n", strings.Join(ends, ", "))
 	}
 	table.Flush()
-	if len(s.Findings) > 0 {
-		fmt.Fprintln(w)
-		for _, finding := range s.Findings {
-			fmt.Fprintln(w, title(finding))
-		}
-		fmt.Fprintln(w, "For causes and next steps: howdah explain", view.Target)
-	}
-	writeNotes(w, s)
 }
+
+func describeStorage(s *health.Status, storage health.Storage) string {
+	if s.Leader == "" && storage.LastBackup.IsZero() {
+		return "not known while there is no leader"
+	}
+	restorable := "nothing leads to the present"
+	if !storage.From.IsZero() {
+		restorable = "restorable from " + stamp(storage.From) + " to " + stamp(storage.To)
+	}
+	return restorable + ", last backup " + stamp(storage.LastBackup)
+}
+
+// emptyCell stands in a table for what is not known, or does not apply.
+const emptyCell = "-"
 
 func writeMembers(w io.Writer, s *health.Status) {
 	table := newTable(w)
-	row := func(node string, cells ...string) {
+	writeRow := func(cells []string, node string) {
+		// Only a cluster on Kubernetes has a namespace, and nodes.
 		if s.Namespace != "" {
-			cells = append(cells, cmp.Or(node, "-"))
+			cells = append(cells, cmp.Or(node, emptyCell))
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
-	row("NODE", "MEMBER", "ROLE", "STATE", "VOTER", "TIMELINE", "POSITION", "LAG")
+	writeRow([]string{"MEMBER", "ROLE", "STATE", "VOTER", "TIMELINE", "POSITION", "LAG"}, "NODE")
 	for _, m := range s.Members {
-		state, voter, timeline, position, lag := "-", "no", "-", "-", "-"
-		if m.Name == s.Leader {
-			state, voter = "leading", "-"
-		} else if m.Streaming {
-			state = "streaming"
-		}
-		if m.Arbiter && m.Heard {
-			m.Role = "arbiter"
-		}
-		if m.Voter {
-			voter = "yes"
-		}
-		if m.Written != 0 {
-			timeline, position = fmt.Sprint(m.Timeline), m.Written.String()
-		}
-		if m.LagBytes != nil {
-			lag = health.Bytes(*m.LagBytes)
-		}
-		row(m.Node, m.Name, string(m.Role), cmp.Or(string(m.Reason), state), voter, timeline, position, lag)
+		writeRow(memberCells(m, m.Name == s.Leader), m.Node)
 	}
 	table.Flush()
 	fmt.Fprintln(w)
+}
+
+func memberCells(m health.Member, leads bool) []string {
+	role := string(m.Role)
+	if m.Arbiter && m.Heard {
+		role = "arbiter"
+	}
+	state := emptyCell
+	switch {
+	case m.Reason != "":
+		state = string(m.Reason)
+	case leads:
+		state = "leading"
+	case m.Streaming:
+		state = "streaming"
+	}
+	voter := "no"
+	if m.Voter {
+		voter = "yes"
+	} else if leads {
+		voter = emptyCell
+	}
+	timeline, position := emptyCell, emptyCell
+	if m.Written != 0 {
+		timeline, position = fmt.Sprint(m.Timeline), m.Written.String()
+	}
+	lag := emptyCell
+	if m.LagBytes != nil {
+		lag = health.Bytes(*m.LagBytes)
+	}
+	return []string{m.Name, role, state, voter, timeline, position, lag}
 }
 
 func title(f health.Finding) string {
@@ -191,7 +241,8 @@ func title(f health.Finding) string {
 func writeExplanation(w io.Writer, s *health.Status) {
 	fmt.Fprintln(w, headline(s))
 	for _, f := range s.Findings {
-		fmt.Fprintf(w, "\n%s\n  Cause  %s\n  Next   %s\n", title(f), f.Cause, strings.ReplaceAll(f.Next, "\n", "\n         "))
+		indentedNext := strings.ReplaceAll(f.Next, "\n", "\n         ")
+		fmt.Fprintf(w, "\n%s\n  Cause  %s\n  Next   %s\n", title(f), f.Cause, indentedNext)
 	}
 	if len(s.Findings) == 0 {
 		fmt.Fprintln(w, "Nothing needs to be done.")

@@ -18,7 +18,11 @@ var errUnheard = errors.New("it does not answer")
 
 // survey asks agents for their status, all at once. Each goes by a key, which keyOf
 // gives for a peer. earlier are answers that have been had already.
-func survey(ctx context.Context, keys []string, keyOf func(report.Peer) string, earlier map[string]*report.Cluster,
+func survey(
+	ctx context.Context,
+	keys []string,
+	keyOf func(report.Peer) string,
+	earlier map[string]*report.Cluster,
 	ask func(ctx context.Context, key string) ([]byte, error),
 ) (map[string]*report.Cluster, map[string]error) {
 	contexts, cancels := map[string]context.Context{}, map[string]context.CancelCauseFunc{}
@@ -27,7 +31,7 @@ func survey(ctx context.Context, keys []string, keyOf func(report.Peer) string, 
 		defer cancel(nil)
 		contexts[key], cancels[key] = own, cancel
 	}
-	learn := func(answer *report.Cluster) {
+	hurryUnheard := func(answer *report.Cluster) {
 		for _, peer := range answer.Members {
 			if cancel := cancels[keyOf(peer)]; cancel != nil && !peer.Heard {
 				time.AfterFunc(unheardTimeout, func() { cancel(errUnheard) })
@@ -35,19 +39,29 @@ func survey(ctx context.Context, keys []string, keyOf func(report.Peer) string, 
 		}
 	}
 	for _, answer := range earlier {
-		learn(answer)
+		hurryUnheard(answer)
 	}
 	return each(keys, func(key string) (*report.Cluster, error) {
-		var answer report.Cluster
-		switch data, err := ask(contexts[key], key); {
-		case err != nil:
+		data, err := ask(contexts[key], key)
+		if err != nil {
 			return nil, err
-		case json.Unmarshal(data, &answer) != nil || answer.Self.Name == "":
-			return nil, errors.New("the answer is not that of a running Howdah agent")
-		case answer.Self.Format != report.Format:
-			return nil, fmt.Errorf("the answer has format %d, and this program reads %d", answer.Self.Format, report.Format)
 		}
-		learn(&answer)
-		return &answer, nil
+		answer, err := decodeStatusAnswer(data)
+		if err != nil {
+			return nil, err
+		}
+		hurryUnheard(answer)
+		return answer, nil
 	})
+}
+
+func decodeStatusAnswer(data []byte) (*report.Cluster, error) {
+	var answer report.Cluster
+	if err := json.Unmarshal(data, &answer); err != nil || answer.Self.Name == "" {
+		return nil, errors.New("the answer is not that of a running Howdah agent")
+	}
+	if format := answer.Self.Format; format != report.Format {
+		return nil, fmt.Errorf("the answer has format %d, and this program reads %d", format, report.Format)
+	}
+	return &answer, nil
 }

@@ -17,10 +17,10 @@ import (
 	"github.com/howdah-pg/howdah/internal/sys/version"
 )
 
-// reportLines is how much of each log goes into a report.
-const reportLines = 5000
+// bundleLines is how much of each log goes into a bundle.
+const bundleLines = 5000
 
-// bundle is a report in the making. What cannot be had is named in it.
+// bundle is what howdah report collects. What cannot be had is named in it.
 type bundle struct {
 	members  []string
 	redactor redact.Redactor
@@ -44,8 +44,11 @@ func (b *bundle) addObject(name string, data []byte, err error) {
 }
 
 func addValue[T any](b *bundle, name string, value T, err error) {
-	data, invalid := json.Marshal(value)
-	b.addObject(name, data, errors.Join(err, invalid))
+	var data []byte
+	if err == nil {
+		data, err = json.Marshal(value)
+	}
+	b.addObject(name, data, err)
 }
 
 // Report writes a support bundle to a new file, or with "-" to the output. It never
@@ -75,12 +78,8 @@ func Report(ctx context.Context, target Target, t *Terminal, path string) error 
 	case "":
 		path = folder + ".tar.gz"
 	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
+	if err := b.save(path, folder); err != nil {
 		return err
-	}
-	if err := errors.Join(b.write(file, folder), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(path))
 	}
 	if len(b.missing) > 0 {
 		t.progress("not all could be had; missing.txt says what, and why")
@@ -96,14 +95,16 @@ func fileRune(r rune) rune {
 	return r
 }
 
+// addCluster adds the status, the history and what each agent says, and gives the cluster's name.
 func (b *bundle) addCluster(ctx context.Context, target Target) (name string, err error) {
 	view, status, err := look(ctx, target)
 	if d, local := target.(*directory); err != nil && local {
-		// The logs of one that has stopped are still of use.
+		// The logs of a local cluster that has stopped are still of use.
 		b.add("status.json", nil, err)
 		b.members = d.members()
 		return d.Name, nil
-	} else if err != nil {
+	}
+	if err != nil {
 		return "", err
 	}
 	b.members = namesOf(status)
@@ -116,53 +117,73 @@ func (b *bundle) addCluster(ctx context.Context, target Target) (name string, er
 		b.add("agents/"+member, nil, errors.New(why))
 	}
 	for member, answer := range view.Agents {
-		folder := "agents/" + strings.Map(fileRune, member)
-		addValue(b, folder+".json", answer, nil)
+		file := "agents/" + strings.Map(fileRune, member)
+		addValue(b, file+".json", answer, nil)
 		metrics, err := target.get(ctx, member, "/metrics")
-		b.add(folder+".prom", metrics, err)
+		b.add(file+".prom", metrics, err)
 	}
 	return view.Name, nil
 }
 
 func (b *bundle) addLogs(ctx context.Context, target Target) {
-	_, inPods := target.(*Kubernetes)
-	for suffix, previous := range map[string]bool{".log": false, ".previous.log": true} {
-		if previous && !inPods {
-			continue
-		}
-		sources, err := target.logs(ctx, b.members, LogOptions{Tail: reportLines, Previous: previous})
-		if err != nil {
-			b.add("logs", nil, err)
-		}
-		byName := map[string]logSource{}
-		for _, source := range sources {
-			byName["logs/"+source.name+suffix] = source
-		}
-		logs, failures := each(slices.Collect(maps.Keys(byName)), func(name string) (log []byte, err error) {
-			err = byName[name].read(func(line logLine) { log = append(append(log, line.text...), '\n') })
-			return redact.Log(log), err
-		})
-		maps.Copy(b.files, logs)
-		// Most containers have never been restarted.
-		for name, err := range failures {
-			if !previous {
-				b.add(name, nil, err)
-			}
-		}
+	for name, err := range b.readLogs(ctx, target, ".log", LogOptions{Tail: bundleLines}) {
+		b.add(name, nil, err)
+	}
+	if _, inPods := target.(*Kubernetes); inPods {
+		// Most containers have never been restarted, so a previous log that cannot be read is not missing.
+		b.readLogs(ctx, target, ".previous.log", LogOptions{Tail: bundleLines, Previous: true})
 	}
 }
 
-func (b *bundle) write(w io.Writer, folder string) (err error) {
+// readLogs adds the logs that can be read, and says by file name why the others cannot.
+func (b *bundle) readLogs(ctx context.Context, target Target, suffix string, options LogOptions) map[string]error {
+	sources, err := target.logs(ctx, b.members, options)
+	if err != nil {
+		b.add("logs", nil, err)
+	}
+	byName := map[string]logSource{}
+	for _, source := range sources {
+		byName["logs/"+source.name+suffix] = source
+	}
+	logs, failures := each(slices.Collect(maps.Keys(byName)), func(name string) (log []byte, err error) {
+		err = byName[name].read(func(line logLine) { log = append(append(log, line.text...), '\n') })
+		return redact.Log(log), err
+	})
+	maps.Copy(b.files, logs)
+	return failures
+}
+
+// save writes the bundle to a file that does not exist yet, and leaves none behind if that fails.
+func (b *bundle) save(path, folder string) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	writeErr := b.write(file, folder)
+	closeErr := file.Close()
+	if writeErr == nil && closeErr == nil {
+		return nil
+	}
+	removeErr := os.Remove(path)
+	return errors.Join(writeErr, closeErr, removeErr)
+}
+
+// write gives a gzipped tar, with every file below one folder.
+func (b *bundle) write(w io.Writer, folder string) error {
 	zipper := gzip.NewWriter(w)
 	archive := tar.NewWriter(zipper)
 	for _, name := range slices.Sorted(maps.Keys(b.files)) {
 		text := b.redactor.Text(string(b.files[name]))
-		if err := archive.WriteHeader(&tar.Header{Name: folder + "/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: time.Now()}); err != nil {
+		header := &tar.Header{Name: folder + "/" + name, Mode: 0o600, Size: int64(len(text)), ModTime: time.Now()}
+		if err := archive.WriteHeader(header); err != nil {
 			return err
 		}
 		if _, err := io.WriteString(archive, text); err != nil {
 			return err
 		}
 	}
-	return errors.Join(archive.Close(), zipper.Close())
+	if err := archive.Close(); err != nil {
+		return err
+	}
+	return zipper.Close()
 }
