@@ -1,9 +1,17 @@
 package health
 
-import "github.com/howdah-pg/howdah/pkg/ha"
+import (
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
 
 // adviceOnProtocol covers the reasons that a member gives for what it does or waits for.
 var adviceOnProtocol = map[ha.ReasonCode]advice{
+	report.ReasonAdopting: {
+		cause: "The member is being taken over from Patroni. " +
+			"That begins once an agent answers on every member's port, and nothing fails over until it has ended.",
+		next: "On each host that still runs Patroni, stop it and start the agent. If it lasts, read: {log}",
+	},
 	ha.ReasonInitializing: {
 		cause: "One member runs initdb or copies the source, and the others wait to clone it.",
 		next:  ifLong,
