@@ -4,13 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
@@ -53,12 +54,23 @@ func (s *scratch) logIn(ctx context.Context, source desired.Source) (major int, 
 	if !source.Import {
 		conninfo["replication"] = "true"
 	}
-	conn, err := pgconn.Connect(ctx, pgtext.Conninfo(conninfo))
+	config, err := pgconn.ParseConfig(pgtext.Conninfo(conninfo))
+	if err != nil {
+		return 0, err
+	}
+	// pgx has no type for the error of require_auth, but each attempt's frontend knows what was asked of it.
+	var attempts []*pgproto3.Frontend
+	config.BuildFrontend = func(from io.Reader, to io.Writer) *pgproto3.Frontend {
+		frontend := pgproto3.NewFrontend(from, to)
+		attempts = append(attempts, frontend)
+		return frontend
+	}
+	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err == nil {
 		return pgtext.Major(conn.ParameterStatus("server_version")), conn.Close(ctx)
 	}
-	// pgx has no type for this error.
-	if strings.Contains(err.Error(), "server requested password authentication") {
+	askedInClear := func(f *pgproto3.Frontend) bool { return f.GetAuthType() == pgproto3.AuthTypeCleartextPassword }
+	if conninfo["require_auth"] != "" && slices.ContainsFunc(attempts, askedInClear) {
 		return 0, errors.New("the source asks for the password in clear, " +
 			"and was not sent it because it is not verified; " +
 			"set spec.source.server.ca and an sslMode other than disable, or have the source use scram-sha-256")
