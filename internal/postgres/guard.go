@@ -10,12 +10,6 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// The notices that say where only the agent would stop a deposed primary.
-const (
-	NoticeSupervisorOutdated = report.SupervisorOutdated
-	NoticeSupervisorBlind    = report.SupervisorBlind
-)
-
 // guardQuery is what the supervisor's guard asks. It reads shared memory and no table, so
 // neither a lock nor a slow disk holds it up.
 //

@@ -15,7 +15,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/internal/postgres"
 	"github.com/howdah-pg/howdah/test/support/lab"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/wait"
@@ -303,13 +302,13 @@ func TestASupervisorThatIsShutOutStopsNothingAndSaysSo(t *testing.T) {
 
 	allow(false)
 	endGuardSession(t, admin)
-	leader.AwaitReport("a notice", func(r report.Member) bool { return hasNotice(r, postgres.NoticeSupervisorBlind) })
+	leader.AwaitReport("a notice", func(r report.Member) bool { return hasNotice(r, report.SupervisorBlind) })
 	freezeAgent(leader)
 	servesOn(t, admin, "though the supervisor cannot look")
 	leader.Thaw()
 	allow(true)
 	leader.AwaitReport("no notice", func(r report.Member) bool {
-		return r.Role == report.Primary && !hasNotice(r, postgres.NoticeSupervisorBlind)
+		return r.Role == report.Primary && !hasNotice(r, report.SupervisorBlind)
 	})
 	killAgent(leader)
 	awaitLastRead(t, admin, cutOff(c, leader))

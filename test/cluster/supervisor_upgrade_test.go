@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/internal/postgres"
 	"github.com/howdah-pg/howdah/test/support/lab"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
@@ -45,7 +44,7 @@ func TestANewAgentWorksWithTheReleasedSupervisorAndNamesIt(t *testing.T) {
 	load := c.Load()
 	reader := connect(t, leader)
 	standby := c.Others(leader)[0]
-	outdated := func(r report.Member) bool { return hasNotice(r, postgres.NoticeSupervisorOutdated) }
+	outdated := func(r report.Member) bool { return hasNotice(r, report.SupervisorOutdated) }
 	for _, m := range []*lab.Member{standby, leader} {
 		killAgent(m)
 		m.Start()

@@ -19,7 +19,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/internal/postgres/usersync"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
@@ -146,8 +145,8 @@ func TestWhatARestoreBringsBackIsOnlyNamed(t *testing.T) {
 	s.awaitRunning()
 
 	s.patch(`{"restore": {"sequence": 1, "target": {"restorePoint": "before"}}}`)
-	s.awaitNoticeOf(usersync.NoticeNotDropped, `database "old"`)
-	s.awaitNoticeOf(usersync.NoticeUndeclaredLogins, `"clerk"`)
+	s.awaitNoticeOf(report.NotDropped, `database "old"`)
+	s.awaitNoticeOf(report.UndeclaredLogins, `"clerk"`)
 	s.awaitSQL(clerk, countOld, "1")
 }
 

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/howdah-pg/howdah/internal/agent/volume"
+	"github.com/howdah-pg/howdah/internal/backup/archive"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/store"
 )
 
@@ -15,6 +17,9 @@ var storedFormats = []reflect.Type{
 	reflect.TypeFor[store.Registration](),
 	reflect.TypeFor[store.Election](),
 	reflect.TypeFor[volume.State](),
+	reflect.TypeFor[archive.Backup](),
+	reflect.TypeFor[archive.Mark](),
+	reflect.TypeFor[operation.Ledger](),
 }
 
 // statusPackages have the types that describe a cluster to people, and that grow with every feature.

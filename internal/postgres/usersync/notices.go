@@ -8,17 +8,6 @@ import (
 	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
 
-// The reasons of the notices about users and databases.
-const (
-	NoticeNotDropped          report.NoticeReason = "NotDropped"
-	NoticeOpenDatabases       report.NoticeReason = "OpenDatabases"
-	NoticeUndeclaredLogins    report.NoticeReason = "UndeclaredLogins"
-	NoticeUsersLockedOut      report.NoticeReason = "UsersLockedOut"
-	NoticeLockedOutSessions   report.NoticeReason = "LockedOutSessions"
-	NoticeDefaultRightsAbsent report.NoticeReason = "DefaultRightsAbsent"
-	NoticeUsersNotSynced      report.NoticeReason = "UsersNotSynced"
-)
-
 // Notices puts the findings of a pass into words.
 func Notices(found syncer.Findings) (notices []report.Notice) {
 	add := func(reason report.NoticeReason, sentence string, items []string) {
