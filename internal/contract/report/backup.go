@@ -55,7 +55,7 @@ func (w Work) Ended(order string) bool {
 	return w.Order == order && (w.Failure != "" || w.Backup != nil)
 }
 
-// Backup describes a whole backup. It is also the content of its backup.json.
+// Backup describes a whole backup. What the storage holds of it is an archive.Backup.
 type Backup struct {
 	Format  int    `json:"format"`
 	ID      string `json:"id"`
