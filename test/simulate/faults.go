@@ -1,218 +1,232 @@
 package simulate
 
 import (
-	"slices"
 	"time"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// fault does harm to a node, and returns what ends that, if anything.
+// fault does harm to a node.
 type fault struct {
-	name  string
-	apply func(n *node, length time.Duration) (end func())
+	name string
+	// begin reports whether it found anything to harm.
+	begin func(n *node, length time.Duration) bool
+	// end, if there is one, is called once that length has passed.
+	end func(n *node)
 }
 
 var faults = []fault{
-	{"PostgreSQL crashes", func(n *node, _ time.Duration) func() { n.stopPostgres(ha.ShutdownCrashed); return nil }},
-	{"the agent crashes", func(n *node, _ time.Duration) func() { n.killAgent(); return n.boot }},
-	{"the agent restarts", func(n *node, _ time.Duration) func() { n.killAgent(); n.boot(); return nil }},
-	{"everything is killed", func(n *node, _ time.Duration) func() { n.killAll(); return n.boot }},
-	{"the power fails", func(n *node, _ time.Duration) func() { n.off = true; n.killAll(); return n.boot }},
-	{"the agent is paused", func(n *node, length time.Duration) func() { n.freezeAgent(length); return nil }},
-	{"PostgreSQL is paused", func(n *node, length time.Duration) func() { n.pg.frozenUntil = n.now.Add(length); return nil }},
-	{"the host is paused", func(n *node, length time.Duration) func() {
-		n.freezeAgent(length)
-		n.pg.frozenUntil = n.now.Add(length)
-		n.pausedUntil = n.pg.frozenUntil
-		return nil
-	}},
-	{"the disk hangs", func(n *node, length time.Duration) func() { n.diskHungUntil = n.now.Add(length); return nil }},
-	{"one link is cut, one way", func(n *node, _ time.Duration) func() {
-		link := &n.cut[n.index][n.random.IntN(len(n.nodes))]
-		*link = true
-		return func() { *link = false }
-	}},
-	{"it is cut off from its peers", func(n *node, _ time.Duration) func() { return n.partition(false) }},
-	{"it is cut off from peers and store", func(n *node, _ time.Duration) func() { return n.partition(true) }},
-	{"it loses the store", func(n *node, _ time.Duration) func() { n.storeCut = true; return func() { n.storeCut = false } }},
-	{"the store goes down", func(n *node, _ time.Duration) func() { n.store.down = true; return func() { n.store.down = false } }},
-	{"it is asked to leave", tellAgent(func(n *node, m *ha.Machine) { m.Leave(n.now) })},
-	{"it is asked to restart", tellAgent(func(n *node, m *ha.Machine) { m.Restart(n.now) })},
-	{"a switchover is asked for", tellAgent(func(n *node, m *ha.Machine) {
-		m.Ask(ha.Request{Term: m.Status().Record.Term, Candidate: []string{"", n.name}[n.random.IntN(2)]})
-	})},
-	{"the mode changes", func(n *node, _ time.Duration) func() { n.chooseMode(); return nil }},
+	{"PostgreSQL crashes", crashPostgres, nil},
+	{"the agent crashes", crashAgent, (*node).boot},
+	{"the agent restarts", restartAgent, nil},
+	{"everything is killed", killEverything, (*node).boot},
+	{"the power fails", failPower, (*node).boot},
+	{"the agent is paused", pauseAgent, nil},
+	{"PostgreSQL is paused", pausePostgres, nil},
+	{"the host is paused", pauseHost, nil},
+	{"the agent's query is slow", slowQuery, nil},
+	{"a query holds up replay", holdReplay, nil},
+	{"WAL arrives slowly", slowWAL, nil},
+	{"the disk hangs", hangDisk, nil},
+	{"the disk fills up", fillDisk, nil},
+	{"one link is cut, one way", cutLink, nil},
+	{"it is cut off from its peers", always(func(n *node) { n.partition(false) }), (*node).reconnect},
+	{"it is cut off from peers and store", always(func(n *node) { n.partition(true) }), (*node).reconnect},
+	{"it loses the store", always(func(n *node) { n.storeCut = true }), func(n *node) { n.storeCut = false }},
+	{"the store goes down", always(func(n *node) { n.store.down = true }), func(n *node) { n.store.down = false }},
+	{"it is asked to leave", ask(func(a *agent) { a.machine.Leave(a.node.now) }), nil},
+	{"it is asked to restart", ask(func(a *agent) { a.machine.Restart(a.node.now) }), nil},
+	{"a switchover is asked for", ask(askForSwitchover), nil},
+	{"the mode changes", always((*node).chooseMode), nil},
 }
 
 // rareFaults would drown the others if they were as common.
 var rareFaults = []fault{
-	{"the volume is replaced", func(n *node, _ time.Duration) func() {
-		// The documented limit: a volume and the store are not lost together.
-		if n.spec.MayHoldData != nil {
-			return nil
-		}
-		n.killAll()
-		n.judge.destroyed, n.replaced = true, true
-		n.volume, n.pg = ha.Volume{}, postgres{role: ha.RoleStopped, run: n.pg.run + 1}
-		return n.boot
-	}},
-	{"the store is lost", func(n *node, _ time.Duration) func() { n.rollStoreBack(ha.Record{}); return nil }},
-	{"the store is restored", func(n *node, _ time.Duration) func() {
-		if past := n.store.past; len(past) > 0 {
-			n.rollStoreBack(past[n.random.IntN(len(past))])
-		}
-		return nil
-	}},
-	{"the size changes", func(n *node, _ time.Duration) func() {
-		n.resize(min(max(len(n.spec.Members)+n.random.IntN(4)-2, 1)+n.random.IntN(2), maxMembers))
-		return nil
-	}},
-	{"the cluster is paused", func(n *node, _ time.Duration) func() {
-		n.spec.Paused = true
-		n.spreadSpec()
-		return func() { n.spec.Paused = false; n.spreadSpec() }
-	}},
-	{"its promotion is forced", tellAgent(func(n *node, m *ha.Machine) {
-		n.agent.force(m.Status().Record.Term)
-	})},
+	{"the volume is replaced", replaceVolume, (*node).boot},
+	{"the WAL is damaged", damageWAL, nil},
+	{"it is given another cluster's data", plantForeignCluster, nil},
+	{"it is promoted by hand", promoteByHand, nil},
+	{"it is given a copy that went its own way", plantForeignHistory, (*node).boot},
+	{"old WAL is removed", removeOldWAL, nil},
+	{"the store is lost", loseStore, nil},
+	{"the store is restored", restoreStore, nil},
+	{"the size changes", changeSize, nil},
+	{"the cluster is paused", always(func(n *node) { n.setPaused(true) }), func(n *node) { n.setPaused(false) }},
+	{"its promotion is forced", ask(func(a *agent) { a.force(a.machine.Status().Record.Term) }), nil},
 }
 
-func tellAgent(say func(*node, *ha.Machine)) func(*node, time.Duration) func() {
-	return func(n *node, _ time.Duration) func() {
-		if a := n.agent; a != nil {
-			a.after(0, func() { say(n, a.machine) })
-		}
-		return nil
-	}
-}
-
+// storm applies one fault after another, until the calm.
 func (w *world) storm() {
 	if w.calm {
 		return
 	}
-	f, n := faults[w.random.IntN(len(faults))], w.nodes[w.random.IntN(len(w.nodes))]
-	if w.oneIn(8) {
-		f = rareFaults[w.random.IntN(len(rareFaults))]
+	f := pick(w, faults...)
+	if w.oneIn(5) {
+		f = pick(w, rareFaults...)
 	}
+	n := pick(w, w.nodes...)
 	if leader := w.store.record.Leader.Name; leader != "" && w.oneIn(3) {
 		n = w.named(leader)
 	}
-	length := w.upTo([]time.Duration{time.Second, 5 * time.Second, 12 * time.Second}[w.random.IntN(3)])
+	length := w.upTo(pick(w, time.Second, 5*time.Second, 12*time.Second))
 	w.tell("FAULT on %s: %s (%s)", n.name, f.name, length.Round(time.Millisecond))
-	w.result.Faults++
-	if end := f.apply(n, length); end != nil {
-		w.after(length, func() {
-			w.tell("END on %s: %s", n.name, f.name)
-			end()
-		})
-	}
-	w.after(w.upTo([]time.Duration{100 * time.Millisecond, 2 * time.Second, 6 * time.Second}[w.random.IntN(3)]), w.storm)
-}
-
-func (n *node) killAll() {
-	n.killAgent()
-	n.stopPostgres(ha.ShutdownCrashed)
-}
-
-func (n *node) freezeAgent(length time.Duration) {
-	if n.agent != nil {
-		n.agent.frozenUntil = n.now.Add(length)
-	}
-}
-
-func (n *node) partition(fromStore bool) (end func()) {
-	set := func(cut bool) {
-		for other := range maxMembers {
-			n.cut[n.index][other], n.cut[other][n.index] = cut, cut
-		}
-		n.storeCut = cut && fromStore
-	}
-	set(true)
-	return func() { set(false) }
-}
-
-// rollStoreBack keeps to the documented limit: every member with data must have
-// saved a later record, and so be able to tell.
-func (w *world) rollStoreBack(to ha.Record) {
-	witnesses := 0
-	for _, n := range w.nodes {
-		saved := &n.volume.Record
-		if n.pg.systemID == "" {
-			continue
-		}
-		if witnesses++; saved.SystemID == "" || saved.Term <= to.Term && saved.Sequence <= to.Sequence || saved.Term < to.Term {
-			return
-		}
-	}
-	if witnesses == 0 || w.judge.destroyed || to.Term != 0 && to.SystemID == "" {
+	if !f.begin(n, length) {
+		w.tell("that finds nothing to harm")
+		w.after(0, w.storm)
 		return
 	}
-	w.tell("store: goes back to %s", describe{&to})
-	// The operator knows that the claims are older than the store.
-	w.spec.MayHoldData = nil
-	for _, n := range w.nodes {
-		w.spec.MayHoldData = append(w.spec.MayHoldData, n.name)
-	}
-	for _, n := range w.nodes {
-		if n.agent != nil {
-			n.agent.takeSpec()
-		}
-	}
-	w.judge.books.storeRolledBack = true
-	w.store.set(to)
-}
-
-func (w *world) chooseMode() {
-	w.spec.Mode = []ha.Mode{ha.ModeQuorum, ha.ModeQuorum, ha.ModeStrict, ha.ModeAsync}[w.random.IntN(4)]
-	w.spec.Acks = 1 + w.random.IntN(3)/2
-	w.spec.LeaseDuration = leaseDuration + time.Duration(w.random.IntN(2))*2*time.Second
-	w.tell("spec: %s, %d acks", w.spec.Mode, w.spec.Acks)
-	w.spreadSpec()
-}
-
-func (w *world) resize(size int) {
-	w.spec.Members = slices.Clone([]string{"A", "B", "C", "D", "E"}[:size])
-	w.tell("spec: %d members", size)
-	for index := len(w.nodes); index < size; index++ {
-		w.nodes = append(w.nodes, &node{
-			world: w, index: index, name: w.spec.Members[index], pg: postgres{role: ha.RoleStopped},
-			priority: w.random.IntN(4) / 3, neverLead: index == 2 && (w.oneIn(4) || w.room != 0),
-			comesAndGoes: w.result.Faults > 0,
+	w.result.Faults = append(w.result.Faults, f.name)
+	if f.end != nil {
+		w.after(length, func() {
+			w.tell("END on %s: %s", n.name, f.name)
+			f.end(n)
 		})
 	}
-	for _, n := range w.nodes {
-		n.retired = n.index >= size
-		if n.comesAndGoes = n.comesAndGoes || n.retired; !n.retired {
-			w.after(w.upTo(100*time.Millisecond), n.boot)
-		} else if a := n.agent; a != nil {
-			a.after(w.upTo(time.Second), func() { a.machine.Leave(w.now) })
-		}
-	}
-	w.spreadSpec()
+	w.after(w.upTo(pick(w, 100*time.Millisecond, 2*time.Second, 6*time.Second)), w.storm)
 }
 
-// spreadSpec reaches each member in its own time.
-func (w *world) spreadSpec() {
-	for _, n := range w.nodes {
-		if a := n.agent; a != nil {
-			a.after(w.latency(300*time.Millisecond), a.takeSpec)
-		}
+func always(do func(*node)) func(*node, time.Duration) bool {
+	return func(n *node, _ time.Duration) bool {
+		do(n)
+		return true
 	}
 }
 
-// heal ends all faults, and brings back every member there has been.
-func (w *world) heal() {
-	w.tell("the faults stop")
-	w.calm, w.cut, w.store.down, w.spec.Paused = true, [maxMembers][maxMembers]bool{}, false, false
-	if w.spec.Mode == ha.ModeStrict && w.spec.Acks >= len(w.nodes) {
-		w.spec.Mode = ha.ModeQuorum
+// ask makes a request of a member's agent.
+func ask(request func(*agent)) func(*node, time.Duration) bool {
+	return func(n *node, _ time.Duration) bool {
+		a := n.agent
+		if a == nil {
+			return false
+		}
+		a.after(0, func() { request(a) })
+		return true
 	}
-	for _, n := range w.nodes {
-		n.storeCut, n.diskHungUntil, n.pg.frozenUntil = false, 0, min(n.pg.frozenUntil, w.now)
-		n.pausedUntil = min(n.pausedUntil, w.now)
-		n.savesFail, n.supervisorDeaf, n.neverVote = false, false, false
+}
+
+func askForSwitchover(a *agent) {
+	candidate := pick(a.node.world, "", a.node.name)
+	a.machine.Ask(ha.Request{Term: a.machine.Status().Record.Term, Candidate: candidate})
+}
+
+func crashPostgres(n *node, _ time.Duration) bool {
+	if n.pg.role == ha.RoleStopped {
+		return false
 	}
-	w.resize(len(w.nodes))
-	w.judge.awaitHealing(w, w.now.Add(calmLimit))
+	primary := n.pg.role == ha.RolePrimary
+	n.stopPostgres(ha.ShutdownCrashed)
+	if primary && n.oneIn(2) {
+		// The last records had not left the server's own buffers.
+		n.loseUnflushed()
+	}
+	return true
+}
+
+func crashAgent(n *node, _ time.Duration) bool {
+	ran := n.agent != nil
+	n.killAgent()
+	return ran
+}
+
+func restartAgent(n *node, length time.Duration) bool {
+	if !crashAgent(n, length) {
+		return false
+	}
+	n.boot()
+	return true
+}
+
+func killEverything(n *node, _ time.Duration) bool {
+	ran := n.agent != nil || n.pg.role != ha.RoleStopped
+	n.killAll()
+	return ran
+}
+
+func failPower(n *node, _ time.Duration) bool {
+	wasOn := !n.off
+	n.powerOff()
+	return wasOn
+}
+
+func pauseAgent(n *node, length time.Duration) bool {
+	a := n.agent
+	if a == nil {
+		return false
+	}
+	a.frozenUntil = n.now.Add(length)
+	if n.oneIn(4) {
+		a.delayAnswer(length)
+	}
+	return true
+}
+
+func pausePostgres(n *node, length time.Duration) bool {
+	if n.pg.role == ha.RoleStopped {
+		return false
+	}
+	n.pg.frozenUntil = n.now.Add(length)
+	return true
+}
+
+func pauseHost(n *node, length time.Duration) bool {
+	agentRan := pauseAgent(n, length)
+	postgresRan := pausePostgres(n, length)
+	n.pausedUntil = n.now.Add(length)
+	return agentRan || postgresRan
+}
+
+func slowQuery(n *node, length time.Duration) bool {
+	return n.agent != nil && n.agent.delayAnswer(length)
+}
+
+func holdReplay(n *node, length time.Duration) bool {
+	if n.pg.role != ha.RoleStandby || n.arbiter() {
+		return false
+	}
+	n.pg.replayHeldUntil = n.now.Add(length)
+	return true
+}
+
+func slowWAL(n *node, length time.Duration) bool {
+	if n.pg.writes() {
+		return false
+	}
+	n.slowUntil = n.now.Add(length)
+	return true
+}
+
+func hangDisk(n *node, length time.Duration) bool {
+	n.diskHungUntil = n.now.Add(length)
+	return true
+}
+
+// fillDisk spares an arbiter, which has a limit of its own.
+func fillDisk(n *node, length time.Duration) bool {
+	if n.arbiter() {
+		return false
+	}
+	n.diskFullAt = n.now.Add(n.upTo(length))
+	n.diskLowUntil = n.now.Add(length)
+	return true
+}
+
+func cutLink(n *node, length time.Duration) bool {
+	other := pick(n.world, n.nodes...)
+	if other == n {
+		return false
+	}
+	n.tell("%s: cannot send to %s", n.name, other.name)
+	n.cut[n.index][other.index] = true
+	n.after(length, func() { n.cut[n.index][other.index] = false })
+	return true
+}
+
+func changeSize(n *node, _ time.Duration) bool {
+	size := len(n.spec.Members)
+	next := min(max(size+pick(n.world, -2, -1, -1, 1, 1, 2), 1), maxMembers)
+	if next == size {
+		return false
+	}
+	n.resize(next)
+	return true
 }

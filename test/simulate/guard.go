@@ -68,14 +68,21 @@ func (g *guard) sighting() ha.Sighting {
 	quorum := pg.quorums[len(pg.quorums)-1]
 	g.quorum = quorum
 	sighting := ha.Sighting{Acks: quorum.Acks}
-	for _, sender := range slices.Concat(pg.senders, g.probes) {
-		sign := ha.Sign{Mark: sender.Member.Name + strconv.FormatInt(int64(sender.Replied), 36)}
-		if quorum.Has(sender.Member) || g.node.flaw == AnyStandbyBacks {
-			sign.Voter = sender.Member.Name
-		}
-		sighting.Signs = append(sighting.Signs, sign)
+	for _, s := range pg.senders {
+		sighting.Signs = append(sighting.Signs, g.sign(s.Sender))
+	}
+	for _, probe := range g.probes {
+		sighting.Signs = append(sighting.Signs, g.sign(probe))
 	}
 	return sighting
+}
+
+func (g *guard) sign(last ha.Sender) ha.Sign {
+	sign := ha.Sign{Mark: last.Member.Name + strconv.FormatInt(int64(last.Replied), 36)}
+	if g.quorum.Has(last.Member) || g.node.flaw == AnyStandbyBacks {
+		sign.Voter = last.Member.Name
+	}
+	return sign
 }
 
 func (g *guard) check() {

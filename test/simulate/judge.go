@@ -26,6 +26,8 @@ type judge struct {
 
 	// destroyed is set once the world has destroyed a member's data.
 	destroyed bool
+	// strayed is set once a person has promoted a standby by hand.
+	strayed bool
 	// rescued is set once a person has had to force a promotion after the faults.
 	rescued   bool
 	satisfied bool
@@ -33,12 +35,15 @@ type judge struct {
 
 // write is a member's request to replace the record.
 type write struct {
-	author *node
-	record ha.Record
+	author  *node
+	record  ha.Record
+	version uint64
 	// told is the spec that the world had given the author when it sent this.
 	told ha.Spec
 	// held is the WAL that the author had then.
 	held ha.History
+	// restored says that its data was that of a restore in place.
+	restored bool
 }
 
 // written checks a write that is about to be applied.
@@ -56,40 +61,40 @@ func (j *judge) written(w *world, write *write) {
 
 // opened checks a server that has become a primary.
 func (j *judge) opened(n *node) {
-	pg := &n.pg
-	n.tell("%s: is a primary in term %d at %s", n.name, pg.term, pg.wal.End)
+	pg, data := &n.pg, &n.data
+	n.tell("%s: is a primary in term %d at %s", n.name, pg.term, data.wal.End)
 	if n.arbiter() {
 		n.violate("the arbiter %s leads", n.name)
 	}
-	if j.systemID != "" && j.systemID != pg.systemID {
+	if j.systemID != "" && j.systemID != data.systemID {
 		n.violate("%s serves another cluster's data, or a second initdb", n.name)
 	}
-	j.systemID = pg.systemID
+	j.systemID = data.systemID
 
 	switch {
 	case pg.term == j.newest:
-		if !pg.wal.Contains(j.promised.End) {
+		if !data.wal.Contains(j.promised.End) {
 			n.violate("lost commit: %s leads again in term %d without %s", n.name, pg.term, j.promised.End)
 		}
 		// A restart shows readers the commits that were still waiting.
-		j.acknowledged(n, pg.wal.End)
+		j.acknowledged(n, data.wal.End)
 	case pg.term > j.newest:
 		j.beginTerm(n)
 	}
 }
 
 func (j *judge) beginTerm(n *node) {
-	pg := &n.pg
-	timeline := pg.wal.End.Timeline
+	pg, data := &n.pg, &n.data
+	timeline := data.wal.End.Timeline
 	if slices.Contains(j.timelines, timeline) {
 		n.violate("%s took timeline %d, which has been used before", n.name, timeline)
 	}
 	j.timelines = append(j.timelines, timeline)
 	j.newest = pg.term
-	j.newestWAL = pg.wal
+	j.newestWAL = data.wal
 
 	j.excuseLosses(n)
-	if !pg.wal.Contains(j.promised.End) {
+	if !data.wal.Contains(j.promised.End) {
 		n.violate("lost commit: %s leads without %s, which was acknowledged", n.name, j.promised.End)
 	}
 }
@@ -98,7 +103,7 @@ func (j *judge) beginTerm(n *node) {
 // Whatever the winner of such an election did hold stays promised.
 func (j *judge) excuseLosses(n *node) {
 	for _, e := range j.books.excuses {
-		if n.pg.wal.Contains(j.promised.End) {
+		if n.data.wal.Contains(j.promised.End) {
 			return
 		}
 		inBetween := j.promisedIn < e.term && e.term <= n.pg.term
@@ -127,7 +132,7 @@ func cutAt(history ha.History, end ha.Position) ha.History {
 func (j *judge) acknowledged(n *node, commit ha.Position) {
 	term := n.pg.term
 	if term == j.newest {
-		j.promised = cutAt(n.pg.wal, commit)
+		j.promised = cutAt(n.data.wal, commit)
 		j.promisedIn = term
 		return
 	}
@@ -144,12 +149,15 @@ func (j *judge) acknowledged(n *node, commit ha.Position) {
 
 // holdsPromised reports whether a member's data has every commit that must survive.
 func (j *judge) holdsPromised(n *node) bool {
-	return !n.pg.spoiled && n.pg.systemID == j.systemID && n.pg.wal.Contains(j.promised.End)
+	return !n.data.spoiled && n.data.systemID == j.systemID && n.data.wal.Contains(j.promised.End)
 }
 
 // erasing checks that data is destroyed only in favour of data that is no worse.
 // The source is nil for initdb.
 func (j *judge) erasing(n, source *node) {
+	if n.data.systemID == foreignID {
+		n.violate("%s erases another cluster's data", n.name)
+	}
 	if j.promised.End == (ha.Position{}) || !j.holdsPromised(n) {
 		return
 	}

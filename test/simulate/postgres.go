@@ -7,66 +7,124 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// postgres models a server and its data directory, with the traps of the real one.
-type postgres struct {
-	systemID string
-	// spoiled data has been half written, and must never start.
-	spoiled  bool
-	wal      ha.History
-	shutdown ha.Shutdown
-	// An arbiter's WAL begins at oldest, and acknowledges is set once a primary has counted on it.
-	oldest       ha.LSN
-	acknowledges bool
+const (
+	// Every WAL record has the same size, so any other offset lies inside one.
+	recordSize  ha.LSN = 16
+	segmentSize ha.LSN = 64
+)
 
+// directory is a data directory, or an arbiter's WAL.
+type directory struct {
+	// systemID is empty if there is no data.
+	systemID string
+	shutdown ha.Shutdown
+	// spoiled data has been half written, and must never start.
+	spoiled bool
+	// damaged WAL does not hold its last checkpoint.
+	damaged bool
+
+	// wal ends with the last complete record that has been written, and begins at oldest.
+	wal    ha.History
+	oldest ha.LSN
+	// The WAL up to flushed survives a loss of power. A standby replays no further than that.
+	flushed, replayed ha.LSN
+	// consistentAt is what a copy must replay before it takes connections.
+	consistentAt ha.Position
+	// diverged is what a rewind left in the segments of the old timeline, if it could not get
+	// the WAL that follows the fork.
+	diverged ha.History
+	// restored is set if this is the data of a restore in place, and has taken no WAL since.
+	restored bool
+	// stray is a timeline that the cluster never had, or zero.
+	stray ha.Timeline
+
+	// countedOn is set on an arbiter once a primary has waited for it as countedAs.
+	countedOn bool
+	countedAs ha.Member
+}
+
+// holding gives a directory whose WAL has all been flushed and replayed.
+func holding(systemID string, wal ha.History, shutdown ha.Shutdown) directory {
+	return directory{systemID: systemID, shutdown: shutdown, wal: wal, flushed: wal.End.LSN, replayed: wal.End.LSN}
+}
+
+// upTo gives the WAL as far as an offset.
+func (d *directory) upTo(end ha.LSN) ha.History {
+	history := d.wal
+	if at := slices.IndexFunc(history.Forks, func(fork ha.Position) bool { return end <= fork.LSN }); at >= 0 {
+		history = ha.History{Forks: history.Forks[:at], End: history.Forks[at]}
+	}
+	history.End.LSN = end
+	return history
+}
+
+func (d *directory) flush() { d.flushed = d.wal.End.LSN }
+
+// writeRecord adds one record, and flushes it.
+func (d *directory) writeRecord() {
+	d.wal.End.LSN += recordSize
+	d.flush()
+}
+
+// fork begins a timeline at the end of the WAL.
+func (d *directory) fork(timeline ha.Timeline) {
+	d.wal.Forks = append(slices.Clone(d.wal.Forks), d.wal.End)
+	d.wal.End.Timeline = timeline
+	d.writeRecord()
+}
+
+func (d *directory) consistent() bool {
+	return d.wal.Contains(d.consistentAt) && d.replayed >= d.consistentAt.LSN
+}
+
+func segmentStart(lsn ha.LSN) ha.LSN { return lsn - lsn%segmentSize }
+
+// postgres is a server's processes, with the traps of the real ones.
+type postgres struct {
 	role ha.Role
 	// run rises with every start and stop, and voids what was scheduled before.
-	run         int
+	run int
+	// started is set once a standby has read its checkpoint, and replays.
+	started bool
+	// noticedAt is when the agent hears from the supervisor that the server has stopped.
+	noticedAt   ha.Instant
 	frozenUntil ha.Instant
 	deadline    ha.Instant
-	answered    ha.Instant
 	guard       *guard
 
 	// A standby's receiver connects to upstream as self.
-	upstream  ha.Upstream
-	self      ha.Member
-	streaming bool
-	// linger keeps a receiver going that should have been stopped.
-	linger ha.Instant
+	upstream ha.Upstream
+	self     ha.Member
+	// streaming says that it has a connection, to the run upstreamRun of that server.
+	streaming   bool
+	upstreamRun int
+	// received is what the receiver has flushed in this run. It may lie inside a record.
+	received ha.LSN
+	// lingersUntil keeps a receiver going that should have been stopped.
+	lingersUntil ha.Instant
+	// replayHeldUntil stands for a query that conflicts with replay.
+	replayHeldUntil ha.Instant
 
 	// A primary acknowledges a commit that satisfies any of its quorums: an old
 	// one stays in force for a while after it has been replaced.
 	term         ha.Term
 	quorums      []ha.Quorum
-	senders      []ha.Sender
+	senders      []sender
 	acknowledged ha.LSN
 	// deposedAt is when it first served after a later primary had opened.
 	deposedAt ha.Instant
 }
 
-func (n *node) frozen() bool { return n.now < n.pg.frozenUntil }
+// writes reports whether the server is a primary, or will become one by itself.
+func (pg *postgres) writes() bool { return pg.role == ha.RolePrimary || pg.role == ha.RolePromoting }
 
-func (n *node) observe() ha.Postgres {
-	n.enforceDeadline()
-	pg := &n.pg
-	if !n.frozen() {
-		pg.answered = n.now
-	}
-	seen := ha.Postgres{Blank: pg.systemID == "", SystemID: pg.systemID, Role: pg.role, Shutdown: pg.shutdown}
-	if seen.OldestWAL = n.recycled(); n.arbiter() {
-		seen.End, seen.OldestWAL, seen.Room = pg.wal.End, pg.oldest, n.room
-	}
-	if pg.role == ha.RoleStopped {
-		return seen
-	}
-	if pg.role == ha.RoleStandby && pg.wal.End.LSN > pg.oldest {
-		seen.Replayed = pg.wal.End.LSN
-	}
-	seen.Upstream, seen.Streaming = pg.upstream, pg.streaming
-	if pg.role == ha.RoleStandby || pg.role == ha.RolePrimary {
-		seen.Answered, seen.End, seen.Senders, seen.Clonable = pg.answered, pg.wal.End, pg.senders, pg.role == ha.RolePrimary
-	}
-	return seen
-}
+// open reports whether the server takes connections.
+func (pg *postgres) open() bool { return pg.role == ha.RolePrimary || pg.role == ha.RoleStandby }
+
+// recovering reports whether the server is a standby, open or not.
+func (pg *postgres) recovering() bool { return pg.role == ha.RoleStandby || pg.role == ha.RoleStarting }
+
+func (n *node) frozen() bool { return n.now < n.pg.frozenUntil }
 
 // enforceDeadline acts before a thawed server can, which the real supervisor
 // cannot promise if the whole machine was paused.
@@ -77,27 +135,50 @@ func (n *node) enforceDeadline() {
 	}
 }
 
-func (n *node) stopPostgres(shutdown ha.Shutdown) {
-	if pg := &n.pg; pg.role != ha.RoleStopped {
-		n.tell("%s: PostgreSQL stops at %s", n.name, pg.wal.End)
-		*pg = postgres{
-			systemID: pg.systemID, spoiled: pg.spoiled, wal: pg.wal, shutdown: shutdown, role: ha.RoleStopped, run: pg.run + 1,
-			oldest: pg.oldest, acknowledges: pg.acknowledges, self: pg.self,
-		}
-		n.nudge()
+func (n *node) startPostgres(role ha.Role, deadline ha.Instant) {
+	switch data := &n.data; {
+	case data.spoiled || data.systemID == "" && !n.arbiter():
+		n.violate("%s was started on data that is empty or half written", n.name)
+	case data.systemID == foreignID:
+		n.violate("%s was started on another cluster's data", n.name)
 	}
+	n.pg = postgres{role: role, run: n.pg.run + 1, deadline: deadline}
+	n.data.shutdown = ha.ShutdownCrashed
 }
 
-func (n *node) killPrimary() {
-	if n.pg.role == ha.RolePrimary || n.pg.role == ha.RolePromoting {
+// recover does what a server does first after a start, and reports whether it still runs.
+func (n *node) recover() bool {
+	n.count(crashOnFullDisk, n.diskFull())
+	if n.data.damaged || n.diskFull() {
 		n.stopPostgres(ha.ShutdownCrashed)
+		return false
+	}
+	n.data.flush()
+	return true
+}
+
+func (n *node) stopPostgres(shutdown ha.Shutdown) {
+	if n.pg.role == ha.RoleStopped {
+		return
+	}
+	n.tell("%s: PostgreSQL stops at %s", n.name, n.data.wal.End)
+	if n.pg.role == ha.RolePrimary {
+		n.data.replayed = n.data.flushed
+	}
+	n.data.shutdown = shutdown
+	delay := n.latency(5 * time.Millisecond)
+	n.pg = postgres{role: ha.RoleStopped, run: n.pg.run + 1, noticedAt: n.now.Add(delay)}
+	if n.agent != nil {
+		n.agent.wake(delay)
 	}
 }
 
-// nudge makes the agent look at PostgreSQL soon.
-func (n *node) nudge() {
-	if n.agent != nil {
-		n.agent.after(n.upTo(5*time.Millisecond), func() {})
+// loseUnflushed drops the WAL that only the kernel's cache had.
+func (n *node) loseUnflushed() {
+	if data := &n.data; data.flushed < data.wal.End.LSN {
+		n.count(lostWAL, true)
+		data.wal = data.upTo(data.flushed)
+		n.tell("%s: loses the WAL after %s", n.name, data.wal.End)
 	}
 }
 
@@ -114,83 +195,4 @@ func (n *node) later(delay time.Duration, do func()) {
 			n.nudge()
 		}
 	})
-}
-
-func (n *node) startPostgres(role ha.Role, deadline ha.Instant) {
-	if n.pg.spoiled || n.pg.systemID == "" && !n.arbiter() {
-		n.violate("%s was started on data that is empty or half written", n.name)
-	}
-	n.pg.role, n.pg.shutdown, n.pg.deadline = role, ha.ShutdownCrashed, deadline
-	n.pg.run++
-}
-
-// replicate lets every primary take a commit, and every standby take some WAL.
-func (w *world) replicate() {
-	for _, n := range w.nodes {
-		if n.enforceDeadline(); n.pg.role == ha.RolePrimary && !n.frozen() && n.now >= n.diskHungUntil {
-			n.pg.wal.End.LSN += 16
-		}
-	}
-	for _, n := range w.nodes {
-		n.receive(w.calm || !w.oneIn(3))
-	}
-	for _, n := range w.nodes {
-		if n.pg.role == ha.RolePrimary && !n.frozen() {
-			n.acknowledge()
-			n.judge.serving(n)
-		}
-	}
-	w.after(w.upTo(120*time.Millisecond), w.replicate)
-}
-
-func (n *node) receive(keepsUp bool) {
-	pg := &n.pg
-	if pg.linger != 0 && n.now > pg.linger {
-		pg.upstream, pg.linger = ha.Upstream{}, 0
-	}
-	if pg.upstream.Name == "" || pg.role != ha.RoleStandby || n.frozen() {
-		return
-	}
-	if pg.upstream.Name == ha.Source {
-		if pg.streaming = true; keepsUp {
-			pg.wal.End.LSN += 16
-		}
-		return
-	}
-	source := n.named(pg.upstream.Name)
-	open := source.pg.role == ha.RolePrimary || source.pg.role == ha.RoleStandby
-	pg.streaming = open && n.linked(n, source) && source.pg.systemID == pg.systemID && source.serves(pg.wal.End)
-	if !pg.streaming || source.frozen() {
-		return
-	}
-	if keepsUp && n.now >= n.diskHungUntil {
-		pg.wal = source.pg.wal
-	}
-	if source.pg.role == ha.RolePrimary {
-		sender := ha.Sender{Member: pg.self, CaughtUp: true, Flushed: pg.wal.End.LSN, Replied: n.now}
-		if at := slices.IndexFunc(source.pg.senders, func(s ha.Sender) bool { return s.Member.Name == n.name }); at >= 0 {
-			source.pg.senders[at] = sender
-		} else {
-			source.pg.senders = append(source.pg.senders, sender)
-		}
-	}
-}
-
-func (n *node) acknowledge() {
-	pg := &n.pg
-	for _, quorum := range pg.quorums {
-		n.judge.relying(n, quorum)
-		var flushed [maxMembers + 1]ha.LSN
-		for i, sender := range pg.senders {
-			if quorum.Has(sender.Member) {
-				flushed[i] = sender.Flushed
-			}
-		}
-		flushed[maxMembers] = pg.wal.End.LSN
-		slices.Sort(flushed[:])
-		if upTo := flushed[maxMembers-quorum.Acks]; upTo > pg.acknowledged {
-			pg.acknowledged = upTo
-			n.judge.acknowledged(n, ha.Position{Timeline: pg.wal.End.Timeline, LSN: upTo})
-		}
-	}
 }

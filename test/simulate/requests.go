@@ -25,7 +25,7 @@ func (r Request) String() string {
 // says who won which term, and can show that a request is over, but it never makes an excuse.
 type books struct {
 	forced []ha.Request
-	// restorer is the member that was asked to restore in place, until it has won with that data.
+	// restorer is the member that was asked to restore in place, until that is done.
 	restorer *node
 	// asyncAsked is set once a member that was told to go async has written that to the store.
 	asyncAsked bool
@@ -86,10 +86,11 @@ func (b *books) elected(old *ha.Record, bid *write) {
 }
 
 func (b *books) coversRestore(old *ha.Record, bid *write) bool {
-	winner := bid.author
 	// A restore cannot be withdrawn once it has replaced the only copy.
 	stands := bid.told.Restore != 0 || len(old.Quorum.Voters) == 0
-	return winner == b.restorer && winner.restored && bid.held.End == winner.staged.End && stands
+	// A member that has given its restore up may still win an ordinary election with that data.
+	endsRestore := bid.restored && bid.record.Restores > old.Restores
+	return bid.author == b.restorer && endsRestore && stands
 }
 
 // coversForce reports whether the winner was forced in the term before the one that it won.

@@ -11,46 +11,93 @@ import (
 type archive struct {
 	// archived are the histories that members have sent.
 	archived []ha.History
-	// gone is a commit that was on no usable volume any more before the restore could archive it.
-	gone ha.Position
+	// The commits of gone that come after survivor were on no usable volume any more
+	// before the restore could archive them.
+	gone     ha.History
+	survivor ha.Position
+}
+
+func (w *world) askForRestore() {
+	n := pick(w, w.nodes...)
+	if n.neverLead || w.judge.systemID == "" || !n.destroy() {
+		return
+	}
+	w.tell("%s is to restore to %s", n.name, w.judge.newestWAL.End)
+	w.judge.books.restorer = n
+	n.restore = 1
+	n.staged = w.judge.newestWAL
+	n.comesAndGoes = true
+	w.spreadSpec()
+	n.stage()
+	w.tendRestore(n)
+	if w.oneIn(3) {
+		w.after(w.upTo(4*time.Second), func() {
+			w.tell("the restore is withdrawn")
+			n.restore = 0
+			w.spreadSpec()
+		})
+	}
+}
+
+func (n *node) stage() {
+	if a := n.agent; a != nil && n.restore != 0 {
+		a.after(n.upTo(2*time.Second), func() { a.machine.Staged(1) })
+	}
+}
+
+func (j *job) restoreData() {
+	j.stopPostgres(ha.ShutdownCrashed)
+	j.data = holding(j.judge.systemID, j.staged, ha.ShutdownAsStandby)
+	j.data.restored = true
+	j.then(j.latency(20*time.Millisecond), j.succeed)
 }
 
 // tendRestore plays the archivers, and a person who asks again for a restore that
 // has failed, until the restore is done or withdrawn.
-func (w *world) tendRestore(restorer *node, to *archive) {
+func (w *world) tendRestore(restorer *node) {
 	if restorer.restore <= w.store.record.Restores {
 		return
 	}
-	holdsCommit := func(n *node) bool {
-		// A volume that is being rewound or cloned is no copy. That excuses a loss only if
-		// the world has destroyed a volume, or members could excuse themselves by their marks.
-		inRepair := w.judge.destroyed && n.volume.Data != ha.DataReady
-		return !n.arbiter() && !n.pg.spoiled && !inRepair && n.pg.wal.Contains(w.judge.promised.End)
-	}
-	if restorer.volume.Restore == 0 && !slices.ContainsFunc(w.nodes, holdsCommit) {
-		to.gone = w.judge.promised.End
+	if restorer.volume.Restore == 0 {
+		w.judge.noteGone(w)
 	}
 	for _, n := range w.nodes {
 		if n.agent != nil && n.agent.machine.Archival().Pending() {
-			n.agent.archive(to)
+			n.agent.archive()
 		}
 	}
 	if a := restorer.agent; a != nil && !a.machine.HoldsRestore(restorer.restore) && w.oneIn(10) {
 		restorer.stage()
 	}
-	w.after(100*time.Millisecond, func() { w.tendRestore(restorer, to) })
+	w.after(100*time.Millisecond, func() { w.tendRestore(restorer) })
 }
 
-func (a *agent) archive(to *archive) {
+// noteGone notes the acknowledged commits that no archiver could send any more.
+// A volume that is being rewound or cloned is no copy.
+func (j *judge) noteGone(w *world) {
+	var survivor ha.Position
+	for _, n := range w.nodes {
+		if held := j.promised.Common(n.data.wal); n.hasSoundData() && held.After(survivor) {
+			survivor = held
+		}
+	}
+	if survivor != j.promised.End {
+		j.archive.gone = j.promised
+		j.archive.survivor = survivor
+	}
+}
+
+func (a *agent) archive() {
 	n := a.node
 	term, end := a.machine.Status().Record.Term, a.machine.Archival().End
 	a.after(n.diskLatency(20*time.Millisecond), func() {
-		if !n.pg.wal.Contains(end) || n.oneIn(10) {
+		if !n.data.wal.Contains(end) || n.data.damaged || n.oneIn(10) {
 			a.machine.Archived(term, end, "the storage failed")
 			return
 		}
 		n.tell("%s: archives up to %s", n.name, end)
-		to.archived = append(to.archived, ha.History{Forks: n.pg.wal.Forks, End: end})
+		to := &n.judge.archive
+		to.archived = append(to.archived, cutAt(n.data.wal, end))
 		a.machine.Archived(term, end, "")
 	})
 }
@@ -59,7 +106,8 @@ func (a *agent) archive(to *archive) {
 func (j *judge) checkUndo(n *node) {
 	commit := j.promised.End
 	archived := slices.ContainsFunc(j.archive.archived, func(h ha.History) bool { return h.Contains(commit) })
-	if !archived && commit != j.archive.gone {
+	gone := j.archive.gone.Contains(commit) && commit.After(j.archive.survivor)
+	if !archived && !gone {
 		n.violate("lost commit: %s leads with restored data, and %s is in no archive", n.name, commit)
 	}
 }

@@ -22,6 +22,9 @@ var (
 // totals sums up many runs.
 type totals struct {
 	faults, elections int
+	// applied counts the faults by name, and affected the seeds that had each effect.
+	applied  map[string]int
+	affected [effectKinds]int
 	// lossy counts the seeds that lost commits by request, and lostBy does so for each request.
 	lossy  int
 	lostBy [requestKinds]int
@@ -31,8 +34,14 @@ type totals struct {
 }
 
 func (t *totals) add(seed uint64, result *Result) {
-	t.faults += result.Faults
+	t.faults += len(result.Faults)
 	t.elections += result.Elections
+	for _, name := range result.Faults {
+		t.applied[name]++
+	}
+	for effect, count := range result.Effects {
+		t.affected[effect] += min(count, 1)
+	}
 	if result.Lost != [requestKinds]bool{} {
 		t.lossy++
 	}
@@ -52,14 +61,15 @@ func (t *totals) String() string {
 	for request, seeds := range t.lostBy {
 		losses = append(losses, fmt.Sprintf("%d by %s", seeds, Request(request)))
 	}
-	return fmt.Sprintf("%d faults, %d elections, no violation; %d seeds lost commits by request: %s",
-		t.faults, t.elections, t.lossy, strings.Join(losses, ", "))
+	return fmt.Sprintf("%d faults, %d elections, no violation; %d seeds lost commits by request: %s; "+
+		"in %d the faults left no data that could lead",
+		t.faults, t.elections, t.lossy, strings.Join(losses, ", "), t.affected[noDataLeft])
 }
 
 // search runs the seeds on all cores, until one fails.
 func search(first, count uint64, flaw Flaw) *totals {
 	defer debug.SetGCPercent(debug.SetGCPercent(400))
-	var total totals
+	total := totals{applied: map[string]int{}}
 	var next atomic.Uint64
 	var mutex sync.Mutex
 	var group sync.WaitGroup
@@ -96,9 +106,13 @@ func (t *totals) failWithStory(test *testing.T, flaw Flaw) {
 }
 
 func TestSimulate(t *testing.T) {
-	total := search(*firstSeed, *seedCount, Flaw(*flaw))
+	count := *seedCount
+	if testing.Short() {
+		count = min(count, 1000)
+	}
+	total := search(*firstSeed, count, Flaw(*flaw))
 	total.failWithStory(t, Flaw(*flaw))
-	fmt.Printf("simulate: %d seeds from %d, %s\n", *seedCount, *firstSeed, total)
+	fmt.Printf("simulate: %d seeds from %d, %s\n", count, *firstSeed, total)
 }
 
 func TestScripts(t *testing.T) {
@@ -108,7 +122,7 @@ func TestScripts(t *testing.T) {
 func TestASeedAlwaysTellsTheSameStory(t *testing.T) {
 	for seed := range uint64(20) {
 		first, second := Run(seed, "", true), Run(seed, "", true)
-		if first != second || first.Story == "" {
+		if first.Story != second.Story || first.Story == "" {
 			t.Fatalf("seed %d gave two stories, or none", seed)
 		}
 	}

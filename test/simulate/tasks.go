@@ -2,7 +2,6 @@ package simulate
 
 import (
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -17,14 +16,29 @@ type job struct {
 	ended bool
 }
 
+var jobs = map[ha.TaskKind]func(*job){
+	ha.TaskInit:       (*job).initialize,
+	ha.TaskRestore:    (*job).restoreData,
+	ha.TaskClone:      (*job).copy,
+	ha.TaskRewind:     (*job).copy,
+	ha.TaskFollow:     (*job).follow,
+	ha.TaskFence:      (*job).fence,
+	ha.TaskMeasure:    (*job).measure,
+	ha.TaskPromote:    (*job).promote,
+	ha.TaskResume:     (*job).resume,
+	ha.TaskEnforce:    (*job).enforce,
+	ha.TaskCheckpoint: (*job).succeed,
+	ha.TaskTrim:       (*job).trim,
+	ha.TaskStop:       (*job).stop,
+}
+
 func (a *agent) do(task ha.Task) {
 	j := &job{node: a.node, Task: task, owner: a}
-	a.cancel = func() { j.then(j.upTo(50*time.Millisecond), func() { j.end(ha.Outcome{Result: ha.ResultFailed}) }) }
-	j.then(j.diskLatency(5*time.Millisecond), map[ha.TaskKind]func(){
-		ha.TaskInit: j.initialize, ha.TaskClone: j.copy, ha.TaskRewind: j.copy, ha.TaskFollow: j.follow, ha.TaskFence: j.fence,
-		ha.TaskPromote: j.promote, ha.TaskResume: j.resume, ha.TaskEnforce: j.enforce, ha.TaskCheckpoint: j.succeed, ha.TaskStop: j.stop, ha.TaskRestore: j.restoreData,
-		ha.TaskTrim: j.trim, ha.TaskMeasure: j.measure,
-	}[task.Kind])
+	a.job = j
+	j.then(j.diskLatency(5*time.Millisecond), func() {
+		jobs[task.Kind](j)
+		a.seeProcess()
+	})
 }
 
 func (j *job) then(delay time.Duration, step func()) {
@@ -35,100 +49,86 @@ func (j *job) then(delay time.Duration, step func()) {
 	})
 }
 
+func (j *job) cancel() { j.then(j.upTo(50*time.Millisecond), j.fail) }
+
 func (j *job) end(outcome ha.Outcome) {
 	j.ended = true
-	j.tell("%s: %s %s ends with result %d at %s", j.name, j.Kind, j.From, outcome.Result, j.pg.wal.End)
-	j.owner.machine.TaskDone(j.now, outcome, j.observe())
+	if j.story != nil {
+		j.tell("%s: %s %s ends with result %d at %s", j.name, j.Kind, j.From, outcome.Result, j.data.wal.End)
+	}
+	j.owner.machine.TaskDone(j.now, outcome, j.owner.observe())
+	j.nudge()
 }
 
 func (j *job) succeed() { j.end(ha.Outcome{}) }
 func (j *job) fail()    { j.end(ha.Outcome{Result: ha.ResultFailed}) }
 
-func (j *job) initialize() {
-	j.judge.erasing(j.node, nil)
-	j.pg.systemID, j.pg.spoiled = strconv.FormatUint(j.random.Uint64(), 10), true
-	j.then(j.upTo(500*time.Millisecond), func() {
-		j.pg.spoiled, j.pg.shutdown, j.pg.wal = false, ha.ShutdownAsPrimary, ha.History{End: ha.Position{Timeline: 1, LSN: 16}}
-		if j.copied {
-			j.pg.systemID, j.pg.shutdown = sourceID, ha.ShutdownAsStandby
-			j.comesAndGoes = j.comesAndGoes || j.replaced
-		}
-		j.succeed()
-	})
-}
-
-func (j *job) copy() {
-	source := j.named(j.From)
-	serves := func() bool {
-		return j.linked(j.node, source) && source.pg.role == ha.RolePrimary && source.pg.wal.End.Timeline == j.Timeline
-	}
-	if !serves() {
-		j.end(ha.Outcome{Result: ha.ResultUntouched})
-		return
-	}
-	if j.arbiter() {
-		j.startOver(source)
-		return
-	}
-	if j.Kind == ha.TaskRewind && j.pg.spoiled {
-		j.violate("%s rewinds data that is half written", j.name)
-	}
-	j.judge.erasing(j.node, source)
-	j.stopPostgres(ha.ShutdownCrashed)
-	j.pg.systemID, j.pg.spoiled, j.pg.wal = source.pg.systemID, true, ha.History{}
-	j.then(j.upTo(700*time.Millisecond), func() {
-		if !serves() {
-			j.fail()
-			return
-		}
-		j.pg.spoiled, j.pg.shutdown, j.pg.wal = false, ha.ShutdownCrashed, source.pg.wal
-		j.succeed()
-	})
-}
-
 func (j *job) follow() {
-	if j.pg.role != ha.RoleStandby && j.pg.role != ha.RoleStarting {
+	if !j.pg.recovering() {
 		j.stopPostgres(ha.ShutdownCrashed)
 		j.startPostgres(ha.RoleStarting, ha.Never)
-		j.later(j.latency(200*time.Millisecond), func() {
-			if j.pg.role == ha.RoleStarting {
-				j.pg.role = ha.RoleStandby
-			}
-		})
+		j.later(j.diskLatency(200*time.Millisecond), j.beginReplay)
 	}
-	j.pg.upstream, j.pg.self, j.pg.streaming, j.pg.linger = ha.Upstream{}, j.Self, false, 0
+	var upstream ha.Upstream
 	if j.From != "" {
-		j.pg.upstream = ha.Upstream{Term: j.Term, Name: j.From}
+		upstream = ha.Upstream{Term: j.Term, Name: j.From}
 	}
+	j.setUpstream(upstream)
+	j.pg.self = j.Self
+	j.owner.seeProcess()
 	j.succeed()
+}
+
+func (n *node) beginReplay() {
+	if n.pg.role == ha.RoleStarting && n.recover() {
+		n.pg.started = true
+		n.openIfConsistent()
+	}
 }
 
 func (j *job) fence() {
 	switch pg := &j.pg; {
 	case pg.role == ha.RolePrimary && j.Grace > 0:
 		j.shutDown()
-	case pg.role == ha.RolePrimary || pg.role == ha.RolePromoting || j.frozen():
+	case pg.writes() || j.frozen():
 		j.stopPostgres(ha.ShutdownCrashed)
 	case j.flaw == ReceiverLingers:
-		pg.linger = j.now.Add(j.upTo(3 * time.Second))
+		pg.lingersUntil = j.now.Add(j.upTo(3 * time.Second))
 	default:
-		pg.upstream, pg.streaming = ha.Upstream{}, false
+		j.setUpstream(ha.Upstream{})
 	}
-	j.then(j.latency(10*time.Millisecond), func() { j.end(ha.Outcome{History: j.pg.wal}) })
+	j.then(j.diskLatency(10*time.Millisecond), j.readWAL)
 }
 
-func (j *job) measure() { j.end(ha.Outcome{History: j.pg.wal}) }
+// readWAL ends a fence. It finds the last complete record, and makes sure that it is on the disk.
+func (j *job) readWAL() {
+	data := &j.data
+	if data.damaged {
+		j.count(damagedFence, true)
+		j.end(ha.Outcome{Result: ha.ResultDamaged})
+		return
+	}
+	j.count(unflushedWAL, data.flushed < data.wal.End.LSN)
+	j.count(unreplayedWAL, j.pg.recovering() && data.replayed < data.flushed)
+	j.count(foreignHistory, data.stray != 0 && data.stray == data.wal.End.Timeline)
+	if j.flaw != FenceUnflushed {
+		data.flush()
+	}
+	j.owner.view.oldest = data.oldest
+	j.owner.view.timeline = data.wal.End.Timeline
+	j.end(ha.Outcome{History: data.wal})
+}
 
 // shutDown writes a last record, and sends it to the standbys that can take it.
 func (j *job) shutDown() {
 	switch {
-	case j.frozen() || j.pg.role == ha.RolePromoting:
+	case j.frozen() || j.diskFull() || j.pg.role == ha.RolePromoting:
 		j.stopPostgres(ha.ShutdownCrashed)
 	case j.pg.role == ha.RolePrimary:
-		j.pg.wal.End.LSN += 16
+		j.data.writeRecord()
 		for _, standby := range j.nodes {
-			if standby.pg.upstream.Name == j.name {
-				standby.receive(true)
+			if standby.pg.streaming && standby.pg.upstream.Name == j.name && !standby.frozen() {
+				standby.receive(receiveRate)
 			}
 		}
 		j.stopPostgres(ha.ShutdownAsPrimary)
@@ -148,11 +148,15 @@ func (j *job) promote() {
 		j.fail()
 		return
 	}
-	pg.role, pg.deadline, pg.upstream = ha.RolePromoting, j.Deadline, ha.Upstream{}
-	j.confirm(j.Confirmation)
-	j.open(func() {
-		pg.wal = ha.History{Forks: append(slices.Clone(pg.wal.Forks), pg.wal.End), End: ha.Position{Timeline: j.Timeline, LSN: pg.wal.End.LSN + 16}}
-	})
+	if !j.data.wal.Contains(j.data.consistentAt) {
+		j.violate("%s is promoted though its copy is not consistent", j.name)
+	}
+	pg.role = ha.RolePromoting
+	pg.deadline = j.Deadline
+	j.setUpstream(ha.Upstream{})
+	// A promotion ends the queries that hold replay up, and replays all that is on the disk.
+	backlog := time.Duration((j.data.wal.End.LSN - j.data.replayed) / recordSize)
+	j.open(backlog*4*time.Millisecond, func() { j.data.fork(j.Timeline) })
 }
 
 func (j *job) resume() {
@@ -161,30 +165,38 @@ func (j *job) resume() {
 		return
 	}
 	j.startPostgres(ha.RolePromoting, j.Deadline)
-	j.confirm(j.Confirmation)
-	j.open(func() {})
+	j.open(0, func() {})
 }
 
 // open makes a primary. That goes ahead whatever becomes of the agent.
-func (j *job) open(prepare func()) {
-	j.later(j.latency(60*time.Millisecond), func() {
+func (j *job) open(replay time.Duration, prepare func()) {
+	j.confirm(j.Confirmation)
+	j.owner.seeProcess()
+	j.later(replay+j.diskLatency(60*time.Millisecond), func() {
+		if !j.recover() {
+			return
+		}
 		prepare()
 		pg := &j.pg
-		pg.role, pg.term, pg.quorums, pg.acknowledged = ha.RolePrimary, j.Term, []ha.Quorum{j.Quorum}, pg.wal.End.LSN
+		pg.role = ha.RolePrimary
+		pg.term = j.Term
+		pg.quorums = []ha.Quorum{j.Quorum}
+		pg.acknowledged = j.data.wal.End.LSN
+		j.data.consistentAt = ha.Position{}
 		j.judge.opened(j.node)
 	})
-	var check func()
-	check = func() {
-		switch j.pg.role {
-		case ha.RolePrimary:
-			j.succeed()
-		case ha.RolePromoting:
-			j.then(30*time.Millisecond, check)
-		default:
-			j.fail()
-		}
+	j.awaitPrimary()
+}
+
+func (j *job) awaitPrimary() {
+	switch j.owner.view.role() {
+	case ha.RolePrimary:
+		j.succeed()
+	case ha.RoleStopped:
+		j.fail()
+	default:
+		j.then(30*time.Millisecond, j.awaitPrimary)
 	}
-	check()
 }
 
 func (j *job) enforce() {
@@ -194,14 +206,10 @@ func (j *job) enforce() {
 		return
 	}
 	pg.quorums = append(pg.quorums, j.Quorum)
-	run, proved := pg.run, j.flaw == QuorumUnproved
-	j.later(j.upTo([]time.Duration{50 * time.Millisecond, 2 * time.Second}[j.random.IntN(2)]), func() {
-		if at := slices.IndexFunc(pg.quorums, j.Quorum.Equal); at >= 0 {
-			pg.quorums = pg.quorums[at:]
-		}
-		if pg.quorums[len(pg.quorums)-1].Equal(j.Quorum) {
-			pg.quorums = pg.quorums[len(pg.quorums)-1:]
-		}
+	run := pg.run
+	proved := j.flaw == QuorumUnproved
+	j.later(j.upTo(pick(j.world, 50*time.Millisecond, 2*time.Second)), func() {
+		pg.retireQuorumsBefore(j.Quorum)
 		proved = true
 	})
 	var check func()
@@ -209,12 +217,22 @@ func (j *job) enforce() {
 		switch {
 		case pg.run != run:
 			j.fail()
-		case proved && !j.frozen():
-			pg.wal.End.LSN += 16
-			j.end(ha.Outcome{Marker: pg.wal.End.LSN})
+		case proved && !j.frozen() && !j.diskHung():
+			j.data.writeRecord()
+			j.end(ha.Outcome{Marker: j.data.wal.End.LSN})
 		default:
 			j.then(100*time.Millisecond, check)
 		}
 	}
 	check()
+}
+
+// retireQuorumsBefore is the moment at which every process has taken a quorum up.
+func (pg *postgres) retireQuorumsBefore(quorum ha.Quorum) {
+	last := len(pg.quorums) - 1
+	if pg.quorums[last].Equal(quorum) {
+		pg.quorums = pg.quorums[last:]
+	} else if at := slices.IndexFunc(pg.quorums, quorum.Equal); at >= 0 {
+		pg.quorums = pg.quorums[at:]
+	}
 }

@@ -1,9 +1,9 @@
 // Package simulate drives the real package ha through faults, in simulated time.
-// PostgreSQL, the store, disks and the network are models. A seed fixes all.
+// PostgreSQL, the store, disks and the network are models, and a seed decides all that happens.
+// docs/simulator.md says what is modelled and what is checked.
 package simulate
 
 import (
-	"container/heap"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -13,6 +13,9 @@ import (
 )
 
 const (
+	// beginning is the first reading of the clock, which must be above zero.
+	beginning = ha.Instant(time.Second)
+
 	maxMembers     = 5
 	failureTimeout = 2 * time.Second
 	leaseDuration  = 4 * time.Second
@@ -31,7 +34,7 @@ type Flaw string
 const (
 	// ClaimIgnored lets a leader's write succeed though its term has been claimed.
 	ClaimIgnored Flaw = "the claim shuts nobody out"
-	// ReceiverLingers lets WAL arrive after a fence has reported.
+	// ReceiverLingers lets WAL arrive after a fence has ended.
 	ReceiverLingers Flaw = "the receiver lingers"
 	// QuorumUnproved calls a quorum in force as soon as it has been written.
 	QuorumUnproved Flaw = "the quorum is not proved"
@@ -41,6 +44,8 @@ const (
 	GuardIgnored Flaw = "the guard is ignored"
 	// AnyStandbyBacks lets the guard count standbys that are no voters.
 	AnyStandbyBacks Flaw = "the guard counts any standby"
+	// FenceUnflushed lets a fence count WAL that it has not made sure is on the disk.
+	FenceUnflushed Flaw = "the fence does not flush"
 )
 
 // Result is the end of one run.
@@ -48,7 +53,10 @@ type Result struct {
 	// Violation is empty if every guarantee held.
 	Violation string
 	Elections int
-	Faults    int
+	// Faults names those that found something to harm, in their order.
+	Faults []string
+	// Effects counts what the faults brought about.
+	Effects [effectKinds]int
 	// Lost says by which requests the run lost acknowledged commits.
 	Lost [requestKinds]bool
 	// Story tells what happened, if it was asked for.
@@ -60,18 +68,20 @@ type world struct {
 	flaw   Flaw
 	now    ha.Instant
 	queue  queue
-	serial uint64
 
 	nodes []*node
 	store store
 	// cut[a][b] drops what a sends to b.
 	cut  [maxMembers][maxMembers]bool
 	spec ha.Spec
+	// calm is set once the faults have stopped.
 	calm bool
 	// copied is set if the data comes from a source.
 	copied bool
 	// room is the arbiter's, or zero if there is none.
 	room ha.LSN
+	// retention is how much WAL a server keeps for others, or zero if it keeps all.
+	retention ha.LSN
 	// oldSupervisors have no guard.
 	oldSupervisors bool
 
@@ -82,47 +92,57 @@ type world struct {
 
 // Run simulates one seed.
 func Run(seed uint64, flaw Flaw, tell bool) Result {
-	return run(seed, flaw, tell, hasOldSupervisors(seed))
-}
-
-func run(seed uint64, flaw Flaw, tell, oldSupervisors bool) Result {
-	w := &world{random: rand.New(rand.NewPCG(seed, 0)), flaw: flaw, now: ha.Instant(time.Second)}
-	w.oldSupervisors = oldSupervisors
+	w := &world{
+		random:         rand.New(rand.NewPCG(seed, 0)),
+		flaw:           flaw,
+		now:            beginning,
+		spec:           ha.Spec{FailureTimeout: failureTimeout, LeaseDuration: leaseDuration},
+		oldSupervisors: hasOldSupervisors(seed),
+		judge:          judge{longestLease: map[ha.Term]time.Duration{}},
+	}
+	w.store.world = w
 	if tell {
 		w.story = &strings.Builder{}
 	}
-	w.store.world = w
-	w.judge.longestLease = map[ha.Term]time.Duration{}
-	w.spec = ha.Spec{FailureTimeout: failureTimeout, LeaseDuration: leaseDuration}
 	if seed >= FirstScripted {
 		w.follow(scripts[seed%uint64(len(scripts))])
-		w.after(0, w.replicate)
 	} else {
-		if seed%7 == 3 {
-			w.spec.DrainTimeout = failureTimeout
-		}
-		w.choosePlot(seed)
-		w.chooseMode()
-		size := []int{1, 2, 2, 3, 3, 3, 3, 3, 3, 5}[w.random.IntN(10)]
-		if hasArbiter(seed) {
-			w.chooseRoom()
-			size = max(size, arbiterIndex+1)
-		}
-		w.resize(size)
-		w.after(0, w.replicate)
-		w.after(w.upTo(3*time.Second), w.storm)
+		w.improvise(seed)
 	}
+	w.after(0, w.replicate)
 	w.after(stormLength, w.heal)
 
 	for w.result.Violation == "" && !w.judge.satisfied {
-		next := heap.Pop(&w.queue).(*event)
+		next := w.queue.pop()
 		w.now = next.at
-		next.run()
+		if next.agent != nil {
+			next.agent.deliver(next.run)
+		} else {
+			next.run()
+		}
 	}
 	if tell {
 		w.result.Story = w.story.String()
 	}
 	return w.result
+}
+
+// improvise draws a cluster, and begins random faults on it.
+func (w *world) improvise(seed uint64) {
+	if seed%7 == 3 {
+		w.spec.DrainTimeout = failureTimeout
+	}
+	w.choosePlot(seed)
+	w.chooseMode()
+	size := pick(w, 1, 2, 2, 3, 3, 3, 3, 3, 3, 5)
+	if hasArbiter(seed) {
+		w.chooseRoom()
+		size = max(size, arbiterIndex+1)
+	} else if w.oneIn(2) {
+		w.retention = segmentSize * ha.LSN(8+w.random.IntN(40))
+	}
+	w.resize(size)
+	w.after(w.upTo(3*time.Second), w.storm)
 }
 
 func (w *world) tell(format string, args ...any) {
@@ -144,6 +164,9 @@ func (w *world) upTo(limit time.Duration) time.Duration {
 
 func (w *world) oneIn(n int) bool { return w.random.IntN(n) == 0 }
 
+// pick draws one of the choices.
+func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
+
 // latency is mostly short, and during the storm now and then very long.
 func (w *world) latency(usual time.Duration) time.Duration {
 	if !w.calm && w.oneIn(16) {
@@ -153,8 +176,7 @@ func (w *world) latency(usual time.Duration) time.Duration {
 }
 
 func (w *world) after(delay time.Duration, run func()) {
-	w.serial++
-	heap.Push(&w.queue, &event{w.now.Add(delay), w.serial, run})
+	w.queue.push(event{at: w.now.Add(delay), run: run})
 }
 
 func (w *world) named(name string) *node { return w.nodes[name[0]-'A'] }
@@ -162,24 +184,4 @@ func (w *world) named(name string) *node { return w.nodes[name[0]-'A'] }
 // linked reports whether a connection between two hosts carries data.
 func (w *world) linked(a, b *node) bool {
 	return !a.off && !b.off && !w.cut[a.index][b.index] && !w.cut[b.index][a.index]
-}
-
-type event struct {
-	at     ha.Instant
-	serial uint64
-	run    func()
-}
-
-type queue []*event
-
-func (q queue) Len() int      { return len(q) }
-func (q queue) Swap(i, j int) { q[i], q[j] = q[j], q[i] }
-func (q queue) Less(i, j int) bool {
-	return q[i].at < q[j].at || q[i].at == q[j].at && q[i].serial < q[j].serial
-}
-func (q *queue) Push(e any) { *q = append(*q, e.(*event)) }
-func (q *queue) Pop() any {
-	last := (*q)[len(*q)-1]
-	*q = (*q)[:len(*q)-1]
-	return last
 }
