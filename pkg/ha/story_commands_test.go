@@ -59,9 +59,11 @@ func (w *world) commands() []command {
 		on("ask NAME to switch over to NAME", func(m *member, args []string) { m.ask(ha.Request{Candidate: args[0]}) }),
 		each("force NAME", func(m *member) { m.ask(ha.Request{Candidate: m.name, Force: true}) }),
 		on("restore NAME to POSITION", (*member).stageRestore),
+		each("withdraw restore of NAME", (*member).withdrawRestore),
 		each("reinitialize NAME", (*member).reinitialize),
 		each("restart NAME", func(m *member) { m.machine().Restart(w.now) }),
 		each("shut down NAME by hand", (*member).shutDown),
+		each("promote NAME by hand", (*member).promoteByHand),
 		each("stop NAMES...", func(m *member) { m.machine().Leave(w.now) }),
 		each("start NAMES...", (*member).start),
 
@@ -73,6 +75,9 @@ func (w *world) commands() []command {
 		each("snapshot NAME", func(m *member) { m.snapshot = new(m.pg.files) }),
 		each("roll back data of NAME", (*member).rollBack),
 		each("give NAME foreign data", func(m *member) { m.replaceFiles(files{systemID: "foreign", wal: w.source}) }),
+		each("empty data of NAME", func(m *member) { m.replaceFiles(files{}) }),
+		each("damage wal of NAME", func(m *member) { m.pg.damaged = true }),
+		each("mend wal of NAME", func(m *member) { m.pg.damaged = false }),
 		each("recycle wal of NAME", func(m *member) { m.pg.oldest = m.pg.wal.End.LSN }),
 
 		each("isolate NAMES...", (*member).isolate),
@@ -190,6 +195,11 @@ func (m *member) stageRestore(args []string) {
 	m.spec.Restore = m.world.store.record.Restores + 1
 	m.machine().SetSpec(m.spec)
 	m.machine().Staged(m.spec.Restore)
+}
+
+func (m *member) withdrawRestore() {
+	m.spec.Restore = 0
+	m.machine().SetSpec(m.spec)
 }
 
 // reinitialize repeats its request for a while, as the agent does.

@@ -82,7 +82,9 @@ func (w *world) conditions() []condition {
 			return m.started[oneOf(args[0], taskKinds)] > 0
 		}),
 		about("NAME has left", func(m *member, _ []string) bool { return m.agent == nil }),
-		about("NAME has reported", func(m *member, _ []string) bool { return m.machine().Status().Report != nil }),
+		about("NAME has cast its ballot", func(m *member, _ []string) bool {
+			return m.machine().Status().Report != nil
+		}),
 		about("NAME knows term N", func(m *member, args []string) bool {
 			return m.machine().Status().Record.Term == ha.Term(number(args[0]))
 		}),

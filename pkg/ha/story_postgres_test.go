@@ -18,6 +18,7 @@ const (
 type files struct {
 	systemID    string
 	halfWritten bool
+	damaged     bool
 	shutdown    ha.Shutdown
 	// The WAL runs from oldest to the end of wal. An arbiter has room for only so much.
 	wal    ha.History
@@ -70,6 +71,21 @@ func (s *server) stop(how ha.Shutdown) {
 
 func (s *server) open() bool { return s.role == ha.RolePrimary || s.role == ha.RoleStandby }
 
+// fork begins a new timeline where the WAL ends.
+func (s *server) fork(timeline ha.Timeline) {
+	s.wal = ha.History{
+		Forks: append(slices.Clone(s.wal.Forks), s.wal.End),
+		End:   ha.Position{Timeline: timeline, LSN: s.wal.End.LSN + 1},
+	}
+	s.unacknowledged = nil
+}
+
+// promoteByHand takes the next timeline, which the record has not reserved.
+func (m *member) promoteByHand() {
+	m.pg.fork(m.pg.wal.End.Timeline + 1)
+	m.pg.start(ha.RolePrimary)
+}
+
 // shutDown stops cleanly. A primary writes a last record, and sends it to its standbys.
 func (m *member) shutDown() {
 	switch {
@@ -95,6 +111,7 @@ func (m *member) observe() ha.Postgres {
 		Streaming:         pg.streaming,
 		Senders:           slices.Clone(pg.senders),
 		Clonable:          pg.role == ha.RolePrimary,
+		OldestWAL:         pg.oldest,
 		LowDisk:           m.lowDisk,
 		CollationMismatch: m.collation,
 	}
@@ -109,9 +126,6 @@ func (m *member) observe() ha.Postgres {
 	}
 	if pg.role == ha.RoleStandby && pg.wal.End.LSN > pg.oldest {
 		seen.Replayed = pg.wal.End.LSN
-	}
-	if pg.role == ha.RolePrimary || m.spec.Arbiter {
-		seen.OldestWAL = pg.oldest
 	}
 	if m.spec.Arbiter {
 		seen.End, seen.Room = pg.wal.End, pg.room

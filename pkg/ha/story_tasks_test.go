@@ -2,7 +2,6 @@ package ha_test
 
 import (
 	"fmt"
-	"slices"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -95,8 +94,7 @@ func (a *agent) begin(task ha.Task) ha.Outcome {
 	case ha.TaskFollow:
 		a.follow(task)
 	case ha.TaskFence:
-		a.fence(task)
-		return ha.Outcome{History: a.pg.wal}
+		return a.fence(task)
 	case ha.TaskMeasure:
 		a.say("measures its WAL, which ends at %s", position(a.pg.wal.End))
 		return ha.Outcome{History: a.pg.wal}
@@ -194,7 +192,7 @@ func (a *agent) follow(task ha.Task) {
 	pg.lastFollowed = pg.upstream
 }
 
-func (a *agent) fence(task ha.Task) {
+func (a *agent) fence(task ha.Task) ha.Outcome {
 	pg := &a.pg
 	leader := ha.Upstream{Term: task.Term, Name: a.machine.Status().Record.Leader.Name}
 	reconnects := leader.Name != "" && pg.lastFollowed == leader && !pg.streaming
@@ -202,25 +200,25 @@ func (a *agent) fence(task ha.Task) {
 	case pg.role == ha.RolePrimary && task.Grace > 0:
 		a.shutDown()
 		a.say("shuts down at %s", position(pg.wal.End))
-		return
+		return ha.Outcome{History: pg.wal}
 	case pg.role == ha.RolePrimary || a.holds(activityPostgres):
 		pg.stop(ha.ShutdownCrashed)
 	default:
 		pg.upstream = ha.Upstream{}
 		pg.streaming = false
 	}
+	if pg.damaged {
+		a.say("fences, and finds its WAL damaged")
+		return ha.Outcome{Result: ha.ResultDamaged}
+	}
 	if !reconnects {
 		a.say("fences at %s", position(pg.wal.End))
 	}
+	return ha.Outcome{History: pg.wal}
 }
 
 func (a *agent) promote(task ha.Task) {
-	forked := a.pg.wal.End
-	a.pg.wal = ha.History{
-		Forks: append(slices.Clone(a.pg.wal.Forks), forked),
-		End:   ha.Position{Timeline: task.Timeline, LSN: forked.LSN + 1},
-	}
-	a.pg.unacknowledged = nil
+	a.pg.fork(task.Timeline)
 	a.say("is promoted to timeline %d", task.Timeline)
 	a.openPrimary(task)
 }
