@@ -31,6 +31,7 @@ var scripts = []script{
 	{mode: ha.ModeQuorum, run: claimOvertakesGoingAlone},
 	{mode: ha.ModeQuorum, run: oldBallotIsTheLastNews},
 	{mode: ha.ModeQuorum, run: emptyMemberMeetsEmptyStore},
+	{mode: ha.ModeQuorum, run: voterReturnsFromSnapshot},
 }
 
 // A voter that cannot save crashes in an election, and then meets only the old leader.
@@ -175,6 +176,18 @@ func emptyMemberMeetsEmptyStore(leader, b, c *node) {
 			b.volume = ha.Volume{}
 			b.data = directory{}
 		}
+		b.boot()
+	})
+}
+
+// The leader is lost, and the only standby with the last commits returns on a new volume from a snapshot.
+func voterReturnsFromSnapshot(leader, b, c *node) {
+	snapshot := b.data
+	c.slowUntil = ha.Never
+	b.after(2*time.Second, func() {
+		leader.powerOff()
+		replaceVolume(b, 0)
+		b.data = snapshot
 		b.boot()
 	})
 }
