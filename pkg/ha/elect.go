@@ -169,6 +169,12 @@ func (c *candidateRole) fetch(supplier *Status) {
 		c.term.streamed(c.now)
 	}
 
+	if c.pg.Role == RoleStopped && !c.term.fence.holds {
+		// The server has died during the fetch. Its ballot may no longer be true, and
+		// the supplier would wait for ever if the WAL is too damaged to start from.
+		c.fence(0)
+		return
+	}
 	wanted := supplier.Report
 	if c.pg.Upstream != (Upstream{c.record.Term, c.fetchingFrom}) {
 		c.beginFetch(wanted)

@@ -14,7 +14,8 @@ func timeToStand(t *testing.T, ofA, ofB, ofC string, delay time.Duration) time.D
 	held, less := History{End: Position{2, 64}}, History{End: Position{2, 32}}
 	m := machineOf(b, spec, record)
 	for now := start; now.Sub(start) < time.Minute; now = now.Add(50 * time.Millisecond) {
-		last := Status{Member: a, Record: record, Data: DataReady, Report: &held, Leaving: true, CollationMismatch: ofA}
+		last := Status{Member: a, Record: record, Data: DataReady, Report: &held, CollationMismatch: ofA}
+		last.Leaving = true
 		rival := Status{Member: c, Record: record, Data: DataReady, CollationMismatch: ofC}
 		if now.Sub(start) >= delay {
 			rival.Report = &less
