@@ -21,7 +21,7 @@ type rule struct {
 	story string
 	edits []edit
 	flaw  Flaw
-	// scripted says that chance next to never lines up the faults that need this rule.
+	// scripted says that a script lines up the faults that need this rule, which chance seldom does.
 	scripted bool
 }
 
@@ -152,9 +152,10 @@ var rules = []rule{
 
 	// Volumes and data.
 	{
-		name:  "a new volume inherits no vote",
-		story: "safety/new-volume-inherits-no-vote",
-		edits: []edit{{"view.go", "Member{v.name, v.volume.ID}", "Member{v.name, v.name}"}},
+		name:     "a new volume inherits no vote",
+		story:    "safety/new-volume-inherits-no-vote",
+		edits:    []edit{{"view.go", "Member{v.name, v.volume.ID}", "Member{v.name, v.name}"}},
+		scripted: true,
 	},
 	{
 		name:  "dirty data never starts",
@@ -199,9 +200,10 @@ var rules = []rule{
 
 	// The guard.
 	{
-		name:  "the guard stops a deposed primary",
-		story: "safety/guard-stops-deposed-primary",
-		flaw:  GuardIgnored,
+		name:     "the guard stops a deposed primary",
+		story:    "safety/guard-stops-deposed-primary",
+		flaw:     GuardIgnored,
+		scripted: true,
 	},
 	{
 		name:     "only voters back a primary",
@@ -210,9 +212,10 @@ var rules = []rule{
 		scripted: true,
 	},
 	{
-		name:  "an old reply is no sign",
-		story: "safety/old-reply-is-no-sign",
-		edits: []edit{{"guard.go", "if !known {", "if !known || true {"}},
+		name:     "an old reply is no sign",
+		story:    "safety/old-reply-is-no-sign",
+		edits:    []edit{{"guard.go", "if !known {", "if !known || true {"}},
+		scripted: true,
 	},
 	{
 		name:     "voters back a primary that has no agent",
