@@ -3,36 +3,43 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// keptFailures is how many failed backups of the operator's own making stay to be read.
-const keptFailures = 5
+const (
+	// keptFailures is how many failed backups of the operator's own making stay to be read.
+	keptFailures = 5
+	// admittedBackups is how many waiting backups the ledger holds. They can pile up while a
+	// cluster hibernates, and the ledger shares a Secret of limited size with the keys.
+	admittedBackups = 100
+	// backupRequests is the source under which the ledger remembers the names of backups.
+	backupRequests = "PostgresqlBackup"
+)
 
 // listBackups gives a cluster's, oldest first.
 func (r *reconciler) listBackups(ctx context.Context, cluster types.NamespacedName) ([]v1.PostgresqlBackup, error) {
 	var list v1.PostgresqlBackupList
-	err := r.client.List(ctx, &list, client.InNamespace(cluster.Namespace), client.MatchingFields{byCluster: cluster.Name})
+	ofCluster := client.MatchingFields{byCluster: cluster.Name}
+	err := r.client.List(ctx, &list, client.InNamespace(cluster.Namespace), ofCluster)
 	slices.SortFunc(list.Items, func(a, b v1.PostgresqlBackup) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
 	return list.Items, err
 }
 
-func (r *reconciler) setBackupStatus(ctx context.Context, backup *v1.PostgresqlBackup, status v1.PostgresqlBackupStatus) error {
+func (r *reconciler) setBackupStatus(
+	ctx context.Context, backup *v1.PostgresqlBackup, status v1.PostgresqlBackupStatus,
+) error {
 	if equality.Semantic.DeepEqual(backup.Status, status) {
 		return nil
 	}
@@ -43,12 +50,19 @@ func (r *reconciler) setBackupStatus(ctx context.Context, backup *v1.PostgresqlB
 // holdBackups tells the unfinished backups of a cluster why nothing can be done.
 func (r *reconciler) holdBackups(ctx context.Context, cluster types.NamespacedName, why string) error {
 	backups, err := r.listBackups(ctx, cluster)
+	if err != nil {
+		return err
+	}
+	held := v1.PostgresqlBackupStatus{Phase: v1.WorkPending, Message: why}
 	for i := range backups {
-		if err == nil && unfinished(backups[i].Status) {
-			err = r.setBackupStatus(ctx, &backups[i], v1.PostgresqlBackupStatus{Phase: v1.WorkPending, Message: why})
+		if !unfinished(backups[i].Status) {
+			continue
+		}
+		if err := r.setBackupStatus(ctx, &backups[i], held); err != nil {
+			return err
 		}
 	}
-	return err
+	return nil
 }
 
 // whyNotAgain says why a backup that has not begun must not run, if that is so. A request that
@@ -63,7 +77,7 @@ func whyNotAgain(p *v1.Postgresql, v *view, origin v1.OriginStatus, backup *v1.P
 	switch {
 	case madeByOperator(backup) && !metav1.IsControlledBy(backup, p):
 		return "the operator made it for an earlier resource"
-	case v.past.has(backupRequests, backup.Name):
+	case v.operations.ledger.Remembers(backupRequests, backup.Name):
 		return "a request of this name has run before" + advice
 	case !hasServed && hasEarlierData(p, v, origin):
 		return "it came with a cluster that is being brought back, and may have run before" + advice
@@ -79,61 +93,108 @@ func hasEarlierData(p *v1.Postgresql, v *view, origin v1.OriginStatus) bool {
 	return p.Spec.Source != nil || origin.Source != "" || slices.ContainsFunc(v.all(), hasOlderClaim)
 }
 
-// tendBackups moves the backups on, makes those that are due, and gives their orders.
-func (p *pass) tendBackups(ctx context.Context, now time.Time) (orders desired.Orders, err error) {
-	backups, err := p.listBackups(ctx, client.ObjectKeyFromObject(p.Postgresql))
+func madeByOperator(backup *v1.PostgresqlBackup) bool {
+	return backup.Labels[v1.LabelManagedBy] == v1.ManagedBy
+}
+
+// takeBackups skips the backups that must not run, and admits the others that have not ended.
+// A backup's receipt is its own status. It gives all of the cluster's backups, oldest first.
+func (p *pass) takeBackups(ctx context.Context) ([]v1.PostgresqlBackup, error) {
+	backups, err := p.listBackups(ctx, p.key())
 	if err != nil {
-		return orders, err
+		return nil, err
 	}
+	p.rememberEnded(backups)
+	admitted := 0
 	for i := range backups {
-		why := whyNotAgain(p.Postgresql, &p.view, p.findings.origin, &backups[i])
-		if why == "" {
-			continue
+		backup := &backups[i]
+		if err := p.skipIfRunBefore(ctx, backup); err != nil {
+			return nil, err
 		}
-		skipped := v1.PostgresqlBackupStatus{Phase: v1.WorkSkipped, Message: why}
-		if err := p.setBackupStatus(ctx, &backups[i], skipped); err != nil {
-			return orders, err
-		}
-		if !madeByOperator(&backups[i]) {
-			p.announce(news{corev1.EventTypeNormal, health.ReasonBackupSkipped.Because(backups[i].Name + ": " + why)})
+		hasRoom := admitted < admittedBackups || backup.Status.Phase == v1.WorkRunning
+		if unfinished(backup.Status) && hasRoom {
+			p.view.operations.admit(p.backupOperation(backup))
+			admitted++
 		}
 	}
-	statuses := backupStatuses(p.Postgresql, &p.view, backups, now)
+	return backups, nil
+}
+
+func (p *pass) rememberEnded(backups []v1.PostgresqlBackup) {
+	var names []string
+	for i := range backups {
+		if backup := &backups[i]; !unfinished(backup.Status) && !madeByOperator(backup) {
+			names = append(names, backup.Name)
+		}
+	}
+	p.view.operations.ledger.Remember(backupRequests, names...)
+}
+
+func (p *pass) skipIfRunBefore(ctx context.Context, backup *v1.PostgresqlBackup) error {
+	why := whyNotAgain(p.Postgresql, &p.view, p.findings.origin, backup)
+	if why == "" {
+		return nil
+	}
+	skipped := v1.PostgresqlBackupStatus{Phase: v1.WorkSkipped, Message: why}
+	if err := p.setBackupStatus(ctx, backup, skipped); err != nil {
+		return err
+	}
+	if !madeByOperator(backup) {
+		p.announce(news{corev1.EventTypeNormal, health.ReasonBackupSkipped.Because(backup.Name + ": " + why)})
+	}
+	return nil
+}
+
+func (p *pass) backupOperation(backup *v1.PostgresqlBackup) operation.Operation {
+	storage := p.Spec.Backup.StorageName(backup.Spec.Storage)
+	o := operation.New(operation.ID(backup.UID), operation.Backup{Storage: storage})
+	if backup.Status.Phase == v1.WorkRunning {
+		o.Progress = operation.Progress{Phase: operation.Running, Member: backup.Status.Member}
+	}
+	return o
+}
+
+// writeBackupStatuses copies each backup's progress to its status, and deletes those of the
+// operator's own making that nobody needs. It leaves the new statuses in backups.
+func (p *pass) writeBackupStatuses(ctx context.Context, backups []v1.PostgresqlBackup, facts operation.Facts) error {
+	statuses := make([]v1.PostgresqlBackupStatus, len(backups))
+	for i := range backups {
+		statuses[i] = p.describeBackup(&backups[i], facts)
+	}
+	p.view.updateRanges(statuses)
+
 	failures := 0
 	for i, status := range slices.Backward(statuses) {
-		backup, was := &backups[i], backups[i].Status.Phase
+		backup := &backups[i]
 		if status.Phase == v1.WorkFailed {
 			failures++
 		}
-		if metav1.IsControlledBy(backup, p.Postgresql) && (status.Phase == v1.WorkExpired || status.Phase == v1.WorkFailed && failures > keptFailures) {
+		justFailed := status.Phase == v1.WorkFailed && backup.Status.Phase != v1.WorkFailed
+		isOutdated := status.Phase == v1.WorkExpired || status.Phase == v1.WorkFailed && failures > keptFailures
+		var err error
+		if isOutdated && metav1.IsControlledBy(backup, p.Postgresql) {
+			backup.Status = status
 			err = client.IgnoreNotFound(p.client.Delete(ctx, backup, client.Preconditions{UID: &backup.UID}))
 		} else {
 			err = p.setBackupStatus(ctx, backup, status)
 		}
-		switch {
-		case err != nil:
-			return orders, err
-		case status.Phase == v1.WorkRunning:
-			orders.Backup = desired.BackupOrder{ID: string(backup.UID), Member: status.Member, Storage: status.Storage}
-		case status.Phase == v1.WorkFailed && was != v1.WorkFailed:
-			p.announce(news{corev1.EventTypeWarning, health.ReasonBackupFailed.Because(backup.Name + ": " + status.Message)})
-		case status.Phase == v1.WorkCompleted && orders.Finished == "":
-			orders.Finished = string(backup.UID)
+		if err != nil {
+			return err
+		}
+		if justFailed {
+			failure := health.ReasonBackupFailed.Because(backup.Name + ": " + status.Message)
+			p.announce(news{corev1.EventTypeWarning, failure})
 		}
 	}
-	p.findings.storages = describeStorages(p.Postgresql, &p.view)
-	for i := range p.findings.storages {
-		due, again := backupDue(p.Postgresql, &p.view, &p.findings.storages[i], backups, orders.Finished, now)
-		p.comeBack(again)
-		if due.IsZero() {
-			continue
-		}
-		// The name makes a pass that is repeated ask for the same one.
-		storage := p.findings.storages[i].Name
-		backup := p.Backup(fmt.Sprintf("%s-%s-%s", p.Name, storage, due.UTC().Format("20060102-150405")), storage)
-		if err := p.client.Create(ctx, backup); err != nil && !apierrors.IsAlreadyExists(err) && !p.refused(backup, err) {
-			return orders, err
+	return nil
+}
+
+// lastCompleted gives the ID of the newest backup that has succeeded, if one has.
+func lastCompleted(backups []v1.PostgresqlBackup) string {
+	for _, backup := range slices.Backward(backups) {
+		if backup.Status.Phase == v1.WorkCompleted {
+			return string(backup.UID)
 		}
 	}
-	return orders, nil
+	return ""
 }

@@ -7,9 +7,13 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
+
+// workerLag is how far behind a standby may be, and still be given a backup or a restore.
+const workerLag = 256 << 20
 
 func unfinished(status v1.PostgresqlBackupStatus) bool {
 	return status.Phase == "" || status.Phase == v1.WorkPending || status.Phase == v1.WorkRunning
@@ -18,7 +22,8 @@ func unfinished(status v1.PostgresqlBackupStatus) bool {
 // worker prefers a standby that is not behind, to spare the primary.
 func (v *view) worker(fit func(*member) bool) *member {
 	for i := range v.members {
-		if m := &v.members[i]; m != v.leader() && v.healthy(m) && v.asStandby(m).LagBytes < 256<<20 && fit(m) {
+		m := &v.members[i]
+		if m != v.leader() && v.healthy(m) && v.asStandby(m).LagBytes < workerLag && fit(m) {
 			return m
 		}
 	}
@@ -28,115 +33,90 @@ func (v *view) worker(fit func(*member) bool) *member {
 	return nil
 }
 
-// backupStatuses gives the next status of each backup. One runs at a time.
-func backupStatuses(p *v1.Postgresql, v *view, backups []v1.PostgresqlBackup, now time.Time) []v1.PostgresqlBackupStatus {
-	statuses := make([]v1.PostgresqlBackupStatus, len(backups))
-	running := slices.IndexFunc(backups, func(b v1.PostgresqlBackup) bool { return b.Status.Phase == v1.WorkRunning })
-	for i := range backups {
-		if statuses[i] = *backups[i].Status.DeepCopy(); !unfinished(statuses[i]) {
-			continue
-		}
-		if statuses[i] = advanceBackup(p, v, &backups[i], running < 0 || running == i, now); statuses[i].Phase == v1.WorkRunning {
-			running = i
-		}
+// describeBackup gives a backup's status with the progress of its operation.
+func (p *pass) describeBackup(backup *v1.PostgresqlBackup, facts operation.Facts) v1.PostgresqlBackupStatus {
+	last := *backup.Status.DeepCopy()
+	if !unfinished(last) {
+		return last
 	}
-	// Each one's range ends where the next one's begins.
-	next := map[string]time.Time{}
+	status := v1.PostgresqlBackupStatus{Storage: p.Spec.Backup.StorageName(backup.Spec.Storage)}
+	o, admitted := p.view.operations.ledger.Get(operation.ID(backup.UID))
+	if !admitted {
+		status.Phase = v1.WorkPending
+		status.Message = "earlier backups are waiting"
+		return status
+	}
+	status.Phase = v1.WorkPhase(o.Phase)
+	status.Member = o.Member
+	status.Message = shorten(o.Message, 1000)
+	work := operation.Backup{}.Work(o, facts)
+	switch o.Phase {
+	case operation.Running:
+		status.Started = cmp.Or(last.Started, stamp(p.now))
+		status.Percent = work.Percent
+		status.Message = work.Step
+	case operation.Failed:
+		status.Started = last.Started
+		status.Ended = stamp(p.now)
+		if o.Message == operation.NoSuchStorage {
+			status.Message = fmt.Sprintf("spec.backup.storages of %s has no such storage", p.Name)
+		}
+	case operation.Completed:
+		if work.Backup == nil {
+			// The result is written to the status before the ledger is, so the cache is behind.
+			return last
+		}
+		addResult(&status, work.Backup)
+	}
+	return status
+}
+
+func addResult(status *v1.PostgresqlBackupStatus, result *report.Backup) {
+	status.Percent = 100
+	status.Archive = result.Archive
+	status.ID = result.ID
+	status.Started = stamp(result.Began)
+	status.Ended = stamp(result.Ended)
+	status.SizeBytes = result.Size
+	status.StoredBytes = result.StoredSize
+	status.Restorable = &v1.Range{From: *status.Ended, To: *status.Ended}
+}
+
+// updateRanges brings the completed backups up to date with their storages. The statuses are
+// oldest first. Each one's range ends where that of the next in its storage begins.
+func (v *view) updateRanges(statuses []v1.PostgresqlBackupStatus) {
+	nextBegins := map[string]time.Time{}
 	for i := range slices.Backward(statuses) {
 		s := &statuses[i]
 		account := v.archive(s.Storage)
 		if s.Phase != v1.WorkCompleted || account.Survey == nil || s.Restorable == nil {
 			continue
 		}
-		switch from := account.Survey.From; {
-		case s.ID < account.Survey.Oldest && job.SiblingsOf(s.Archive) == job.SiblingsOf(account.ID):
-			s.Phase, s.Restorable, s.Message = v1.WorkExpired, nil, "retention has removed it"
+		isRemoved := s.ID < account.Survey.Oldest && job.SiblingsOf(s.Archive) == job.SiblingsOf(account.ID)
+		leadsToPresent := !account.Survey.From.IsZero() && !s.Ended.Time.Before(account.Survey.From)
+		switch {
+		case isRemoved:
+			s.Phase = v1.WorkExpired
+			s.Restorable = nil
+			s.Message = "retention has removed it"
 		case s.Archive != account.ID:
-		case from.IsZero() || s.Ended.Time.Before(from):
+			// Its archive has been left, so its range stays as it was.
+		case !leadsToPresent:
 			s.Restorable.To = s.Restorable.From
 		default:
-			if to := account.Changed; to.After(s.Restorable.To.Time) && (next[s.Storage].IsZero() || s.Restorable.To.Time.Before(next[s.Storage])) {
-				s.Restorable.To = *stamp(slices.MinFunc([]time.Time{to, cmp.Or(next[s.Storage], to)}, time.Time.Compare))
-			}
-			next[s.Storage] = s.Ended.Time
+			extend(s.Restorable, account.Changed, nextBegins[s.Storage])
+			nextBegins[s.Storage] = s.Ended.Time
 		}
 	}
-	return statuses
 }
 
-func advanceBackup(p *v1.Postgresql, v *view, backup *v1.PostgresqlBackup, itsTurn bool, now time.Time) v1.PostgresqlBackupStatus {
-	s := v1.PostgresqlBackupStatus{Phase: v1.WorkPending, Storage: p.Spec.Backup.StorageName(backup.Spec.Storage)}
-	m := v.named(backup.Status.Member)
-	var work report.Work
-	if m != nil && m.report != nil && m.report.Backup.Order == string(backup.UID) {
-		work = m.report.Backup
-	} else if m != nil && !v.healthy(m) && m != v.leader() {
-		m = nil
+// extend makes a range reach the newest archived commit, but not beyond a limit, unless that is zero.
+func extend(restorable *v1.Range, archived, limit time.Time) {
+	to := archived
+	if !limit.IsZero() && limit.Before(to) {
+		to = limit
 	}
-	if m != nil && !m.ready() && work.Backup == nil && work.Failure == "" || m == nil {
-		m, work = v.worker(func(*member) bool { return true }), report.Work{}
+	if to.After(restorable.To.Time) {
+		restorable.To = *stamp(to)
 	}
-	switch b := work.Backup; {
-	case !p.Spec.Backup.HasStorage(s.Storage):
-		s.Phase, s.Ended, s.Message = v1.WorkFailed, stamp(now), fmt.Sprintf("spec.backup.storages of %s has no such storage", p.Name)
-	case b != nil:
-		s.Phase, s.Percent, s.Member, s.Archive, s.ID, s.Started, s.Ended = v1.WorkCompleted, 100, m.name, b.Archive, b.ID, stamp(b.Began), stamp(b.Ended)
-		s.SizeBytes, s.StoredBytes, s.Restorable = b.Size, b.StoredSize, &v1.Range{From: *s.Ended, To: *s.Ended}
-	case work.Failure != "":
-		s.Phase, s.Member, s.Started, s.Ended, s.Message = v1.WorkFailed, m.name, backup.Status.Started, stamp(now), shorten(work.Failure, 1000)
-	case !itsTurn:
-		s.Message = "another backup is running"
-	case m == nil:
-		s.Message = "the cluster has no leader"
-	case m.report.Follows:
-		s.Message = "a standby cluster takes no backups"
-	default:
-		s.Phase, s.Member, s.Started, s.Percent, s.Message = v1.WorkRunning, m.name, cmp.Or(backup.Status.Started, stamp(now)), work.Percent, work.Step
-	}
-	return s
-}
-
-// The least time from one backup to another that no schedule asks for.
-const (
-	afterSuccess = 15 * time.Second
-	afterFailure = 2 * time.Minute
-)
-
-// backupDue gives the time for which a storage needs a backup, if it does, and
-// when to ask again. It moves the status's Scheduled on.
-func backupDue(p *v1.Postgresql, v *view, s *v1.StorageStatus, backups []v1.PostgresqlBackup, finished string, now time.Time) (due, again time.Time) {
-	s.Scheduled = cmp.Or(s.Scheduled, stamp(now))
-	earliest := func(after time.Time) (next time.Time) {
-		for _, schedule := range p.Spec.Backup.Schedules {
-			if at := schedule.Cron.Next(after); cmp.Or(schedule.Storage, s.Name) == s.Name && (next.IsZero() || at.Before(next)) {
-				next = at
-			}
-		}
-		return next
-	}
-	if next := earliest(s.Scheduled.Time); !next.IsZero() && !next.After(now) {
-		due, s.Scheduled = next, stamp(now)
-	}
-	again = earliest(s.Scheduled.Time)
-	var rested time.Time
-	for _, b := range backups {
-		switch {
-		case p.Spec.Backup.StorageName(b.Spec.Storage) != s.Name, b.Status.Phase == v1.WorkSkipped:
-		case unfinished(b.Status):
-			return time.Time{}, again
-		case b.Status.Phase == v1.WorkFailed:
-			rested = timeOf(b.Status.Ended).Add(afterFailure)
-		default:
-			rested = timeOf(b.Status.Ended).Add(afterSuccess)
-		}
-	}
-	switch account := v.archive(s.Name); {
-	case p.Spec.Hibernate || v.newest != nil && v.newest.Follows:
-		return time.Time{}, again
-	case !due.IsZero() || account.Survey == nil || !account.Survey.From.IsZero() || account.Survey.After != finished || account.Failure != "":
-		return due, again
-	case rested.After(now):
-		return due, rested
-	}
-	return now.Truncate(afterSuccess), now.Add(afterSuccess)
 }

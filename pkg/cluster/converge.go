@@ -61,7 +61,7 @@ func (p *pass) converge(ctx context.Context) error {
 		return nil
 	}
 	p.noteState(&state)
-	state.Orders, err = p.advanceOperations(ctx)
+	state.Orders.Finished, err = p.advanceOperations(ctx, &o.users)
 	if err != nil {
 		return err
 	}

@@ -43,7 +43,7 @@ func (p *pass) convergeExternal(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.findings.requests = takeRequests(p.Postgresql, &p.view)
+	p.advanceLedger(&o.users)
 
 	if err := p.clearRoute(ctx, o.slice); err != nil {
 		return err

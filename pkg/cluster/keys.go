@@ -25,9 +25,8 @@ func (p *pass) prepareKeys(ctx context.Context, o *objects) (ok bool, err error)
 		p.obstruct(health.ReasonInvalidSecret, "Secret %s: %v", stored.Name, err)
 		return false, nil
 	}
-	ok, err = p.loadPast(ctx, stored)
-	if err != nil || !ok {
-		return false, err
+	if !p.openLedger(stored) {
+		return false, nil
 	}
 	home, err := p.home(ctx)
 	if err != nil {
@@ -55,7 +54,7 @@ func (p *pass) prepareKeys(ctx context.Context, o *objects) (ok bool, err error)
 // keysSecret is called just before that Secret is written, which is before anything is done
 // that it must remember.
 func (p *pass) keysSecret(o *objects) *corev1.Secret {
-	return p.Keys(o.keyring.Encode(), p.view.past.encode())
+	return p.Keys(o.keyring.Encode(), p.view.operations.ledger.Encode())
 }
 
 // renew replaces the certificates that are due. One of the user's that goes missing or

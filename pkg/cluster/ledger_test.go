@@ -13,21 +13,18 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/support/apiserver"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
 func TestLedger(t *testing.T) {
-	server := apiserver.Start(t)
-	for name, test := range map[string]func(*testing.T, *bench){
+	runBenches(t, map[string]func(*bench){
 		"an external server's outlasts the operator and the resource": anExternalServersLedgerLasts,
 		"agents are told the edition":                                 agentsAreToldTheEdition,
-	} {
-		t.Run(name, func(t *testing.T) { test(t, newBench(t, server)) })
-	}
+	})
 }
 
-func anExternalServersLedgerLasts(t *testing.T, b *bench) {
+func anExternalServersLedgerLasts(b *bench) {
+	t := b.t
 	server := pgtest.Start(t, pgtest.Newest(t))
 	server.Exec(t, "postgres", "CREATE ROLE admin LOGIN CREATEROLE CREATEDB PASSWORD 'secret'")
 	conn := server.Conn(t, "postgres")
@@ -41,7 +38,8 @@ func anExternalServersLedgerLasts(t *testing.T, b *bench) {
 	awaitReady := func(notice string) {
 		t.Helper()
 		b.await("shop", "it to be ready, and to say "+notice, func(s *v1.PostgresqlStatus) bool {
-			says := slices.ContainsFunc(s.Notices, func(n v1.Notice) bool { return strings.Contains(n.Message, notice) })
+			isIt := func(n v1.Notice) bool { return strings.Contains(n.Message, notice) }
+			says := slices.ContainsFunc(s.Notices, isIt)
 			return says && meta.IsStatusConditionTrue(s.Conditions, v1.ConditionReady)
 		})
 	}
@@ -75,7 +73,8 @@ func anExternalServersLedgerLasts(t *testing.T, b *bench) {
 }
 
 // Without an edition the agents keep no ledger, and so drop nothing and lock nobody out.
-func agentsAreToldTheEdition(t *testing.T, b *bench) {
+func agentsAreToldTheEdition(b *bench) {
+	t := b.t
 	b.create(resourceOf("shop", "users: [{name: ann}]"))
 	b.start()
 	var states [2]desired.State
@@ -86,7 +85,8 @@ func agentsAreToldTheEdition(t *testing.T, b *bench) {
 		b.must(b.get("shop-desired", &secret))
 		b.must(json.Unmarshal(secret.Data[layout.StateKey], &states[i]))
 	}
-	if first, second := states[0].Edition, states[1].Edition; first.Resource == "" || second.Generation != first.Generation+1 {
+	first, second := states[0].Edition, states[1].Edition
+	if first.Resource == "" || second.Generation != first.Generation+1 {
 		t.Errorf("the editions are %+v and %+v", first, second)
 	}
 	if states[0].Revision() != states[1].Revision() {

@@ -34,8 +34,8 @@ type view struct {
 	external external.Outcome
 	// oldKubernetes is the version of the API server if that is not supported, and otherwise nil.
 	oldKubernetes *utilversion.Version
-	// past is read with the keys.
-	past past
+	// operations are read with the keys.
+	operations operations
 }
 
 // member is what is known under one ordinal. Anything may be missing.

@@ -163,7 +163,7 @@ func (p *pass) run(ctx context.Context, invalid error) error {
 	} else if err := p.converge(ctx); err != nil {
 		return err
 	}
-	if p.Status.ObservedGeneration <= 0 {
+	if p.isFirst() {
 		p.skipWhatItWasCreatedWith()
 	}
 	if err := p.protectKept(ctx); err != nil {

@@ -1,46 +1,141 @@
 package cluster
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-	"github.com/howdah-pg/howdah/test/support/apiserver"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
+	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 func TestRequests(t *testing.T) {
-	server := apiserver.Start(t)
-	for name, test := range map[string]func(*bench){
+	runBenches(t, map[string]func(*bench){
 		"a value is acted on once":                 aValueIsActedOnOnce,
 		"a rotation begins at once, and only once": aRotationBeginsAtOnceAndOnlyOnce,
 		"a stalled first pass runs no request":     aStalledFirstPassRunsNoRequest,
 		"a backup request runs once":               aBackupRequestRunsOnce,
-	} {
-		t.Run(name, func(t *testing.T) { test(newBench(t, server)) })
+	})
+}
+
+// pass does what a pass does for the operations, and stores the result. It gives what the
+// agents are told, and when the operator would come back.
+func (s *scene) pass(now time.Time) (desired.State, time.Time) {
+	p := &pass{Cluster: build.Cluster{Postgresql: s.resource}, view: *s.view(), now: now}
+	keys := &corev1.Secret{}
+	if s.operations.ledger.Format != 0 {
+		keys.Data = map[string][]byte{build.PastKey: s.operations.ledger.Encode()}
+	}
+	p.openLedger(keys)
+	p.advanceLedger(&userSecrets{})
+	var state desired.State
+	p.dispatch(&state)
+	s.operations = p.view.operations
+	s.resource.Status.Requests = p.findings.requests
+	s.resource.Status.Restore = p.findings.restore
+	return state, p.again
+}
+
+// judge gives the receipt of the scene's one annotation.
+func (s *scene) judge() v1.RequestStatus {
+	s.pass(friday)
+	return s.resource.Status.Requests[0]
+}
+
+func (s *scene) setTerm(term ha.Term) {
+	for i := range s.reports {
+		s.reports[i].Term = term
 	}
 }
 
 func TestARequestRunsOnceAndNeverDiscardsTheLeader(t *testing.T) {
 	s := newScene()
 	s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: "shop-2/1", v1.AnnotationReplace: "shop-1"}
-	if _, pending := pendingChange(s.resource, s.view()); pending {
+	if state, _ := s.pass(friday); len(state.Operations) > 0 {
 		t.Error("a request was acted on before it reached status")
 	}
-	s.resource.Status.Requests = takeRequests(s.resource, s.view())
-	if request, _ := pendingChange(s.resource, s.view()); request.Term != 4 || request.Candidate != "shop-2" || s.resource.Status.Requests[1].Refused == "" {
-		t.Errorf("got %+v from %+v", request, s.resource.Status.Requests)
+	state, _ := s.pass(friday)
+	if state.Request != (ha.Request{Term: 4, Candidate: "shop-2"}) || s.resource.Status.Requests[1].Refused == "" {
+		t.Errorf("got %+v from %+v", state.Request, s.resource.Status.Requests)
 	}
-	s.reports[0].Term++
-	s.resource.Status.Requests = takeRequests(s.resource, s.view())
-	if _, pending := pendingChange(s.resource, s.view()); pending {
-		t.Error("the request outlived its term")
+	// The term goes back if the only member that knew the later one loses its pod.
+	for _, term := range []ha.Term{5, 4} {
+		s.setTerm(term)
+		state, _ := s.pass(friday)
+		if len(state.Operations) > 0 || s.resource.Status.Requests[0].Phase != v1.WorkCompleted {
+			t.Errorf("in term %d it is %+v", term, s.resource.Status.Requests[0])
+		}
+	}
+}
+
+func TestARequestThatIsTakenOutIsWithdrawn(t *testing.T) {
+	s := newScene()
+	s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: "any"}
+	s.pass(friday)
+	if state, _ := s.pass(friday); state.Request != (ha.Request{Term: 4}) {
+		t.Fatalf("at first the agents are told %+v", state.Request)
+	}
+	s.resource.Annotations = nil
+	if state, _ := s.pass(friday); len(state.Operations)+len(s.operations.ledger.Operations) > 0 {
+		t.Errorf("the ledger has %+v", s.operations.ledger)
+	}
+}
+
+// Earlier operators stored receipts with no phase, and no operations.
+func TestWhatAnEarlierOperatorTookIsFinishedAndNotRepeated(t *testing.T) {
+	receipt := func(annotation, value string, edit func(*v1.RequestStatus)) v1.RequestStatus {
+		r := v1.RequestStatus{Annotation: annotation, Value: value}
+		edit(&r)
+		return r
+	}
+	inTerm := func(term int64) func(*v1.RequestStatus) {
+		return func(r *v1.RequestStatus) {
+			r.Term = term
+			if r.Annotation == v1.AnnotationForcePromote {
+				r.Expires = stamp(friday.Add(time.Duration(term-4)*time.Hour + time.Second))
+			}
+		}
+	}
+	restarting := func(postmaster string) func(*v1.RequestStatus) {
+		return func(r *v1.RequestStatus) { r.Restart = []string{postmaster} }
+	}
+	discarding := func(uid types.UID) func(*v1.RequestStatus) {
+		return func(r *v1.RequestStatus) { r.Discard = []types.UID{uid} }
+	}
+	for _, c := range []struct {
+		receipt v1.RequestStatus
+		want    v1.WorkPhase
+	}{
+		{receipt(v1.AnnotationSwitchover, "shop-2", inTerm(4)), v1.WorkRunning},
+		{receipt(v1.AnnotationSwitchover, "shop-2", inTerm(3)), v1.WorkCompleted},
+		{receipt(v1.AnnotationForcePromote, "shop-2", inTerm(4)), v1.WorkRunning},
+		{receipt(v1.AnnotationForcePromote, "shop-2", inTerm(3)), v1.WorkCompleted},
+		{receipt(v1.AnnotationRestart, "all", restarting("present")), v1.WorkRunning},
+		{receipt(v1.AnnotationRestart, "all", restarting("earlier")), v1.WorkCompleted},
+		{receipt(v1.AnnotationReplace, "shop-2", discarding("")), v1.WorkRunning},
+		{receipt(v1.AnnotationReplace, "shop-2", discarding("earlier")), v1.WorkCompleted},
+		{receipt(v1.AnnotationReplace, "shop-2", func(r *v1.RequestStatus) { r.Refused = "it was refused" }), ""},
+	} {
+		s := newScene()
+		for i := range s.reports {
+			s.reports[i].Started = "present"
+		}
+		s.resource.Annotations = map[string]string{c.receipt.Annotation: c.receipt.Value}
+		s.resource.Status.Requests = []v1.RequestStatus{c.receipt}
+		got := s.judge()
+		runs := len(s.operations.ledger.Running()) == 1
+		if got.Phase != c.want || runs != (c.want == v1.WorkRunning) {
+			t.Errorf("%+v becomes %+v", c.receipt, got)
+		}
 	}
 }
 
@@ -48,30 +143,36 @@ func TestAForcedPromotionThatDoesNotBeginIsGivenUp(t *testing.T) {
 	for _, begins := range []bool{false, true} {
 		s := newScene()
 		s.resource.Annotations = map[string]string{v1.AnnotationForcePromote: "shop-2"}
-		pass := func(now time.Time) (again time.Time, pending bool) {
-			s.resource.Status.Requests = takeRequests(s.resource, s.view())
-			again = expireForce(s.resource.Status.Requests, s.view(), now)
-			_, pending = pendingChange(s.resource, s.view())
-			return again, pending
-		}
-		pass(friday)
-		again, pending := pass(friday.Add(time.Second))
-		if !pending || !again.Equal(friday.Add(time.Minute)) {
+		s.pass(friday)
+		state, again := s.pass(friday.Add(time.Second))
+		if !state.Request.Force || !again.Equal(friday.Add(time.Minute)) {
 			t.Fatalf("at first it is %+v", s.resource.Status.Requests)
 		}
 		if begins {
 			s.reports[2].Term++
 		}
-		if again, pending = pass(again); pending || !again.IsZero() || (s.resource.Status.Requests[0].Refused == "") != begins {
-			t.Errorf("in the end it is %+v", s.resource.Status.Requests)
+		state, again = s.pass(again)
+		receipt := s.resource.Status.Requests[0]
+		if state.Request.Force || !again.IsZero() || (receipt.Refused == "") != begins {
+			t.Errorf("in the end it is %+v", receipt)
 		}
+	}
+}
+
+func TestAForcedPromotionThatExpiredWhileTheOperatorWasDownIsNotSent(t *testing.T) {
+	s := newScene()
+	s.resource.Annotations = map[string]string{v1.AnnotationForcePromote: "shop-2"}
+	s.pass(friday)
+	if state, _ := s.pass(friday.Add(time.Hour)); state.Request.Force {
+		t.Errorf("the agents are told %+v", state.Request)
 	}
 }
 
 func TestAMemberOnAHostPathIsNotReplaced(t *testing.T) {
 	s := newScene()
-	s.resource.Annotations, s.resource.Spec.Storage.HostPath = map[string]string{v1.AnnotationReplace: "shop-2"}, &v1.HostPath{Path: "/data"}
-	if request := takeRequests(s.resource, s.view())[0]; request.Refused == "" || len(request.Discard) > 0 {
+	s.resource.Annotations = map[string]string{v1.AnnotationReplace: "shop-2"}
+	s.resource.Spec.Storage.HostPath = &v1.HostPath{Path: "/data"}
+	if request := s.judge(); request.Refused == "" || len(request.Discard) > 0 {
 		t.Errorf("got %+v", request)
 	}
 }
@@ -81,8 +182,73 @@ func TestOnlyASwitchoverByNameGoesToAMemberThatSortsDifferently(t *testing.T) {
 		s := newScene()
 		s.sorting("x", "", "x")
 		s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: value}
-		if request := takeRequests(s.resource, s.view())[0]; refused != (request.Refused != "") {
+		if request := s.judge(); refused != (request.Refused != "") {
 			t.Errorf("got %+v", request)
+		}
+	}
+}
+
+func restoreScene(restores uint64, sequence int64) *scene {
+	s := newScene()
+	for i := range s.reports {
+		s.reports[i].Born = true
+		s.reports[i].Restores = restores
+	}
+	s.resource.Spec.Restore = &v1.Restore{Sequence: sequence}
+	return s
+}
+
+func TestARestoreOfAUsedSequenceFails(t *testing.T) {
+	s := restoreScene(2, 1)
+	s.pass(friday)
+	state, _ := s.pass(friday)
+	status := s.resource.Status.Restore
+	advises := strings.HasSuffix(status.Message, "sequence to 3")
+	if status.Phase != v1.WorkFailed || !advises || len(state.Operations) > 0 {
+		t.Errorf("it is %+v", status)
+	}
+}
+
+func TestARestoreNamesTheArchiveThatItLeft(t *testing.T) {
+	s := restoreScene(0, 1)
+	for i, archive := range []string{"abc-0", "abc-1", "abc-2"} {
+		s.resource.Status.Storages = []v1.StorageStatus{{Name: "main", Archive: archive}}
+		s.reports[1].Restores = uint64(i / 2)
+		s.pass(friday)
+	}
+	if status := s.resource.Status.Restore; status.Phase != v1.WorkCompleted || status.PreviousArchive != "abc-1" {
+		t.Errorf("the status is %+v", status)
+	}
+}
+
+func TestARestoreThatIsGivenUpIsNotSentAgain(t *testing.T) {
+	for want, giveUp := range map[v1.WorkPhase]func(*scene){
+		v1.WorkSkipped: func(s *scene) { s.resource.Spec.Restore = nil },
+		v1.WorkFailed:  func(s *scene) { s.reports[0].Restore = report.Work{Order: "1", Failure: "no such target"} },
+	} {
+		s := restoreScene(0, 1)
+		s.pass(friday)
+		state, _ := s.pass(friday)
+		if o, _, sent := operation.Find[operation.Restore](state.Operations); !sent || o.Member != "shop-0" {
+			t.Fatalf("at first the agents are told %+v", state.Operations)
+		}
+		giveUp(s)
+		s.pass(friday)
+
+		// The member forgets its failure, Git puts the request back, and the ledger is lost.
+		s.reports[0].Restore = report.Work{}
+		s.resource.Spec.Restore = &v1.Restore{Sequence: 1}
+		s.operations = operations{}
+		state, _ = s.pass(friday)
+		status := s.resource.Status.Restore
+		if status.Phase != want || status.Message == "" || len(state.Operations) > 0 {
+			t.Errorf("it is %+v, want %s", status, want)
+		}
+
+		s.reports[1].Restores = 1
+		s.pass(friday)
+		if status := s.resource.Status.Restore; status.Phase != v1.WorkCompleted {
+			t.Errorf("one that has happened all the same is %+v", status)
 		}
 	}
 }
@@ -133,17 +299,6 @@ func aRotationBeginsAtOnceAndOnlyOnce(b *bench) {
 	}
 }
 
-func TestARestoreOfAUsedSequenceFails(t *testing.T) {
-	s := newScene()
-	for i := range s.reports {
-		s.reports[i].Born, s.reports[i].Restores = true, 2
-	}
-	s.resource.Spec.Restore = &v1.Restore{Sequence: 1}
-	if status := takeRestore(s.resource, s.view(), friday); status.Phase != v1.WorkFailed || !strings.HasSuffix(status.Message, "sequence to 3") {
-		t.Errorf("it is %+v", status)
-	}
-}
-
 func aStalledFirstPassRunsNoRequest(b *bench) {
 	resource := b.object(resourceOf("shop", "parameters: {port: 1}"))
 	resource.SetAnnotations(map[string]string{v1.AnnotationReplace: "shop-2"})
@@ -157,23 +312,7 @@ func aStalledFirstPassRunsNoRequest(b *bench) {
 	}
 }
 
-func TestThePastKeepsWhatGitPutsBack(t *testing.T) {
-	remembered, _ := readPast(nil)
-	for i := range 3 * pastLimit {
-		remembered.remember("kind", fmt.Sprint(i))
-		remembered.remember("kind", "in Git")
-	}
-	again, err := readPast(remembered.encode())
-	if err != nil || !again.has("kind", "in Git") || again.has("kind", "0") || len(again.Requests["kind"]) != pastLimit+1 {
-		t.Errorf("%d are remembered: %v", len(again.Requests["kind"]), err)
-	}
-	if _, err := readPast([]byte(`{"format": 2}`)); err == nil {
-		t.Error("a later format was read")
-	}
-}
-
 func aBackupRequestRunsOnce(b *bench) {
-	b.must(v1.AddToScheme(b.Client.Scheme()))
 	b.create(resourceOf("shop", withStorage))
 	b.requestBackup("before-migration", "")
 	b.start()
@@ -198,19 +337,4 @@ func aBackupRequestRunsOnce(b *bench) {
 	rebuilt.create(resourceOf("shop", withStorage+", source: {backup: {volume: {claimName: c}}}"))
 	rebuilt.start()
 	rebuilt.awaitBackup("before-migration", v1.WorkSkipped)
-}
-
-func TestARestoreNamesTheArchiveThatItLeft(t *testing.T) {
-	p := &v1.Postgresql{Spec: v1.PostgresqlSpec{Restore: &v1.Restore{Sequence: 1}}}
-	p.Status.Restore = &v1.RestoreStatus{Sequence: 1, Phase: v1.WorkRunning, Member: "shop-0"}
-	var v view
-	v.members[0].name = "shop-0"
-	for restores, archive := range []string{"abc-0", "abc-1"} {
-		p.Status.Storages = []v1.StorageStatus{{Name: "main", Archive: archive}}
-		v.newest = &report.Member{Restores: uint64(restores)}
-		p.Status.Restore = takeRestore(p, &v, time.Now())
-	}
-	if status := p.Status.Restore; status.Phase != v1.WorkCompleted || status.PreviousArchive != "abc-0" {
-		t.Errorf("the status is %+v", status)
-	}
 }

@@ -22,7 +22,7 @@ func nextStep(p *v1.Postgresql, v *view, f *findings, image string, s size, now 
 			Report:       m.report,
 			Healthy:      v.healthy(m),
 			MayLead:      mayLead(p, m),
-			RestartAsked: restartAsked(p, m),
+			RestartAsked: v.restartAsked(m),
 		}
 	}
 	cluster := &rollout.Cluster{

@@ -22,6 +22,8 @@ type scene struct {
 	reports  []report.Member
 	inputs   string
 	image    string
+	// operations are as the last pass has left them.
+	operations operations
 }
 
 func newScene() *scene {
@@ -54,7 +56,7 @@ func newScene() *scene {
 }
 
 func (s *scene) view() *view {
-	reports, v := map[string]string{}, &view{}
+	reports, v := map[string]string{}, &view{operations: s.operations}
 	for _, r := range s.reports {
 		data, _ := json.Marshal(r)
 		reports[r.Name] = string(data)
@@ -126,7 +128,8 @@ func TestNextStep(t *testing.T) {
 			for i, started := range []string{"a", "b", "c"} {
 				s.reports[i].Started = started
 			}
-			s.resource.Status.Requests = takeRequests(s.resource, s.view())
+			s.pass(friday)
+			s.pass(friday)
 			s.reports[2].Started = "d"
 		}, rollout.RestartInPlace, "shop-0"},
 		"a window does not hold an agent": {func(s *scene) {

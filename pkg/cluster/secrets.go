@@ -127,11 +127,7 @@ func (p *pass) decideCredentials(user v1.User, secret *userSecret) (compile.Cred
 		c.Password = compile.NewPassword()
 		p.warnIfLost(secret.managed, "credentials")
 	}
-	var request string
-	if source == nil && rotationAsked(p.Postgresql, &p.view, user.Name) {
-		request = p.Annotations[v1.AnnotationRotate]
-	}
-	p.comeBack(c.Advance(user.Rotation, request, p.now))
+	p.comeBack(c.Advance(user.Rotation, p.view.rotationAsked(user.Name), p.now))
 	return c, c.Password != ""
 }
 

@@ -57,7 +57,7 @@ func TestLostVolumesStallAndRefuseAForcedPromotion(t *testing.T) {
 	}
 	s.resource.Annotations = map[string]string{v1.AnnotationForcePromote: "shop-0"}
 	stalled := meta.FindStatusCondition(describe(s.resource, s.view(), &findings{}).Conditions, v1.ConditionStalled)
-	request := takeRequests(s.resource, s.view())[0]
+	request := s.judge()
 	if stalled == nil || !strings.Contains(stalled.Message, "howdah restore") || request.Refused == "" {
 		t.Errorf("the condition is %+v, and the request %+v", stalled, request)
 	}

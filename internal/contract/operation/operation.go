@@ -6,7 +6,10 @@
 // whoever finds it in a Ledger after a crash only has to hand it over again.
 package operation
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // ID names an operation within its cluster. The same request always gives the same ID.
 type ID string
@@ -99,7 +102,8 @@ func (p Progress) run(step Step) Progress {
 }
 
 func (p Progress) end(phase Phase, why string) Progress {
-	return Progress{Phase: phase, Step: p.Step, Member: p.Member, Message: why}
+	// The message may quote a program's output, and the ledger has little room.
+	return Progress{Phase: phase, Step: p.Step, Member: p.Member, Message: fmt.Sprintf("%.2000s", why)}
 }
 
 func wait(why string) Progress { return Progress{Phase: Pending, Message: why} }
