@@ -49,9 +49,12 @@ If a manifest cannot be converted, it prints no resource, gives the line and the
 	}
 	flags := command.Flags()
 	flags.Int32Var(&options.Version, "version", 0, "use PostgreSQL `N` in place of each manifest's major version")
-	flags.StringVar(&options.Name, "name", "", "the new cluster's name, in which {name} is the old one (default {name}, or {name}-howdah with --follow or --dump)")
+	flags.StringVar(&options.Name, "name", "",
+		"the new cluster's name, in which {name} is the old one "+
+			"(default {name}, or {name}-howdah with --follow or --dump)")
 	flags.BoolVar(&follow, "follow", false, "make a standby cluster that follows the old one")
-	flags.BoolVar(&dump, "dump", false, "copy the old cluster's data by dump and restore, which reaches a later version")
+	flags.BoolVar(&dump, "dump", false,
+		"copy the old cluster's data by dump and restore, which reaches a later version")
 	command.MarkFlagsMutuallyExclusive("follow", "dump")
 	return command
 }

@@ -9,14 +9,18 @@ import (
 func init() {
 	var options local.Options
 	command := &cobra.Command{
-		Use: "local FILE --dir DIR", Short: "Run a Postgresql resource as processes on this machine", Args: cobra.ExactArgs(1),
+		Use:   "local FILE --dir DIR",
+		Short: "Run a Postgresql resource as processes on this machine",
+		Args:  cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
 			options.File = args[0]
 			return local.Run(command.Context(), options, command.OutOrStdout())
 		},
 	}
-	command.Flags().StringVar(&options.Dir, "dir", "", "directory for the data, logs and Secrets; a later run resumes from it")
-	command.Flags().StringVar(&options.BinDir, "bin-dir", "", "directory of PostgreSQL's programs (default: look in PATH and the usual places)")
+	flags := command.Flags()
+	flags.StringVar(&options.Dir, "dir", "", "directory for the data, logs and Secrets; a later run resumes from it")
+	flags.StringVar(&options.BinDir, "bin-dir", "",
+		"directory of PostgreSQL's programs (default: look in PATH and the usual places)")
 	_ = command.MarkFlagRequired("dir") // fails only for an unknown flag
 	root.AddCommand(command)
 }

@@ -17,7 +17,13 @@ import (
 )
 
 // root holds the commands, each of which adds itself in its own file.
-var root = &cobra.Command{Use: "howdah", Short: "Highly available PostgreSQL", Version: version.String(), SilenceUsage: true, SilenceErrors: true}
+var root = &cobra.Command{
+	Use:           "howdah",
+	Short:         "Highly available PostgreSQL",
+	Version:       version.String(),
+	SilenceUsage:  true,
+	SilenceErrors: true,
+}
 
 func main() {
 	// kubectl finds a plugin, and its completion, by these names.

@@ -34,24 +34,18 @@ type verb struct {
 var agentTLSFlags = []string{clientcmd.FlagCAFile, clientcmd.FlagCertFile, clientcmd.FlagKeyFile}
 
 func newVerb(use, short string, run func(context.Context, cli.Target, *cli.Terminal) error) *verb {
-	v := &verb{rules: clientcmd.NewDefaultClientConfigLoadingRules(), kubectl: pflag.NewFlagSet("kubectl", pflag.ContinueOnError)}
-	v.Command = &cobra.Command{Use: use, Short: short, Args: cobra.MaximumNArgs(1), RunE: func(command *cobra.Command, args []string) error {
+	v := &verb{Command: &cobra.Command{Use: use, Short: short, Args: cobra.MaximumNArgs(1)}}
+	v.RunE = func(command *cobra.Command, args []string) error {
 		target, err := v.open(args)
 		if err != nil {
 			return err
 		}
-		v.terminal.In, v.terminal.Out, v.terminal.Err = command.InOrStdin(), command.OutOrStdout(), command.ErrOrStderr()
+		v.terminal.In = command.InOrStdin()
+		v.terminal.Out = command.OutOrStdout()
+		v.terminal.Err = command.ErrOrStderr()
 		return run(command.Context(), target, &v.terminal)
-	}}
-	names := clientcmd.RecommendedConfigOverrideFlags("")
-	names.AuthOverrideFlags.Username.LongName, names.AuthOverrideFlags.Password.LongName = "", ""
-	names.ClusterOverrideFlags.APIServer.ShortName = "s"
-	clientcmd.BindOverrideFlags(&v.overrides, v.kubectl, names)
-	v.kubectl.StringVar(&v.rules.ExplicitPath, "kubeconfig", "", "path of the kubeconfig file; kubectl's other flags work too")
-	v.kubectl.Lookup("namespace").Usage, v.kubectl.Lookup("context").Usage = "namespace of the resource", "context of the kubeconfig"
-	v.kubectl.VisitAll(func(flag *pflag.Flag) {
-		flag.Hidden = !slices.Contains([]string{"namespace", "context", "kubeconfig"}, flag.Name)
-	})
+	}
+	v.bindKubectlFlags()
 	flags := v.Flags()
 	flags.AddFlagSet(v.kubectl)
 	flags.StringVar(&v.dir, "dir", "", "act on the cluster that howdah local runs in this directory")
@@ -62,17 +56,37 @@ func newVerb(use, short string, run func(context.Context, cli.Target, *cli.Termi
 	return v
 }
 
+// bindKubectlFlags takes all of kubectl's flags but its login, and shows the three that are most used.
+func (v *verb) bindKubectlFlags() {
+	v.rules = clientcmd.NewDefaultClientConfigLoadingRules()
+	v.kubectl = pflag.NewFlagSet("kubectl", pflag.ContinueOnError)
+	names := clientcmd.RecommendedConfigOverrideFlags("")
+	names.AuthOverrideFlags.Username.LongName = ""
+	names.AuthOverrideFlags.Password.LongName = ""
+	names.ClusterOverrideFlags.APIServer.ShortName = "s"
+	clientcmd.BindOverrideFlags(&v.overrides, v.kubectl, names)
+	v.kubectl.StringVar(&v.rules.ExplicitPath, "kubeconfig", "",
+		"path of the kubeconfig file; kubectl's other flags work too")
+	v.kubectl.Lookup("namespace").Usage = "namespace of the resource"
+	v.kubectl.Lookup("context").Usage = "context of the kubeconfig"
+	v.kubectl.VisitAll(func(flag *pflag.Flag) {
+		flag.Hidden = !slices.Contains([]string{"namespace", "context", "kubeconfig"}, flag.Name)
+	})
+}
+
 // changing adds the flags of a verb that asks for a change and waits for it.
 func (v *verb) changing(timeout time.Duration) *verb {
 	v.changes = true
 	v.Flags().DurationVar(&v.terminal.Timeout, "timeout", timeout, "how long to wait for the end, or 0 for no limit")
-	v.Flags().DurationVar(&v.patience, "operator-timeout", 30*time.Second, "how long the operator may take to notice the request, before it is withdrawn")
+	v.Flags().DurationVar(&v.patience, "operator-timeout", 30*time.Second,
+		"how long the operator may take to notice the request, before it is withdrawn")
 	return v
 }
 
 // withLogin is for the verbs that agents can carry out without the operator.
 func (v *verb) withLogin() *verb {
-	v.Flags().StringVar(&v.loginFile, "login-file", "", "file with NAME:PASSWORD for --agent (default: $"+cli.LoginVariable+")")
+	v.Flags().StringVar(&v.loginFile, "login-file", "",
+		"file with NAME:PASSWORD for --agent (default: $"+cli.LoginVariable+")")
 	return v
 }
 
@@ -157,7 +171,9 @@ func (v *verb) openResource(name string) (cli.Target, error) {
 	if kind, rest, found := strings.Cut(name, "/"); found && (strings.HasPrefix(kind, "postgresql") || kind == "hpg") {
 		name = rest
 	}
-	k.Name, k.Context, k.Patience = name, v.overrides.CurrentContext, v.patience
+	k.Name = name
+	k.Context = v.overrides.CurrentContext
+	k.Patience = v.patience
 	switch {
 	case name != "":
 		return k, nil

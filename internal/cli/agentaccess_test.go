@@ -21,7 +21,8 @@ func TestCertificatesReachAgentsAndARefusalNamesTheFlag(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	pair, err := pki.Issue(authority, pki.Subject{CommonName: "test", Hosts: []string{"127.0.0.1"}}, time.Now(), time.Hour)
+	pair, err := pki.Issue(authority, pki.Subject{CommonName: "test", Hosts: []string{"127.0.0.1"}}, time.Now(),
+		time.Hour)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -32,7 +33,9 @@ func TestCertificatesReachAgentsAndARefusalNamesTheFlag(t *testing.T) {
 		}
 		return path
 	}
-	ca, certificate, key := save(authority.Cert), save(pair.Cert), save(pair.Key)
+	ca := save(authority.Cert)
+	certificate := save(pair.Cert)
+	key := save(pair.Key)
 
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if len(r.TLS.VerifiedChains) == 0 {

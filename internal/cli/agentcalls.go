@@ -61,7 +61,8 @@ func send[Body any](ctx context.Context, a *agents, member, method, path string,
 	data, err := json.Marshal(body)
 	if err != nil {
 		return err
-	} else if a.urls[member] == "" {
+	}
+	if a.urls[member] == "" {
 		return refuse("the address of %s is not known", member)
 	}
 	_, err = a.call(ctx, method, a.urls[member]+path, data)

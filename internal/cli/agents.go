@@ -13,7 +13,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/agent/api"
 	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
@@ -39,58 +41,50 @@ type agents struct {
 func OpenAgents(name string, urls []string, access AgentAccess) (Target, error) {
 	a := &agents{name: name, urls: map[string]string{}, noLogs: true}
 	for _, given := range urls {
-		if !strings.Contains(given, "://") {
-			given = "http://" + given
+		base, err := baseURL(given)
+		if err != nil {
+			return nil, err
 		}
-		switch parsed, err := url.Parse(given); {
-		case strings.Contains(given, "@"):
-			return nil, fmt.Errorf("--agent: a login does not belong on the command line; use %s or --login-file", LoginVariable)
-		case err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https":
-			return nil, fmt.Errorf("--agent: %q is not like http://HOST:8008", given)
-		default:
-			a.given = append(a.given, parsed.Scheme+"://"+parsed.Host)
-		}
+		a.given = append(a.given, base)
 	}
-	a.target = "--agent " + strings.Join(a.given, ",")
 	var err error
-	if a.login, err = access.login(); err != nil {
+	a.login, err = access.login()
+	if err != nil {
 		return nil, err
 	}
-	if a.transport, err = access.transport(a.given); err != nil {
+	a.transport, err = access.transport(a.given)
+	if err != nil {
 		return nil, err
 	}
-	a.target += access.flags()
+	a.target = "--agent " + strings.Join(a.given, ",") + access.flags()
 	return a, nil
 }
 
-func (a *agents) observe(ctx context.Context) (*health.View, error) {
-	view := &health.View{Target: a.target, NoLogs: a.noLogs, Time: time.Now(), Agents: map[string]*report.Cluster{}, Silent: map[string]string{}}
-	failures := map[string]error{}
-	// The given agents name the others.
-	asked := map[string]bool{}
-	scheme, _, _ := strings.Cut(a.given[0], "://")
-	urlOf := func(peer report.Peer) string { return scheme + "://" + peer.Address.API }
-	for next := slices.AppendSeq(slices.Clone(a.given), maps.Values(a.urls)); len(next) > 0; {
-		slices.Sort(next)
-		next = slices.Compact(next)
-		answers, failed := survey(ctx, next, urlOf, view.Agents, func(ctx context.Context, url string) ([]byte, error) { return a.read(ctx, url+"/status") })
-		maps.Copy(failures, failed)
-		for _, url := range next {
-			if asked[url] = true; answers[url] != nil {
-				view.Agents[answers[url].Self.Name], a.urls[answers[url].Self.Name] = answers[url], url
-			}
-		}
-		next = nil
-		for _, answer := range answers {
-			for _, peer := range answer.Members {
-				if other := urlOf(peer); view.Agents[peer.Name] == nil && peer.Address.API != "" {
-					if a.urls[peer.Name] = other; !asked[other] {
-						next = append(next, other)
-					}
-				}
-			}
-		}
+// baseURL gives the scheme and host of what was given with --agent.
+func baseURL(given string) (string, error) {
+	if strings.Contains(given, "@") {
+		return "", fmt.Errorf("--agent: a login does not belong on the command line; use %s or --login-file",
+			LoginVariable)
 	}
+	if !strings.Contains(given, "://") {
+		given = "http://" + given
+	}
+	parsed, err := url.Parse(given)
+	if err != nil || parsed.Host == "" || parsed.Scheme != "http" && parsed.Scheme != "https" {
+		return "", fmt.Errorf("--agent: %q is not like http://HOST:8008", given)
+	}
+	return parsed.Scheme + "://" + parsed.Host, nil
+}
+
+func (a *agents) observe(ctx context.Context) (*health.View, error) {
+	view := &health.View{
+		Target: a.target,
+		NoLogs: a.noLogs,
+		Time:   time.Now(),
+		Agents: map[string]*report.Cluster{},
+		Silent: map[string]string{},
+	}
+	failures := a.surveyAll(ctx, view.Agents)
 	if len(view.Agents) == 0 {
 		return nil, fmt.Errorf("no agent answers: %w", failures[a.given[0]])
 	}
@@ -103,9 +97,53 @@ func (a *agents) observe(ctx context.Context) (*health.View, error) {
 	return view, a.identify(ctx, view)
 }
 
+// surveyAll asks the known agents, then those that they name, and so on. It adds the answers
+// to found by the members' names, and gives the failures by URL.
+func (a *agents) surveyAll(ctx context.Context, found map[string]*report.Cluster) map[string]error {
+	readStatus := func(ctx context.Context, url string) ([]byte, error) { return a.read(ctx, url+"/status") }
+	failures := map[string]error{}
+	asked := map[string]bool{}
+	next := slices.AppendSeq(slices.Clone(a.given), maps.Values(a.urls))
+	for len(next) > 0 {
+		slices.Sort(next)
+		next = slices.Compact(next)
+		answers, failed := survey(ctx, next, a.urlOf, found, readStatus)
+		maps.Copy(failures, failed)
+		for _, url := range next {
+			asked[url] = true
+			if answer := answers[url]; answer != nil {
+				found[answer.Self.Name] = answer
+				a.urls[answer.Self.Name] = url
+			}
+		}
+		next = slices.DeleteFunc(a.learnURLs(answers, found), func(url string) bool { return asked[url] })
+	}
+	return failures
+}
+
+func (a *agents) urlOf(peer report.Peer) string {
+	scheme, _, _ := strings.Cut(a.given[0], "://")
+	return scheme + "://" + peer.Address.API
+}
+
+// learnURLs notes and gives those of the members that the answers name, and that have not been found.
+func (a *agents) learnURLs(answers, found map[string]*report.Cluster) []string {
+	var urls []string
+	for _, answer := range answers {
+		for _, peer := range answer.Members {
+			if found[peer.Name] == nil && peer.Address.API != "" {
+				a.urls[peer.Name] = a.urlOf(peer)
+				urls = append(urls, a.urlOf(peer))
+			}
+		}
+	}
+	return urls
+}
+
 // identify makes sure, once, that all agents are of the one cluster that was meant.
 func (a *agents) identify(ctx context.Context, view *health.View) error {
-	if view.Name = a.name; a.identified {
+	view.Name = a.name
+	if a.identified {
 		return nil
 	}
 	members := slices.Sorted(maps.Keys(view.Agents))
@@ -121,7 +159,8 @@ func (a *agents) identify(ctx context.Context, view *health.View) error {
 		return fmt.Errorf("ask %s for its cluster's name: %w", members[0], failures[members[0]])
 	}
 	for member, scope := range scopes {
-		if a.name = cmp.Or(a.name, scope); scope != a.name {
+		a.name = cmp.Or(a.name, scope)
+		if scope != a.name {
 			return refuse("%s is a member of %s, and not of %s", member, scope, a.name)
 		}
 	}
@@ -133,16 +172,30 @@ func (a *agents) history(ctx context.Context, view *health.View) ([]report.Elect
 	return askHistory(ctx, a, view)
 }
 
-func (a *agents) changeLeader(ctx context.Context, status *health.Status, candidate string, force bool) error {
-	type request struct {
-		Leader    string `json:"leader,omitempty"`
-		Candidate string `json:"candidate,omitempty"`
-		Force     bool   `json:"force,omitempty"`
+func (a *agents) ask(ctx context.Context, r request) error {
+	switch r.kind {
+	case operation.KindSwitchover:
+		change := api.LeaderChange{Leader: r.leader, Candidate: r.member}
+		return send(ctx, a, a.answering, http.MethodPost, "/switchover", change)
+	case operation.KindForcePromote:
+		change := api.LeaderChange{Candidate: r.member, Force: true}
+		return send(ctx, a, r.member, http.MethodPost, "/failover", change)
+	case operation.KindRestart:
+		return send(ctx, a, r.member, http.MethodPost, "/restart", struct{}{})
+	case operation.KindReinitialize:
+		return a.reinitialize(ctx, r.member)
 	}
-	if force {
-		return send(ctx, a, candidate, http.MethodPost, "/failover", request{Candidate: candidate, Force: true})
+	return refuse("the agents have no route for a %s", r.kind)
+}
+
+// reinitialize accepts that commits may wait in strict mode, as the user has been told.
+func (a *agents) reinitialize(ctx context.Context, member string) error {
+	err := send(ctx, a, member, http.MethodPost, "/reinitialize", api.Reinitialize{Force: true})
+	// Like Patroni's, this route refuses with 503.
+	if answer, _ := errors.AsType[answerError](err); answer.code == http.StatusServiceUnavailable {
+		return refuse("%w", err)
 	}
-	return send(ctx, a, a.answering, http.MethodPost, "/switchover", request{Leader: status.Leader, Candidate: candidate})
+	return err
 }
 
 func (a *agents) pause(ctx context.Context, paused bool) error {
@@ -151,27 +204,20 @@ func (a *agents) pause(ctx context.Context, paused bool) error {
 
 func (a *agents) restart(ctx context.Context, members []string, await func(string) error) error {
 	for i, member := range members {
-		err := send(ctx, a, member, http.MethodPost, "/restart", struct{}{})
+		err := a.ask(ctx, request{kind: operation.KindRestart, member: member})
 		if err == nil {
 			err = await(member)
 		}
-		if err != nil && (i > 0 || len(members) > 1 && ctx.Err() != nil) {
-			return fmt.Errorf("stopped at %s, and no later member is restarted: %s%w", member, err.Error(), CodeUnfinished)
-		} else if err != nil {
-			return err
+		if err == nil {
+			continue
 		}
+		isPartlyDone := i > 0 || len(members) > 1 && ctx.Err() != nil
+		if isPartlyDone {
+			return unfinished("stopped at %s, and no later member is restarted: %s", member, err.Error())
+		}
+		return err
 	}
 	return nil
-}
-
-// reinit accepts that commits may wait in strict mode, as the user has been told.
-func (a *agents) reinit(ctx context.Context, member string) error {
-	err := send(ctx, a, member, http.MethodPost, "/reinitialize", map[string]bool{"force": true})
-	// Like Patroni's, this route refuses with 503.
-	if answer, _ := errors.AsType[answerError](err); answer.code == http.StatusServiceUnavailable {
-		return refuse("%w", err)
-	}
-	return err
 }
 
 // psql leaves the login to the user's own environment and arguments.

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -17,23 +18,29 @@ import (
 func TestASurveyDoesNotWaitForAHostThatNobodyHears(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), wait.Patience)
 	defer cancel()
-	answers, failures := survey(ctx, []string{"live", "dead"}, func(p report.Peer) string { return p.Name }, nil, func(ctx context.Context, name string) ([]byte, error) {
+	read := func(ctx context.Context, name string) ([]byte, error) {
 		if name == "dead" {
 			<-ctx.Done()
 			return nil, context.Cause(ctx)
 		}
-		return encode(report.Cluster{Self: report.Member{Format: report.Format, Name: name}, Members: []report.Peer{{Name: "dead"}}}), nil
-	})
+		self := report.Member{Format: report.Format, Name: name}
+		return json.Marshal(report.Cluster{Self: self, Members: []report.Peer{{Name: "dead"}}})
+	}
+	nameOf := func(p report.Peer) string { return p.Name }
+	answers, failures := survey(ctx, []string{"live", "dead"}, nameOf, nil, read)
 	if answers["live"] == nil || !errors.Is(failures["dead"], errUnheard) {
 		t.Errorf("got %v and %v", answers, failures)
 	}
 }
 
 func TestAHistoryOfALaterFormatIsRefused(t *testing.T) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `[{"format": 1}, {"format": 2}]`) }))
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `[{"format": 1}, {"format": 2}]`)
+	}))
 	defer server.Close()
 	view := &health.View{Agents: map[string]*report.Cluster{"a": {}}}
-	if _, err := elections(t.Context(), &agents{urls: map[string]string{"a": server.URL}}, view); !strings.Contains(fmt.Sprint(err), "has format 2") {
+	_, err := elections(t.Context(), &agents{urls: map[string]string{"a": server.URL}}, view)
+	if !strings.Contains(fmt.Sprint(err), "has format 2") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -41,7 +48,8 @@ func TestAHistoryOfALaterFormatIsRefused(t *testing.T) {
 // serveAgent gives the URL of an agent of the cluster scope, which answers /status with status.
 func serveAgent(t *testing.T, scope, status string) string {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		fmt.Fprint(w, map[string]string{"/status": status, "/patroni": `{"patroni": {"scope": "` + scope + `"}}`}[r.URL.Path])
+		answers := map[string]string{"/status": status, "/patroni": `{"patroni": {"scope": "` + scope + `"}}`}
+		fmt.Fprint(w, answers[r.URL.Path])
 	}))
 	t.Cleanup(server.Close)
 	return server.URL
@@ -66,13 +74,16 @@ func TestAWrongAgentIsNamedAndNoLoginIsRepeated(t *testing.T) {
 }
 
 func TestExplainSendsToTheHostsForTheLogsOfAgents(t *testing.T) {
-	target, err := OpenAgents("shop", []string{serveAgent(t, "shop", `{"self": {"format": 1, "name": "a"}}`)}, AgentAccess{})
+	url := serveAgent(t, "shop", `{"self": {"format": 1, "name": "a"}}`)
+	target, err := OpenAgents("shop", []string{url}, AgentAccess{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	var out strings.Builder
 	err = Explain(t.Context(), target, &Terminal{Out: &out, Err: &out})
-	if said := out.String(); !errors.Is(err, CodeUnavailable) || !strings.Contains(said, "standard error") || strings.Contains(said, "howdah logs") {
+	said := out.String()
+	sendsToTheHosts := strings.Contains(said, "standard error") && !strings.Contains(said, "howdah logs")
+	if !errors.Is(err, CodeUnavailable) || !sendsToTheHosts {
 		t.Errorf("got %v and %s", err, said)
 	}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -38,17 +37,14 @@ func Backup(ctx context.Context, target Target, t *Terminal, storage string) err
 		return err
 	}
 	p, err := k.resource(ctx)
-	if err == nil {
-		storage, err = storageOf(p, storage)
-	}
 	if err != nil {
 		return err
 	}
-	backup, err := fetch[v1.PostgresqlBackup](ctx, k.to("POST", backups).SetHeader("Content-Type", "application/json").Body([]byte(encode(v1.PostgresqlBackup{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: "PostgresqlBackup"},
-		ObjectMeta: metav1.ObjectMeta{GenerateName: k.Name + "-"},
-		Spec:       v1.PostgresqlBackupSpec{Cluster: k.Name, Storage: storage},
-	}))))
+	storage, err = storageOf(p, storage)
+	if err != nil {
+		return err
+	}
+	backup, err := k.createBackup(ctx, v1.PostgresqlBackupSpec{Cluster: k.Name, Storage: storage})
 	if err != nil {
 		return unanswered(err)
 	}
@@ -63,7 +59,8 @@ func Backup(ctx context.Context, target Target, t *Terminal, storage string) err
 		return refuse("the backup %s was not taken: %s", backup.Name, s.Message)
 	}
 	return emit(t, backup, func(w io.Writer) {
-		fmt.Fprintf(w, "The backup %s is in the storage %s: %s of data in %s.\n", backup.Name, s.Storage, health.Bytes(s.SizeBytes), health.Bytes(s.StoredBytes))
+		fmt.Fprintf(w, "The backup %s is in the storage %s: %s of data in %s.\n",
+			backup.Name, s.Storage, health.Bytes(s.SizeBytes), health.Bytes(s.StoredBytes))
 	})
 }
 
@@ -71,10 +68,11 @@ func (k *Kubernetes) awaitBackup(ctx context.Context, t *Terminal, backup *v1.Po
 	watchdog := k.newWatchdog(func(m *report.Member) bool { return m.Backup.Ended(string(backup.UID)) })
 	t.progress("asked for the backup " + backup.Name)
 	return poll(ctx, func() (bool, error) {
-		now, err := fetch[v1.PostgresqlBackup](ctx, k.to("GET", backups).Name(backup.Name))
+		now, err := k.getBackup(ctx, backup.Name)
 		if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-			return false, fmt.Errorf("cannot follow the backup: %s%w", err.Error(), CodeUnfinished)
-		} else if err != nil {
+			return false, unfinished("cannot follow the backup: %s", err.Error())
+		}
+		if err != nil {
 			t.progress(err.Error())
 			return false, nil
 		}
@@ -83,10 +81,8 @@ func (k *Kubernetes) awaitBackup(ctx context.Context, t *Terminal, backup *v1.Po
 		case "":
 			if time.Since(t.began) < k.Patience {
 				return false, nil
-			} else if _, err := raw(ctx, k.to("DELETE", backups).Name(backup.Name)); err != nil {
-				return false, fmt.Errorf("%s; the backup %s is taken once it does%w", k.operatorAbsent(), backup.Name, CodeUnfinished)
 			}
-			return false, refuse("%s, so the request has been withdrawn", k.operatorAbsent())
+			return false, k.withdrawBackup(ctx, backup.Name)
 		case v1.WorkPending:
 			t.progress(s.Message)
 			return false, nil
@@ -98,6 +94,14 @@ func (k *Kubernetes) awaitBackup(ctx context.Context, t *Terminal, backup *v1.Po
 	})
 }
 
+// withdrawBackup deletes a backup that the operator has not taken, and says what has become of it.
+func (k *Kubernetes) withdrawBackup(ctx context.Context, name string) error {
+	if err := k.deleteBackup(ctx, name); err != nil {
+		return unfinished("%s; the backup %s is taken once it does", k.operatorAbsent(), name)
+	}
+	return refuse("%s, so the request has been withdrawn", k.operatorAbsent())
+}
+
 // newWatchdog gives a check that fails once an agent has long since ended some work,
 // whose end the operator should have recorded.
 func (k *Kubernetes) newWatchdog(ended func(*report.Member) bool) func(context.Context) error {
@@ -105,8 +109,9 @@ func (k *Kubernetes) newWatchdog(ended func(*report.Member) bool) func(context.C
 	return func(ctx context.Context) error {
 		if time.Now().Before(next) {
 			return nil
-		} else if seen {
-			return fmt.Errorf("the work has ended, and its result is not known: %s%w", k.operatorAbsent(), CodeUnfinished)
+		}
+		if seen {
+			return unfinished("the work has ended, and its result is not known: %s", k.operatorAbsent())
 		}
 		next = time.Now().Add(k.Patience)
 		if view, err := k.observe(ctx); err == nil {

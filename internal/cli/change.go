@@ -32,9 +32,12 @@ func namesOf(s *health.Status) (names []string) {
 	return names
 }
 
+// progressCheck says what a verb still waits for, and whether it is done.
+type progressCheck func(*health.View, *health.Status) (step string, done bool)
+
 // follow looks at the cluster until check is done, and shows what it waits for. A
 // look that fails is tried again, since the change itself may be the cause.
-func follow(ctx context.Context, target Target, t *Terminal, check func(*health.View, *health.Status) (step string, done bool)) error {
+func follow(ctx context.Context, target Target, t *Terminal, check progressCheck) error {
 	return poll(ctx, func() (bool, error) {
 		view, status, err := glance(ctx, target)
 		if err != nil {
@@ -59,15 +62,21 @@ func gravest(s *health.Status) string {
 }
 
 // confirmFor asks, and then makes sure that the answer was to the cluster as it still is.
-func confirmFor(ctx context.Context, target Target, t *Terminal, before *health.Status, loss string) (*health.View, *health.Status, error) {
+func confirmFor(
+	ctx context.Context, target Target, t *Terminal, before *health.Status, loss string,
+) (*health.View, *health.Status, error) {
 	if err := t.confirm(ctx, loss); err != nil {
 		return nil, nil, err
 	}
 	view, now, err := glance(ctx, target)
-	if err == nil && (now.Leader != before.Leader || now.Leader != "" && now.Term != before.Term) {
-		err = refuse("nothing was done: the leader has changed meanwhile")
+	if err != nil {
+		return nil, nil, err
 	}
-	return view, now, err
+	wasElectedAgain := now.Leader != "" && now.Term != before.Term
+	if now.Leader != before.Leader || wasElectedAgain {
+		return nil, nil, refuse("nothing was done: the leader has changed meanwhile")
+	}
+	return view, now, nil
 }
 
 // serves reports whether a member is back at work.

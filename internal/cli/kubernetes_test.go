@@ -21,6 +21,7 @@ import (
 	clientapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/yaml"
 
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/manifests"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/test/support/apiserver"
@@ -84,6 +85,8 @@ metadata: {name: echo, namespace: default}
 involvedObject: {kind: Postgresql, name: shop, namespace: default}
 message: 'invalid value for parameter "app.key": "PLANTED-setting"'
 `
+
+var reinit = request{kind: operation.KindReinitialize, member: "shop-1"}
 
 // unattended is a resource on a real API server, with no operator and no agents.
 func unattended(t *testing.T) (open func(user string) *Kubernetes) {
@@ -190,7 +193,7 @@ func TestWithoutAnOperator(t *testing.T) {
 		}
 		setFsync(`"off"`)
 		defer setFsync("null")
-		for _, err := range []error{k.pause(ctx, true), k.reinit(ctx, "shop-1")} {
+		for _, err := range []error{k.pause(ctx, true), k.ask(ctx, reinit)} {
 			if !errors.Is(err, CodeRefused) || !strings.Contains(err.Error(), "mended first: spec.parameters[fsync]") {
 				t.Errorf("got %v", err)
 			}
@@ -203,7 +206,7 @@ func TestWithoutAnOperator(t *testing.T) {
 		interrupted, interrupt := context.WithCancel(ctx)
 		defer interrupt()
 		ended := make(chan error)
-		go func() { ended <- patient.reinit(interrupted, "shop-1") }()
+		go func() { ended <- patient.ask(interrupted, reinit) }()
 		standing := func() bool {
 			p, err := k.resource(ctx)
 			return err == nil && p.Annotations[v1.AnnotationReplace] != ""
@@ -226,7 +229,7 @@ func TestWithoutAnOperator(t *testing.T) {
 		if err := cut.makeClients(); err != nil {
 			t.Fatal(err)
 		}
-		for _, err := range []error{cut.reinit(ctx, "shop-1"), Backup(ctx, cut, terminal, "")} {
+		for _, err := range []error{cut.ask(ctx, reinit), Backup(ctx, cut, terminal, "")} {
 			if !errors.Is(err, CodeUnfinished) {
 				t.Errorf("got %v", err)
 			}

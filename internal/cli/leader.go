@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
@@ -29,7 +30,8 @@ func Switchover(ctx context.Context, target Target, t *Terminal, to string) erro
 		return t.sayf("%s is the leader already.", to)
 	}
 	if to == "" && onlySortingDifferently(status) {
-		return refuse("every standby that could lead would sort text differently; to move there all the same, name one with --to")
+		return refuse("every standby that could lead would sort text differently; " +
+			"to move there all the same, name one with --to")
 	}
 	if harm := switchoverHarm(ctx, target, status, to); harm != "" {
 		// A script is told and goes on, as the operator does. A person is asked.
@@ -37,11 +39,12 @@ func Switchover(ctx context.Context, target Target, t *Terminal, to string) erro
 		if _, interactive := terminalOf(t.In); !interactive {
 			asking.Yes = true
 		}
-		if _, status, err = confirmFor(ctx, target, &asking, status, harm); err != nil {
+		_, status, err = confirmFor(ctx, target, &asking, status, harm)
+		if err != nil {
 			return err
 		}
 	}
-	return moveLeader(ctx, target, t, status, to, false)
+	return moveLeader(ctx, target, t, status, operation.KindSwitchover, to)
 }
 
 // onlySortingDifferently reports whether any switchover would leave a leader whose
@@ -93,36 +96,48 @@ func Failover(ctx context.Context, target Target, t *Terminal, to string, force 
 	case err != nil:
 		return err
 	case !force:
-		return refuse("a failover that is safe happens by itself, and one by hand may lose commits: give --force, or use: howdah switchover %s", view.Target)
+		return refuse("a failover that is safe happens by itself, and one by hand may lose commits: "+
+			"give --force, or use: howdah switchover %s", view.Target)
 	case to == "" && status.Successor().Written == 0:
 		return refuse("no member that may lead is known to have WAL; name one with --to")
 	}
-	if to, err = memberOf(status, cmp.Or(to, status.Successor().Name)); err != nil {
+	to, err = memberOf(status, cmp.Or(to, status.Successor().Name))
+	if err != nil {
 		return err
-	} else if to == status.Leader {
+	}
+	if to == status.Leader {
 		return t.sayf("%s is the leader already.", to)
 	}
 	if m := status.Member(to); m.Arbiter || m.NeverLead {
 		return refuse("%s may not lead", to)
 	}
-	if _, status, err = confirmFor(ctx, target, t, status, status.ForcedLoss(to)); err != nil {
+	_, status, err = confirmFor(ctx, target, t, status, status.ForcedLoss(to))
+	if err != nil {
 		return err
 	}
-	return moveLeader(ctx, target, t, status, to, true)
+	return moveLeader(ctx, target, t, status, operation.KindForcePromote, to)
 }
 
-func moveLeader(ctx context.Context, target Target, t *Terminal, before *health.Status, to string, force bool) error {
+// hasLaterLeader does not ask for a leader that commits. A forced one in strict mode may
+// never have the standbys for that.
+func hasLaterLeader(before, now *health.Status) bool {
+	isUnpublished := func(f health.Finding) bool { return f.Reason == health.ReasonNotPublished }
+	return now.Term > before.Term && now.Leader != "" && !slices.ContainsFunc(now.Findings, isUnpublished)
+}
+
+func moveLeader(
+	ctx context.Context, target Target, t *Terminal, before *health.Status, kind operation.Kind, to string,
+) error {
 	var after *health.Status
 	var election *report.Election
 	err := t.work(ctx, func(ctx context.Context) error {
 		t.progress("asking for " + cmp.Or(to, "a standby") + " to lead")
-		if err := target.changeLeader(ctx, before, to, force); err != nil {
+		if err := target.ask(ctx, request{kind: kind, member: to, leader: before.Leader}); err != nil {
 			return err
 		}
 		return follow(ctx, target, t, func(view *health.View, s *health.Status) (string, bool) {
 			after, election = s, lastElection(view)
-			// A forced leader in strict mode may never have the standbys to commit.
-			return gravest(s), s.Term > before.Term && s.Leader != "" && !slices.ContainsFunc(s.Findings, func(f health.Finding) bool { return f.Reason == "NotPublished" })
+			return gravest(s), hasLaterLeader(before, s)
 		})
 	})
 	switch {

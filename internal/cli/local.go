@@ -30,7 +30,8 @@ func OpenDirectory(name, dir string) (Target, error) {
 	running, err := local.Find(dir)
 	if err != nil {
 		return nil, err
-	} else if name != "" && name != running.Name {
+	}
+	if name != "" && name != running.Name {
 		return nil, refuse("%s holds the cluster %s, and not %s", dir, running.Name, name)
 	}
 	members := agents{name: running.Name, identified: true, target: "--dir " + quote(dir)}
@@ -56,12 +57,17 @@ func (d *directory) observe(ctx context.Context) (*health.View, error) {
 	if err := running.Live(); err != nil {
 		return nil, errors.Join(err, CodeUnavailable)
 	}
-	if d.login, err = running.Login(); err != nil {
+	d.login, err = running.Login()
+	if err != nil {
 		return nil, err
 	}
-	d.Running, d.given, d.urls = running, nil, map[string]string{}
+	d.Running = running
+	d.given = nil
+	d.urls = map[string]string{}
 	for _, m := range running.Members {
-		d.given, d.urls[m.Name] = append(d.given, "http://"+m.API), "http://"+m.API
+		url := "http://" + m.API
+		d.given = append(d.given, url)
+		d.urls[m.Name] = url
 	}
 	return d.agents.observe(ctx)
 }
@@ -128,7 +134,8 @@ func seekTail(file *os.File, lines int) error {
 			if part[i] != '\n' {
 				continue
 			}
-			if lines--; lines < 0 {
+			lines--
+			if lines < 0 {
 				_, err = file.Seek(end+int64(i)+1, io.SeekStart)
 				return err
 			}

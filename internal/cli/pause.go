@@ -26,7 +26,8 @@ func Pause(ctx context.Context, target Target, t *Terminal, paused bool) error {
 	})
 	if err != nil {
 		return err
-	} else if paused {
+	}
+	if paused {
 		return t.sayf("%s is paused: there is no failover until it is resumed.", status.Name)
 	}
 	return t.sayf("%s is not paused.", status.Name)

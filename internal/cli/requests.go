@@ -4,118 +4,70 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// A request is a change of one field of the resource, for the operator to act on.
-type request struct {
-	// path leads to the field, and value and old are merge patches of it.
-	path []string
-	// value is what is asked for, and old puts back what was there.
-	value, old json.RawMessage
-	// taken reports whether the operator has seen it.
-	taken func(*v1.Postgresql) bool
-	// instead says what can be done without the operator.
-	instead string
+// annotations gives the one by which the operator is asked for each kind of operation.
+var annotations = map[operation.Kind]string{
+	operation.KindSwitchover:   v1.AnnotationSwitchover,
+	operation.KindForcePromote: v1.AnnotationForcePromote,
+	operation.KindRestart:      v1.AnnotationRestart,
+	// A pod's data is given up together with its claims.
+	operation.KindReinitialize: v1.AnnotationReplace,
 }
 
-func encode[T any](value T) json.RawMessage {
-	data, _ := json.Marshal(value) // no value here can fail
-	return data
-}
-
-// set changes a field, unless the resource has changed since it was read.
-func (k *Kubernetes) set(ctx context.Context, p *v1.Postgresql, path []string, value json.RawMessage) error {
-	for _, key := range slices.Backward(path[1:]) {
-		value = encode(map[string]json.RawMessage{key: value})
+func (k *Kubernetes) ask(ctx context.Context, r request) error {
+	subject, instead := r.member, ""
+	if r.kind == operation.KindSwitchover {
+		subject = cmp.Or(subject, v1.AnyMember)
+		instead = "\nWithout it, the leader hands over when its pod is deleted: " +
+			"kubectl delete pod " + r.leader + " -n " + k.namespace
 	}
-	patch := map[string]map[string]json.RawMessage{"metadata": {}}
-	var fields map[string]json.RawMessage
-	if err := json.Unmarshal(value, &fields); err != nil {
-		return err
-	}
-	patch[path[0]] = fields
-	patch["metadata"]["resourceVersion"] = encode(p.ResourceVersion)
-	_, err := raw(ctx, k.to("PATCH", postgresqls).Name(k.Name).SetHeader("Content-Type", string(types.MergePatchType)).Param("fieldManager", "howdah-cli").Body([]byte(encode(patch))))
+	_, err := k.annotate(ctx, annotations[r.kind], subject, instead)
 	return err
 }
 
-// unanswered marks a failed write that the API server has not plainly refused. After
-// a timeout, a broken connection or an error of its own, it may have been made.
-func unanswered(err error) error {
-	if answer, ok := errors.AsType[*apierrors.StatusError](err); err == nil || ok && answer.ErrStatus.Code/100 == 4 {
+func (k *Kubernetes) restart(ctx context.Context, members []string, await func(string) error) error {
+	p, err := k.resource(ctx)
+	if err != nil {
 		return err
 	}
-	return fmt.Errorf("the request may have been made, so look before you repeat it: %s%w", err.Error(), CodeUnfinished)
+	if p.Spec.Failover.Paused {
+		return refuse("the operator restarts nothing while the cluster is paused")
+	}
+	subject := members[0]
+	if len(members) > 1 {
+		subject = v1.AllMembers
+	}
+	if err := k.ask(ctx, request{kind: operation.KindRestart, member: subject}); err != nil {
+		return err
+	}
+	for _, member := range members {
+		if err := await(member); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// submit makes the request that prepare gives, and returns the resource once the
-// operator has taken it. One that is not taken is withdrawn: it must not strike
-// hours later, when the operator is back.
-func (k *Kubernetes) submit(ctx context.Context, prepare func(*v1.Postgresql) (request, error)) (p *v1.Postgresql, err error) {
-	var r request
-	err = poll(ctx, func() (bool, error) {
-		if p, err = k.resource(ctx); err != nil {
-			return false, err
-		}
-		if r, err = prepare(p); err != nil {
-			return false, err
-		}
-		// An interruption must not leave it open whether the request was made.
-		err = k.set(context.WithoutCancel(ctx), p, r.path, r.value)
-		if apierrors.IsConflict(err) {
-			return false, nil
-		}
-		return true, unanswered(err)
+func (k *Kubernetes) pause(ctx context.Context, paused bool) error {
+	_, err := k.submit(ctx, func(p *v1.Postgresql) (edit, error) {
+		return edit{apply: pausePatch(paused), undo: pausePatch(p.Spec.Failover.Paused), taken: specSeen}, needValid(p)
 	})
-	if err != nil && errors.Is(err, ctx.Err()) {
-		return nil, refuse("nothing was done")
-	} else if err != nil {
-		return nil, err
-	}
-	// The withdrawal names the version that was read, so that it and the operator's
-	// taking the request exclude each other.
-	deadline, withdrawn := time.Now().Add(k.Patience), false
-	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), k.Patience+2*k.timeout)
-	defer cancel()
-	var trouble error
-	if poll(lasting, func() (bool, error) {
-		if p, trouble = k.resource(lasting); trouble != nil || r.taken(p) {
-			return trouble == nil, nil
-		}
-		if ctx.Err() != nil || time.Now().After(deadline) {
-			trouble = k.set(lasting, p, r.path, r.old)
-			withdrawn = trouble == nil
-		}
-		return withdrawn, nil
-	}) != nil {
-		return nil, fmt.Errorf("the operator has not taken the request, which could not be withdrawn and still stands: %v%w", trouble, CodeUnfinished) //nolint:errorlint // its cause must not choose the exit code
-	}
-	switch {
-	case withdrawn && ctx.Err() != nil:
-		return nil, refuse("the request has been withdrawn")
-	case withdrawn:
-		return nil, refuse("%s, so the request has been withdrawn%s", k.operatorAbsent(), r.instead)
-	}
-	return p, nil
+	return err
 }
 
-func (k *Kubernetes) operatorAbsent() string {
-	return fmt.Sprintf("this needs the operator, which has not answered in %s (is it running, and does it watch the namespace %s?)", k.Patience, k.namespace)
-}
+func specSeen(p *v1.Postgresql) bool { return p.Status.ObservedGeneration >= p.Generation }
 
-// heeded refuses while the spec is invalid, since the operator then passes nothing on.
-func heeded(p *v1.Postgresql) error {
+// needValid refuses while the spec is invalid, since the operator may then pass nothing on.
+func needValid(p *v1.Postgresql) error {
 	if err := p.Validate().ToAggregate(); err != nil {
 		return refuse("the spec must be mended first: %w", err)
 	}
@@ -125,69 +77,128 @@ func heeded(p *v1.Postgresql) error {
 // annotate makes a request by annotation, and gives its value.
 func (k *Kubernetes) annotate(ctx context.Context, annotation, subject, instead string) (string, error) {
 	value := subject + "/" + time.Now().UTC().Format("20060102T150405Z") + "-" + rand.Text()[:4]
-	find := func(p *v1.Postgresql) int {
-		return slices.IndexFunc(p.Status.Requests, func(r v1.RequestStatus) bool { return r.Annotation == annotation && r.Value == value })
-	}
-	p, err := k.submit(ctx, func(p *v1.Postgresql) (request, error) {
-		r := request{path: []string{"metadata", "annotations", annotation}, value: encode(value), instead: instead}
+	p, err := k.submit(ctx, func(p *v1.Postgresql) (edit, error) {
+		e := edit{apply: annotationPatch(annotation, &value), undo: annotationPatch(annotation, nil), instead: instead}
 		if old, present := p.Annotations[annotation]; present {
-			r.old = encode(old)
+			e.undo = annotationPatch(annotation, &old)
 		}
-		r.taken = func(p *v1.Postgresql) bool { return find(p) >= 0 || p.Annotations[annotation] != value }
-		return r, heeded(p)
+		e.taken = func(p *v1.Postgresql) bool {
+			return receiptOf(p, annotation, value) != nil || p.Annotations[annotation] != value
+		}
+		return e, needValid(p)
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return "", err
-	case find(p) < 0:
+	}
+	receipt := receiptOf(p, annotation, value)
+	if receipt == nil {
 		return "", fmt.Errorf("someone else has changed the annotation %s meanwhile", annotation)
-	case p.Status.Requests[find(p)].Refused != "":
-		return "", refuse("the operator refuses: %s", p.Status.Requests[find(p)].Refused)
+	}
+	if receipt.Refused != "" {
+		return "", refuse("the operator refuses: %s", receipt.Refused)
 	}
 	return value, nil
 }
 
-func (k *Kubernetes) changeLeader(ctx context.Context, status *health.Status, candidate string, force bool) (err error) {
-	if force {
-		_, err = k.annotate(ctx, v1.AnnotationForcePromote, candidate, "")
-	} else {
-		_, err = k.annotate(ctx, v1.AnnotationSwitchover, cmp.Or(candidate, v1.AnyMember),
-			"\nWithout it, the leader hands over when its pod is deleted: kubectl delete pod "+status.Leader+" -n "+k.namespace)
-	}
-	return err
-}
-
-func specSeen(p *v1.Postgresql) bool { return p.Status.ObservedGeneration >= p.Generation }
-
-func (k *Kubernetes) pause(ctx context.Context, paused bool) error {
-	_, err := k.submit(ctx, func(p *v1.Postgresql) (request, error) {
-		return request{path: []string{"spec", "failover", "paused"}, value: encode(paused), old: encode(p.Spec.Failover.Paused), taken: specSeen}, heeded(p)
-	})
-	return err
-}
-
-func (k *Kubernetes) restart(ctx context.Context, members []string, await func(string) error) error {
-	subject := members[0]
-	if len(members) > 1 {
-		subject = v1.AllMembers
-	}
-	if p, err := k.resource(ctx); err != nil {
-		return err
-	} else if p.Spec.Failover.Paused {
-		return refuse("the operator restarts nothing while the cluster is paused")
-	}
-	_, err := k.annotate(ctx, v1.AnnotationRestart, subject, "")
-	for _, member := range members {
-		if err == nil {
-			err = await(member)
+func receiptOf(p *v1.Postgresql, annotation, value string) *v1.RequestStatus {
+	for _, receipt := range p.Status.Requests {
+		if receipt.Annotation == annotation && receipt.Value == value {
+			return &receipt
 		}
 	}
-	return err
+	return nil
 }
 
-func (k *Kubernetes) reinit(ctx context.Context, member string) error {
-	_, err := k.annotate(ctx, v1.AnnotationReplace, member, "")
-	return err
+// An edit is a change of one field of the resource, for the operator to act on.
+type edit struct {
+	// undo puts back what was there before apply.
+	apply, undo mergePatch
+	// taken reports whether the operator has seen it.
+	taken func(*v1.Postgresql) bool
+	// instead says what can be done without the operator.
+	instead string
+}
+
+// submit makes the edit that prepare gives, and returns the resource once the operator has
+// taken it. One that is not taken is withdrawn: it must not strike hours later, when the
+// operator is back.
+func (k *Kubernetes) submit(ctx context.Context, prepare func(*v1.Postgresql) (edit, error)) (*v1.Postgresql, error) {
+	var e edit
+	err := poll(ctx, func() (bool, error) {
+		p, err := k.resource(ctx)
+		if err != nil {
+			return false, err
+		}
+		e, err = prepare(p)
+		if err != nil {
+			return false, err
+		}
+		// An interruption must not leave it open whether the request was made.
+		err = k.patch(context.WithoutCancel(ctx), p, e.apply)
+		if apierrors.IsConflict(err) {
+			return false, nil
+		}
+		return true, unanswered(err)
+	})
+	if err != nil && errors.Is(err, ctx.Err()) {
+		return nil, refuse("nothing was done")
+	}
+	if err != nil {
+		return nil, err
+	}
+	return k.awaitTaken(ctx, e)
+}
+
+// awaitTaken goes on for a while after ctx has ended, to withdraw the edit. The withdrawal names
+// the version that was read, so that it and the operator's taking the edit exclude each other.
+func (k *Kubernetes) awaitTaken(ctx context.Context, e edit) (*v1.Postgresql, error) {
+	deadline := time.Now().Add(k.Patience)
+	lasting, cancel := context.WithTimeout(context.WithoutCancel(ctx), k.Patience+2*k.timeout)
+	defer cancel()
+
+	var p *v1.Postgresql
+	var trouble error
+	withdrawn := false
+	err := poll(lasting, func() (bool, error) {
+		p, trouble = k.resource(lasting)
+		if trouble != nil {
+			return false, nil
+		}
+		if e.taken(p) {
+			return true, nil
+		}
+		if ctx.Err() != nil || time.Now().After(deadline) {
+			trouble = k.patch(lasting, p, e.undo)
+			withdrawn = trouble == nil
+		}
+		return withdrawn, nil
+	})
+	switch {
+	case err != nil:
+		// The trouble is quoted and not wrapped, since it must not choose the exit code.
+		return nil, unfinished("the operator has not taken the request, which could not be withdrawn "+
+			"and still stands: %s", fmt.Sprint(trouble))
+	case withdrawn && ctx.Err() != nil:
+		return nil, refuse("the request has been withdrawn")
+	case withdrawn:
+		return nil, refuse("%s, so the request has been withdrawn%s", k.operatorAbsent(), e.instead)
+	}
+	return p, nil
+}
+
+// unanswered marks a failed write that the API server has not plainly refused. After
+// a timeout, a broken connection or an error of its own, it may have been made.
+func unanswered(err error) error {
+	answer, isAnswer := errors.AsType[*apierrors.StatusError](err)
+	if err == nil || isAnswer && answer.ErrStatus.Code/100 == 4 {
+		return err
+	}
+	return unfinished("the request may have been made, so look before you repeat it: %s", err.Error())
+}
+
+func (k *Kubernetes) operatorAbsent() string {
+	return fmt.Sprintf("this needs the operator, which has not answered in %s "+
+		"(is it running, and does it watch the namespace %s?)", k.Patience, k.namespace)
 }
 
 // operated gives the resource for a verb that only the operator can carry out.

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -13,45 +12,36 @@ import (
 // Restart restarts PostgreSQL in place on a member, or on all with the leader last.
 func Restart(ctx context.Context, target Target, t *Terminal, member string) error {
 	view, status, err := glance(ctx, target)
-	if err == nil && member != "" {
-		member, err = memberOf(status, member)
+	if err != nil {
+		return err
+	}
+	var members []string
+	if member == "" {
+		members, err = allToRestart(view, status)
+	} else {
+		members, err = oneToRestart(status, member)
 	}
 	if err != nil {
 		return err
 	}
-	if status.Member(member).Arbiter {
-		return refuseArbiter(member)
-	}
-	members := []string{member}
-	if member == "" {
-		if status.Leader == "" {
-			return refuse("there is no leader; see: howdah explain %s", view.Target)
-		}
-		members = append([]string{status.Leader}, slices.DeleteFunc(namesOf(status), func(name string) bool { return name == status.Leader || status.Member(name).Arbiter })...)
-		slices.Reverse(members)
-	}
-	for _, name := range members {
-		if m := status.Member(name); m.Role != report.Primary && m.Role != report.Standby || member == "" && !serves(status, name) {
-			return refuse("nothing was restarted, because of %s", stepOf(status, name, "it does not serve"))
-		}
-	}
-	loss := "This ends every session on " + strings.Join(members, ", then ") + ", and rolls back their open transactions."
+	loss := "This ends every session on " + strings.Join(members, ", then ") +
+		", and rolls back their open transactions."
 	if slices.Contains(members, status.Leader) {
 		loss += "\nWrites stop while the leader " + status.Leader + " restarts."
 	}
-	if view, _, err = confirmFor(ctx, target, t, status, loss); err != nil {
+	view, _, err = confirmFor(ctx, target, t, status, loss)
+	if err != nil {
 		return err
 	}
 	err = t.work(ctx, func(ctx context.Context) error {
 		return target.restart(ctx, members, func(name string) error {
 			before := view.Agents[name]
 			if before == nil {
-				return fmt.Errorf("the restart has been asked for, and cannot be followed without the agent of %s%w", name, CodeUnfinished)
+				return unfinished("the restart has been asked for, and cannot be followed without the agent of %s",
+					name)
 			}
 			return follow(ctx, target, t, func(now *health.View, s *health.Status) (string, bool) {
-				after := now.Agents[name]
-				restarted := after != nil && after.Self.Started != "" && after.Self.Started != before.Self.Started
-				return stepOf(s, name, "restarting"), restarted && (serves(s, name) && (name == s.Leader || after.Self.Streaming) || s.Leader == "" && name != status.Leader && after.Self.Role == report.Standby)
+				return stepOf(s, name, "restarting"), hasRestarted(before.Self, now, s, name == status.Leader)
 			})
 		})
 	})
@@ -59,4 +49,59 @@ func Restart(ctx context.Context, target Target, t *Terminal, member string) err
 		return err
 	}
 	return t.sayf("Restarted %s.", strings.Join(members, ", "))
+}
+
+func oneToRestart(status *health.Status, given string) ([]string, error) {
+	name, err := memberOf(status, given)
+	switch {
+	case err != nil:
+		return nil, err
+	case status.Member(name).Arbiter:
+		return nil, refuseArbiter(name)
+	case !runsPostgres(status, name):
+		return nil, refuseRestart(status, name)
+	}
+	return []string{name}, nil
+}
+
+// allToRestart gives the standbys from the last to the first, and then the leader.
+func allToRestart(view *health.View, status *health.Status) ([]string, error) {
+	if status.Leader == "" {
+		return nil, refuse("there is no leader; see: howdah explain %s", view.Target)
+	}
+	var members []string
+	for _, m := range slices.Backward(status.Members) {
+		if m.Name != status.Leader && !m.Arbiter {
+			members = append(members, m.Name)
+		}
+	}
+	members = append(members, status.Leader)
+	for _, name := range members {
+		if !runsPostgres(status, name) || !serves(status, name) {
+			return nil, refuseRestart(status, name)
+		}
+	}
+	return members, nil
+}
+
+func runsPostgres(status *health.Status, name string) bool {
+	role := status.Member(name).Role
+	return role == report.Primary || role == report.Standby
+}
+
+func refuseRestart(status *health.Status, name string) error {
+	return refuse("nothing was restarted, because of %s", stepOf(status, name, "it does not serve"))
+}
+
+// hasRestarted reports whether a member has another postmaster than before, and is back at work.
+func hasRestarted(before report.Member, now *health.View, s *health.Status, led bool) bool {
+	name := before.Name
+	after := now.Agents[name]
+	if after == nil || after.Self.Started == "" || after.Self.Started == before.Started {
+		return false
+	}
+	isBack := serves(s, name) && (name == s.Leader || after.Self.Streaming)
+	// Without a leader, a standby has nobody to stream from.
+	isAsBackAsItCanBe := s.Leader == "" && !led && after.Self.Role == report.Standby
+	return isBack || isAsBackAsItCanBe
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strconv"
@@ -23,13 +22,14 @@ func Restore(ctx context.Context, target Target, t *Terminal, storage string, po
 		return fmt.Errorf("--time: %q is not a time with its zone, such as 2027-01-31T09:30:00Z", point.Time)
 	}
 	view, status, err := glance(ctx, k)
-	if err == nil {
-		storage, err = storageOf(view.Resource, storage)
-	}
-	if err == nil {
-		err = t.confirm(ctx, restoreLoss(status, storage, point))
-	}
 	if err != nil {
+		return err
+	}
+	storage, err = storageOf(view.Resource, storage)
+	if err != nil {
+		return err
+	}
+	if err := t.confirm(ctx, restoreLoss(status, storage, point)); err != nil {
 		return err
 	}
 	wish := v1.Restore{Storage: storage, Target: point}
@@ -42,7 +42,8 @@ func Restore(ctx context.Context, target Target, t *Terminal, storage string, po
 		if err != nil {
 			return err
 		}
-		if left, err = k.awaitRestore(ctx, t, sequence); err != nil {
+		left, err = k.awaitRestore(ctx, t, sequence)
+		if err != nil {
 			return err
 		}
 		return follow(ctx, k, t, func(_ *health.View, s *health.Status) (string, bool) {
@@ -68,9 +69,11 @@ func restoreLoss(s *health.Status, storage string, point v1.Target) string {
 	if point.RestorePoint != "" {
 		when = fmt.Sprintf("the restore point %q", point.RestorePoint)
 	}
-	loss := fmt.Sprintf("This replaces the data of %s from the storage %s. Every commit after %s is taken away, and all sessions end.", s.Name, storage, when)
+	loss := fmt.Sprintf("This replaces the data of %s from the storage %s. "+
+		"Every commit after %s is taken away, and all sessions end.", s.Name, storage, when)
 	if point.Archive != "" {
-		loss += fmt.Sprintf("\nThe data comes from the archive %s, so every commit that is not in that one goes too.", point.Archive)
+		loss += fmt.Sprintf("\nThe data comes from the archive %s, so every commit that is not in that one goes too.",
+			point.Archive)
 	}
 	loss += "\nA user that has been taken out of the spec since then can log in again."
 	for _, held := range s.Backups {
@@ -83,42 +86,30 @@ func restoreLoss(s *health.Status, storage string, point v1.Target) string {
 
 // askRestore gives the sequence that it chose, which is above wish's and any in the resource.
 func (k *Kubernetes) askRestore(ctx context.Context, wish v1.Restore) (int64, error) {
-	_, err := k.submit(ctx, func(p *v1.Postgresql) (request, error) {
-		last, old := cmp.Or(p.Status.Restore, &v1.RestoreStatus{}), p.Spec.Restore
+	taken := func(p *v1.Postgresql) bool {
+		return p.Status.Restore != nil && p.Status.Restore.Sequence >= wish.Sequence
+	}
+	_, err := k.submit(ctx, func(p *v1.Postgresql) (edit, error) {
+		last := cmp.Or(p.Status.Restore, &v1.RestoreStatus{})
 		if last.Phase == v1.WorkRunning {
-			return request{}, refuse("%s is restoring already; to stop that, take spec.restore out", last.Member)
+			return edit{}, refuse("%s is restoring already; to stop that, take spec.restore out", last.Member)
 		}
+		old := p.Spec.Restore
 		wish.Sequence = max(wish.Sequence, last.Sequence, cmp.Or(old, &v1.Restore{}).Sequence) + 1
-		if p.Spec.Restore = &wish; p.Validate() != nil {
-			return request{}, refuse("%w", p.Validate().ToAggregate())
+		p.Spec.Restore = &wish
+		if err := p.Validate().ToAggregate(); err != nil {
+			return edit{}, refuse("%w", err)
 		}
-		return request{path: []string{"spec", "restore"}, value: replacing(&wish), old: replacing(old), taken: func(p *v1.Postgresql) bool {
-			return p.Status.Restore != nil && p.Status.Restore.Sequence >= wish.Sequence
-		}}, nil
+		return edit{apply: restorePatch(&wish), undo: restorePatch(old), taken: taken}, nil
 	})
 	return wish.Sequence, err
-}
-
-// replacing gives a merge patch that leaves nothing of an earlier request.
-func replacing(r *v1.Restore) json.RawMessage {
-	if r == nil {
-		return nil
-	}
-	orNull := func(text string) json.RawMessage {
-		if text == "" {
-			return nil
-		}
-		return encode(text)
-	}
-	return encode(map[string]json.RawMessage{"sequence": encode(r.Sequence), "storage": orNull(r.Storage), "target": encode(map[string]json.RawMessage{
-		"time": orNull(r.Target.Time), "lsn": orNull(r.Target.LSN), "restorePoint": orNull(r.Target.RestorePoint), "archive": orNull(r.Target.Archive),
-	})})
 }
 
 // awaitRestore gives the archive that the restore has left.
 func (k *Kubernetes) awaitRestore(ctx context.Context, t *Terminal, sequence int64) (left string, err error) {
 	watchdog := k.newWatchdog(func(m *report.Member) bool {
-		return m.Restores == uint64(sequence) || m.Restore.Order == strconv.FormatInt(sequence, 10) && m.Restore.Failure != ""
+		hasFailed := m.Restore.Order == strconv.FormatInt(sequence, 10) && m.Restore.Failure != ""
+		return m.Restores == uint64(sequence) || hasFailed
 	})
 	err = poll(ctx, func() (bool, error) {
 		p, err := k.resource(ctx)

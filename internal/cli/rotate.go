@@ -8,7 +8,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
@@ -29,23 +28,28 @@ func Rotate(ctx context.Context, target Target, t *Terminal, name string) error 
 	for _, user := range compile.Logins(p) {
 		if user.PasswordSecret == nil && (name == user.Name || name == v1.AllUsers) {
 			users = append(users, user.Name)
-			losses = append(losses, fmt.Sprintf("The present login of %q stops working after %s.", user.Name, overlapOf(user)))
+			loss := fmt.Sprintf("The present login of %q stops working after %s.", user.Name, overlapOf(user))
+			losses = append(losses, loss)
 		}
 	}
 	if len(users) == 0 {
 		return refuse("%s has no user %q with a generated password", k.Name, name)
 	}
-	if err := t.confirm(ctx, strings.Join(append(losses, "By then clients must have reread both the name and the password."), "\n")); err != nil {
+	losses = append(losses, "By then clients must have reread both the name and the password.")
+	if err := t.confirm(ctx, strings.Join(losses, "\n")); err != nil {
 		return err
 	}
 	return t.work(ctx, func(ctx context.Context) error {
 		value, err := k.annotate(ctx, v1.AnnotationRotate, name, "")
+		if err != nil {
+			return err
+		}
 		for _, user := range users {
-			if err == nil {
-				err = k.awaitRotation(ctx, t, user, value)
+			if err := k.awaitRotation(ctx, t, user, value); err != nil {
+				return err
 			}
 		}
-		return err
+		return nil
 	})
 }
 
@@ -61,20 +65,25 @@ func (k *Kubernetes) awaitRotation(ctx context.Context, t *Terminal, user, value
 	name := compile.SecretName(k.Name, user)
 	t.progress(fmt.Sprintf("waiting for the server to have the new password of %q", user))
 	err := poll(ctx, func() (bool, error) {
-		secret, err := fetch[metav1.PartialObjectMetadata](ctx, k.to("GET", secrets).Name(name).SetHeader("Accept", "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1"))
+		secret, err := k.secretMetadata(ctx, name)
 		if apierrors.IsForbidden(err) {
-			return false, fmt.Errorf("the operator has taken the request, which cannot be followed without the right to get the Secret %s%w", name, CodeUnfinished)
-		} else if err != nil {
+			return false, unfinished("the operator has taken the request, "+
+				"which cannot be followed without the right to get the Secret %s", name)
+		}
+		if err != nil {
 			t.progress(err.Error())
 			return false, nil
 		}
 		// The operator writes the Secrets before the status that has the request.
-		var c compile.Rotation
-		err = json.Unmarshal([]byte(secret.Annotations[layout.RotationAnnotation]), &c)
-		if err == nil && c.Request != value {
-			err = fmt.Errorf("the request stands, and %q waits for the end of the overlap that began at %s%w", user, c.Since.Format(time.RFC3339), CodeUnfinished)
+		var rotation compile.Rotation
+		if err := json.Unmarshal([]byte(secret.Annotations[layout.RotationAnnotation]), &rotation); err != nil {
+			return false, err
 		}
-		return err == nil && !c.Staged, err
+		if rotation.Request != value {
+			return false, unfinished("the request stands, and %q waits for the end of the overlap that began at %s",
+				user, rotation.Since.Format(time.RFC3339))
+		}
+		return !rotation.Staged, nil
 	})
 	if err != nil {
 		return err

@@ -14,7 +14,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 // Target is a cluster, wherever it runs. A method that asks for a change returns
@@ -25,16 +27,25 @@ type Target interface {
 	// get asks a member's agent.
 	get(ctx context.Context, member, path string) ([]byte, error)
 	history(ctx context.Context, view *health.View) ([]report.Election, error)
-	// changeLeader leaves the choice open if there is no candidate.
-	changeLeader(ctx context.Context, status *health.Status, candidate string, force bool) error
+	// ask requests an operation.
+	ask(ctx context.Context, r request) error
 	pause(ctx context.Context, paused bool) error
-	// restart takes the members in the given order, and calls await for each.
+	// restart asks for the restart of the members in the given order, and calls await for each.
 	restart(ctx context.Context, members []string, await func(member string) error) error
-	reinit(ctx context.Context, member string) error
 	psql(ctx context.Context, t *Terminal, view *health.View, member string, args []string) error
 	logs(ctx context.Context, members []string, options LogOptions) ([]logSource, error)
 	// collect adds what only this kind of target has.
 	collect(ctx context.Context, b *bundle)
+}
+
+// request names an operation that a person wants. Whoever takes it up, the operator or an
+// agent, binds it to the cluster as it then is.
+type request struct {
+	kind operation.Kind
+	// member is the one that it is about. A switchover may leave that open.
+	member string
+	// leader is the one that a switchover is to replace.
+	leader string
 }
 
 const (
@@ -65,7 +76,8 @@ func (Code) Error() string { return "" }
 func ExitCode(err error) int {
 	if code, ok := errors.AsType[Code](err); ok {
 		return int(code)
-	} else if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) {
+	}
+	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) || apierrors.IsInvalid(err) {
 		return int(CodeRefused)
 	}
 	return 1
@@ -73,6 +85,11 @@ func ExitCode(err error) int {
 
 func refuse(format string, args ...any) error {
 	return fmt.Errorf(format+"%w", append(args, CodeRefused)...)
+}
+
+// unfinished is for a request that stands or may stand, and was not seen to end.
+func unfinished(format string, args ...any) error {
+	return fmt.Errorf(format+"%w", append(args, CodeUnfinished)...)
 }
 
 // each calls do for all names at once, and gives what failed.
@@ -96,7 +113,8 @@ func each[T any](names []string, do func(name string) (T, error)) (map[string]T,
 	return answers, failures
 }
 
-var expiryMetric = regexp.MustCompile(`(?m)^howdah_certificate_expiry_timestamp_seconds\{(?:.*,)?certificate="(\w+)".*\} (\S+)$`)
+var expiryMetric = regexp.MustCompile(
+	`(?m)^howdah_certificate_expiry_timestamp_seconds\{(?:.*,)?certificate="(\w+)".*\} (\S+)$`)
 
 // look judges a cluster, certificates included.
 func look(ctx context.Context, target Target) (*health.View, *health.Status, error) {
@@ -131,18 +149,22 @@ func glance(ctx context.Context, target Target) (*health.View, *health.Status, e
 	return view, health.Judge(view), nil
 }
 
-// poll calls check until it is done or fails.
+// poll calls check until it is done or fails. The pause is a tenth of the time that has
+// passed, so that a quick change is seen quickly and a long one costs few requests.
 func poll(ctx context.Context, check func() (done bool, err error)) error {
-	for began := time.Now(); ; {
-		if done, err := check(); ctx.Err() != nil && !done {
+	began := time.Now()
+	for {
+		done, err := check()
+		switch {
+		case done:
+			return err
+		case ctx.Err() != nil:
 			return ctx.Err()
-		} else if done || err != nil {
+		case err != nil:
 			return err
 		}
-		select {
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-time.After(min(100*time.Millisecond+time.Since(began)/10, time.Second)):
+		if err := retry.Sleep(ctx, min(100*time.Millisecond+time.Since(began)/10, time.Second)); err != nil {
+			return err
 		}
 	}
 }
