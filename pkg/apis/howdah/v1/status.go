@@ -174,7 +174,7 @@ type OriginStatus struct {
 type RequestStatus struct {
 	Annotation string `json:"annotation"`
 	Value      string `json:"value"`
-	// Phase is Running, Completed, Failed or Skipped. It is empty until the request has
+	// Phase is Pending, Running, Completed or Skipped. It is empty until the request has
 	// reached the ledger of operations.
 	Phase WorkPhase `json:"phase,omitempty"`
 	// Step is the one that an operation of several steps has reached.
