@@ -218,6 +218,12 @@ func reasonsOf[R ~string](table map[R]advice) (reasons []Reason) {
 	return reasons
 }
 
+func TestNoReasonIsABareString(t *testing.T) {
+	for _, place := range productSource(t).bareReasons() {
+		t.Errorf("%s: use the reason's constant, or add one to reasons.go", place)
+	}
+}
+
 func TestBareReasonsAreFound(t *testing.T) {
 	const home = `package health
 		const ReasonKnown Reason = "Known"
