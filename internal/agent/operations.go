@@ -47,16 +47,19 @@ func (o operations) all() []operation.Operation {
 	return all
 }
 
-// dispatch hands every operation to the machine, before each of its steps. That may be
-// repeated freely, since each names the state that it is to end. The kinds that the
-// archiver carries out are picked up by jobFacts.
+// dispatch acts on every operation, before each step of the machine. That may be repeated
+// freely, since each names the state that it is to end. It runs in the loop, and does no I/O.
 func (a *Agent) dispatch(now ha.Instant) {
 	all := a.operations.all()
 	a.machine.Ask(operation.LeaderChange(all...))
 	for _, o := range all {
-		restart, isRestart := o.Parameters.(operation.Restart)
-		if isRestart && restart.Member == a.config.Name && restart.Ends(started(a.view)) {
-			a.machine.Restart(now)
+		switch p := o.Parameters.(type) {
+		case operation.Restart:
+			if p.Member == a.config.Name && p.Ends(started(a.view)) {
+				a.machine.Restart(now)
+			}
+		case operation.Backup, operation.Restore:
+			// These are jobs of the archiver, which jobFacts finds among the assigned operations.
 		}
 	}
 }

@@ -84,8 +84,13 @@ func (p *pass) takeRequests() {
 			receipt = p.judgeRequest(kind, value)
 		}
 		all.receipts = append(all.receipts, receipt)
-		if receipt.Refused == "" && (stored || kind.atOnce) {
-			all.admit(operationOf(receipt, kind.parameters(p, receipt)))
+		if receipt.Refused != "" || !stored && !kind.atOnce {
+			continue
+		}
+		// One whose end is in its receipt leaves the ledger now. If it left only with its
+		// annotation, the next request would have to wait for that write.
+		if o := operationOf(receipt, kind.parameters(p, receipt)); !o.Ended() {
+			all.admit(o)
 		}
 	}
 }

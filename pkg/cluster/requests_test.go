@@ -77,6 +77,22 @@ func TestARequestRunsOnceAndNeverDiscardsTheLeader(t *testing.T) {
 	}
 }
 
+// A write of the ledger in the pass that judges a switchover would delay it.
+func TestANewRequestWaitsForNoWriteOfTheLedger(t *testing.T) {
+	s := newScene()
+	s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: "any/1"}
+	s.pass(friday)
+	s.setTerm(5)
+	s.pass(friday)
+	s.pass(friday)
+	before := string(s.operations.ledger.Encode())
+	s.resource.Annotations[v1.AnnotationSwitchover] = "any/2"
+	s.pass(friday)
+	if after := string(s.operations.ledger.Encode()); after != before {
+		t.Errorf("%s has become %s", before, after)
+	}
+}
+
 func TestARequestThatIsTakenOutIsWithdrawn(t *testing.T) {
 	s := newScene()
 	s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: "any"}

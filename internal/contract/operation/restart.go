@@ -37,7 +37,8 @@ func (r Restart) Ends(postmaster string) bool {
 func (r Restart) achieved(_ Operation, facts Facts) bool {
 	for name, member := range facts.Members {
 		isMeant := r.Member == "" || r.Member == name
-		isRestarted := member.Report.Serves() && !r.Ends(member.Report.Started)
+		postmaster := member.Report.Started
+		isRestarted := member.Report.Serves() && postmaster != "" && !r.Ends(postmaster)
 		if isMeant && !isRestarted {
 			return false
 		}
