@@ -108,7 +108,7 @@ func (p *pass) decideState(o *objects) (state desired.State, ok bool, err error)
 		return state, false, err
 	}
 	state = compile.State(p.Postgresql, o.keyring, declared)
-	state.Edition = compile.Edition(p.Postgresql)
+	state.Edition = p.edition()
 	state.Home = o.keyring.Home
 	state.Origin = originToCheck(p.Postgresql, p.findings.origin)
 	if !p.settleRules(&state, o.stateInForce) {
@@ -124,6 +124,10 @@ func (p *pass) decideState(o *objects) (state desired.State, ok bool, err error)
 		return state, true, nil
 	}
 	state.Etcd = p.etcd()
+	if state.Etcd == nil && o.stateInForce != nil {
+		// The members keep the access that they have, and get the rest of the state.
+		state.Etcd = o.stateInForce.Etcd
+	}
 	return state, state.Etcd != nil, nil
 }
 
@@ -139,7 +143,8 @@ func (p *pass) noteState(state *desired.State) {
 
 func (p *pass) decideStep(s size) rollout.Step {
 	step := nextStep(p.Postgresql, &p.view, &p.findings, p.platform.AgentImage, s, p.now)
-	leavePodsAlone := p.view.oldKubernetes != nil
+	// An invalid spec may be an attempt to take back, or to pause, the change that is being rolled out.
+	leavePodsAlone := p.specRefused || p.view.oldKubernetes != nil
 	if leavePodsAlone && !step.Asked {
 		return rollout.Step{}
 	}
@@ -210,9 +215,12 @@ func (o *objects) waits(m *managed) bool {
 		return true
 	case m == o.slice || m == o.endpoints:
 		return !o.service.writable() || o.service.have.GetUID() == ""
-	case m == o.desired || m == o.pooler:
-		// They must not have certificates whose keys are not kept.
+	case m == o.desired:
+		// Members must not have certificates whose keys are not kept.
 		return o.refused
+	case m == o.pooler:
+		// Poolers must have what the members have. A refusal of any later object does not hold them up.
+		return !o.desired.applied
 	case kind == kindStatefulSet || kind == kindDeployment:
 		// New pods would use objects that are missing, or someone else's.
 		return m.ownership == absent && !o.intact()

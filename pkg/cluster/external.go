@@ -109,7 +109,7 @@ func (p *pass) startJob(o *objects, access desired.Server, declared users.Spec) 
 	job := external.Job{
 		Access:  access,
 		Users:   declared,
-		Edition: compile.Edition(p.Postgresql),
+		Edition: p.edition(),
 		Logins:  loginsToTry(declared, o.users.credentials, p.now),
 		Twins:   twinsToTry(o.users.credentials),
 	}

@@ -36,7 +36,8 @@ func (p *pass) protectKept(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	untie := p.findings.revision == "" && p.Spec.DeletionPolicy != v1.DeletionDelete
+	actedOn := p.findings.revision != "" && !p.specRefused
+	untie := !actedOn && p.Spec.DeletionPolicy != v1.DeletionDelete
 	for _, object := range kept {
 		next := object.DeepCopyObject().(client.Object)
 		next.SetAnnotations(build.Shielded(object.GetAnnotations()))

@@ -37,6 +37,10 @@ type pass struct {
 	*reconciler
 	build.Cluster
 	resource *unstructured.Unstructured
+	// accepted is the spec that the pass goes by, and that Spec is decoded from. It is the
+	// resource's own, unless specRefused says that this is invalid.
+	accepted    acceptedSpec
+	specRefused bool
 	// now is when the pass began. Every decision goes by it.
 	now time.Time
 	// view and references are what the pass has read, and findings what it has made of that.
@@ -148,6 +152,7 @@ func (r *reconciler) newPass(resource *unstructured.Unstructured) (_ *pass, inva
 		reconciler: r,
 		Cluster:    build.Cluster{Postgresql: decoded, Platform: r.platform},
 		resource:   resource,
+		accepted:   acceptedOf(resource),
 		now:        time.Now(),
 		findings:   lastFindings(&decoded.Status),
 	}, invalid
@@ -158,10 +163,18 @@ func (p *pass) run(ctx context.Context, invalid error) error {
 	if err := p.observe(ctx); err != nil {
 		return err
 	}
+	hasSpec := true
 	if invalid != nil {
-		p.obstruct(health.ReasonInvalidSpec, "%v", invalid)
-	} else if err := p.converge(ctx); err != nil {
-		return err
+		var err error
+		hasSpec, err = p.refuseSpec(ctx, invalid)
+		if err != nil {
+			return err
+		}
+	}
+	if hasSpec {
+		if err := p.converge(ctx); err != nil {
+			return err
+		}
 	}
 	if p.isFirst() {
 		p.skipWhatItWasCreatedWith()

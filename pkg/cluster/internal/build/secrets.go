@@ -19,6 +19,8 @@ import (
 const (
 	KeysKey = "keys"
 	PastKey = "requests"
+	// SpecKey holds the last valid spec.
+	SpecKey = "spec"
 )
 
 // Keys is the Secret with the CAs, and with the requests that have been taken up.
