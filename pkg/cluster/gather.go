@@ -56,7 +56,7 @@ func (o *objects) blocked() []*managed {
 func (o *objects) intact() bool { return !o.refused && len(o.blocked()) == 0 }
 
 func (p *pass) addSecrets(o *objects) {
-	o.keys = o.add(p.Keys(nil, nil))
+	o.keys = o.add(p.Keys(nil, nil, nil))
 	o.users.secrets = map[string]*userSecret{}
 	for _, user := range compile.Logins(p.Postgresql) {
 		blank := p.UserSecret(user.Name, nil, compile.Rotation{}, &corev1.Secret{}, false)

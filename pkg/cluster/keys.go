@@ -54,11 +54,7 @@ func (p *pass) prepareKeys(ctx context.Context, o *objects) (ok bool, err error)
 // keysSecret is called just before that Secret is written, which is before anything is done
 // that it must remember.
 func (p *pass) keysSecret(o *objects) *corev1.Secret {
-	secret := p.Keys(o.keyring.Encode(), p.view.operations.ledger.Encode())
-	if spec := p.accepted.encode(); spec != nil {
-		secret.Data[build.SpecKey] = spec
-	}
-	return secret
+	return p.Keys(o.keyring.Encode(), p.view.operations.ledger.Encode(), p.accepted.encode())
 }
 
 // renew replaces the certificates that are due. One of the user's that goes missing or

@@ -9,12 +9,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
@@ -38,31 +35,46 @@ type Cluster struct {
 
 // Selector matches the pods of a cluster's members with data.
 func Selector(cluster string) map[string]string {
-	return map[string]string{v1.LabelInstance: cluster, v1.LabelManagedBy: v1.ManagedBy, v1.LabelComponent: layout.PostgresComponent}
+	return merged(clusterLabels(cluster), map[string]string{v1.LabelComponent: layout.PostgresComponent})
+}
+
+// clusterLabels are on every object of a cluster.
+func clusterLabels(cluster string) map[string]string {
+	return map[string]string{v1.LabelInstance: cluster, v1.LabelManagedBy: v1.ManagedBy}
 }
 
 func (c Cluster) component(name string) map[string]string {
-	return merged(Selector(c.Name), map[string]string{v1.LabelComponent: name})
+	return merged(clusterLabels(c.Name), map[string]string{v1.LabelComponent: name})
 }
 
 func (c Cluster) selectComponents(names ...string) metav1.LabelSelector {
 	return metav1.LabelSelector{
-		MatchLabels:      map[string]string{v1.LabelInstance: c.Name, v1.LabelManagedBy: v1.ManagedBy},
-		MatchExpressions: []metav1.LabelSelectorRequirement{{Key: v1.LabelComponent, Operator: metav1.LabelSelectorOpIn, Values: names}},
+		MatchLabels: clusterLabels(c.Name),
+		MatchExpressions: []metav1.LabelSelectorRequirement{
+			{Key: v1.LabelComponent, Operator: metav1.LabelSelectorOpIn, Values: names},
+		},
 	}
 }
 
 // Owner refers to the resource. It does not hold the resource's deletion up.
 func (c Cluster) Owner() metav1.OwnerReference {
-	return metav1.OwnerReference{APIVersion: v1.GroupVersion.String(), Kind: v1.Kind, Name: c.Name, UID: c.UID, Controller: new(true)}
+	return metav1.OwnerReference{
+		APIVersion: v1.GroupVersion.String(),
+		Kind:       v1.Kind,
+		Name:       c.Name,
+		UID:        c.UID,
+		Controller: new(true),
+	}
 }
 
 // meta is for an object that goes with the resource.
 func (c Cluster) meta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{
-		Name: name, Namespace: c.Namespace, OwnerReferences: []metav1.OwnerReference{c.Owner()},
-		Labels:      map[string]string{v1.LabelInstance: c.Name, v1.LabelManagedBy: v1.ManagedBy},
-		Annotations: map[string]string{layout.ClusterAnnotation: c.Name},
+		Name:            name,
+		Namespace:       c.Namespace,
+		OwnerReferences: []metav1.OwnerReference{c.Owner()},
+		Labels:          clusterLabels(c.Name),
+		Annotations:     map[string]string{layout.ClusterAnnotation: c.Name},
 	}
 }
 
@@ -121,13 +133,16 @@ const (
 
 // Record is the empty holder of the record. Only agents write its data.
 func (c Cluster) Record(origin string) *corev1.ConfigMap {
-	meta, store := c.keptMeta(layout.Record(c.Name)), "kubernetes"
+	store := "kubernetes"
 	if c.Spec.Store.Etcd != nil {
 		store = "etcd " + EtcdPrefix(c.Postgresql)
 	}
-	meta.Annotations[VersionAnnotation], meta.Annotations[StoreAnnotation] = c.version(), store
+	meta := c.keptMeta(layout.Record(c.Name))
+	meta.Annotations[VersionAnnotation] = c.version()
+	meta.Annotations[StoreAnnotation] = store
 	meta.Annotations[VolumesAnnotation] = cmp.Or(strings.Join(c.ClaimedVolumes(), " and "), "no claims")
-	meta.Annotations[OriginAnnotation], meta.Annotations[ImageAnnotation] = origin, c.Platform.PostgresImage
+	meta.Annotations[OriginAnnotation] = origin
+	meta.Annotations[ImageAnnotation] = c.Platform.PostgresImage
 	return &corev1.ConfigMap{ObjectMeta: meta}
 }
 
@@ -146,72 +161,4 @@ func (c Cluster) Members() *corev1.ConfigMap {
 // Reports is the empty holder of the members' reports.
 func (c Cluster) Reports() *corev1.ConfigMap {
 	return &corev1.ConfigMap{ObjectMeta: c.meta(layout.Reports(c.Name))}
-}
-
-// ServiceAccount is that of the pods. Only the agent's container gets its token.
-func (c Cluster) ServiceAccount() *corev1.ServiceAccount { return c.serviceAccount(c.Name) }
-
-func (c Cluster) serviceAccount(name string) *corev1.ServiceAccount {
-	return &corev1.ServiceAccount{ObjectMeta: c.meta(name), AutomountServiceAccountToken: new(false)}
-}
-
-func rule(group, resource string, names []string, verbs ...string) rbacv1.PolicyRule {
-	return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: []string{resource}, ResourceNames: names, Verbs: verbs}
-}
-
-// homeRule lets a pod read the UID of its namespace, which tells a copy from its original.
-func (c Cluster) homeRule() rbacv1.PolicyRule {
-	return rule("", "namespaces", []string{c.Namespace}, "get")
-}
-
-// Role names every object that an agent touches.
-func (c Cluster) Role() *rbacv1.Role {
-	var claims []string
-	for ordinal := range int32(v1.MaxInstances) {
-		for _, volume := range c.ClaimedVolumes() {
-			claims = append(claims, layout.Claim(volume, c.MemberName(ordinal)))
-		}
-	}
-	// An arbiter runs for as long as it is needed, whatever the spec says.
-	claims = append(claims, layout.Claim(layout.ArbiterVolume, c.ArbiterName()))
-	rules := []rbacv1.PolicyRule{
-		rule("", "configmaps", []string{layout.Record(c.Name), layout.Members(c.Name), layout.Reports(c.Name)}, "get", "watch", "update", "patch"),
-		rule("", "secrets", []string{layout.Desired(c.Name)}, "get", "watch"),
-		rule("", "endpoints", []string{c.Name}, "get", "watch", "update"),
-		rule("discovery.k8s.io", "endpointslices", []string{c.Name}, "get", "watch", "update"),
-		rule("", "persistentvolumeclaims", claims, "get"),
-		c.homeRule(),
-	}
-	if c.Platform.AssignsUsers {
-		// OpenShift asks for this of whoever puts a pod's address into endpoints.
-		rules = append(rules, rule("", "endpoints/restricted", []string{c.Name}, "create"), rule("discovery.k8s.io", "endpointslices/restricted", []string{c.Name}, "create"))
-	}
-	return &rbacv1.Role{ObjectMeta: c.meta(c.Name), Rules: rules}
-}
-
-// RoleBinding gives the pods their Role.
-func (c Cluster) RoleBinding() *rbacv1.RoleBinding { return c.roleBinding(c.Name) }
-
-func (c Cluster) roleBinding(name string) *rbacv1.RoleBinding {
-	return &rbacv1.RoleBinding{
-		ObjectMeta: c.meta(name),
-		RoleRef:    rbacv1.RoleRef{APIGroup: rbacv1.GroupName, Kind: "Role", Name: name},
-		Subjects:   []rbacv1.Subject{{Kind: rbacv1.ServiceAccountKind, Name: name, Namespace: c.Namespace}},
-	}
-}
-
-// DisruptionBudget is nil for a single member, where it could only block drains. It
-// lets a member go if the others can spare it.
-func (c Cluster) DisruptionBudget(spare bool) *policyv1.PodDisruptionBudget {
-	budget := c.Spec.DisruptionBudget
-	if budget.Disabled || c.Spec.Instances == 1 && budget.MaxUnavailable == nil {
-		return nil
-	}
-	return c.budget(c.Name, Selector(c.Name), *cmp.Or(budget.MaxUnavailable, new(map[bool]int32{true: 1}[spare])))
-}
-
-func (c Cluster) budget(name string, selector map[string]string, unavailable int32) *policyv1.PodDisruptionBudget {
-	return &policyv1.PodDisruptionBudget{ObjectMeta: c.meta(name), Spec: policyv1.PodDisruptionBudgetSpec{
-		Selector: &metav1.LabelSelector{MatchLabels: selector}, MaxUnavailable: new(intstr.FromInt32(unavailable)),
-	}}
 }

@@ -11,7 +11,8 @@ import (
 )
 
 func shop() Cluster {
-	c := Cluster{Postgresql: &v1.Postgresql{}, Platform: Platform{AgentImage: "agent:1", PostgresImage: "postgres:{version}"}}
+	platform := Platform{AgentImage: "agent:1", PostgresImage: "postgres:{version}"}
+	c := Cluster{Postgresql: &v1.Postgresql{}, Platform: platform}
 	c.Name = "shop"
 	c.Default()
 	return c
@@ -25,9 +26,11 @@ func TestInputsAreTheSameInEveryRelease(t *testing.T) {
 		t.Errorf("got %s", got)
 	}
 	// A new Kubernetes library could encode the same pod otherwise.
-	err := yaml.UnmarshalStrict([]byte(`{image: mine, resources: {limits: {memory: 1Gi}}, arbiter: {pod: {labels: {a: b}}}, pod: {
+	err := yaml.UnmarshalStrict([]byte(`{image: mine, resources: {limits: {memory: 1Gi}},
+		arbiter: {pod: {labels: {a: b}}}, pod: {
 		affinity: {nodeAffinity: {}}, tolerations: [{operator: Exists}], env: [{name: A, value: b}], runAsUser: 7,
-		volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {}}}}], sidecars: [{name: s, image: i, ports: [{containerPort: 1}]}]}}`), &c.Spec)
+		volumes: [{name: v, ephemeral: {volumeClaimTemplate: {spec: {}}}}],
+		sidecars: [{name: s, image: i, ports: [{containerPort: 1}]}]}}`), &c.Spec)
 	if got := c.Inputs() + " " + c.ArbiterInputs(); err != nil || got != "77a6d9579d51e819 eae6dd7e801c322e" {
 		t.Errorf("got %s, %v", got, err)
 	}
@@ -53,7 +56,8 @@ func TestTheRecordSaysWhatTheVolumesAreForInEveryRelease(t *testing.T) {
 func TestIdsAreLeftToAPlatformThatAssignsThem(t *testing.T) {
 	c := shop()
 	c.Platform.AssignsUsers = true
-	if security := c.pod().SecurityContext; security.RunAsUser != nil || security.FSGroup != nil || !*security.RunAsNonRoot {
+	security := c.pod().SecurityContext
+	if security.RunAsUser != nil || security.FSGroup != nil || !*security.RunAsNonRoot {
 		t.Errorf("got %+v", security)
 	}
 }
@@ -62,7 +66,8 @@ func TestSharedMemoryIsBoundedByTheLimit(t *testing.T) {
 	c := shop()
 	c.Spec.Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: c.Spec.Storage.Size}
 	volumes := c.volumes()
-	shared := volumes[slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == "howdah-shm" })].EmptyDir
+	at := slices.IndexFunc(volumes, func(v corev1.Volume) bool { return v.Name == "howdah-shm" })
+	shared := volumes[at].EmptyDir
 	if shared.Medium != corev1.StorageMediumMemory || shared.SizeLimit.String() != "5Gi" {
 		t.Errorf("got %+v", shared)
 	}
@@ -71,7 +76,8 @@ func TestSharedMemoryIsBoundedByTheLimit(t *testing.T) {
 func TestAPolicyWithoutClientsAdmitsOnlyMembers(t *testing.T) {
 	c := shop()
 	c.Spec.NetworkPolicy = &v1.NetworkPolicy{}
-	if rules := c.NetworkPolicy().Spec.Ingress; len(rules) != 1 || rules[0].From[0].PodSelector.MatchLabels[v1.LabelInstance] != "shop" {
+	rules := c.NetworkPolicy().Spec.Ingress
+	if len(rules) != 1 || rules[0].From[0].PodSelector.MatchLabels[v1.LabelInstance] != "shop" {
 		t.Errorf("got %+v", rules)
 	}
 }

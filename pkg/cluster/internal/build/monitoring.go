@@ -22,8 +22,9 @@ func scrapeAnnotations(port int) map[string]string {
 func (c Cluster) PodMonitor(labels map[string]string) *unstructured.Unstructured {
 	meta := c.meta(c.Name)
 	meta.Labels = merged(labels, meta.Labels)
+	pods := map[string]any{v1.LabelInstance: c.Name, v1.LabelManagedBy: v1.ManagedBy}
 	return untyped(PodMonitorKind, meta, map[string]any{
-		"selector":            map[string]any{"matchLabels": map[string]any{v1.LabelInstance: c.Name, v1.LabelManagedBy: v1.ManagedBy}},
+		"selector":            map[string]any{"matchLabels": pods},
 		"podMetricsEndpoints": []any{map[string]any{"port": "metrics"}},
 	})
 }

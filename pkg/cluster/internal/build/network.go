@@ -69,9 +69,17 @@ func (c Cluster) service(name string, settings v1.Service, selector map[string]s
 	meta := c.meta(name)
 	meta.Annotations = merged(settings.Annotations, meta.Annotations)
 	return &corev1.Service{ObjectMeta: meta, Spec: corev1.ServiceSpec{
-		Type: cmp.Or(settings.Type, corev1.ServiceTypeClusterIP), Selector: selector, LoadBalancerSourceRanges: settings.AllowedSourceRanges,
-		Ports: []corev1.ServicePort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: layout.PostgresPort, TargetPort: intstr.FromInt32(layout.PostgresPort)}},
+		Type:                     cmp.Or(settings.Type, corev1.ServiceTypeClusterIP),
+		Selector:                 selector,
+		LoadBalancerSourceRanges: settings.AllowedSourceRanges,
+		Ports:                    servicePorts(layout.PostgresPort),
 	}}
+}
+
+func servicePorts(port int32) []corev1.ServicePort {
+	return []corev1.ServicePort{
+		{Name: portName, Protocol: corev1.ProtocolTCP, Port: port, TargetPort: intstr.FromInt32(port)},
+	}
 }
 
 // WriteService has no selector: the leader publishes itself, so that no label on
@@ -82,13 +90,19 @@ func (c Cluster) WriteService() *corev1.Service {
 
 // OtherServices are those of the standbys, of all pods, and of each member.
 func (c Cluster) OtherServices() []*corev1.Service {
+	membersWith := func(label, value string) map[string]string {
+		return merged(Selector(c.Name), map[string]string{label: value})
+	}
+	standbys := c.service(layout.Replicas(c.Name), c.Spec.Services.Replicas,
+		membersWith(v1.LabelRole, string(report.Standby)))
 	headless := c.service(layout.Headless(c.Name), v1.Service{}, Selector(c.Name))
-	headless.Spec.ClusterIP, headless.Spec.PublishNotReadyAddresses = corev1.ClusterIPNone, true
-	standbys := merged(Selector(c.Name), map[string]string{v1.LabelRole: string(report.Standby)})
-	services := []*corev1.Service{c.service(layout.Replicas(c.Name), c.Spec.Services.Replicas, standbys), headless}
+	headless.Spec.ClusterIP = corev1.ClusterIPNone
+	headless.Spec.PublishNotReadyAddresses = true
+
+	services := []*corev1.Service{standbys, headless}
 	if settings := c.Spec.Services.Members; settings != nil {
 		for _, name := range c.MemberNames() {
-			services = append(services, c.service(name, *settings, merged(Selector(c.Name), map[string]string{appsv1.StatefulSetPodNameLabel: name})))
+			services = append(services, c.service(name, *settings, membersWith(appsv1.StatefulSetPodNameLabel, name)))
 		}
 	}
 	return services
@@ -97,10 +111,14 @@ func (c Cluster) OtherServices() []*corev1.Service {
 // EndpointSlice is that of the write Service, less the leader's address.
 func (c Cluster) EndpointSlice(family corev1.IPFamily) *discoveryv1.EndpointSlice {
 	meta := c.meta(c.Name)
-	meta.Labels[discoveryv1.LabelServiceName], meta.Labels[discoveryv1.LabelManagedBy] = c.Name, "howdah.dev"
+	meta.Labels[discoveryv1.LabelServiceName] = c.Name
+	meta.Labels[discoveryv1.LabelManagedBy] = "howdah.dev"
 	return &discoveryv1.EndpointSlice{
-		ObjectMeta: meta, AddressType: discoveryv1.AddressType(family),
-		Ports: []discoveryv1.EndpointPort{{Name: new(portName), Protocol: new(corev1.ProtocolTCP), Port: new(int32(layout.PostgresPort))}},
+		ObjectMeta:  meta,
+		AddressType: discoveryv1.AddressType(family),
+		Ports: []discoveryv1.EndpointPort{
+			{Name: new(portName), Protocol: new(corev1.ProtocolTCP), Port: new(int32(layout.PostgresPort))},
+		},
 	}
 }
 
@@ -114,21 +132,30 @@ func (c Cluster) Endpoints() *kube.Endpoints {
 // ExternalService leads to a server that runs elsewhere. It has endpoints only if
 // the host is an IP address.
 func (c Cluster) ExternalService() (*corev1.Service, *discoveryv1.EndpointSlice, *kube.Endpoints) {
-	e, service := c.Spec.External.WithDefaults(), c.WriteService()
-	service.Spec.Ports[0].Port, service.Spec.Ports[0].TargetPort = e.Port, intstr.FromInt32(e.Port)
-	ip := net.ParseIP(e.Host)
+	server := c.Spec.External.WithDefaults()
+	service := c.WriteService()
+	service.Spec.Ports = servicePorts(server.Port)
+	ip := net.ParseIP(server.Host)
 	if ip == nil {
-		service.Spec.Type, service.Spec.ExternalName = corev1.ServiceTypeExternalName, strings.ToLower(e.Host)
+		service.Spec.Type = corev1.ServiceTypeExternalName
+		service.Spec.ExternalName = strings.ToLower(server.Host)
 		return service, nil, nil
 	}
-	slice, endpoints := c.EndpointSlice(corev1.IPv4Protocol), c.Endpoints()
+
+	family := corev1.IPv4Protocol
 	if ip.To4() == nil {
-		slice.AddressType = discoveryv1.AddressTypeIPv6
+		family = corev1.IPv6Protocol
 	}
-	slice.Ports[0].Port = &e.Port
-	slice.Endpoints = []discoveryv1.Endpoint{{Addresses: []string{ip.String()}, Conditions: discoveryv1.EndpointConditions{Ready: new(true)}}}
+	slice := c.EndpointSlice(family)
+	slice.Ports[0].Port = &server.Port
+	slice.Endpoints = []discoveryv1.Endpoint{{
+		Addresses:  []string{ip.String()},
+		Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
+	}}
+	endpoints := c.Endpoints()
 	endpoints.Subsets = []kube.EndpointSubset{{
-		Addresses: []corev1.EndpointAddress{{IP: ip.String()}}, Ports: []corev1.EndpointPort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: e.Port}},
+		Addresses: []corev1.EndpointAddress{{IP: ip.String()}},
+		Ports:     []corev1.EndpointPort{{Name: portName, Protocol: corev1.ProtocolTCP, Port: server.Port}},
 	}}
 	return service, slice, endpoints
 }
@@ -139,15 +166,18 @@ func (c Cluster) NetworkPolicy() *networkingv1.NetworkPolicy {
 	if policy == nil {
 		return nil
 	}
-	members, own := c.selectComponents(layout.PostgresComponent, layout.ArbiterComponent), c.selectComponents(layout.PostgresComponent, layout.ArbiterComponent, layout.PoolerComponent)
 	monitored := []int32{layout.AgentPort}
 	for _, sidecar := range c.Spec.Pod.Sidecars {
 		for _, port := range sidecar.Ports {
 			monitored = append(monitored, port.ContainerPort)
 		}
 	}
-	return c.policy(c.Name, members, admit([]networkingv1.NetworkPolicyPeer{{PodSelector: &own}}, layout.PostgresPort, layout.AgentPort),
-		admit(policy.Clients, layout.PostgresPort), admit(policy.Monitoring, monitored...))
+	members := c.selectComponents(layout.PostgresComponent, layout.ArbiterComponent)
+	ownPods := c.selectComponents(layout.PostgresComponent, layout.ArbiterComponent, layout.PoolerComponent)
+	return c.policy(c.Name, members,
+		admit([]networkingv1.NetworkPolicyPeer{{PodSelector: &ownPods}}, layout.PostgresPort, layout.AgentPort),
+		admit(policy.Clients, layout.PostgresPort),
+		admit(policy.Monitoring, monitored...))
 }
 
 func admit(peers []networkingv1.NetworkPolicyPeer, ports ...int32) networkingv1.NetworkPolicyIngressRule {
@@ -158,10 +188,14 @@ func admit(peers []networkingv1.NetworkPolicyPeer, ports ...int32) networkingv1.
 	return rule
 }
 
-func (c Cluster) policy(name string, pods metav1.LabelSelector, ingress ...networkingv1.NetworkPolicyIngressRule) *networkingv1.NetworkPolicy {
+func (c Cluster) policy(
+	name string, pods metav1.LabelSelector, ingress ...networkingv1.NetworkPolicyIngressRule,
+) *networkingv1.NetworkPolicy {
 	// A rule without peers would admit everyone.
-	ingress = slices.DeleteFunc(ingress, func(rule networkingv1.NetworkPolicyIngressRule) bool { return len(rule.From) == 0 })
+	hasNoPeers := func(rule networkingv1.NetworkPolicyIngressRule) bool { return len(rule.From) == 0 }
 	return &networkingv1.NetworkPolicy{ObjectMeta: c.meta(name), Spec: networkingv1.NetworkPolicySpec{
-		PodSelector: pods, Ingress: ingress, PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
+		PodSelector: pods,
+		Ingress:     slices.DeleteFunc(ingress, hasNoPeers),
+		PolicyTypes: []networkingv1.PolicyType{networkingv1.PolicyTypeIngress},
 	}}
 }

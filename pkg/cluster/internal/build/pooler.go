@@ -2,13 +2,11 @@ package build
 
 import (
 	"cmp"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -37,22 +35,25 @@ func (c Cluster) Pools() (pools []Pool) {
 
 // PoolerSecret is the one that the poolers' sidecars follow.
 func (c Cluster) PoolerSecret(encoded []byte) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: c.meta(layout.Pooler(c.Name)), Data: map[string][]byte{layout.StateKey: encoded}}
+	return c.stateSecret(layout.Pooler(c.Name), encoded)
 }
 
 // PoolerObjects are all that poolers need besides their Secret.
 func (c Cluster) PoolerObjects() []client.Object {
 	name := layout.Pooler(c.Name)
-	objects := []client.Object{c.serviceAccount(name), &rbacv1.Role{ObjectMeta: c.meta(name), Rules: []rbacv1.PolicyRule{
+	role := &rbacv1.Role{ObjectMeta: c.meta(name), Rules: []rbacv1.PolicyRule{
 		rule("", "configmaps", []string{layout.Record(c.Name), layout.Members(c.Name)}, "get", "watch"),
 		rule("", "secrets", []string{name}, "get", "watch"),
 		c.homeRule(),
-	}}, c.roleBinding(name)}
+	}}
+	objects := []client.Object{c.serviceAccount(name), role, c.roleBinding(name)}
 	if policy := c.Spec.NetworkPolicy; policy != nil {
-		objects = append(objects, c.policy(name, c.selectComponents(layout.PoolerComponent), admit(policy.Clients, layout.PostgresPort), admit(policy.Monitoring, layout.AgentPort)))
+		objects = append(objects, c.policy(name, c.selectComponents(layout.PoolerComponent),
+			admit(policy.Clients, layout.PostgresPort),
+			admit(policy.Monitoring, layout.AgentPort)))
 	}
 	for _, pool := range c.Pools() {
-		selector := merged(c.component(layout.PoolerComponent), map[string]string{v1.LabelPool: map[bool]string{false: "primary", true: "replicas"}[pool.replicas]})
+		selector := merged(c.component(layout.PoolerComponent), map[string]string{v1.LabelPool: pool.label()})
 		objects = append(objects, c.service(pool.Name, pool.Service, selector))
 		if !c.Spec.DisruptionBudget.Disabled {
 			budget := c.budget(pool.Name, selector, 1)
@@ -64,43 +65,72 @@ func (c Cluster) PoolerObjects() []client.Object {
 	return objects
 }
 
+func (p Pool) label() string {
+	if p.replicas {
+		return "replicas"
+	}
+	return "primary"
+}
+
 func (c Cluster) deployment(pool Pool, selector map[string]string) *appsv1.Deployment {
+	replicas := pool.Instances
 	if c.Spec.Hibernate {
-		pool.Instances = 0
+		replicas = 0
 	}
-	shared, programs := corev1.VolumeMount{Name: "howdah-run", MountPath: layout.RunDir}, corev1.VolumeMount{Name: "howdah-bin", MountPath: layout.BinDir, ReadOnly: true}
-	sidecar := c.agentContainer([]string{"/agent", "pooler"}, nil, shared)
-	if pool.replicas {
-		sidecar.Command = append(sidecar.Command, "--replicas")
-	}
-	// PgBouncer needs its configuration to start.
-	sidecar.RestartPolicy, sidecar.StartupProbe = new(corev1.ContainerRestartPolicyAlways), probe("/livez", 1, 300)
-	sidecar.Resources = smallResources("10m", "32Mi", "128Mi")
+	sidecar := c.poolerSidecar(pool)
 	install := c.install()
 	install.Resources = sidecar.Resources
-	if len(pool.Resources.Requests)+len(pool.Resources.Limits) == 0 {
-		pool.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("50m"), corev1.ResourceMemory: resource.MustParse("32Mi")}
-	}
 
 	template := c.placed(pool.Pod, selector, selector)
-	template.Spec.ServiceAccountName, template.Spec.InitContainers = layout.Pooler(c.Name), restricted([]corev1.Container{install, sidecar})
-	template.Spec.Containers = restricted([]corev1.Container{{
-		Name: "pgbouncer", Image: cmp.Or(c.Spec.Pooler.Image, c.Platform.PoolerImage), Command: []string{layout.BinDir + "/supervisor", "pool", layout.RunDir},
-		Env: append(identity(), corev1.EnvVar{Name: layout.EnvCluster, Value: c.Name}), Resources: pool.Resources, VolumeMounts: []corev1.VolumeMount{shared, programs},
-		Ports: []corev1.ContainerPort{{Name: portName, ContainerPort: layout.PostgresPort, Protocol: corev1.ProtocolTCP}},
-	}})
-	template.Spec.Volumes = slices.Concat(agentVolumes(), []corev1.Volume{emptyDir("howdah-bin", "", nil), emptyDir("howdah-run", corev1.StorageMediumMemory, nil)})
+	template.Spec.ServiceAccountName = layout.Pooler(c.Name)
+	template.Spec.InitContainers = restricted([]corev1.Container{install, sidecar})
+	template.Spec.Containers = restricted([]corev1.Container{c.pgbouncer(pool)})
+	template.Spec.Volumes = append(agentVolumes(),
+		emptyDir(binVolume, "", nil),
+		emptyDir(runVolume, corev1.StorageMediumMemory, nil))
 	return &appsv1.Deployment{ObjectMeta: c.meta(pool.Name), Spec: appsv1.DeploymentSpec{
-		Replicas: &pool.Instances, Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template, RevisionHistoryLimit: new(int32(1)),
-		Strategy: appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &appsv1.RollingUpdateDeployment{
-			MaxUnavailable: new(intstr.FromInt32(0)), MaxSurge: new(intstr.FromInt32(1)),
-		}},
+		Replicas:             &replicas,
+		Selector:             &metav1.LabelSelector{MatchLabels: selector},
+		Template:             template,
+		RevisionHistoryLimit: new(int32(1)),
+		Strategy: appsv1.DeploymentStrategy{
+			Type: appsv1.RollingUpdateDeploymentStrategyType,
+			RollingUpdate: &appsv1.RollingUpdateDeployment{
+				MaxUnavailable: new(intstr.FromInt32(0)),
+				MaxSurge:       new(intstr.FromInt32(1)),
+			},
+		},
 	}}
 }
 
-// placed is a pod with no containers yet, which prefers to keep away from those that apart matches.
-func (c Cluster) placed(place v1.Placement, selector, apart map[string]string) corev1.PodTemplateSpec {
-	pod := c.podFrame()
-	pod.NodeSelector, pod.Tolerations, pod.Affinity = place.NodeSelector, place.Tolerations, keptApart(place.Affinity, apart, corev1.LabelHostname, corev1.LabelTopologyZone)
-	return corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: merged(place.Labels, selector), Annotations: merged(scrapeAnnotations(layout.AgentPort), place.Annotations)}, Spec: pod}
+func (c Cluster) poolerSidecar(pool Pool) corev1.Container {
+	command := []string{"/agent", "pooler"}
+	if pool.replicas {
+		command = append(command, "--replicas")
+	}
+	sidecar := c.agentContainer(command, nil, corev1.VolumeMount{Name: runVolume, MountPath: layout.RunDir})
+	sidecar.RestartPolicy = new(corev1.ContainerRestartPolicyAlways)
+	// The probe holds PgBouncer back until the sidecar has written its configuration.
+	sidecar.StartupProbe = probe("/livez", 1, 300)
+	sidecar.Resources = smallResources("10m", "32Mi", "128Mi")
+	return sidecar
+}
+
+func (c Cluster) pgbouncer(pool Pool) corev1.Container {
+	resources := pool.Resources
+	if len(resources.Requests) == 0 && len(resources.Limits) == 0 {
+		resources.Requests = requests("50m", "32Mi")
+	}
+	return corev1.Container{
+		Name:      "pgbouncer",
+		Image:     cmp.Or(c.Spec.Pooler.Image, c.Platform.PoolerImage),
+		Command:   []string{layout.BinDir + "/supervisor", "pool", layout.RunDir},
+		Env:       append(identity(), corev1.EnvVar{Name: layout.EnvCluster, Value: c.Name}),
+		Resources: resources,
+		Ports:     tcpPort(portName, layout.PostgresPort),
+		VolumeMounts: []corev1.VolumeMount{
+			{Name: runVolume, MountPath: layout.RunDir},
+			{Name: binVolume, MountPath: layout.BinDir, ReadOnly: true},
+		},
+	}
 }

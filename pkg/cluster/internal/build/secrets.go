@@ -23,14 +23,23 @@ const (
 	SpecKey = "spec"
 )
 
-// Keys is the Secret with the CAs, and with the requests that have been taken up.
-func (c Cluster) Keys(keys, past []byte) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: c.keptMeta(layout.Keys(c.Name)), Data: map[string][]byte{KeysKey: keys, PastKey: past}}
+// Keys is the Secret with the CAs, with the requests that have been taken up, and with
+// the last valid spec unless that is nil.
+func (c Cluster) Keys(keys, past, spec []byte) *corev1.Secret {
+	data := map[string][]byte{KeysKey: keys, PastKey: past}
+	if spec != nil {
+		data[SpecKey] = spec
+	}
+	return &corev1.Secret{ObjectMeta: c.keptMeta(layout.Keys(c.Name)), Data: data}
 }
 
 // Desired is the Secret that agents follow.
 func (c Cluster) Desired(encoded []byte) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: c.meta(layout.Desired(c.Name)), Data: map[string][]byte{layout.StateKey: encoded}}
+	return c.stateSecret(layout.Desired(c.Name), encoded)
+}
+
+func (c Cluster) stateSecret(name string, encoded []byte) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: c.meta(name), Data: map[string][]byte{layout.StateKey: encoded}}
 }
 
 // Annotations of users' Secrets.
@@ -46,15 +55,19 @@ const bindingType = "servicebinding.io/postgresql"
 
 // UserSecret is the Secret of one user. It keeps the type that it has, which
 // cannot be changed.
-func (c Cluster) UserSecret(user string, data map[string][]byte, rotation compile.Rotation, have *corev1.Secret, supplied bool) *corev1.Secret {
+func (c Cluster) UserSecret(
+	user string, data map[string][]byte, rotation compile.Rotation, have *corev1.Secret, supplied bool,
+) *corev1.Secret {
 	name := compile.SecretName(c.Name, user)
 	meta := c.keptMeta(name)
 	if supplied {
 		// Its maker may have set the annotations that keptMeta would overwrite.
 		meta = c.meta(name)
-		meta.OwnerReferences, meta.Annotations[SuppliedAnnotation] = nil, "true"
+		meta.OwnerReferences = nil
+		meta.Annotations[SuppliedAnnotation] = "true"
 	}
-	meta.Labels[v1.LabelUser], meta.Annotations[layout.RotationAnnotation] = compile.UserLabel(user), rotation.String()
+	meta.Labels[v1.LabelUser] = compile.UserLabel(user)
+	meta.Annotations[layout.RotationAnnotation] = rotation.String()
 	return &corev1.Secret{ObjectMeta: meta, Type: cmp.Or(have.Type, bindingType), Data: data}
 }
 
@@ -70,7 +83,6 @@ func (c Cluster) Copy(original *corev1.Secret, user, namespace string) *corev1.S
 
 // Certificate asks cert-manager for the server's certificate.
 func (c Cluster) Certificate(wish pki.Wish) *unstructured.Unstructured {
-	issuer, meta := cmp.Or(c.Spec.TLS.Issuer, &v1.Issuer{}), c.meta(layout.Issued(c.Name))
 	var names, addresses []any
 	for _, host := range wish.Subject.Hosts {
 		if net.ParseIP(host) != nil {
@@ -79,10 +91,19 @@ func (c Cluster) Certificate(wish pki.Wish) *unstructured.Unstructured {
 			names = append(names, host)
 		}
 	}
+	issuer := cmp.Or(c.Spec.TLS.Issuer, &v1.Issuer{})
+	meta := c.meta(layout.Issued(c.Name))
 	spec := map[string]any{
-		"secretName": meta.Name, "commonName": wish.Subject.CommonName, "dnsNames": names, "duration": wish.Life.String(),
-		"usages":    []any{"digital signature", "key encipherment", "server auth"},
-		"issuerRef": map[string]any{"name": issuer.Name, "kind": cmp.Or(issuer.Kind, "Issuer"), "group": cmp.Or(issuer.Group, "cert-manager.io")},
+		"secretName": meta.Name,
+		"commonName": wish.Subject.CommonName,
+		"dnsNames":   names,
+		"duration":   wish.Life.String(),
+		"usages":     []any{"digital signature", "key encipherment", "server auth"},
+		"issuerRef": map[string]any{
+			"name":  issuer.Name,
+			"kind":  cmp.Or(issuer.Kind, "Issuer"),
+			"group": cmp.Or(issuer.Group, "cert-manager.io"),
+		},
 	}
 	if len(addresses) > 0 {
 		spec["ipAddresses"] = addresses

@@ -55,13 +55,16 @@ func (c Cluster) Volume(name string) v1.Volume {
 
 // StatefulSet is that of the members with data.
 func (c Cluster) StatefulSet(replicas int32) *appsv1.StatefulSet {
+	// The user may override the first two sets, and not the last.
+	annotations := merged(
+		map[string]string{"kubectl.kubernetes.io/default-container": layout.PostgresContainer},
+		scrapeAnnotations(layout.AgentPort),
+		c.Spec.Pod.Annotations,
+		map[string]string{InputsAnnotation: c.Inputs(), AgentImageAnnotation: c.Platform.AgentImage},
+	)
 	set := c.set(c.Name, replicas, Selector(c.Name), corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{
-			Labels: merged(c.Spec.Pod.Labels, Selector(c.Name)),
-			Annotations: merged(map[string]string{"kubectl.kubernetes.io/default-container": layout.PostgresContainer}, scrapeAnnotations(layout.AgentPort),
-				c.Spec.Pod.Annotations, map[string]string{InputsAnnotation: c.Inputs(), AgentImageAnnotation: c.Platform.AgentImage}),
-		},
-		Spec: c.pod(),
+		ObjectMeta: metav1.ObjectMeta{Labels: merged(c.Spec.Pod.Labels, Selector(c.Name)), Annotations: annotations},
+		Spec:       c.pod(),
 	})
 	for _, name := range c.ClaimedVolumes() {
 		set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, c.claim(name))
@@ -70,14 +73,20 @@ func (c Cluster) StatefulSet(replicas int32) *appsv1.StatefulSet {
 }
 
 // set replaces no pod by itself: the operator does, in a safe order.
-func (c Cluster) set(name string, replicas int32, selector map[string]string, template corev1.PodTemplateSpec) *appsv1.StatefulSet {
+func (c Cluster) set(
+	name string, replicas int32, selector map[string]string, template corev1.PodTemplateSpec,
+) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{ObjectMeta: c.meta(name), Spec: appsv1.StatefulSetSpec{
-		Replicas: &replicas, ServiceName: layout.Headless(c.Name), Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template,
+		Replicas:    &replicas,
+		ServiceName: layout.Headless(c.Name),
+		Selector:    &metav1.LabelSelector{MatchLabels: selector},
+		Template:    template,
 		// In order, the first pod could wait for a voter that is never started.
 		PodManagementPolicy: appsv1.ParallelPodManagement,
 		UpdateStrategy:      appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
 		PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
-			WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType, WhenScaled: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
+			WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
+			WhenScaled:  appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
 		},
 	}}
 }
@@ -86,8 +95,11 @@ func (c Cluster) claim(name string) corev1.PersistentVolumeClaim {
 	volume := c.Volume(name)
 	meta := metav1.ObjectMeta{Name: name, Annotations: Shielded(nil)}
 	return corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, StorageClassName: volume.ClassName,
-		Resources: corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: volume.Size}},
+		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		StorageClassName: volume.ClassName,
+		Resources: corev1.VolumeResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceStorage: volume.Size},
+		},
 	}}
 }
 
@@ -111,30 +123,45 @@ func digest(inputs []any) string {
 }
 
 func (c Cluster) pod() corev1.PodSpec {
-	pod := c.Spec.Pod
-	spread := pod.TopologySpreadConstraints
-	if len(spread) == 0 {
-		for _, key := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
-			spread = append(spread, corev1.TopologySpreadConstraint{
-				MaxSkew: 1, TopologyKey: key, WhenUnsatisfiable: corev1.ScheduleAnyway, LabelSelector: &metav1.LabelSelector{MatchLabels: Selector(c.Name)},
-			})
-		}
-	}
+	given := c.Spec.Pod
 	spec := c.podFrame()
-	// Affinity keeps members apart also on nodes without a zone, which the scheduler leaves out when it scores a spread.
-	spec.Affinity = keptApart(pod.Affinity, Selector(c.Name), corev1.LabelHostname)
-	spec.ServiceAccountName, spec.NodeSelector, spec.Tolerations, spec.TopologySpreadConstraints = c.Name, pod.NodeSelector, pod.Tolerations, spread
-	spec.InitContainers = restricted(slices.Concat([]corev1.Container{c.install()}, pod.InitContainers, []corev1.Container{c.agent()}))
-	spec.Containers, spec.Volumes = restricted(append([]corev1.Container{c.postgres()}, pod.Sidecars...)), append(c.volumes(), pod.Volumes...)
+	spec.ServiceAccountName = c.Name
+	spec.NodeSelector = given.NodeSelector
+	spec.Tolerations = given.Tolerations
+	spec.TopologySpreadConstraints = c.spread()
+	// Affinity keeps members apart also on nodes without a zone, which the scheduler
+	// leaves out when it scores a spread.
+	spec.Affinity = keptApart(given.Affinity, Selector(c.Name), corev1.LabelHostname)
+	spec.InitContainers = restricted(slices.Concat(
+		[]corev1.Container{c.install()}, given.InitContainers, []corev1.Container{c.agent()}))
+	spec.Containers = restricted(append([]corev1.Container{c.postgres()}, given.Sidecars...))
+	spec.Volumes = append(c.volumes(), given.Volumes...)
 	return spec
+}
+
+// spread prefers other nodes and zones, unless the user has said how to spread.
+func (c Cluster) spread() (constraints []corev1.TopologySpreadConstraint) {
+	if given := c.Spec.Pod.TopologySpreadConstraints; len(given) > 0 {
+		return given
+	}
+	for _, key := range []string{corev1.LabelHostname, corev1.LabelTopologyZone} {
+		constraints = append(constraints, corev1.TopologySpreadConstraint{
+			MaxSkew:           1,
+			TopologyKey:       key,
+			WhenUnsatisfiable: corev1.ScheduleAnyway,
+			LabelSelector:     &metav1.LabelSelector{MatchLabels: Selector(c.Name)},
+		})
+	}
+	return constraints
 }
 
 // sharedMounts are those of both the agent and PostgreSQL.
 func (c Cluster) sharedMounts() []corev1.VolumeMount {
-	mounts := []corev1.VolumeMount{{Name: layout.DataVolume, MountPath: layout.DataDir}, {Name: "howdah-run", MountPath: layout.RunDir}}
+	data := corev1.VolumeMount{Name: layout.DataVolume, MountPath: layout.DataDir}
 	if c.Spec.Storage.HostPath != nil {
-		mounts[0].SubPathExpr = "$(" + layout.EnvNamespace + ")/$(" + layout.EnvPod + ")"
+		data.SubPathExpr = "$(" + layout.EnvNamespace + ")/$(" + layout.EnvPod + ")"
 	}
+	mounts := []corev1.VolumeMount{data, {Name: runVolume, MountPath: layout.RunDir}}
 	if c.Spec.Storage.WAL != nil {
 		mounts = append(mounts, corev1.VolumeMount{Name: layout.WALVolume, MountPath: layout.WALDir})
 	}
@@ -155,33 +182,47 @@ func (c Cluster) agentResources() corev1.ResourceRequirements {
 }
 
 func (c Cluster) postgres() corev1.Container {
-	// These let psql work in the container as it is. The supervisor drops them.
-	env := append(identity(), corev1.EnvVar{Name: "PGHOST", Value: layout.RunDir}, corev1.EnvVar{Name: "PGUSER", Value: "postgres"})
-	env = slices.DeleteFunc(env, func(ours corev1.EnvVar) bool {
-		return slices.ContainsFunc(c.Spec.Pod.Env, func(theirs corev1.EnvVar) bool { return theirs.Name == ours.Name })
-	})
+	ownMounts := []corev1.VolumeMount{
+		{Name: binVolume, MountPath: layout.BinDir, ReadOnly: true},
+		{Name: binVolume, MountPath: "/etc/passwd", SubPath: "passwd", ReadOnly: true},
+		{Name: shmVolume, MountPath: "/dev/shm"},
+		{Name: tmpVolume, MountPath: "/tmp"},
+	}
 	return corev1.Container{
-		Name: layout.PostgresContainer, Image: cmp.Or(c.Spec.Image, strings.ReplaceAll(c.Platform.PostgresImage, "{version}", c.version())),
-		Command: []string{layout.BinDir + "/supervisor", "serve", layout.RunDir}, Env: append(env, c.Spec.Pod.Env...), Resources: c.Spec.Resources,
-		Ports: []corev1.ContainerPort{{Name: portName, ContainerPort: layout.PostgresPort, Protocol: corev1.ProtocolTCP}},
-		VolumeMounts: slices.Concat(c.sharedMounts(), []corev1.VolumeMount{
-			{Name: "howdah-bin", MountPath: layout.BinDir, ReadOnly: true},
-			{Name: "howdah-bin", MountPath: "/etc/passwd", SubPath: "passwd", ReadOnly: true},
-			{Name: "howdah-shm", MountPath: "/dev/shm"}, {Name: "howdah-tmp", MountPath: "/tmp"},
-		}, c.Spec.Pod.VolumeMounts),
+		Name:         layout.PostgresContainer,
+		Image:        cmp.Or(c.Spec.Image, strings.ReplaceAll(c.Platform.PostgresImage, "{version}", c.version())),
+		Command:      []string{layout.BinDir + "/supervisor", "serve", layout.RunDir},
+		Env:          c.postgresEnv(),
+		Resources:    c.Spec.Resources,
+		Ports:        tcpPort(portName, layout.PostgresPort),
+		VolumeMounts: slices.Concat(c.sharedMounts(), ownMounts, c.Spec.Pod.VolumeMounts),
 	}
 }
 
+// postgresEnv lets the user's variables replace Howdah's.
+func (c Cluster) postgresEnv() []corev1.EnvVar {
+	// These let psql work in the container as it is. The supervisor drops them.
+	env := append(identity(),
+		corev1.EnvVar{Name: "PGHOST", Value: layout.RunDir},
+		corev1.EnvVar{Name: "PGUSER", Value: "postgres"})
+	for _, given := range c.Spec.Pod.Env {
+		env = slices.DeleteFunc(env, func(own corev1.EnvVar) bool { return own.Name == given.Name })
+	}
+	return append(env, c.Spec.Pod.Env...)
+}
+
 func (c Cluster) volumes() []corev1.Volume {
-	// Parallel queries need more than a container's 64 MB. With no bound they
-	// would get the pod killed, where now they only fail.
+	// Parallel queries need more than a container's 64 MB. With no bound they would
+	// get the pod killed, and with one they only fail.
 	shared := resource.NewQuantity(1<<30, resource.BinarySI)
 	if limit, ok := c.Spec.Resources.Limits[corev1.ResourceMemory]; ok {
 		shared.Set(limit.Value() / 2)
 	}
 	volumes := append([]corev1.Volume{
-		emptyDir("howdah-bin", "", nil), emptyDir("howdah-tmp", "", nil), emptyDir("howdah-shm", corev1.StorageMediumMemory, shared),
-		emptyDir("howdah-run", corev1.StorageMediumMemory, nil),
+		emptyDir(binVolume, "", nil),
+		emptyDir(tmpVolume, "", nil),
+		emptyDir(shmVolume, corev1.StorageMediumMemory, shared),
+		emptyDir(runVolume, corev1.StorageMediumMemory, nil),
 	}, agentVolumes()...)
 	switch storage := c.Spec.Storage; {
 	case storage.EmptyDir != nil:
