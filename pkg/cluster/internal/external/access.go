@@ -5,14 +5,18 @@ package external
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"strconv"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -29,26 +33,55 @@ const safeMethods = "scram-sha-256,none"
 // verified reports whether a server must show a certificate that the spec's CA has signed.
 func verified(a desired.Server) bool { return a.CA != "" && v1.SSLMode(a.SSLMode) != v1.SSLDisable }
 
-// askedFor reports whether a login was given up because the server asked for an unsafe
-// method. pgx has no type for that error.
-func askedFor(method string, err error) bool {
-	return err != nil && strings.Contains(err.Error(), "server requested "+method+" authentication")
+// heldBackError says that a login was given up, because a server that is not verified
+// asked for the password by a method that is not safe.
+type heldBackError struct {
+	// method is one of pgproto3's types of authentication.
+	method uint32
 }
 
-// explainRefusal says what to do about a password that was held back.
-func explainRefusal(err error) error {
-	var how string
-	switch {
-	case askedFor("password", err):
-		how = "in clear"
-	case askedFor("md5", err):
+func (e heldBackError) Error() string {
+	how := "in clear"
+	if e.method == pgproto3.AuthTypeMD5Password {
 		how = "as an MD5 hash"
-	default:
+	}
+	return "the server asks for the administrator's password " + how + ", " +
+		"and was not sent it because it is not verified; " +
+		"set spec.external.ca and an sslMode other than disable, or have the server use scram-sha-256"
+}
+
+// loginWatch sees what the server asked for in the latest login. The error with which
+// pgx refuses a method tells that only in words.
+type loginWatch struct {
+	// restricted is set if only safeMethods are allowed.
+	restricted bool
+	latest     atomic.Pointer[pgproto3.Frontend]
+}
+
+// watchLogins covers the logins that are made with a configuration, and with its copies.
+func watchLogins(config *pgx.ConnConfig) *loginWatch {
+	watch := &loginWatch{restricted: config.RequireAuth == safeMethods}
+	build := config.BuildFrontend
+	config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+		frontend := build(r, w)
+		watch.latest.Store(frontend)
+		return frontend
+	}
+	return watch
+}
+
+// explain turns an error into a heldBackError if that is why the latest login failed.
+func (w *loginWatch) explain(err error) error {
+	_, failedToConnect := errors.AsType[*pgconn.ConnectError](err)
+	frontend := w.latest.Load()
+	if !failedToConnect || !w.restricted || frontend == nil {
 		return err
 	}
-	return fmt.Errorf("the server asks for the administrator's password %s, "+
-		"and was not sent it because it is not verified; "+
-		"set spec.external.ca and an sslMode other than disable, or have the server use scram-sha-256", how)
+	method := frontend.GetAuthType()
+	if method == pgproto3.AuthTypeCleartextPassword || method == pgproto3.AuthTypeMD5Password {
+		return heldBackError{method}
+	}
+	return err
 }
 
 func noticesOf(a desired.Server) []report.Notice {
@@ -64,30 +97,45 @@ func noticesOf(a desired.Server) []report.Notice {
 // connConfig takes nothing from the operator's own environment or files.
 func connConfig(a desired.Server) (*pgx.ConnConfig, error) {
 	config, err := pgx.ParseConfig(pgtext.Conninfo(map[string]string{
-		"host": a.Host, "port": strconv.Itoa(a.Port), "dbname": a.Database, "user": a.Login.Name,
-		"sslmode": "disable", "passfile": os.DevNull, "target_session_attrs": "any", "channel_binding": "prefer",
+		"host":                 a.Host,
+		"port":                 strconv.Itoa(a.Port),
+		"dbname":               a.Database,
+		"user":                 a.Login.Name,
+		"sslmode":              "disable",
+		"passfile":             os.DevNull,
+		"target_session_attrs": "any",
+		"channel_binding":      "prefer",
 	}))
 	if err != nil {
 		return nil, fmt.Errorf("describe the connection: %w", err)
 	}
-	config.Password, config.ConnectTimeout, config.RuntimeParams = a.Login.Password, connectTimeout, map[string]string{"application_name": "howdah"}
+	config.Password = a.Login.Password
+	config.ConnectTimeout = connectTimeout
+	config.RuntimeParams = map[string]string{"application_name": "howdah"}
 	// A long statement and a host that has gone look the same without keep-alives.
-	config.DialFunc = (&net.Dialer{KeepAliveConfig: net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}}).DialContext
+	keepAlive := net.KeepAliveConfig{Enable: true, Idle: 10 * time.Second, Interval: 5 * time.Second, Count: 3}
+	config.DialFunc = (&net.Dialer{KeepAliveConfig: keepAlive}).DialContext
 	// The logins that are tried with users' passwords copy this too.
 	config.RequireAuth = safeMethods
 	if verified(a) {
 		config.RequireAuth = ""
 	}
+	config.TLSConfig = tlsConfig(a)
+	return config, nil
+}
+
+// tlsConfig is nil for a plain connection.
+func tlsConfig(a desired.Server) *tls.Config {
 	mode := v1.SSLMode(a.SSLMode)
 	if mode == v1.SSLDisable {
-		return config, nil
+		return nil
 	}
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(a.CA))
-	config.TLSConfig = &tls.Config{ServerName: a.Host, RootCAs: roots, InsecureSkipVerify: mode != v1.SSLVerifyFull}
+	config := &tls.Config{ServerName: a.Host, RootCAs: roots, InsecureSkipVerify: mode != v1.SSLVerifyFull}
 	// As in libpq, a CA that is given is used even where it is not asked for.
 	if a.CA != "" && mode != v1.SSLVerifyFull {
-		config.TLSConfig.VerifyConnection = func(state tls.ConnectionState) error {
+		config.VerifyConnection = func(state tls.ConnectionState) error {
 			options := x509.VerifyOptions{Roots: roots, Intermediates: x509.NewCertPool()}
 			for _, certificate := range state.PeerCertificates[1:] {
 				options.Intermediates.AddCert(certificate)
@@ -96,5 +144,5 @@ func connConfig(a desired.Server) (*pgx.ConnConfig, error) {
 			return err
 		}
 	}
-	return config, nil
+	return config
 }

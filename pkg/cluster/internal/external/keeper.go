@@ -2,17 +2,10 @@ package external
 
 import (
 	"context"
-	"errors"
-	"maps"
-	"net"
 	"reflect"
-	"slices"
-	"strconv"
 	"sync"
 	"time"
 
-	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
@@ -111,21 +104,11 @@ func (ks *Keepers) Outcome(resource types.NamespacedName) Outcome {
 
 func (ks *Keepers) run(ctx context.Context, resource types.NamespacedName, k *keeper, memory syncer.Memory) {
 	s := server{Server: syncer.Server{Passwords: map[string]string{}, Memory: memory}}
-	for pace := (usersync.Pace{}); ctx.Err() == nil; {
-		ks.mutex.Lock()
-		job := k.job
-		ks.mutex.Unlock()
+	var pace usersync.Pace
+	for ctx.Err() == nil {
+		job := ks.jobOf(k)
 		result, err := s.pass(ctx, job)
-		outcome := Outcome{Revision: usersync.Revision(job.Users), Failures: result.Failures}
-		outcome.Notices = append(usersync.Notices(result.Findings), noticesOf(job.Access)...)
-		if err != nil {
-			outcome = Outcome{Trouble: explainRefusal(err).Error()}
-		}
-		ks.mutex.Lock()
-		changed := !reflect.DeepEqual(k.outcome, outcome)
-		k.outcome = outcome
-		ks.mutex.Unlock()
-		if changed {
+		if changed := ks.setOutcome(k, outcomeOf(job, result, err)); changed {
 			ks.Changed(resource)
 		}
 		select {
@@ -136,69 +119,27 @@ func (ks *Keepers) run(ctx context.Context, resource types.NamespacedName, k *ke
 	}
 }
 
-// server is what lasts from one pass to the next.
-type server struct {
-	syncer.Server
-	// tried counts the logins that have been tried, to take them in turn.
-	tried int
+func (ks *Keepers) jobOf(k *keeper) Job {
+	ks.mutex.Lock()
+	defer ks.mutex.Unlock()
+	return k.job
 }
 
-const (
-	passLimit     = 10 * time.Minute
-	loginsPerPass = 20
-)
-
-func (s *server) pass(ctx context.Context, job Job) (result syncer.Result, err error) {
-	ctx, cancel := context.WithTimeout(ctx, passLimit)
-	defer cancel()
-	if s.Config, err = connConfig(job.Access); err != nil {
-		return result, err
-	}
-	// Another address may lead to a restored copy, in which nothing is to be dropped again.
-	s.Data = syncer.Data{Cluster: net.JoinHostPort(job.Access.Host, strconv.Itoa(job.Access.Port))}
-	s.Edition = job.Edition
-	if result, err = s.Sync(ctx, job.Users); err == nil && s.forgetWrongPasswords(ctx, job) {
-		result, err = s.Sync(ctx, job.Users)
-	}
-	for _, user := range slices.Sorted(maps.Keys(job.Twins)) {
-		// Such a failure holds the rotation back.
-		if password := job.Twins[user]; err == nil && s.refusal(ctx, users.Twin(user), password) == noRule && s.refusal(ctx, user, password) != noRule {
-			result.Failures = append(result.Failures, users.Failure{Kind: users.KindRole, Name: user, Message: "its rotation waits for the server's pg_hba.conf to admit " + users.Twin(user)})
-		}
-	}
-	return result, err
+func (ks *Keepers) setOutcome(k *keeper, outcome Outcome) (changed bool) {
+	ks.mutex.Lock()
+	defer ks.mutex.Unlock()
+	changed = !reflect.DeepEqual(k.outcome, outcome)
+	k.outcome = outcome
+	return changed
 }
 
-// The codes with which a login is refused.
-const (
-	noRule          = "28000"
-	invalidPassword = "28P01"
-)
-
-// refusal tries a login, and gives the server's code for why not, if any.
-func (s *server) refusal(ctx context.Context, role, password string) string {
-	config := s.Config.Copy()
-	config.User, config.Password = role, password
-	conn, err := pgx.ConnectConfig(ctx, config)
-	if refusal, refused := errors.AsType[*pgconn.PgError](err); refused {
-		return refusal.Code
-	} else if askedFor("md5", err) {
-		// A server asks so only for a role whose password is an MD5 hash, and Howdah sets none.
-		return invalidPassword
-	} else if err == nil {
-		conn.Close(ctx)
+func outcomeOf(job Job, result syncer.Result, err error) Outcome {
+	if err != nil {
+		return Outcome{Trouble: err.Error()}
 	}
-	return ""
-}
-
-func (s *server) forgetWrongPasswords(ctx context.Context, job Job) (found bool) {
-	roles := slices.Sorted(maps.Keys(job.Logins))
-	for range min(len(roles), loginsPerPass) {
-		role := roles[s.tried%len(roles)]
-		if s.tried++; s.refusal(ctx, role, job.Logins[role]) == invalidPassword {
-			delete(s.Passwords, role)
-			found = true
-		}
+	return Outcome{
+		Revision: usersync.Revision(job.Users),
+		Failures: result.Failures,
+		Notices:  append(usersync.Notices(result.Findings), noticesOf(job.Access)...),
 	}
-	return found
 }

@@ -38,10 +38,13 @@ func startServer(t *testing.T) (server *pgtest.Server, ca string) {
 	dir := pgtest.TempDir(t)
 	pem, rules := filepath.Join(dir, "server.pem"), filepath.Join(dir, "rules")
 	must(t, os.WriteFile(pem, []byte(leaf.Cert+leaf.Key), 0o600))
-	must(t, os.WriteFile(rules, []byte("local all all trust\nhost all password,clear all password\nhost all all all md5\n"), 0o600))
-	server = pgtest.Start(t, pgtest.Newest(t), "ssl=on", "ssl_cert_file="+pem, "ssl_key_file="+pem, "hba_file="+rules, "log_connections=on")
+	const lines = "local all all trust\nhost all password,clear all password\nhost all all all md5\n"
+	must(t, os.WriteFile(rules, []byte(lines), 0o600))
+	server = pgtest.Start(t, pgtest.Newest(t), "ssl=on", "ssl_cert_file="+pem, "ssl_key_file="+pem, "hba_file="+rules,
+		"log_connections=on")
 	const powers = " LOGIN CREATEROLE CREATEDB PASSWORD 'secret'"
-	server.Exec(t, "postgres", "CREATE ROLE scram"+powers, "CREATE ROLE password"+powers, "SET password_encryption = md5", "CREATE ROLE md5"+powers)
+	server.Exec(t, "postgres", "CREATE ROLE scram"+powers, "CREATE ROLE password"+powers,
+		"SET password_encryption = md5", "CREATE ROLE md5"+powers)
 	return server, authority.Cert
 }
 
@@ -57,7 +60,8 @@ func firstOutcome(t *testing.T, job Job) (outcome Outcome) {
 	keepers.Keep(types.NamespacedName{}, job, nil)
 	defer keepers.Forget(types.NamespacedName{})
 	wait.For(t, "a pass", func() error {
-		if outcome = keepers.Outcome(types.NamespacedName{}); outcome.Trouble+outcome.Revision == "" {
+		outcome = keepers.Outcome(types.NamespacedName{})
+		if outcome.Trouble+outcome.Revision == "" {
 			return errors.New("none has ended")
 		}
 		return nil
@@ -69,16 +73,19 @@ func TestNoPasswordGoesInClearToAServerThatWasNotVerified(t *testing.T) {
 	pg, ca := startServer(t)
 	// The server logs this once it has been given the right password.
 	received := func(role string) bool { return strings.Contains(pg.Log(t), `authenticated: identity="`+role+`"`) }
+	warns := func(outcome Outcome) bool { return strings.Contains(fmt.Sprint(outcome.Notices), "not verified") }
 
 	for administrator, words := range map[string]string{"password": "in clear", "md5": "as an MD5 hash"} {
 		for mode, given := range map[string]string{"require": "", "disable": ca} {
 			trouble := firstOutcome(t, Job{Access: accessTo(pg, administrator, mode, given)}).Trouble
-			if !strings.Contains(trouble, words) || !strings.Contains(trouble, "spec.external.ca") || received(administrator) {
-				t.Errorf("%s with sslMode %s: received is %t, and the trouble %q", administrator, mode, received(administrator), trouble)
+			explained := strings.Contains(trouble, words) && strings.Contains(trouble, "spec.external.ca")
+			if !explained || received(administrator) {
+				t.Errorf("%s with sslMode %s: received is %t, and the trouble %q", administrator, mode,
+					received(administrator), trouble)
 			}
 		}
 		outcome := firstOutcome(t, Job{Access: accessTo(pg, administrator, "verify-full", ca)})
-		if outcome.Trouble != "" || !received(administrator) || strings.Contains(fmt.Sprint(outcome.Notices), "not verified") {
+		if outcome.Trouble != "" || !received(administrator) || warns(outcome) {
 			t.Errorf("%s with a CA: %+v", administrator, outcome)
 		}
 	}
@@ -86,12 +93,16 @@ func TestNoPasswordGoesInClearToAServerThatWasNotVerified(t *testing.T) {
 	t.Log("SCRAM needs no CA, and users' passwords are held back too")
 	verifier, err := pgtext.Verifier("theirs", []byte("salt"))
 	must(t, err)
-	job := Job{Access: accessTo(pg, "scram", "require", ""), Logins: map[string]string{"clear": "theirs", "app": "theirs"}}
+	job := Job{
+		Access: accessTo(pg, "scram", "require", ""),
+		Logins: map[string]string{"clear": "theirs", "app": "theirs"},
+	}
 	for name := range job.Logins {
-		job.Users.Roles = append(job.Users.Roles, users.Role{Name: name, Attributes: users.Attributes{Login: true}, Verifier: verifier})
+		job.Users.Roles = append(job.Users.Roles,
+			users.Role{Name: name, Attributes: users.Attributes{Login: true}, Verifier: verifier})
 	}
 	outcome := firstOutcome(t, job)
-	if outcome.Trouble != "" || !received("app") || received("clear") || !strings.Contains(fmt.Sprint(outcome.Notices), "not verified") {
+	if outcome.Trouble != "" || !received("app") || received("clear") || !warns(outcome) {
 		t.Errorf("the outcome is %+v, and the log\n%s", outcome, pg.Log(t))
 	}
 
