@@ -38,7 +38,7 @@ func (all *operations) admit(o operation.Operation) {
 // openLedger reads the ledger from the Secret with the keys, and takes up the annotations.
 // It reports whether the ledger could be read.
 func (p *pass) openLedger(keys *corev1.Secret) bool {
-	ledger, err := operation.ReadLedger(keys.Data[build.PastKey])
+	ledger, err := operation.ReadLedger(keys.Data[build.LedgerKey])
 	if err != nil {
 		p.obstruct(health.ReasonInvalidSecret, "Secret %s: %v", keys.Name, err)
 		return false

@@ -33,7 +33,7 @@ func (s *scene) pass(now time.Time) (desired.State, time.Time) {
 	p := &pass{Cluster: build.Cluster{Postgresql: s.resource}, view: *s.view(), now: now}
 	keys := &corev1.Secret{}
 	if s.operations.ledger.Format != 0 {
-		keys.Data = map[string][]byte{build.PastKey: s.operations.ledger.Encode()}
+		keys.Data = map[string][]byte{build.LedgerKey: s.operations.ledger.Encode()}
 	}
 	p.openLedger(keys)
 	p.advanceLedger(&userSecrets{})

@@ -17,16 +17,16 @@ import (
 
 // The entries of the Secret with the keys.
 const (
-	KeysKey = "keys"
-	PastKey = "requests"
+	KeysKey   = "keys"
+	LedgerKey = "requests"
 	// SpecKey holds the last valid spec.
 	SpecKey = "spec"
 )
 
-// Keys is the Secret with the CAs, with the requests that have been taken up, and with
+// Keys is the Secret with the CAs, with the ledger of operations, and with
 // the last valid spec unless that is nil.
-func (c Cluster) Keys(keys, past, spec []byte) *corev1.Secret {
-	data := map[string][]byte{KeysKey: keys, PastKey: past}
+func (c Cluster) Keys(keys, ledger, spec []byte) *corev1.Secret {
+	data := map[string][]byte{KeysKey: keys, LedgerKey: ledger}
 	if spec != nil {
 		data[SpecKey] = spec
 	}
