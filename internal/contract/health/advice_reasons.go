@@ -112,8 +112,9 @@ var adviceOnReasons = map[Reason]advice{
 	},
 
 	ReasonInvalidSpec: {
-		cause: "The spec cannot be acted on. Any pods keep running as they were.",
-		next:  "Correct the field that is named: " + edit,
+		cause: "The spec cannot be acted on. Any pods keep running as they were, and rollouts wait. " +
+			"Certificates and backups go on under the last valid spec, if the operator has one.",
+		next: "Correct the field that is named: " + edit,
 	},
 	ReasonInvalidSecret: {
 		cause: "A Secret that the cluster needs has content that cannot be used.",
