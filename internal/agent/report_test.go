@@ -51,7 +51,8 @@ func promoting(t *testing.T) (winner, voter *Agent, now ha.Instant, pg ha.Postgr
 	winner, voter = open(b), open(c)
 	for m, end := winner.machine, now.Add(time.Minute); now < end; now = now.Add(50 * time.Millisecond) {
 		for _, peer := range []ha.Member{a, c} {
-			m.Hear(now, &ha.Message{Status: ha.Status{Member: peer, Record: record, Data: ha.DataReady, Report: &held}})
+			status := ha.Status{Member: peer, Record: record, Data: ha.DataReady, FencedWAL: &held}
+			m.Hear(now, &ha.Message{Status: status})
 		}
 		pg = ha.Postgres{SystemID: "7", Role: ha.RoleStandby, Answered: now, End: held.End}
 		m.Observe(now, pg)

@@ -39,7 +39,7 @@ func candidateNames(e *election) []string {
 func TestAStandbyThatWasPromotedByHandCountsOnlyUpToItsFork(t *testing.T) {
 	promotedAt := func(fork LSN) *History { return &History{Forks: []Position{{1, fork}}, End: Position{2, 900}} }
 
-	e := electionAfterA(Status{Member: b, Report: promotedAt(100)}, Status{Member: c, Report: upTo(300)})
+	e := electionAfterA(Status{Member: b, FencedWAL: promotedAt(100)}, Status{Member: c, FencedWAL: upTo(300)})
 	if got := candidateNames(e); !slices.Equal(got, []string{"c"}) {
 		t.Errorf("b lacks the last commits, and the candidates are %v", got)
 	}
@@ -47,7 +47,7 @@ func TestAStandbyThatWasPromotedByHandCountsOnlyUpToItsFork(t *testing.T) {
 		t.Errorf("b lacks the last commits, and a restore would archive %+v", tail)
 	}
 
-	e = electionAfterA(Status{Member: b, Report: promotedAt(300)}, Status{Member: c, Report: upTo(300)})
+	e = electionAfterA(Status{Member: b, FencedWAL: promotedAt(300)}, Status{Member: c, FencedWAL: upTo(300)})
 	if got := candidateNames(e); !slices.Equal(got, []string{"c", "b"}) {
 		t.Errorf("both have every commit, and the candidates are %v", got)
 	}
@@ -56,8 +56,8 @@ func TestAStandbyThatWasPromotedByHandCountsOnlyUpToItsFork(t *testing.T) {
 func TestNobodyFetchesFromAMemberThatHasDroppedTheWAL(t *testing.T) {
 	for oldest, want := range map[LSN][]string{0: {"b", "c"}, 100: {"b", "c"}, 101: {"c"}} {
 		e := electionAfterA(
-			Status{Member: b, Report: upTo(100), Priority: 5},
-			Status{Member: c, Report: upTo(300), OldestWAL: oldest},
+			Status{Member: b, FencedWAL: upTo(100), Priority: 5},
+			Status{Member: c, FencedWAL: upTo(300), OldestWAL: oldest},
 		)
 		if got := candidateNames(e); !slices.Equal(got, want) {
 			t.Errorf("with c's WAL beginning at %d the candidates are %v, want %v", oldest, got, want)

@@ -175,7 +175,7 @@ func (c *candidateRole) fetch(supplier *Status) {
 		c.fence(0)
 		return
 	}
-	wanted := supplier.Report
+	wanted := supplier.FencedWAL
 	if c.pg.Upstream != (Upstream{c.record.Term, c.fetchingFrom}) {
 		c.beginFetch(wanted)
 		return

@@ -138,7 +138,7 @@ func TestASlowCandidateIsWaitedForButNotForever(t *testing.T) {
 	held := History{End: Position{2, 64}}
 	m := machineOf(b, spec, record)
 	for now := start; now.Sub(start) < time.Minute; now = now.Add(50 * time.Millisecond) {
-		m.Hear(now, &Message{Status: Status{Member: a, Record: record, Data: DataReady, Report: &held}})
+		m.Hear(now, &Message{Status: Status{Member: a, Record: record, Data: DataReady, FencedWAL: &held}})
 		m.Hear(now, &Message{Status: Status{Member: c, Record: record, Data: DataReady}})
 		pg := Postgres{SystemID: "7", Role: RoleStandby, Answered: now, End: held.End}
 		m.Observe(now, pg)

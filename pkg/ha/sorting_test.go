@@ -14,11 +14,11 @@ func timeToStand(t *testing.T, ofA, ofB, ofC string, delay time.Duration) time.D
 	held, less := History{End: Position{2, 64}}, History{End: Position{2, 32}}
 	m := machineOf(b, spec, record)
 	for now := start; now.Sub(start) < time.Minute; now = now.Add(50 * time.Millisecond) {
-		last := Status{Member: a, Record: record, Data: DataReady, Report: &held, CollationMismatch: ofA}
+		last := Status{Member: a, Record: record, Data: DataReady, FencedWAL: &held, CollationMismatch: ofA}
 		last.Leaving = true
 		rival := Status{Member: c, Record: record, Data: DataReady, CollationMismatch: ofC}
 		if now.Sub(start) >= delay {
-			rival.Report = &less
+			rival.FencedWAL = &less
 		}
 		m.Hear(now, &Message{Status: last})
 		m.Hear(now, &Message{Status: rival})

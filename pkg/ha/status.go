@@ -13,9 +13,9 @@ type Status struct {
 	End       Position      `json:"end,omitzero"`
 	Streaming bool          `json:"streaming,omitempty"`
 
-	// Report is the member's ballot: its WAL, once it is fenced for the record's term.
+	// FencedWAL is the member's ballot: its WAL, once it is fenced for the record's term.
 	// It is zero if the member has no usable data.
-	Report *History `json:"report,omitempty"`
+	FencedWAL *History `json:"report,omitempty"`
 	// Suspects says that a standby takes the leader for dead.
 	Suspects bool `json:"suspects,omitempty"`
 	// FetchingFrom names the member whose WAL this one needs in order to win.
@@ -97,7 +97,7 @@ func (v *view) commonStatus() Status {
 	// A ballot is a promise to take no more WAL from the old leader. It is cast only
 	// once the term is saved, so that the promise outlives a crash.
 	if v.record.Electing() && v.termSaved() {
-		status.Report = v.term.fence.wal
+		status.FencedWAL = v.term.fence.wal
 	}
 	return status
 }
@@ -142,7 +142,7 @@ func (s *Status) urgent() urgentStatus {
 		record:       s.Record.version(),
 		data:         s.Data,
 		role:         s.Role,
-		fencedWAL:    s.Report,
+		fencedWAL:    s.FencedWAL,
 		request:      s.Request,
 		flags: [...]bool{
 			s.Streaming, s.Suspects, s.Resigned, s.Clonable, s.Leaving,

@@ -83,7 +83,7 @@ func (w *world) conditions() []condition {
 		}),
 		about("NAME has left", func(m *member, _ []string) bool { return m.agent == nil }),
 		about("NAME has cast its ballot", func(m *member, _ []string) bool {
-			return m.machine().Status().Report != nil
+			return m.machine().Status().FencedWAL != nil
 		}),
 		about("NAME knows term N", func(m *member, args []string) bool {
 			return m.machine().Status().Record.Term == ha.Term(number(args[0]))

@@ -48,7 +48,7 @@ type ballot struct {
 // may have streamed and acknowledged more since an earlier one.
 func newBallot(record *Record, status *Status, heard bool) ballot {
 	sameTerm := status.Record.Term == record.Term && status.Record.Cluster == record.Cluster
-	b := ballot{Status: status, cast: sameTerm && status.Report != nil, heard: heard}
+	b := ballot{Status: status, cast: sameTerm && status.FencedWAL != nil, heard: heard}
 	if b.cast {
 		b.end = record.reservedEnd(b.wal())
 	}
@@ -56,7 +56,7 @@ func newBallot(record *Record, status *Status, heard bool) ballot {
 }
 
 // wal is what the member held when it was fenced. The ballot must have been cast.
-func (b ballot) wal() *History { return b.Report }
+func (b ballot) wal() *History { return b.FencedWAL }
 
 // usable reports whether the ballot was cast by a member that has any WAL.
 func (b ballot) usable() bool { return b.cast && !b.wal().empty() }

@@ -72,9 +72,9 @@ func randomElection(random *rand.Rand) *election {
 		if voter {
 			record.Quorum.Voters = append(record.Quorum.Voters, member)
 		}
-		statuses = append(statuses, &Status{Member: member, Report: randomStandbyWAL(random, leaderEnd, voter)})
+		statuses = append(statuses, &Status{Member: member, FencedWAL: randomStandbyWAL(random, leaderEnd, voter)})
 	}
-	statuses = append(statuses, &Status{Member: a, Report: onLeadersTimeline(leaderEnd)})
+	statuses = append(statuses, &Status{Member: a, FencedWAL: onLeadersTimeline(leaderEnd)})
 	if voters := len(record.Quorum.Voters); voters > 0 {
 		record.Quorum.Acks = 1 + random.IntN(voters)
 	}
@@ -96,10 +96,10 @@ func randomElection(random *rand.Rand) *election {
 // knownWAL gives what a member is known to have held at its fence, or nil.
 func knownWAL(e *election, member Member) *History {
 	status := e.named(member.Name).Status
-	if status.Record.Term != e.record.Term || status.Report.empty() {
+	if status.Record.Term != e.record.Term || status.FencedWAL.empty() {
 		return nil
 	}
-	return status.Report
+	return status.FencedWAL
 }
 
 // mayBeAcknowledged is the slow version of the tally. It tries each set of voters that

@@ -157,7 +157,7 @@ func oldBallotIsTheLastNews(a, b, c *node) {
 	}
 	hearsBallot := func() bool {
 		status, _ := a.agent.machine.Peer(c.name)
-		return status.Report != nil
+		return status.FencedWAL != nil
 	}
 	a.after(time.Second, func() { a.stopPostgres(ha.ShutdownCrashed) })
 	a.when(hearsBallot, func() {

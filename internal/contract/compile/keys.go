@@ -89,7 +89,7 @@ func Offer(wish *pki.Wish, secret map[string][]byte, now time.Time) error {
 		usages = append(usages, x509.ExtKeyUsageClientAuth)
 	}
 	offered := pki.Pair{Cert: string(secret["tls.crt"]), Key: string(secret["tls.key"])}
-	pair, root, err := pki.Adopt(offered, string(secret["ca.crt"]), now, usages...)
+	pair, root, err := pki.VerifyForeign(offered, string(secret["ca.crt"]), now, usages...)
 	if err != nil {
 		return err
 	}

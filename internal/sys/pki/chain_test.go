@@ -11,7 +11,7 @@ import (
 const day = 24 * time.Hour
 
 func verifies(leaf Pair, trusted string, now time.Time) error {
-	_, _, err := Adopt(leaf, trusted, now, x509.ExtKeyUsageServerAuth)
+	_, _, err := VerifyForeign(leaf, trusted, now, x509.ExtKeyUsageServerAuth)
 	return err
 }
 

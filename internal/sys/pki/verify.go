@@ -38,10 +38,10 @@ func LastExpiry(certificates []*x509.Certificate) (last time.Time) {
 	return last
 }
 
-// Adopt checks someone else's certificate as strictly as OpenSSL will. It gives
+// VerifyForeign checks someone else's certificate as strictly as OpenSSL will. It gives
 // the pair in a form that can be written to one file, with its intermediates,
 // and the root that verifies it.
-func Adopt(
+func VerifyForeign(
 	pair Pair, authorities string, now time.Time, usages ...x509.ExtKeyUsage,
 ) (verified Pair, root string, err error) {
 	parsed, err := pair.parse()
