@@ -45,7 +45,6 @@ func newBench(t *testing.T, server *apiserver.Server) *bench {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
 	b := &bench{t: t, Server: server}
 	b.must(server.Client.Create(t.Context(), namespace))
-	b.must(installDefinitions(t.Context(), server.Config))
 	b.namespace = namespace.Name
 	b.allowed.Store(1 << 40)
 	return b

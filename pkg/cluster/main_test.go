@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"flag"
 	"os"
 	"slices"
 	"sync"
@@ -22,6 +23,11 @@ var shared struct {
 func TestMain(m *testing.M) {
 	// The tests' client uses this scheme, which must not change while they run.
 	if err := v1.AddToScheme(scheme.Scheme); err != nil {
+		panic(err)
+	}
+	// The tests mostly wait, so more of them run at once than there may be processors.
+	// A value on the command line is read later, and so wins.
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
 	code := m.Run()

@@ -25,6 +25,7 @@ import (
 )
 
 func TestOperator(t *testing.T) {
+	t.Parallel()
 	runBenches(t, map[string]func(*bench){
 		"edits are put back and additions stay":        editsArePutBack,
 		"a second pass finds nothing to write":         secondPassWritesNothing,
