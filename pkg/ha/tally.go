@@ -343,7 +343,7 @@ func (e *election) absent() []string {
 // is for a forced promotion and a restore in place, which a person has ordered.
 func (e *election) forceWin(count tally) tally {
 	own := e.own()
-	if !own.usable() {
+	if !own.usable() || own.Leaving {
 		return count
 	}
 	// A last leader that has cast no ballot may be cut off, and needs a lease to stop itself.
