@@ -4238,7 +4238,7 @@ spec:
                       type: string
                     phase:
                       description: |-
-                        Phase is Running, Completed, Failed or Skipped. It is empty until the request has
+                        Phase is Pending, Running, Completed or Skipped. It is empty until the request has
                         reached the ledger of operations.
                       type: string
                     refused:

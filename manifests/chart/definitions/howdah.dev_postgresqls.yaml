@@ -4236,6 +4236,11 @@ spec:
                         begun is given up.
                       format: date-time
                       type: string
+                    phase:
+                      description: |-
+                        Phase is Pending, Running, Completed or Skipped. It is empty until the request has
+                        reached the ledger of operations.
+                      type: string
                     refused:
                       description: Refused says why nothing is done.
                       type: string
@@ -4246,6 +4251,10 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    step:
+                      description: Step is the one that an operation of several steps
+                        has reached.
+                      type: string
                     term:
                       description: Term is the one that a switchover or forced promotion
                         is to end.
