@@ -1,10 +1,6 @@
 package cluster
 
 import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
@@ -43,13 +39,6 @@ func (v *view) healthy(m *member) bool { return m.observed().AtWork(v.leaderRepo
 
 // ready reports whether the member's own containers run and are ready.
 func (m *member) ready() bool { return m.observed().Ready() }
-
-// has reports whether a condition of the member's pod is true.
-func (m *member) has(condition corev1.PodConditionType) bool {
-	return slices.ContainsFunc(m.pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == condition && c.Status == corev1.ConditionTrue
-	})
-}
 
 // gives reports whether the member's last report has a reason.
 func (m *member) gives(reason health.Reason) bool {

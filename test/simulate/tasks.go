@@ -155,8 +155,8 @@ func (j *job) promote() {
 	pg.deadline = j.Deadline
 	j.setUpstream(ha.Upstream{})
 	// A promotion ends the queries that hold replay up, and replays all that is on the disk.
-	backlog := time.Duration((j.data.wal.End.LSN - j.data.replayed) / recordSize)
-	j.open(backlog*4*time.Millisecond, func() { j.data.fork(j.Timeline) })
+	backlog := (j.data.wal.End.LSN - j.data.replayed) / recordSize
+	j.open(time.Duration(backlog)*4*time.Millisecond, func() { j.data.fork(j.Timeline) })
 }
 
 func (j *job) resume() {

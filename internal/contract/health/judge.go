@@ -222,9 +222,10 @@ func (s *Status) takeDurability(spec *v1.PostgresqlSpec, record *ha.Record) {
 			voters++
 		}
 	}
-	if s.Mode == ha.ModeQuorum {
+	switch s.Mode {
+	case ha.ModeQuorum:
 		s.Acks = min(int(spec.Durability.Acks), voters)
-	} else if s.Mode == ha.ModeStrict {
+	case ha.ModeStrict:
 		s.Acks = int(spec.Durability.Acks)
 	}
 }
