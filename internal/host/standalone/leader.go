@@ -33,11 +33,17 @@ func (m *member) writeLeaderKey(ctx context.Context, leads, left bool) error {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	name := m.config.Name
-	return m.etcd.Mirror(ctx, m.current.Load().file.KeyPrefix+"leader", func(stored, present []byte) ([]byte, bool) {
+	key := m.current.Load().file.KeyPrefix + "leader"
+	return m.etcd.Derive(ctx, key, func(stored, present []byte) ([]byte, bool) {
 		record, err := store.DecodeRecord(stored)
-		if err == nil && record.Leader.Name == name && !left {
+		if err != nil {
+			return nil, false
+		}
+		if record.Leader.Name == name && !left {
 			return []byte(name), leads
 		}
-		return nil, err == nil && string(present) == name && (left || record.Term != 0)
+		namesThisMember := string(present) == name
+		outdated := left || record.Term != 0
+		return nil, namesThisMember && outdated
 	})
 }

@@ -52,10 +52,10 @@ func (s *Store) Exists(ctx context.Context, path string) (bool, error) {
 	return answer.StatusCode == http.StatusOK, nil
 }
 
-// Mirror gives a key the value that choose derives from the record and from the
+// Derive gives a key the value that choose derives from the record and from the
 // key's present value, or deletes it for none. If either has changed meanwhile,
 // it fails with store.ErrRefused. A value that is written has no lease.
-func (s *Store) Mirror(
+func (s *Store) Derive(
 	ctx context.Context,
 	path string,
 	choose func(record, present []byte) (value []byte, mine bool),
