@@ -210,3 +210,20 @@ func TestAncestryGoesByHistoryAndNotByNumber(t *testing.T) {
 		t.Errorf("the common position is %s", got)
 	}
 }
+
+// A leader may win the election that its own crash has opened, and then reports its phases.
+func TestALeaderCountsDetectionFromItsServersLastAnswer(t *testing.T) {
+	spec := specOfThree()
+	m := leader(t, spec)
+	lastAnswer := start.Add(time.Hour)
+	m.Observe(lastAnswer, Postgres{SystemID: "7", Role: RolePrimary, Answered: lastAnswer})
+
+	noticed := lastAnswer.Add(100 * time.Millisecond)
+	m.Observe(noticed, Postgres{SystemID: "7", Role: RoleStopped, Shutdown: ShutdownCrashed})
+	claim := m.record.claimed(CausePrimaryExited, "")
+	m.ReadDone(noticed, &claim)
+
+	if detect := m.candidate.bid.victory.Detect; detect != noticed.Sub(lastAnswer) {
+		t.Errorf("the crash was noticed after %s, and is said to have taken %s", noticed.Sub(lastAnswer), detect)
+	}
+}

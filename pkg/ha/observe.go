@@ -11,6 +11,9 @@ func (m *Machine) Observe(now Instant, pg Postgres) {
 		// The leader sent it at some time since the previous observation.
 		m.term.sawLeaderAlive(m.pg.Answered)
 	}
+	if m.record.Leader == m.self() {
+		m.term.sawLeaderAlive(pg.Answered)
+	}
 	m.pg = pg
 	m.arbiter.received(pg.End.LSN)
 }
