@@ -211,8 +211,10 @@ func (a *agents) restart(ctx context.Context, members []string, await func(strin
 		if err == nil {
 			continue
 		}
-		isPartlyDone := i > 0 || len(members) > 1 && ctx.Err() != nil
-		if isPartlyDone {
+		if len(members) > 1 && ctx.Err() != nil {
+			return unfinished("no longer waiting for %s, which may still restart; no later member is restarted", member)
+		}
+		if i > 0 {
 			return unfinished("stopped at %s, and no later member is restarted: %s", member, err.Error())
 		}
 		return err

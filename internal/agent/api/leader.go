@@ -47,6 +47,7 @@ func (h *handlers) switchover(r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	change := readLeaderChange(body)
+	body.refuseUnread("a switchover takes only leader, candidate and scheduled_at")
 	if err := body.err(); err != nil {
 		return reply{}, err
 	}
@@ -75,6 +76,7 @@ func (h *handlers) failover(r *http.Request) (reply, error) {
 	}
 	change := readLeaderChange(body)
 	change.Force = body.boolean("force")
+	body.refuseUnread("a failover takes only candidate, leader and force")
 	if err := body.err(); err != nil {
 		return reply{}, err
 	}
@@ -100,7 +102,7 @@ func (h *handlers) failover(r *http.Request) (reply, error) {
 func (h *handlers) changeLeader(
 	ctx context.Context, self report.Member, change LeaderChange, verb string,
 ) (reply, error) {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
+	ctx, cancel := outliveCaller(ctx, requestLimit)
 	defer cancel()
 	var parameters operation.Parameters = operation.Switchover{Term: self.Term, Candidate: change.Candidate}
 	if change.Force {
@@ -148,8 +150,12 @@ func (h *handlers) scheduleSwitchover(ctx context.Context, change LeaderChange) 
 	if change.Candidate != "" && h.snapshot().member(change.Candidate).Name == "" {
 		return reply{}, refusal{http.StatusPreconditionFailed, "the candidate is not a member"}
 	}
-	if _, err := h.Host.Schedule(ctx, &Switchover{At: at, From: change.Leader, To: change.Candidate}); err != nil {
+	old, err := h.Host.Schedule(ctx, &Switchover{At: at, From: change.Leader, To: change.Candidate})
+	if err != nil {
 		return reply{}, err
+	}
+	if old != nil {
+		return accepted("Switchover scheduled, in place of the one at " + old.At.Format(time.RFC3339)), nil
 	}
 	return accepted("Switchover scheduled"), nil
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"context"
 	"crypto/rand"
 	"net/http"
 	"strings"
@@ -10,7 +11,7 @@ import (
 )
 
 const (
-	// requestLimit is how long a change of leader or a restart is waited for.
+	// requestLimit is how long a caller waits for its operation.
 	requestLimit = time.Minute
 	// LateLimit is how long after its time a scheduled operation is still begun.
 	LateLimit = time.Minute
@@ -19,6 +20,12 @@ const (
 // newOperation gives each call an operation of its own.
 func newOperation(parameters operation.Parameters) operation.Operation {
 	return operation.New(operation.ID("api="+rand.Text()), parameters)
+}
+
+// outliveCaller gives a context that a caller's hanging up does not end. Otherwise it would be
+// left to chance whether an interrupted command has made its change.
+func outliveCaller(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), limit)
 }
 
 // parseSchedule takes a time in the future, in the forms of ISO 8601.

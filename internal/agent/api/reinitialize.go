@@ -1,6 +1,9 @@
 package api
 
 import (
+	"context"
+	"errors"
+	"fmt"
 	"net/http"
 
 	"github.com/howdah-pg/howdah/internal/contract/operation"
@@ -18,12 +21,21 @@ func (h *handlers) reinitialize(r *http.Request) (reply, error) {
 		return reply{}, err
 	}
 	request := Reinitialize{Force: body.boolean("force")}
+	// patronictl sends this. The copy is the leader's either way.
+	body.boolean("from_leader")
+	body.refuseUnread("this route takes only force, and erases the member that it is sent to")
 	if err := body.err(); err != nil {
 		return reply{}, err
 	}
 	self := h.view().Self
 	o := newOperation(operation.Reinitialize{Member: self.Name, Volume: self.Volume, Force: request.Force})
-	if err := h.agent.Perform(r.Context(), o); err != nil {
+	ctx, cancel := outliveCaller(r.Context(), requestLimit)
+	defer cancel()
+	err = h.agent.Perform(ctx, o)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return reply{}, fmt.Errorf("the clone has not begun yet: %w", err)
+	}
+	if err != nil {
 		return reply{}, err
 	}
 	return done("reinitialize started"), nil

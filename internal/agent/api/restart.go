@@ -121,7 +121,7 @@ func (h *handlers) restartNow(ctx context.Context, request restartRequest, clust
 	if !request.conditions.HoldFor(operation.Member{Report: self, ServerVersion: cluster.ServerVersion}) {
 		return reply{}, errors.New(operation.ConditionsUnmet)
 	}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(request.timeout, requestLimit))
+	ctx, cancel := outliveCaller(ctx, cmp.Or(request.timeout, requestLimit))
 	defer cancel()
 	err := h.agent.Perform(ctx, newOperation(operation.Restart{Member: self.Name, Postmasters: []string{self.Started}}))
 	if err != nil && errors.Is(err, ctx.Err()) {

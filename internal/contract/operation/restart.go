@@ -52,6 +52,9 @@ func (r Restart) proceed(o Operation, facts Facts, _ bool) Progress {
 		if !member.Report.Serves() {
 			return wait("PostgreSQL is not running")
 		}
+		if r.If.Unpaused && member.Report.Paused {
+			return o.end(Skipped, "the cluster is paused")
+		}
 		if !r.If.HoldFor(member) {
 			return o.end(Skipped, ConditionsUnmet)
 		}

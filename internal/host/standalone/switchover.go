@@ -24,37 +24,41 @@ func (s *apiState) nextLook() time.Duration {
 
 // acceptSwitchover turns a request that is due into an operation on the leader's present term.
 // Both happen in one write, so a crash can neither lose the request nor bind it to a second term.
-// It reports whether it has dropped the request instead.
-func (s *apiState) acceptSwitchover(leader report.Member, now time.Time) (dropped bool) {
+// If it drops the request instead, it says why.
+func (s *apiState) acceptSwitchover(leader report.Member, now time.Time) (whyDropped string) {
 	if !s.switchoverIsDue(now) {
-		return false
+		return ""
 	}
 	request := s.Switchover
 	s.Switchover = nil
 	deadline := request.At.Add(api.LateLimit)
-	if request.From != leader.Name || leader.Paused || now.After(deadline) {
-		return true
+	switch {
+	case request.From != leader.Name:
+		return request.From + " no longer leads"
+	case leader.Paused:
+		return "the cluster is paused"
+	case now.After(deadline):
+		return "its time is long past"
 	}
 	id := fmt.Sprintf("scheduled=%s/%d", request.At.UTC().Format(time.RFC3339Nano), leader.Term)
 	accepted := operation.New(operation.ID(id), operation.Switchover{Term: leader.Term, Candidate: request.To})
 	accepted.Member = leader.Name
 	accepted.Deadline = deadline
 	s.Accepted = &accepted
-	return false
+	return ""
 }
 
 // tendSwitchover has the leader accept a scheduled switchover that is due, and run it.
 func (m *member) tendSwitchover(ctx context.Context) error {
 	self := m.agent.Cluster().Self
 	if self.Leads() && m.lastAPIState.Load().switchoverIsDue(time.Now()) {
-		dropped := false
-		err := m.changeAPIState(ctx, func(state *apiState) { dropped = state.acceptSwitchover(self, time.Now()) })
+		var whyDropped string
+		err := m.changeAPIState(ctx, func(state *apiState) { whyDropped = state.acceptSwitchover(self, time.Now()) })
 		if err != nil {
 			return err
 		}
-		if dropped {
-			m.log.Warn("Dropped the scheduled switchover: " +
-				"the leader has changed, the cluster is paused, or its time is long past")
+		if whyDropped != "" {
+			m.log.Warn("Dropped the scheduled switchover: " + whyDropped)
 		}
 	}
 	// This is repeated at every look, since the agent may have died after the write above.

@@ -26,18 +26,18 @@ func TestAScheduledSwitchoverIsBoundToOneTerm(t *testing.T) {
 
 func TestAScheduledSwitchoverThatNoLongerFitsIsDropped(t *testing.T) {
 	at := time.Date(2027, 1, 31, 3, 0, 0, 0, time.UTC)
-	for name, c := range map[string]struct {
+	for why, c := range map[string]struct {
 		leader report.Member
 		late   time.Duration
 	}{
-		"another leader": {leader: report.Member{Name: "c"}},
-		"a pause":        {leader: report.Member{Name: "a", Paused: true}},
-		"too late":       {leader: report.Member{Name: "a"}, late: 2 * time.Minute},
+		"a no longer leads":     {leader: report.Member{Name: "c"}},
+		"the cluster is paused": {leader: report.Member{Name: "a", Paused: true}},
+		"its time is long past": {leader: report.Member{Name: "a"}, late: 2 * time.Minute},
 	} {
 		state := apiState{Switchover: &api.Switchover{At: at, From: "a"}}
-		dropped := state.acceptSwitchover(c.leader, at.Add(c.late))
-		if !dropped || state.Switchover != nil || state.Accepted != nil {
-			t.Errorf("%s: got %+v", name, state)
+		said := state.acceptSwitchover(c.leader, at.Add(c.late))
+		if said != why || state.Switchover != nil || state.Accepted != nil {
+			t.Errorf("%s: it says %q, and leaves %+v", why, said, state)
 		}
 	}
 }
