@@ -77,7 +77,8 @@ func (w *world) tendRestore(restorer *node) {
 func (j *judge) noteGone(w *world) {
 	var survivor ha.Position
 	for _, n := range w.nodes {
-		if held := j.promised.Common(n.data.wal); n.hasSoundData() && held.After(survivor) {
+		held := j.promised.Common(n.data.wal)
+		if n.hasSoundData() && !n.dismissed() && held.After(survivor) {
 			survivor = held
 		}
 	}
@@ -85,6 +86,16 @@ func (j *judge) noteGone(w *world) {
 		j.archive.gone = j.promised
 		j.archive.survivor = survivor
 	}
+}
+
+// dismissed reports whether a person has taken a member out of the spec, and the record has let
+// it go too. Its kept volume may happen to hold a commit, but is no part of the cluster.
+func (n *node) dismissed() bool {
+	record := &n.store.record
+	isIt := func(m ha.Member) bool { return m.Name == n.name }
+	led := isIt(record.Leader) || isIt(record.LastLeader)
+	votes := slices.ContainsFunc(record.Quorum.Voters, isIt)
+	return n.retired && !led && !votes && !slices.Contains(record.Members, n.name)
 }
 
 func (a *agent) archive() {
