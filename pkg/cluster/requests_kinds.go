@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/operation"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -62,6 +63,10 @@ func judgeSwitchover(p *pass, receipt *v1.RequestStatus) string {
 	})
 	if len(candidates) == 0 {
 		return noSuchStandby
+	}
+	hasRoom := func(m *member) bool { return !m.gives(health.Reason(ha.ReasonLowDisk)) }
+	if anyone && hasRoom(leader) && !slices.ContainsFunc(candidates, hasRoom) {
+		return "every standby that could lead is short of disk; name one to move there all the same"
 	}
 	if anyone && !slices.ContainsFunc(candidates, func(m *member) bool { return m.sortsLike(leader) }) {
 		return "every standby that could lead would sort text differently; name one to move there all the same"

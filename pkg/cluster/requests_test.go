@@ -77,6 +77,29 @@ func TestARequestRunsOnceAndNeverDiscardsTheLeader(t *testing.T) {
 	}
 }
 
+// The leader would not begin it, and it would strike whenever a standby got room.
+func TestASwitchoverToFullDisksMustNameItsCandidate(t *testing.T) {
+	for _, c := range []struct {
+		value   string
+		full    []int
+		refused bool
+	}{
+		{"any", []int{0, 2}, true},
+		{"shop-2", []int{0, 2}, false},
+		{"any", []int{0}, false},
+		{"any", []int{0, 1, 2}, false},
+	} {
+		s := newScene()
+		s.resource.Annotations = map[string]string{v1.AnnotationSwitchover: c.value}
+		for _, ordinal := range c.full {
+			s.reports[ordinal].Reason = string(ha.ReasonLowDisk)
+		}
+		if receipt := s.judge(); (receipt.Refused != "") != c.refused {
+			t.Errorf("with %v full, the receipt is %+v", c.full, receipt)
+		}
+	}
+}
+
 // A write of the ledger in the pass that judges a switchover would delay it.
 func TestANewRequestWaitsForNoWriteOfTheLedger(t *testing.T) {
 	s := newScene()

@@ -70,7 +70,9 @@ func (l *leaderRole) needsCheckpoint() bool {
 func (l *leaderRole) checkpointEnded(now Instant) { l.checkpointedAt = now }
 
 var (
-	errNoSuccessor    = errors.New("no standby that may lead is streaming")
+	errNoSuccessor = errors.New("no standby that may lead is streaming")
+	errStrained    = errors.New(
+		"every standby that could lead is short of disk or keeps failing; name one to move there all the same")
 	errSortsOtherwise = errors.New(
 		"every standby that could lead would sort text differently; name one to move there all the same")
 )
@@ -88,15 +90,20 @@ func (v *view) checkSuccessor(candidate string) error {
 		return fmt.Errorf("%s is not a streaming standby that may lead", candidate)
 	}
 
-	// If the leader goes in any case, a member that sorts differently is better than none.
+	// If the leader goes in any case, any member is better than none.
 	if candidate != "" || v.leaving() || v.hung() {
 		return nil
 	}
-	leaders := v.collationMismatchOf(v.record.Leader.Name)
-	fitAndSortsAlike := func(s *Status) bool {
-		return fit(s) && (s.CollationMismatch == "" || s.CollationMismatch == leaders)
+	// Otherwise the election must prefer one to the leader, or that would stop only to win again.
+	leader := v.lastStatusOf(v.record.Leader.Name)
+	asWell := func(s *Status) bool { return fit(s) && (!s.Strained || leader.Strained) }
+	if !v.anyMember(asWell) {
+		return errStrained
 	}
-	if !v.anyMember(fitAndSortsAlike) {
+	sortsAlike := func(s *Status) bool {
+		return asWell(s) && (s.CollationMismatch == "" || s.CollationMismatch == leader.CollationMismatch)
+	}
+	if !v.anyMember(sortsAlike) {
 		return errSortsOtherwise
 	}
 	return nil
@@ -107,13 +114,13 @@ func (v *view) anyMember(test func(*Status) bool) bool {
 	return test(&v.status) || v.anyPeerInTerm(test)
 }
 
-// collationMismatchOf gives a member's CollationMismatch as it was last heard.
-func (v *view) collationMismatchOf(name string) string {
+// lastStatusOf gives a member's status as it was last heard, which for an unknown one is zero.
+func (v *view) lastStatusOf(name string) *Status {
 	if name == v.name {
-		return v.status.CollationMismatch
+		return &v.status
 	}
 	if p := v.peer(name); p != nil {
-		return p.CollationMismatch
+		return &p.Status
 	}
-	return ""
+	return &Status{}
 }

@@ -26,6 +26,7 @@ func (m *Machine) roleChanged(now Instant, pg *Postgres) {
 	exited := pg.Role == RoleStopped && m.pg.Role != ""
 	if exited && !m.running(TaskFence, TaskStop, TaskClone, TaskRewind, TaskRestore) {
 		m.work.stoppedByHand = pg.Shutdown != ShutdownCrashed
+		m.work.exited = true
 		m.work.failed(now)
 	}
 }
@@ -37,6 +38,9 @@ func (m *Machine) TaskDone(now Instant, outcome Outcome, pg Postgres) {
 	m.work.busy = false
 	if outcome.Result != ResultDone && !m.work.cancelled {
 		m.work.failed(now)
+	}
+	if outcome.Result == ResultDone && task.Kind == TaskFollow && task.From != "" {
+		m.work.followed()
 	}
 	m.noteChangeOfData(task, outcome.Result)
 
@@ -55,7 +59,7 @@ func (m *Machine) noteChangeOfData(task *Task, result Result) {
 		if done {
 			m.setData(DataRecovering)
 			m.follower.forgetReplayLimit()
-			m.work.failures = 0
+			m.work.forgetFailures()
 		}
 	case TaskRestore, TaskInit:
 		// A founder's data is ready only once the record has accepted it. In a standby
@@ -64,7 +68,7 @@ func (m *Machine) noteChangeOfData(task *Task, result Result) {
 		if done && task.Self == m.self() && !needsAcceptance {
 			m.setData(DataReady)
 			// The failures of the data that was replaced must not count against the new.
-			m.work.failures = 0
+			m.work.forgetFailures()
 		}
 	}
 }

@@ -22,7 +22,9 @@ type workState struct {
 	// failures counts failed tasks and unasked exits, until PostgreSQL has been
 	// up for a while.
 	failures int
-	retryAt  Instant
+	// exited says that there is an exit among them.
+	exited  bool
+	retryAt Instant
 	// roleSince is when PostgreSQL took its present role.
 	roleSince Instant
 	// stoppedByHand keeps a paused member from undoing a person's shutdown.
@@ -45,6 +47,19 @@ func (w *workState) failed(now Instant) {
 	}
 }
 
+func (w *workState) forgetFailures() {
+	w.failures = 0
+	w.exited = false
+}
+
+// followed ends the failures of a standby that could not be set to follow, as when the leader's
+// address was not known yet. A server that has exited must first show that it stays up.
+func (w *workState) followed() {
+	if !w.exited {
+		w.forgetFailures()
+	}
+}
+
 func (w *workState) keepsFailing() bool { return w.failures >= strainedAfter }
 
 // forgiveFailures forgets the failures once PostgreSQL has been up for a lease.
@@ -56,7 +71,7 @@ func (a *actor) forgiveFailures() {
 	steadyAt := max(a.work.roleSince, a.work.retryAt).Add(a.spec.LeaseDuration)
 	a.wakeAt(steadyAt)
 	if a.reached(steadyAt) {
-		a.work.failures = 0
+		a.work.forgetFailures()
 	}
 }
 
