@@ -84,7 +84,8 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 		return fmt.Errorf("write %s: %w", d.file(runningFile), err)
 	}
 	defer announced.Close()
-	go forward(listener, members)
+	port := &leaderPort{members: members}
+	go port.serve(listener)
 	go d.obeyOverrides(ctx, members)
 
 	err = awaitReady(ctx, members, state.Revision(), usersync.Revision(declared))
@@ -95,7 +96,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 		return err
 	}
 	printConnectionHelp(out, d, resource, members)
-	logLeaderChanges(ctx, members)
+	port.watch(ctx)
 	return nil
 }
 
@@ -238,15 +239,4 @@ func printConnectionHelp(out io.Writer, d *directory, resource *v1.Postgresql, m
 	secret := compile.SecretName(d.Name, users[min(1, len(users)-1)].Name)
 	fmt.Fprintf(out, "\n  psql \"$(cat %s)\"\n", d.file("secrets", secret, "uri"))
 	fmt.Fprintf(out, "  howdah status --dir %s\n\n", d.path)
-}
-
-// logLeaderChanges runs until ctx ends.
-func logLeaderChanges(ctx context.Context, members []*member) {
-	_, last := findLeader(members)
-	for retry.Sleep(ctx, time.Second) == nil {
-		if leader, r := findLeader(members); leader != nil && r.Term != last.Term {
-			logrus.Infof("%s leads in term %d", r.Name, r.Term)
-			last = r
-		}
-	}
 }
