@@ -120,6 +120,12 @@ func (e *election) hasStragglers() bool {
 	})
 }
 
+// ballotsAreOnTheirWay reports whether the election is young, and a member is still being fenced.
+func (e *election) ballotsAreOnTheirWay() bool {
+	young := e.now < e.openedAt.Add(e.failureTimeout)
+	return young && slices.ContainsFunc(e.members, ballot.expected)
+}
+
 // threshold is the WAL that a winner must hold.
 type threshold struct {
 	// A winner must contain floor, and must not end before required.
@@ -248,6 +254,8 @@ func (e *election) thresholdAfterPrimary() tally {
 		count = e.requiring(leaderEnd)
 	case mayOutwaitLease:
 		count.obstacle = Reason{Code: ReasonWaitingForLease}
+	case e.ballotsAreOnTheirWay():
+		// Nobody is to be told to force a promotion in the midst of an ordinary one.
 	default:
 		count.obstacle = Reason{ReasonWaitingForVoters, e.absent()}
 	}

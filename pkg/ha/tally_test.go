@@ -211,3 +211,26 @@ func TestWithoutTheLeadersBallotAsyncWaitsALeaseAndProvesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestAYoungElectionDoesNotAskForAForcedPromotion(t *testing.T) {
+	record := &Record{Term: 5, LastLeader: a, Timeline: 2, Floor: Position{1, forkLSN}, Mode: ModeStrict}
+	record.Quorum = Quorum{Acks: 1, Voters: []Member{b, c}}
+	fenced := &Status{Member: b, Data: DataReady, Record: *record, FencedWAL: onLeadersTimeline(lastLSN)}
+	notYetFenced := &Status{Member: c, Data: DataReady, Record: *record}
+	for _, test := range []struct {
+		name  string
+		heard bool
+		age   time.Duration
+		want  ReasonCode
+	}{
+		{"the other voter is being fenced", true, time.Second, ""},
+		{"its fence is overdue", true, 2 * time.Second, ReasonWaitingForVoters},
+		{"it is away", false, time.Second, ReasonWaitingForVoters},
+	} {
+		e := &election{record: record, openedAt: start, now: start.Add(test.age), failureTimeout: 2 * time.Second}
+		e.members = []ballot{newBallot(record, fenced, true), newBallot(record, notYetFenced, test.heard)}
+		if got := e.tally().obstacle.Code; got != test.want {
+			t.Errorf("%s: the obstacle is %q, want %q", test.name, got, test.want)
+		}
+	}
+}
