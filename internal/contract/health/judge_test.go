@@ -178,8 +178,11 @@ func TestWithoutALeaderNothingIsDiscardedAndForceIsExplained(t *testing.T) {
 	if next := status.Findings[0].Next; !strings.HasSuffix(next, "howdah failover shop -n n --force --to shop-2") {
 		t.Errorf("the next step is %q", next)
 	}
-	if loss := status.ForcedLoss("shop-2"); !strings.Contains(loss, "shop-0 is away, and had 4.0 KiB more") {
-		t.Errorf("the loss is %q", loss)
+	loss := status.ForcedLoss("shop-2")
+	for _, want := range []string{"shop-0 is away, and had 4.0 KiB more", "first waits for its lease"} {
+		if !strings.Contains(loss, want) {
+			t.Errorf("the loss is %q, without %q", loss, want)
+		}
 	}
 }
 

@@ -159,6 +159,9 @@ func (s *Status) ForcedLoss(name string) string {
 			say("%s is away, and may have more.", other.Name)
 		}
 	}
+	if slices.ContainsFunc(s.Members, func(other Member) bool { return !other.Heard }) {
+		say("If the last leader is away, the promotion first waits for its lease to end.")
+	}
 	if m.SortsDifferently() {
 		say("%s.", m.Notice(report.CollationMismatch))
 	}
