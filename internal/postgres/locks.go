@@ -2,10 +2,8 @@ package postgres
 
 import (
 	"context"
-	"errors"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
@@ -15,10 +13,7 @@ import (
 
 const lockNotAvailable = "55P03"
 
-func isLockedOut(err error) bool {
-	refusal, refused := errors.AsType[*pgconn.PgError](err)
-	return refused && refusal.Code == lockNotAvailable
-}
+func isLockedOut(err error) bool { return isRefusal(err, lockNotAvailable) }
 
 // connectToObserve has the session plan its queries for good, and read all that they need
 // of the catalogs, while it still can.

@@ -23,9 +23,12 @@ const (
 	crowdedFor = 2 * time.Second
 )
 
-func isCrowded(err error) bool {
+func isCrowded(err error) bool { return isRefusal(err, tooManyConnections) }
+
+// isRefusal reports whether the server answered with the given SQLSTATE.
+func isRefusal(err error, code string) bool {
 	refusal, refused := errors.AsType[*pgconn.PgError](err)
-	return refused && refusal.Code == tooManyConnections
+	return refused && refusal.Code == code
 }
 
 // asSender gives a login that takes the place of a WAL sender, which knows only the simple protocol.

@@ -86,9 +86,8 @@ func (s *Server) keepSpooling(ctx context.Context, task ha.Task) error {
 		return fmt.Errorf("prepare the spool: %w", err)
 	}
 
-	s.mutex.Lock()
-	streams := s.intake.standIn == nil && s.intake.upstream == ha.Upstream{Term: task.Term, Name: task.From}
-	s.mutex.Unlock()
+	current := s.currentIntake()
+	streams := current.standIn == nil && current.upstream == ha.Upstream{Term: task.Term, Name: task.From}
 	if !streams {
 		s.hangUp()
 		s.takeWAL(task, store, intake{})
