@@ -12,6 +12,7 @@ FIRST ?= 0
 FAULTS ?= 300
 SEED ?= 2
 RUNS ?= 5
+PATRONI_RUNS ?= $(RUNS)
 MEMBERS ?= 3
 STRAIN ?=
 FAULT ?=
@@ -94,7 +95,7 @@ bench:
 	scripts/install postgres lab patroni
 	mkdir -p out
 	$(LONG) -timeout 8h -tags bench ./test/bench -run '^($(or $(RUN),Test.*))$$$(subtests)' \
-		-runs $(RUNS) -members $(MEMBERS) -chart $(CURDIR)/out/outages.svg
+		-runs $(RUNS) -patroni-runs $(PATRONI_RUNS) -members $(MEMBERS) -chart $(CURDIR)/out/outages.svg
 
 bench-kube:
 	scripts/on-rig test ./test/e2e -test.run '^$$' -test.bench '$(or $(RUN),.)' -test.benchtime 1x

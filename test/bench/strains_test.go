@@ -14,7 +14,11 @@ import (
 	"github.com/howdah-pg/howdah/test/support/strain"
 )
 
-var strainMembers = flag.Int("members", 3, "members of each cluster in TestStrains")
+var (
+	strainMembers = flag.Int("members", 3, "members of each cluster in TestStrains")
+	// Patroni's rounds take most of the time, and fewer of them can only make its worst one better.
+	patroniRuns = flag.Int("patroni-runs", 5, "most rounds of Patroni under each strain")
+)
 
 const (
 	backlog          = 256 << 20
@@ -121,6 +125,10 @@ func (b benchStrain) measure(t *testing.T, f fault, row *figures.StrainRow) {
 	results := map[string]*figures.Rounds{howdah.name: &row.Howdah, patroni.name: &row.Patroni}
 	for number := range *runs {
 		for _, s := range systems() {
+			hasHadItsRounds := s.name == patroni.name && b.choose != nil && number >= *patroniRuns
+			if hasHadItsRounds {
+				continue
+			}
 			t.Run(s.name, func(t *testing.T) {
 				round := s.strainedRound(t, b, f, number)
 				*results[s.name] = append(*results[s.name], round)
