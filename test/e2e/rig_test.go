@@ -68,13 +68,27 @@ func newNamespace(t testing.TB) shop {
 		if t.Failed() {
 			s.dump()
 		}
-		// A namespace's deletion must not hang.
-		s.kubectl("delete", "namespace", s.namespace, "--timeout=2m")
+		s.deleteNamespace()
 		recycling.Lock()
 		defer recycling.Unlock()
 		rig(t, "volumes")
 	})
 	return s
+}
+
+// deleteNamespace fails if a pod or a finalizer holds the deletion up. Kubernetes looks at a
+// namespace whose pods were slow to end only minutes later, unless it changes. So this changes it.
+func (s shop) deleteNamespace() {
+	s.kubectl("delete", "namespace", s.namespace, "--wait=false")
+	wait.For(s.t, "the namespace to go", func() error {
+		nudge := fmt.Sprint("nudged=", time.Now().Unix())
+		_, _ = s.try("annotate", "--overwrite", "namespace", s.namespace, nudge)
+		if _, err := s.try("wait", "--for=delete", "namespace/"+s.namespace, "--timeout=10s"); err != nil {
+			pods, _ := s.try("get", "pods")
+			return fmt.Errorf("%w, with these pods:\n%s", err, pods)
+		}
+		return nil
+	})
 }
 
 // example gives the example resource with more lines of spec.
