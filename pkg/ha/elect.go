@@ -43,6 +43,10 @@ func (c *candidateRole) stopFetching() { c.fetchingFrom = "" }
 // step is told whether the election is kept open for a restore in place.
 func (c *candidateRole) step(heldForRestore bool) {
 	c.explain(ReasonElecting)
+	if c.leavesWithoutBallot() {
+		c.shutDown()
+		return
+	}
 	if c.term.fence.wal == nil {
 		c.beginFence()
 		return
@@ -72,6 +76,16 @@ func (c *candidateRole) step(heldForRestore bool) {
 		c.wakeAt(turn)
 	}
 	c.awaitWinner()
+}
+
+// leavesWithoutBallot reports whether a member that is to leave has tried for a lease to cast its
+// ballot. Its volume may be broken, and then the election may never end.
+func (c *candidateRole) leavesWithoutBallot() bool {
+	hasCast := c.term.fence.wal != nil && c.termSaved()
+	if !c.leaving() || hasCast || c.running(TaskFence) {
+		return false
+	}
+	return c.reached(max(c.term.since, c.leavingSince).Add(c.record.LeaseDuration))
 }
 
 // handingOver reports whether this member was a healthy leader when the election began.
