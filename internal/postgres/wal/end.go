@@ -64,6 +64,9 @@ func (d *Directory) historyFrom(checkpoint ha.Position, replayed ha.LSN) (ha.His
 		}
 		start := cmp.Or(replayed, checkpoint.LSN)
 		r := reader{dir: d, history: history, at: start, after: replayed}
+		if replayed > checkpoint.LSN {
+			r.known = checkpoint.LSN
+		}
 		history.End.LSN, err = r.findEnd()
 		if err != nil {
 			return ha.History{}, fmt.Errorf("read the WAL: %w", err)

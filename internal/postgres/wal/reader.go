@@ -40,6 +40,9 @@ type reader struct {
 	previous ha.LSN
 	// after, if not zero, is where the record before the first one ends.
 	after ha.LSN
+	// known, if not zero, is the start of a record before the first one. A record that links to
+	// an earlier place is one of a recycled file's old ones, which a receiver leaves behind its own.
+	known ha.LSN
 	// opened is set once a file of the history's own timeline has been found.
 	opened bool
 
@@ -101,7 +104,7 @@ func (r *reader) record() error {
 		r.at += ha.LSN(len(piece))
 	}
 	link := ha.LSN(order.Uint64(header[8:]))
-	linked := link < start && (r.previous == 0 || link == r.previous)
+	linked := r.known <= link && link < start && (r.previous == 0 || link == r.previous)
 	intact := crc32.Update(sum, castagnoli, header[:checksumAt]) == order.Uint32(header[checksumAt:])
 	if !linked || !intact {
 		return errEnd
@@ -135,7 +138,7 @@ func (r *reader) checkLink(link ha.LSN) error {
 	case err == nil && before.at != r.after:
 		err = errEnd
 	case errors.Is(err, errEnd), errors.Is(err, errOverwritten):
-		// It has been recycled, which says nothing against the record after it.
+		// A restartpoint has just recycled it, which says nothing against the record after it.
 		err = nil
 	}
 	if closeErr := before.close(); closeErr != nil {

@@ -39,7 +39,7 @@ func (r *reader) skipAhead() error {
 	if err != nil {
 		return err
 	}
-	ahead := reader{dir: r.dir, history: r.history}
+	ahead := reader{dir: r.dir, history: r.history, known: r.previous}
 	// One record can fill many segments.
 	for back := 2; begun-back > 0; back *= 2 {
 		err := ahead.firstRecord(first + ha.LSN(begun-back)*size)

@@ -86,17 +86,7 @@ func TestTheEndIsThatOfTheLastCompleteRecord(t *testing.T) {
 		// A sound record of an earlier place lies at the end, as it can after a rewind.
 		earlier := write("INSERT INTO t VALUES ('y')")
 		last = write("INSERT INTO t VALUES ('y')")
-		path, offset := open(t, server.DataDir).SegmentPath(ha.Position{Timeline: 1, LSN: last}), last%(16<<20)
-		file, err := os.OpenFile(path, os.O_RDWR, 0)
-		if err != nil {
-			t.Fatal(err)
-		}
-		defer file.Close()
-		stale := make([]byte, last-earlier)
-		_, readErr := file.ReadAt(stale, int64(offset)-int64(len(stale)))
-		if _, err := file.WriteAt(stale, int64(offset)); err != nil || readErr != nil {
-			t.Fatal(err, readErr)
-		}
+		writeWAL(t, server.DataDir, last, readWAL(t, server.DataDir, earlier, last))
 		expect(0, last)
 		expect(last, last)
 
