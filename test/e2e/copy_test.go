@@ -166,7 +166,7 @@ func TestCopyLeavesOriginalAlone(t *testing.T) {
 	staging.deleteResource()
 
 	// A namespace of the same name with another UID is what another Kubernetes cluster has.
-	original.kubectl("delete", "namespace", original.namespace, "--timeout=2m")
+	original.deleteNamespace()
 	stored := s3.Find(t, archive)
 	original.kubectl("create", "namespace", original.namespace)
 	twin := original
