@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -125,17 +124,4 @@ func (m *member) report() report.Member {
 		_ = json.NewDecoder(response.Body).Decode(&status)
 	}
 	return status.Howdah
-}
-
-// freeAddresses gives different ports that were free a moment ago.
-func freeAddresses(count int) (addresses []string, err error) {
-	for range count {
-		listener, err := net.Listen("tcp", host+":0")
-		if err != nil {
-			return nil, err
-		}
-		defer listener.Close()
-		addresses = append(addresses, listener.Addr().String())
-	}
-	return addresses, nil
 }

@@ -123,10 +123,15 @@ func launch(
 			state.Members = append(state.Members, desired.Member{Name: name, Priority: math.MinInt32})
 		}
 	}
-	addresses, err := freeAddresses(1 + 2*len(state.Members))
+	ports, err := reservePorts(1 + 2*len(state.Members))
 	if err != nil {
 		return nil, nil, err
 	}
+	defer func() {
+		if err != nil {
+			ports.release()
+		}
+	}()
 	if err := os.MkdirAll(d.file("logs"), 0o700); err != nil {
 		return nil, nil, err
 	}
@@ -138,7 +143,7 @@ func launch(
 	if err != nil {
 		return nil, nil, err
 	}
-	etcd, stopEtcd, err := startEtcd(d, keys, addresses[0])
+	etcd, stopEtcd, err := startEtcd(d, keys, ports.addresses[0])
 	if err != nil {
 		where.close()
 		return nil, nil, err
@@ -149,7 +154,7 @@ func launch(
 		}
 	}
 	for i, wanted := range state.Members {
-		address := report.Address{API: addresses[1+2*i], Postgres: addresses[2+2*i]}
+		address := report.Address{API: ports.addresses[1+2*i], Postgres: ports.addresses[2+2*i]}
 		file := patroni.File{
 			Scope:          d.Name,
 			Name:           wanted.Name,
@@ -179,6 +184,7 @@ func launch(
 		}
 		stopEtcd()
 		where.close()
+		ports.release()
 	}, nil
 }
 
