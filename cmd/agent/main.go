@@ -35,7 +35,7 @@ func main() {
 	}
 	// The heap is small, so a collection is cheap, and garbage would be half of it.
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(30)
+		debug.SetGCPercent(50)
 	}
 	root.PersistentFlags().Var(logging.Level{}, "log-level", logging.LevelUsage)
 	// A log that nobody reads any more must not end the agent.

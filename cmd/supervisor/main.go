@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"runtime/debug"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -23,6 +24,10 @@ import (
 func main() {
 	flushLog := logging.UseJSON()
 	defer flushLog()
+	// Hardly anything outlives a request or a line of the log, so the heap would be nearly all garbage.
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(25)
+	}
 	if err := run(os.Args[1:]); err != nil {
 		logrus.Fatal(err)
 	}

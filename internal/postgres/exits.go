@@ -81,7 +81,7 @@ func (s *Server) endOfLogFile() string {
 	if !isPlain {
 		return ""
 	}
-	file, err := os.Open(s.settingPath(path))
+	file, err := os.Open(settingPath(s.DataDir, path))
 	if err != nil {
 		return ""
 	}

@@ -32,14 +32,10 @@ func ProbeName(self ha.Member) string { return "howdah probe " + self.Volume }
 // Confirm tells the supervisor's guard that the primary's term stands, and starts
 // that guard if need be.
 func (s *Server) Confirm(ctx context.Context, confirmation ha.Confirmation) error {
-	config, err := s.LocalConfig(OwnDatabase)
-	if err != nil {
-		return err
-	}
-	parameters := config.RuntimeParams
-	parameters["user"] = config.User
-	parameters["database"] = config.Database
-	parameters["application_name"] = "howdah supervisor"
+	site := s.runningSite()
+	parameters := site.SessionSettings("howdah supervisor")
+	parameters["user"] = site.Superuser
+	parameters["database"] = OwnDatabase
 	// A login that waits for a lock on a catalog keeps its connection after the guard has given it up.
 	parameters["lock_timeout"] = "500ms"
 	return s.supervisor.Confirm(ctx, confirmation, supervisor.GuardQuery{

@@ -40,12 +40,17 @@ func (h hostFiles) all() []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.named, h.certificates, h.keys))))
 }
 
+// settingPath gives the file that a setting names.
+func settingPath(dataDir, value string) string {
+	if filepath.IsAbs(value) {
+		return value
+	}
+	return filepath.Join(dataDir, value)
+}
+
 func findHostFiles(dataDir string, state desired.State) (found hostFiles) {
 	name := func(path string) {
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(dataDir, path)
-		}
-		if inside, isInside := within(dataDir, path); isInside {
+		if inside, isInside := within(dataDir, settingPath(dataDir, path)); isInside {
 			found.named = append(found.named, inside)
 		}
 	}

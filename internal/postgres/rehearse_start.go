@@ -67,24 +67,16 @@ func (s *Server) checkNextStart(ctx context.Context, conn *pgx.Conn) error {
 	return cmp.Or(s.checkTLSFiles(next.TLSFiles), s.checkLogDirectory(next))
 }
 
-// settingPath gives the file that a setting names.
-func (s *Server) settingPath(path string) string {
-	if filepath.IsAbs(path) {
-		return path
-	}
-	return s.dataFile(path)
-}
-
 func (s *Server) checkTLSFiles(paths []string) error {
 	for _, path := range paths {
-		if err := unix.Access(s.settingPath(path), unix.R_OK); err != nil {
-			return fmt.Errorf("read %s, which TLS needs: %w", s.settingPath(path), err)
+		if err := unix.Access(settingPath(s.DataDir, path), unix.R_OK); err != nil {
+			return fmt.Errorf("read %s, which TLS needs: %w", settingPath(s.DataDir, path), err)
 		}
 	}
 	if len(paths) == 0 {
 		return nil
 	}
-	key := s.settingPath(paths[0])
+	key := settingPath(s.DataDir, paths[0])
 	info, err := os.Stat(key)
 	if err != nil {
 		return err
@@ -105,7 +97,7 @@ func (s *Server) checkLogDirectory(next nextStart) error {
 	if s.InPod || !collects || next.LogLocation == nil {
 		return nil
 	}
-	dir := s.settingPath(*next.LogLocation)
+	dir := settingPath(s.DataDir, *next.LogLocation)
 	err := unix.Access(dir, unix.W_OK)
 	if errors.Is(err, fs.ErrNotExist) {
 		// PostgreSQL makes the last part of the path.

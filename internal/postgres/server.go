@@ -24,6 +24,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
@@ -270,12 +271,16 @@ func (s *Server) Connect(ctx context.Context, database string) (*pgx.Conn, error
 
 // LocalConfig is what Connect uses.
 func (s *Server) LocalConfig(database string) (*pgx.ConnConfig, error) {
+	return s.runningSite().Config(database, "howdah")
+}
+
+// runningSite has the data's own version, so that a wrong spec cannot lock the agent out.
+func (s *Server) runningSite() job.Site {
 	site := s.Site()
 	s.mutex.Lock()
-	// The data's own version counts, so that a wrong spec cannot lock the agent out.
+	defer s.mutex.Unlock()
 	site.Version = s.seen.data.major
-	s.mutex.Unlock()
-	return site.Config(database, "howdah")
+	return site
 }
 
 func (s *Server) socket() string { return s.runFile(fmt.Sprintf(".s.PGSQL.%d", s.Port)) }

@@ -50,9 +50,15 @@ func (s Site) Config(database, application string) (*pgx.ConnConfig, error) {
 	if err != nil {
 		return nil, fmt.Errorf("describe the local connection: %w", err)
 	}
-	config.RuntimeParams = pgtext.AgentSettings(application, s.Version)
-	maps.Copy(config.RuntimeParams, pgtext.Unhooked(s.Version))
+	config.RuntimeParams = s.SessionSettings(application)
 	return config, nil
+}
+
+// SessionSettings shield a session of the superuser from the defaults that users have set.
+func (s Site) SessionSettings(application string) map[string]string {
+	settings := pgtext.AgentSettings(application, s.Version)
+	maps.Copy(settings, pgtext.Unhooked(s.Version))
+	return settings
 }
 
 // Connect logs the archiver in to the site's running server.
