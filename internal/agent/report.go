@@ -68,6 +68,7 @@ func (a *Agent) describeSelf() report.Member {
 		Started:        started(a.view),
 		PendingRestart: a.view.PendingRestart,
 		Rejected:       a.view.Rejected,
+		WithoutRules:   a.view.WithoutRules,
 		Born:           record.SystemID != "",
 		Follows:        record.Standby,
 		Restores:       record.Restores,

@@ -100,8 +100,19 @@ func allToRestart(view *health.View, status *health.Status) ([]string, error) {
 		if !runsPostgres(status, name) || !serves(status, name) {
 			return nil, refuseRestart(status, name)
 		}
+		if rejected := rejection(view, name); rejected != "" {
+			return nil, refuse("nothing was restarted, because the settings are refused by %s: %s", name, rejected)
+		}
 	}
 	return members, nil
+}
+
+// rejection is empty unless a member has said that PostgreSQL refuses its settings.
+func rejection(view *health.View, name string) string {
+	if answer := view.Agents[name]; answer != nil {
+		return answer.Self.Rejected
+	}
+	return ""
 }
 
 func runsPostgres(status *health.Status, name string) bool {

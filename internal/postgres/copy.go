@@ -115,7 +115,9 @@ func (s *Server) checkVersion(ctx context.Context) error {
 		return err
 	}
 	if pgtext.Major(strings.TrimPrefix(output, "postgres (PostgreSQL) ")) != want {
-		return fmt.Errorf("version %d is wanted, and the programs are those of %s", want, output)
+		mismatch := fmt.Errorf("version %d is wanted, and the programs are those of %s", want, output)
+		s.startRefused(mismatch)
+		return mismatch
 	}
 	return nil
 }

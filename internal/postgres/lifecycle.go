@@ -28,7 +28,7 @@ func (s *Server) spawn(ctx context.Context, next assignedRole, deadline ha.Insta
 	if err := s.checkTablespaces(); err != nil {
 		return err
 	}
-	if err := s.checkSettings(ctx); err != nil {
+	if err := s.checkSettings(ctx, s.wantedSettings()); err != nil {
 		return err
 	}
 	if _, err := s.scrubAutoConf(); err != nil {

@@ -27,20 +27,17 @@ type nextStart struct {
 	LogCollector, LogLocation *string
 }
 
-const nextStartQuery = `WITH lines AS MATERIALIZED (
+const preloadedLists = `SELECT 'shared_preload_libraries', current_setting('shared_preload_libraries') UNION
+	SELECT name, setting FROM last
+		WHERE name = 'shared_preload_libraries' AND own OR name = 'session_preload_libraries'`
+
+var nextStartQuery = `WITH lines AS MATERIALIZED (
 			SELECT *, sourcefile IS DISTINCT FROM $1 AS own FROM pg_file_settings),
 		last AS (SELECT DISTINCT ON (1) lower(name) AS name, setting, own FROM lines ORDER BY 1, seqno DESC)
 	SELECT (SELECT concat(sourcefile, ', line ', sourceline, ': ', error) FROM lines WHERE own AND error IS NOT NULL
 			AND (name IS NULL OR NOT EXISTS (SELECT FROM pg_settings s WHERE lower(s.name) = lower(lines.name)
 				AND pending_restart)) LIMIT 1),
-		(SELECT library || ' of ' || name FROM (
-				SELECT 'shared_preload_libraries', current_setting('shared_preload_libraries') UNION
-				SELECT name, setting FROM last
-					WHERE name = 'shared_preload_libraries' AND own OR name = 'session_preload_libraries'
-			) lists (name, list), regexp_split_to_table(list, ',') entry, btrim(entry, ' "') library,
-			LATERAL (SELECT setting || '/' || library FROM pg_config WHERE name = 'PKGLIBDIR') file (path)
-			WHERE library ~ '^[^/]+$' AND current_setting('dynamic_library_path') = '$libdir'
-				AND pg_stat_file(path, true) IS NULL AND pg_stat_file(path || '.so', true) IS NULL LIMIT 1),
+		(` + missingLibraryQuery(preloadedLists) + `),
 		ARRAY(SELECT current_setting(name) FROM unnest('{ssl_key_file, ssl_cert_file, ssl_ca_file}'::text[]) name
 			WHERE current_setting('ssl') = 'on' AND current_setting(name) <> ''),
 		(SELECT setting FROM last WHERE name = 'default_transaction_read_only' AND own),

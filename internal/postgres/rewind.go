@@ -49,7 +49,7 @@ func (s *Server) recoverAlone(ctx context.Context) error {
 	if control, err := wal.ReadControl(s.DataDir); err != nil || control.Shutdown == ha.ShutdownAsPrimary {
 		return err
 	}
-	if err := s.checkSettings(ctx); err != nil {
+	if err := s.checkSettings(ctx, s.wantedSettings()); err != nil {
 		return err
 	}
 	if err := s.assignRole(assignedRole{}); err != nil {

@@ -41,6 +41,8 @@ type settingsState struct {
 	// with them, if anything.
 	checked  *settings
 	rejected string
+	// lacksLibrary says that they were rejected for a library, which may yet be installed.
+	lacksLibrary bool
 	// inUse are in the files, and started are those of the postmaster's start.
 	inUse, started settings
 	proven         provenSettings
@@ -70,6 +72,7 @@ func (st *settingsState) accept(wanted settings) {
 	st.checked = &wanted
 	st.inUse = wanted
 	st.rejected = ""
+	st.lacksLibrary = false
 }
 
 // rejectParameters puts the wanted rules to use, with the last parameters that worked.
@@ -79,14 +82,39 @@ func (st *settingsState) rejectParameters(wanted settings, complaint string) {
 	st.rejected = complaint
 }
 
+// sawLibraries takes the complaint about the libraries that sessions are to load, which may be empty.
+func (st *settingsState) sawLibraries(wanted settings, complaint string) {
+	isKnown := st.lacksLibrary && st.checked != nil && st.checked.equal(wanted)
+	switch {
+	case complaint != "" && !isKnown:
+		st.rejectParameters(wanted, complaint)
+	case complaint == "" && st.lacksLibrary:
+		st.checked = nil
+	}
+	st.lacksLibrary = complaint != ""
+}
+
+// dropsAllRules reports whether rules are wanted and refused, with no earlier ones to take their place.
+func (st *settingsState) dropsAllRules() bool {
+	return st.rejected != "" && st.checked != nil && len(st.checked.HBA) > 0 && len(st.inUse.HBA) == 0
+}
+
 // rejectRules goes back to the last rules that worked.
 func (st *settingsState) rejectRules(complaint string) {
 	st.inUse.HBA = st.proven.Accepted.HBA
 	st.rejected = complaint
 }
 
-func (st *settingsState) starting()       { st.started = st.inUse }
-func (st *settingsState) startSucceeded() { st.failedStarts = 0 }
+func (st *settingsState) starting() { st.started = st.inUse }
+
+// startSucceeded gives the wanted rules another try after a start that did without them. They may not
+// have been to blame, and a running server can judge them at no risk.
+func (st *settingsState) startSucceeded() {
+	st.failedStarts = 0
+	if st.checked != nil && strings.HasPrefix(st.rejected, didNotStart) {
+		st.inUse.HBA = st.checked.HBA
+	}
+}
 
 // startFailed tries the settings of the last good start, once a failure has
 // recurred. If those fail too, the settings were not to blame.
@@ -153,10 +181,15 @@ func readProvenSettings(path string) provenSettings {
 	return proven
 }
 
-// checkSettings has PostgreSQL parse new parameters before they are used.
-func (s *Server) checkSettings(ctx context.Context) error {
+func (s *Server) wantedSettings() settings {
 	s.mutex.Lock()
-	wanted := settings{Parameters: s.state.Parameters, HBA: s.state.HBA}
+	defer s.mutex.Unlock()
+	return settings{Parameters: s.state.Parameters, HBA: s.state.HBA}
+}
+
+// checkSettings has PostgreSQL parse new parameters before they are used.
+func (s *Server) checkSettings(ctx context.Context, wanted settings) error {
+	s.mutex.Lock()
 	before := s.settings
 	trial := s.configuration()
 	s.mutex.Unlock()
@@ -215,7 +248,15 @@ func (s *Server) applySettings(ctx context.Context, conn *pgx.Conn) error {
 	result := reloadResult{revision: s.revision, asPrimary: s.assigned.Primary}
 	alreadyApplied := s.revision == s.settings.appliedRevision(s.assigned)
 	s.mutex.Unlock()
-	if err := s.checkSettings(ctx); err != nil {
+	wanted := s.wantedSettings()
+	lack, err := checkSessionLibraries(ctx, conn, wanted.Parameters)
+	if err != nil {
+		return err
+	}
+	s.mutex.Lock()
+	s.settings.sawLibraries(wanted, lack)
+	s.mutex.Unlock()
+	if err := s.checkSettings(ctx, wanted); err != nil {
 		return err
 	}
 	changed, err := s.refreshConfiguration(ctx)

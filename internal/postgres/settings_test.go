@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -61,5 +62,29 @@ func TestAParameterThatWaitsForARestartIsNotCalledInvalid(t *testing.T) {
 	}
 	if !proven.Started.equal(withBuffers("1GB")) {
 		t.Errorf("%v are said to have started", proven.Started)
+	}
+}
+
+func TestParametersAreTriedAgainOnceTheirLibraryIsInstalled(t *testing.T) {
+	st := afterAGoodStart()
+	wanted := withBuffers("1TB")
+	st.sawLibraries(wanted, "one is missing")
+	if !st.inUse.equal(withBuffers("1GB")) || st.checked == nil {
+		t.Errorf("without the library, %v are in use", st.inUse)
+	}
+	st.sawLibraries(wanted, "")
+	if st.checked != nil {
+		t.Error("the refusal stands")
+	}
+}
+
+func TestOnlyAMemberThatNeverHadGoodRulesIsLeftWithout(t *testing.T) {
+	for earlier, want := range map[string]bool{"": true, "rule": false} {
+		st := newSettingsState(provenSettings{Accepted: settings{HBA: strings.Fields(earlier)}})
+		st.accept(settings{HBA: []string{"bad"}})
+		st.rejectRules("it is bad")
+		if st.dropsAllRules() != want {
+			t.Errorf("after the rules %q, %q are in use", earlier, st.inUse.HBA)
+		}
 	}
 }

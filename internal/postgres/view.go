@@ -36,6 +36,7 @@ type View struct {
 	Revision       string
 	PendingRestart []string
 	Rejected       string
+	WithoutRules   bool
 	Notices        []report.Notice
 	// CollationsChecked is false until the running server's have been compared with the recorded ones.
 	CollationsChecked bool
@@ -70,6 +71,7 @@ func (s *Server) View() View {
 		StartFailure:       s.exits.failure(),
 		LacksTablespace:    s.lostTablespace != "",
 		Rejected:           s.settings.rejected,
+		WithoutRules:       s.settings.dropsAllRules(),
 		Unarchived:         s.retained.unarchived,
 		Notices:            s.notices(collations),
 		LogsCancelledWaits: s.findings.canSeeCancelledWaits(),

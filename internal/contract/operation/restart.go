@@ -76,6 +76,9 @@ func RestartMishap(before, after *report.Cluster) error {
 	if after.Crashed != "" && after.Crashed == was.Started {
 		happened = append(happened, "PostgreSQL did not shut down cleanly, and needed crash recovery")
 	}
+	if is.Rejected != "" && was.Rejected == "" {
+		happened = append(happened, is.Rejected+", so it has its last good settings")
+	}
 	if was.Leads() && is.Term > was.Term {
 		outcome := "there is no leader yet"
 		if is.Leader != "" {

@@ -68,8 +68,10 @@ type Member struct {
 	PendingRestart []string `json:"pendingRestart,omitempty"`
 	// Rejected says why PostgreSQL refused the settings or rules. The last good
 	// ones stay in force.
-	Rejected string   `json:"rejected,omitempty"`
-	Notices  []Notice `json:"notices,omitempty"`
+	Rejected string `json:"rejected,omitempty"`
+	// WithoutRules says that the rules were refused and there are no earlier ones, so no client is admitted.
+	WithoutRules bool     `json:"withoutRules,omitempty"`
+	Notices      []Notice `json:"notices,omitempty"`
 	// Collations is absent from the report of an arbiter, and of an agent too old to compare them.
 	Collations *Collations `json:"collations,omitempty"`
 

@@ -38,6 +38,9 @@ func FatalLine(output string) string {
 			if before != "" {
 				fatal += " (" + before + ")"
 			}
+		// The postmaster writes this way of parameters that do not fit each other.
+		case severity == "" && strings.HasPrefix(text, "postgres: "):
+			fatal = text
 		case severity == "DETAIL" && wantsDetail:
 			fatal += " (" + text + ")"
 		case severity == "LOG" && bySignal.MatchString(text):

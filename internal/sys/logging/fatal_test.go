@@ -23,6 +23,8 @@ func TestFatalLineGivesWhatEndedTheServer(t *testing.T) {
 			server + "LOG:  server process (PID 12) was terminated by signal 9: Killed\n" +
 				server + "DETAIL:  Failed process was running: SELECT 'private'\n",
 			"server process was terminated by signal 9: Killed"},
+		{"of parameters that do not fit", "postgres: max_connections (3) is too low\n",
+			"postgres: max_connections (3) is too low"},
 		{"without a value", server + `FATAL:  invalid value for parameter "app.key": "hunter2"` + "\n",
 			`FATAL: invalid value for parameter "app.key"`},
 		{"without a password", server + "FATAL:  bad option in user=a password=hunter2\n",
