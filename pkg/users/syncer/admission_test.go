@@ -51,6 +51,11 @@ func TestANewDatabaseAdmitsOnlyThoseNamedForIt(t *testing.T) {
 		b.enter(spec, "bare", "owner", "deputy")
 		b.same(b.findings(spec).Open, "[]")
 
+		b.t.Log("an owner that is locked out by hand is let in again")
+		b.expect("owner", "bare", "REVOKE CONNECT ON DATABASE bare FROM owner", "")
+		b.converge(spec)
+		b.enter(spec, "bare", "owner", "deputy")
+
 		b.t.Log("what the spec takes back goes, and what was granted by hand stays")
 		b.expect("owner", "shop", "GRANT CONNECT ON DATABASE shop TO stranger; COMMENT ON DATABASE bare IS 'mine'", "")
 		spec.Databases[0].Users = nil

@@ -83,6 +83,10 @@ func planDatabase(database users.Database, roles roleIndex, have catalog) (steps
 	declared.revocations = connectRevocations(object, owner, actual, declared.admitted)
 	steps = append(steps, planNote(e, object, actual.commentAndSettings, declared)...)
 	steps = append(steps, planConnectGrants(e, object, actual, declared.admitted, roles, have)...)
+	ownerIsLockedOut := exists && owner == actual.owner && !actual.open && !actual.admits[owner]
+	if ownerIsLockedOut && databaseOwner(database) != "" {
+		steps = append(steps, step{entry: e, sql: "GRANT CONNECT ON " + object + " TO " + pgtext.Identifier(owner)})
+	}
 	return append(steps, planSettings(e, object, actual.commentAndSettings, database.Parameters)...)
 }
 
