@@ -114,7 +114,7 @@ func (c *listedCluster) answers(members []health.PodMember, leader *report.Membe
 	}
 	answers := map[string]*report.Cluster{}
 	for _, m := range members {
-		if believed(m, leader) {
+		if believed(m, leader, newest) {
 			answer := shared
 			answer.Self = *m.Report
 			answer.Self.Streaming = m.Report.Streaming && m.Ready()
@@ -126,19 +126,32 @@ func (c *listedCluster) answers(members []health.PodMember, leader *report.Membe
 
 // believed allows for a member on a lost node, which cannot take its report back. So that of an
 // unready pod counts only if it says what is the matter, and a leader's only if it is borne out.
-func believed(m health.PodMember, leader *report.Member) bool {
+func believed(m health.PodMember, leader, newest *report.Member) bool {
 	r := m.Report
 	if r == nil || r.Leads() && r != leader {
 		return false
 	}
-	return m.Ready() || r.Reason != ""
+	return isHeard(m, newest) || r.Reason != ""
+}
+
+// isHeard lets the leader correct the pod's readiness. That lasts for a while on a lost node, and
+// ends for a standby with old data, which still votes.
+func isHeard(m health.PodMember, newest *report.Member) bool {
+	r := m.Report
+	if r == nil {
+		return false
+	}
+	if newest.Leading == nil || r.Follows || !r.Streaming {
+		return m.Ready()
+	}
+	return newest.Standby(m.Name).Streaming && (m.Ready() || r.ServesOldData())
 }
 
 func (c *listedCluster) peer(m health.PodMember, newest *report.Member) report.Peer {
 	r := cmp.Or(m.Report, &report.Member{})
 	peer := report.Peer{
 		Name:      m.Name,
-		Heard:     m.Report != nil && m.Ready(),
+		Heard:     isHeard(m, newest),
 		Role:      r.Role,
 		Streaming: r.Streaming,
 		Voter:     newest.Standby(m.Name).Voter,

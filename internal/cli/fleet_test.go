@@ -227,6 +227,10 @@ var fleetCases = []struct {
 	false, "Degraded PodNotReady lost-0 - would wait for lost-2 or lost-0; " +
 		"a forced one could lose the commits that lost-1 lacks",
 }, {
+	"prod", "unplugged", func(s *scene) { s.leading().Standbys[1].Streaming = false },
+	true, "Degraded NotHeard unplugged-0 - would wait for unplugged-2 or unplugged-0; " +
+		"a forced one could lose the commits that unplugged-1 lacks",
+}, {
 	"default", "elected", func(s *scene) {
 		s.record.Term, s.published = 2, 2
 		s.record.Leader, s.record.Quorum.Voters[0] = s.record.Quorum.Voters[0], s.record.Leader
@@ -244,6 +248,13 @@ var fleetCases = []struct {
 }, {
 	"default", "failing", func(s *scene) { s.withStorage(report.Archive{Failure: "no such bucket"}) },
 	true, "Degraded StorageFailing failing-0 unknown " + losesNothing,
+}, {
+	"default", "paused", func(s *scene) {
+		s.pods["paused-2"] = false
+		s.reports["paused-2"].Reason = string(report.ReasonReplayPaused)
+		s.status.Members[2].Reason = string(report.ReasonReplayPaused)
+	},
+	false, "Degraded ReplayPaused paused-0 - " + losesNothing,
 }, {
 	"default", "replaced", func(s *scene) {
 		s.reports["replaced-0"].Pod = "an earlier one than "
