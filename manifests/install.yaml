@@ -4579,6 +4579,10 @@ spec:
                       description: Crash describes its first crash after the change,
                         which has stopped the rollout.
                       type: string
+                    crashParameters:
+                      description: CrashParameters is a digest of spec.parameters
+                        at that crash. Other parameters get another try.
+                      type: string
                     due:
                       description: 'Due lists what it has yet to get: a new Pod, a
                         new Agent, or a restart for its Settings.'

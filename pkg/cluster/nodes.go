@@ -13,10 +13,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// zoneMemory is how long a node's zone is taken to stay the same.
-const zoneMemory = 10 * time.Minute
+// zoneMemory is how long a node's zone is taken to stay the same. No watch tells of a change.
+const zoneMemory = time.Minute
 
 // nodeReader asks about single nodes, since a watch on thousands would be most of the operator's work.
 // An operator that is confined to some namespaces may not read nodes, and goes without.
@@ -58,6 +59,7 @@ func (n *nodeReader) single(ctx context.Context) (bool, error) {
 func (p *pass) describeNodes(ctx context.Context, state *desired.State) error {
 	state.Zones = map[string]string{}
 	used := map[string]bool{}
+	var seats []seat
 	for _, m := range p.view.all() {
 		if m.pod == nil || m.pod.Spec.NodeName == "" {
 			continue
@@ -72,6 +74,14 @@ func (p *pass) describeNodes(ctx context.Context, state *desired.State) error {
 		zone = cmp.Or(zone, m.pod.Labels[corev1.LabelTopologyZone])
 		if zone != "" {
 			state.Zones[node] = zone
+		}
+		seats = append(seats, seat{member: m.name, node: node, zone: zone})
+	}
+	p.comeBackIn(time.Hour)
+	if p.Spec.Pod.Spread == v1.SpreadZones {
+		p.comeBackIn(zoneMemory)
+		if notice, found := zonesNotice(seats); found {
+			p.findings.notices = append(p.findings.notices, notice)
 		}
 	}
 	if len(used) != 1 || len(p.view.wanted(p.Postgresql)) == 1 {

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
@@ -65,6 +66,17 @@ func spreadingCanBeRequired(b *bench) {
 	if !slices.Equal(keys, []string{corev1.LabelHostname, corev1.LabelTopologyZone}) {
 		b.t.Errorf("the required terms are %+v", terms)
 	}
+	place := func(member, zone string) {
+		pod := b.podOf(member)
+		pod.Spec.NodeName = "node-of-" + member
+		pod.Labels[corev1.LabelTopologyZone] = zone
+		b.must(b.Client.Create(b.t.Context(), pod))
+	}
+	place("shop-2", "")
+	b.awaitNotice(report.SpreadNotMet, "no zone is known for node node-of-shop-2")
+	place("shop-0", "east")
+	place("shop-1", "east")
+	b.awaitNotice(report.SpreadNotMet, "shop-0 and shop-1 are both in zone east")
 	if b.setSpec("pod: {spread: Racks}") == nil {
 		b.t.Error("an unknown way to spread was taken")
 	}

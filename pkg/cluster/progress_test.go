@@ -146,6 +146,19 @@ func TestAnotherPodGivesAStoppedRolloutAnotherTry(t *testing.T) {
 	r.expect(time.Minute, "replacing the pod of shop-0")
 }
 
+func TestOtherParametersGiveAStoppedRolloutAnotherTry(t *testing.T) {
+	r := replacedOne(t)
+	r.reports[2].CrashedAt = r.now
+	r.expect(0, stopped)
+	r.resource.Spec.Parameters = v1.Parameters{"max_connections": "100"}
+	r.reports[2].Revision = "from before the edit"
+	r.expect(time.Minute, stopped)
+	r.reports[2].Revision = ""
+	r.expect(0, proving)
+	r.reports[2].CrashedAt = r.now
+	r.expect(time.Minute, stopped)
+}
+
 func TestARestartForSettingsCountsOnlyLaterCrashes(t *testing.T) {
 	r := newRolling(t)
 	for ordinal := range r.reports {

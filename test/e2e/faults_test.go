@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
@@ -36,6 +37,11 @@ var faults = []fault{
 		name:   "rejected setting",
 		cause:  edited(`{"parameters": {"work_mem": "plenty"}}`, `{"parameters": null}`),
 		reason: health.ReasonSettingsRejected, says: "work_mem", advises: "Correct the setting",
+	},
+	{
+		name:   "library for sessions that is not installed",
+		cause:  edited(`{"parameters": {"session_preload_libraries": "auto_explian"}}`, `{"parameters": null}`),
+		reason: health.ReasonSettingsRejected, says: "auto_explian", advises: "Correct the setting",
 	},
 	{
 		name:   "missing Secret",
@@ -149,6 +155,12 @@ var faults = []fault{
 		reason: health.ReasonImageUnavailable, says: missingImage, advises: "Correct the image's name",
 	},
 	{
+		name:   "image of another version in a new cluster",
+		fresh:  true,
+		cause:  otherVersionFromTheStart,
+		reason: health.Reason(report.ReasonCannotStart), says: "version 15 is wanted", advises: "Mend what",
+	},
+	{
 		name:   "volumes of another version",
 		fresh:  true,
 		cause:  volumesOfAnotherVersion,
@@ -203,6 +215,11 @@ func missingImageFromTheStart(p patient) func() {
 		p.awaitMessage(v1.ConditionReady, missingImage)
 		p.patch(`{"image": null}`)
 	}
+}
+
+func otherVersionFromTheStart(p patient) func() {
+	p.apply(example(p.t, quickRollout+"  image: postgres:18\n"))
+	return func() { p.patch(`{"image": null}`) }
 }
 
 func starvedAgent(p patient) func() {

@@ -44,6 +44,13 @@ var adviceOnUnknown = advice{
 	next:  "Use the howdah of the cluster's version, or read: {logs}",
 }
 
+// adviceOnSpread is for a pod that spec.pod.spread keeps off some node.
+var adviceOnSpread = advice{
+	cause: "spec.pod.spread keeps this pod away from the other members, and no other node or zone takes it.",
+	next: "With fewer nodes or zones than members, add some, or loosen spec.pod.spread: " + edit +
+		"\nIf one is free, and the member's volume ties it to another: howdah reinit {target} --member {member}",
+}
+
 // lookUp gives the zero value for a reason that has no advice.
 func lookUp(reason Reason) advice {
 	return cmp.Or(
@@ -56,6 +63,9 @@ func lookUp(reason Reason) advice {
 // advise gives the cause of a finding, and a next step that can be typed as it stands.
 func advise(v *View, s *Status, f Finding) (cause, next string) {
 	found := cmp.Or(lookUp(f.Reason), adviceOnUnknown)
+	if isKeptOutBySpread(v, f) {
+		found = adviceOnSpread
+	}
 	next = found.next
 	if v.Resource == nil {
 		next = cmp.Or(found.nextOnHosts, next)
@@ -65,6 +75,11 @@ func advise(v *View, s *Status, f Finding) (cause, next string) {
 		}
 	}
 	return found.cause, placeholders(v, s, f).Replace(next)
+}
+
+func isKeptOutBySpread(v *View, f Finding) bool {
+	isRequired := v.Resource != nil && v.Resource.Spec.Pod.Spread != ""
+	return isRequired && f.Reason == ReasonUnschedulable && strings.Contains(f.Message, "anti-affinity")
 }
 
 func placeholders(v *View, s *Status, f Finding) *strings.Replacer {

@@ -32,13 +32,22 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 	report.PutBack: {
 		cause: "Failover and repair need the database postgres, the superuser's login and the role of the standbys.",
 		next: "Leave them in place, and keep others out with hba rules. " +
+			"The notice goes after 15 minutes.",
+		nextOnHosts: "Leave them in place, and keep others out with hba rules. " +
 			"Change the replication password in the members' files. The notice goes after 15 minutes.",
 	},
 	report.SharedNode: {
 		cause: "Members were put on one node when no other had room, and stay there with their volumes.",
-		next: "Cordon that node, and make room on another. Then, for the member to move: " +
-			"howdah reinit {target} --member MEMBER\nTo keep members apart from now on, set spec.pod.spread to Nodes.",
+		next: "Cordon that node, and make room on another. Then, for the member that the message names: " +
+			"howdah reinit {target} --member MEMBER\nUncordon the node afterwards. " +
+			"To keep members apart from then on, set spec.pod.spread to Nodes.",
 		nextOnHosts: "Start a member on another node and stop the one that is named, or correct the tag node.",
+	},
+	report.SpreadNotMet: {
+		cause: "The scheduler lets a pod onto any node without a zone, and moves none when a label changes.",
+		next: "Give each node the label topology.kubernetes.io/zone, and let the operator read nodes. " +
+			"To move a member, once another zone has room: howdah reinit {target} --member MEMBER" +
+			"\nWith too few zones, set spec.pod.spread to Nodes.",
 	},
 	report.SingleNode: {
 		cause: "The members get over the loss of a pod or a process, and share everything else.",

@@ -14,7 +14,8 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 	},
 	report.ReasonCannotStart: {
 		cause: "PostgreSQL exits at each start, or soon after. The agent goes on trying.",
-		next: "Mend what its line names. The rest is in: {log}\nA standby with damaged data is mended by: " +
+		next: "Mend what its line names. The rest is in: {log}\n" +
+			"Only if the line tells of damaged data, and another member leads: " +
 			"howdah reinit {target} --member {member}",
 	},
 	report.ReasonCannotObserve: {

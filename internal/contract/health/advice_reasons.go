@@ -168,8 +168,9 @@ var adviceOnReasons = map[Reason]advice{
 		next:  "Install cert-manager, or take the issuer out: " + edit,
 	},
 	ReasonSettingsRejected: {
-		cause: "A parameter or the hba rules were refused. The last good ones stay in force.",
-		next:  "Correct the setting that is named, or add the rule that is given.",
+		cause: "A parameter or the hba rules were refused. The last good ones stay in force, and a new cluster " +
+			"has none: it runs without your parameters, or without your rules.",
+		next: "Correct the setting that is named, or add the rule that is given.",
 	},
 	ReasonServerShared: {
 		cause: "This resource is a copy, and spec.external names the server that its original manages. " +

@@ -193,3 +193,31 @@ func TestBackupsAreRememberedUntilTheStorageIsListedAgain(t *testing.T) {
 		t.Errorf("after it has found nothing: %+v", got)
 	}
 }
+
+func TestAPodThatSpreadKeepsOutIsToldOfSpread(t *testing.T) {
+	for spread, wantsSpread := range map[v1.Spread]bool{"": false, v1.SpreadZones: true} {
+		s := newScene()
+		s.silence(1)
+		s.Resource.Spec.Pod.Spread = spread
+		s.pod(1).Status.Conditions = []corev1.PodCondition{{
+			Type: corev1.PodScheduled, Status: corev1.ConditionFalse,
+			Message: "3 node(s) didn't match pod anti-affinity rules",
+		}}
+		first := Judge(s.View).Findings[0]
+		if first.Reason != ReasonUnschedulable || strings.Contains(first.Next, "spec.pod.spread") != wantsSpread {
+			t.Errorf("with the spread %q: %+v", spread, first)
+		}
+	}
+}
+
+func TestPodsAreNotMissedWhileAnInvalidSpecKeepsThemFromBeingMade(t *testing.T) {
+	s := newScene()
+	s.removePods()
+	s.Resource.Status = v1.PostgresqlStatus{ObservedGeneration: 1}
+	s.condition(v1.ConditionStalled, metav1.ConditionTrue, ReasonInvalidSpec)
+	s.condition(v1.ConditionReplicasReady, metav1.ConditionFalse, ReasonStatefulSetMissing)
+	if got := summarize(Judge(s.View).Findings); !strings.HasPrefix(got, "critical InvalidSpec") ||
+		strings.Contains(got, string(ReasonPodMissing)) {
+		t.Errorf("got %s", got)
+	}
+}

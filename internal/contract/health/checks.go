@@ -67,6 +67,7 @@ var checks = []check{
 	{restartPending, commandLine, noCondition},
 	{agentNotReachable, commandLine, noCondition},
 	{storeUnreachable, commandLine, noCondition},
+	{clientsLockedOut, both, ready},
 	{settingsRejected, both, stalled},
 	{foreignData, operator, stalled},
 	{rolloutStopped, operator, stalled},

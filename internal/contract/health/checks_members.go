@@ -64,7 +64,11 @@ func containerKilledForMemory(f *facts) (found []Finding) {
 	return found
 }
 
+// restartPending is silent while settings are refused, since a restart would spread those.
 func restartPending(f *facts) (found []Finding) {
+	if len(settingsRejected(f)) > 0 {
+		return nil
+	}
 	for _, m := range f.heardFirst() {
 		if len(m.PendingRestart) > 0 {
 			why := ReasonPendingRestart.Because("a restart is needed for " + strings.Join(m.PendingRestart, ", "))
@@ -97,6 +101,14 @@ func storeUnreachable(f *facts) (found []Finding) {
 		}
 	}
 	return found
+}
+
+func clientsLockedOut(f *facts) []Finding {
+	if f.leaderReport == nil || !f.leaderReport.WithoutRules {
+		return nil
+	}
+	why := ReasonSettingsRejected.Because("no client is admitted, for want of valid rules: " + f.leaderReport.Rejected)
+	return only(critical(why, f.leader))
 }
 
 func settingsRejected(f *facts) (found []Finding) {

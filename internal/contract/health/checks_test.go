@@ -167,6 +167,10 @@ var checkCases = map[string][]checkCase{
 		{"a parameter waits", func(s *scene) {
 			s.report(1).PendingRestart = []string{"max_connections"}
 		}, "notice PendingRestart shop-1"},
+		{"another member could not start with it", func(s *scene) {
+			s.report(1).PendingRestart = []string{"max_connections"}
+			s.report(2).Rejected = "no"
+		}, nothingFound},
 	},
 	"agentNotReachable": {
 		{"only the command line misses it", notAsked, "notice NotReachable shop-1"},
@@ -176,6 +180,12 @@ var checkCases = map[string][]checkCase{
 	"storeUnreachable": {
 		{"a member cannot reach it", storeDown, "warning StoreUnreachable shop-1"},
 		{"that is its reason already", all(storeDown, says(1, ha.ReasonWaitingForStore)), nothingFound},
+	},
+	"clientsLockedOut": {
+		{"the leader has no rules", func(s *scene) {
+			s.report(0).WithoutRules = true
+		}, "critical SettingsRejected shop-0"},
+		{"it has earlier ones", func(s *scene) { s.report(0).Rejected = "no" }, nothingFound},
 	},
 	"settingsRejected": {
 		{"PostgreSQL refused them", func(s *scene) { s.report(2).Rejected = "no" }, "warning SettingsRejected shop-2"},

@@ -33,6 +33,9 @@ func (all *findings) addOperators(f *facts) {
 	stall := meta.FindStatusCondition(status.Conditions, v1.ConditionStalled)
 	if stall != nil && !agentsAnswer {
 		all.moveToFront(Reason(stall.Reason))
+		if all.has(ReasonStatefulSetMissing) {
+			all.remove(ReasonPodMissing)
+		}
 	}
 }
 

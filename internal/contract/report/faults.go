@@ -37,6 +37,8 @@ const (
 	// SharedNode names a node whose loss would stop writes, and SingleNode says that there is no other.
 	SharedNode NoticeReason = "SharedNode"
 	SingleNode NoticeReason = "SingleNode"
+	// SpreadNotMet says that the members are not known to be in zones of their own, as the spec requires.
+	SpreadNotMet NoticeReason = "SpreadNotMet"
 	// SlowTakeover says that every standby has much to replay before it could lead.
 	SlowTakeover NoticeReason = "SlowTakeover"
 	// TablespaceUnsupported names the tablespaces of a cluster in pods.

@@ -45,4 +45,6 @@ type RolloutMember struct {
 	WellSince *metav1.Time `json:"wellSince,omitempty"`
 	// Crash describes its first crash after the change, which has stopped the rollout.
 	Crash string `json:"crash,omitempty"`
+	// CrashParameters is a digest of spec.parameters at that crash. Other parameters get another try.
+	CrashParameters string `json:"crashParameters,omitempty"`
 }

@@ -1,6 +1,9 @@
 package rollout
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -61,9 +64,15 @@ func (c *Cluster) advance(part v1.RolloutMember, m *Member, now time.Time) v1.Ro
 
 // watch follows a member that has been changed.
 func (c *Cluster) watch(part v1.RolloutMember, m *Member, now time.Time) v1.RolloutMember {
+	if c.mayBeMended(part, m) {
+		part.Crash = ""
+		part.CrashParameters = ""
+		part.EarlierCrash = stamp(m.LastCrash.At)
+	}
 	crashedSince := part.EarlierCrash == nil || m.LastCrash.At.After(part.EarlierCrash.Time)
-	if part.Crash == "" && crashedSince {
+	if part.Crash == "" && crashedSince && m.LastCrash.Message != "" {
 		part.Crash = m.LastCrash.Message
+		part.CrashParameters = c.parametersDigest()
 	}
 	isWell := m.Healthy && !m.Pod.isSettling()
 	switch {
@@ -76,6 +85,18 @@ func (c *Cluster) watch(part v1.RolloutMember, m *Member, now time.Time) v1.Roll
 		part.WellSince = nil
 	}
 	return part
+}
+
+// mayBeMended reports whether a member that crashed now runs with other parameters. One that keeps
+// crashing takes those at its next start, so no restart ever becomes due for it.
+func (c *Cluster) mayBeMended(part v1.RolloutMember, m *Member) bool {
+	wereEdited := part.Crash != "" && part.CrashParameters != c.parametersDigest()
+	return wereEdited && m.Report != nil && m.hasSettings(c.Revision)
+}
+
+func (c *Cluster) parametersDigest() string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", c.Spec.Parameters))
+	return hex.EncodeToString(sum[:8])
 }
 
 func (c *Cluster) dueFor(m *Member) (due []v1.Change) {
