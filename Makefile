@@ -1,5 +1,7 @@
 # Every target installs what it lacks, through scripts/install.
 export CGO_ENABLED := 0
+# gRPC's pages of traces bring in templates, with which the linker keeps every exported method.
+export GOFLAGS := $(shell go env GOFLAGS) -tags=grpcnotrace
 
 REGISTRY ?= localhost/howdah
 TAG ?= dev
