@@ -93,6 +93,13 @@ func killAgent(m *lab.Member)   { m.Kill(lab.Agent) }
 func freezeAgent(m *lab.Member) { m.Signal(lab.Agent, syscall.SIGSTOP) }
 func spareAgent(*lab.Member)    {}
 
+// leaveToItsReceiver kills a standby's agent once that no longer takes the WAL in PostgreSQL's place,
+// as it does for a moment after a start.
+func leaveToItsReceiver(standby *lab.Member) {
+	standby.AwaitSQL("SELECT count(*) FROM pg_stat_wal_receiver WHERE status = 'streaming'", "1")
+	killAgent(standby)
+}
+
 func TestADeposedPrimaryStopsWithinTheLease(t *testing.T) {
 	each(t, lab.Options{Members: 3, Settings: quick}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
 		load := c.Load()
@@ -156,7 +163,7 @@ func TestADeposedPrimaryStopsWithoutItsAgentInEveryKindOfCluster(t *testing.T) {
 func TestOnlyVotersKeepAPausedPrimaryGoing(t *testing.T) {
 	c, leader := onOneVersion(t, 0, lab.Options{Members: 3, Settings: quick})
 	voter, bystander := c.Others(leader)[0], c.Others(leader)[1]
-	killAgent(bystander)
+	leaveToItsReceiver(bystander)
 	awaitOnlyVoter(leader, voter)
 	leader.Must(http.MethodPatch, "/config", `{"pause": true}`)
 	voter.AwaitReport("the pause", func(r report.Member) bool { return r.Paused })
@@ -237,7 +244,7 @@ func TestAHardenedPrimaryIsNotStoppedForItsAgentsDeath(t *testing.T) {
 		c.Etcd.Stop()
 		killAgent(leader)
 		for _, standby := range standbys {
-			killAgent(standby)
+			leaveToItsReceiver(standby)
 		}
 		servesOn(t, reader, "while idle")
 		c.Etcd.Restart()

@@ -190,7 +190,15 @@ func TestPrometheusSeesFailover(t *testing.T) {
 				`postgres ] && kill -`+name+` ${p#/proc/}; done; true`)
 	}
 	blocked := `ALERTS{alertname="HowdahCommitsBlocked", alertstate="firing", ` + ours + "}"
-	signal("STOP")
+	wait.For(t, "the standby to hang with a receiver of its own", func() error {
+		signal("STOP")
+		// An agent that takes the WAL in its place, as it may after a start, would go on acknowledging.
+		_, err := s.try("exec", standby, "--", "sh", "-c", "grep -qs 'walreceive[r]' /proc/[0-9]*/cmdline")
+		if err != nil {
+			signal("CONT")
+		}
+		return err
+	})
 	p.await(fmt.Sprintf(`howdah_postgres_up{%s, member=%q} == 0`, ours, standby))
 	p.await(blocked)
 	signal("CONT")
