@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"net/http"
 	"strings"
 	"testing"
 
@@ -17,22 +16,19 @@ func awaitRejection(m *lab.Member, words string) {
 
 func TestALibraryThatIsNotInstalledLocksNobodyOut(t *testing.T) {
 	each(t, lab.Options{Members: 2}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
-		set := func(parameters string) {
-			leader.Must(http.MethodPatch, "/config", `{"postgresql": {"parameters": {`+parameters+`}}}`)
-		}
 		for _, name := range []string{"session_preload_libraries", "local_preload_libraries"} {
-			set(`"` + name + `": "missing"`)
+			setParameters(leader, `"`+name+`": "missing"`)
 			awaitRejection(leader, "missing of "+name+" is not installed")
 			if got := leader.SQL("SHOW " + name); got != "" {
 				t.Errorf("%s is %q", name, got)
 			}
-			set(`"` + name + `": null`)
+			setParameters(leader, `"`+name+`": null`)
 		}
-		set(`"session_preload_libraries": "$libdir/auto_explain, \"pg_stat_statements\""`)
+		setParameters(leader, `"session_preload_libraries": "$libdir/auto_explain, \"pg_stat_statements\""`)
 		leader.AwaitSQL("SHOW auto_explain.log_format", "text")
 
 		t.Log("a rolling restart stops at the first member that does not start")
-		set(`"shared_preload_libraries": "missing"`)
+		setParameters(leader, `"shared_preload_libraries": "missing"`)
 		for _, m := range c.Members {
 			m.AwaitReport("a pending restart", func(r report.Member) bool { return len(r.PendingRestart) > 0 })
 		}

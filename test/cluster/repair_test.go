@@ -3,7 +3,6 @@ package cluster
 import (
 	"errors"
 	"fmt"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -249,19 +248,16 @@ func TestALogicalSlotSurvivesAFailover(t *testing.T) {
 func TestSettingsApplyByReloadAndBadOnesTakeNobodyDown(t *testing.T) {
 	each(t, lab.Options{Members: 2}, func(t *testing.T, c *lab.Cluster, leader *lab.Member) {
 		standby := c.Others(leader)[0]
-		set := func(parameters string) {
-			leader.Must(http.MethodPatch, "/config", `{"postgresql": {"parameters": {`+parameters+`}}}`)
-		}
-		set(`"work_mem": "8MB", "max_connections": 50, "search_path": "\"a'\nb\""`)
+		setParameters(leader, `"work_mem": "8MB", "max_connections": 50, "search_path": "\"a'\nb\""`)
 		standby.AwaitSQL("SHOW work_mem", "8MB")
 		leader.AwaitReport("a pending restart", func(r report.Member) bool {
 			return slices.Equal(r.PendingRestart, []string{"max_connections"})
 		})
-		set(`"work_mem": "plenty"`)
+		setParameters(leader, `"work_mem": "plenty"`)
 		standby.AwaitReport("the refusal", func(r report.Member) bool {
 			return strings.Contains(r.Rejected, `"work_mem"`)
 		})
-		set(`"work_mem": null, "shared_preload_libraries": "missing"`)
+		setParameters(leader, `"work_mem": null, "shared_preload_libraries": "missing"`)
 		standby.AwaitSQL("SHOW work_mem", "4MB")
 		standby.Signal(lab.Postmaster, syscall.SIGKILL)
 		standby.AwaitReport("streaming despite a failed start", func(r report.Member) bool {
@@ -269,7 +265,7 @@ func TestSettingsApplyByReloadAndBadOnesTakeNobodyDown(t *testing.T) {
 		})
 
 		// A standby may not go below the primary's limit.
-		set(`"shared_preload_libraries": null`)
+		setParameters(leader, `"shared_preload_libraries": null`)
 		standby.Stop()
 		standby.Start()
 		c.AwaitWhole()
@@ -356,18 +352,15 @@ func TestARefusedEditUndoesNoEarlierOne(t *testing.T) {
 		Settings: "postgresql: {parameters: {shared_preload_libraries: pg_stat_statements, max_wal_senders: 3}}",
 	},
 		func(t *testing.T, _ *lab.Cluster, only *lab.Member) {
-			set := func(parameters string) {
-				only.Must(http.MethodPatch, "/config", `{"postgresql": {"parameters": {`+parameters+`}}}`)
-			}
 			refused := func(r report.Member) bool {
 				return r.Rejected != "" && r.Revision != "" && len(r.PendingRestart) == 0 &&
 					!strings.Contains(r.Rejected, "hush")
 			}
-			set(`"work_mem": "8MB", "pg_stat_statements.track": "hush"`)
+			setParameters(only, `"work_mem": "8MB", "pg_stat_statements.track": "hush"`)
 			only.AwaitReport("a refusal, and no restart", refused)
-			set(`"pg_stat_statements.track": null`)
+			setParameters(only, `"pg_stat_statements.track": null`)
 			only.AwaitReport("no refusal", func(r report.Member) bool { return r.Rejected == "" })
-			set(`"temp_buffers": "hush"`)
+			setParameters(only, `"temp_buffers": "hush"`)
 			only.AwaitReport("a refusal", refused)
 			only.Kill(lab.Agent)
 			only.Start()

@@ -68,6 +68,11 @@ func awaitVerdict(t *testing.T, m *lab.Member, verdict string) {
 	})
 }
 
+// setParameters takes members of a JSON object.
+func setParameters(m *lab.Member, parameters string) {
+	m.Must(http.MethodPatch, "/config", `{"postgresql": {"parameters": {`+parameters+`}}}`)
+}
+
 func alterSystem(m *lab.Member, settings ...string) {
 	for _, setting := range settings {
 		m.SQL("ALTER SYSTEM SET " + setting)
