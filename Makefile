@@ -1,7 +1,8 @@
 # Every target installs what it lacks, through scripts/install.
 export CGO_ENABLED := 0
 # gRPC's pages of traces bring in templates, with which the linker keeps every exported method.
-export GOFLAGS := $(shell go env GOFLAGS) -tags=grpcnotrace
+# Google's storage client is used over HTTP, and so does without its modules for gRPC.
+export GOFLAGS := $(shell go env GOFLAGS) -tags=grpcnotrace,disable_grpc_modules
 
 REGISTRY ?= localhost/howdah
 TAG ?= dev

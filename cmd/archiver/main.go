@@ -16,6 +16,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/backup"
 	"github.com/howdah-pg/howdah/internal/backup/restore"
+	"github.com/howdah-pg/howdah/internal/backup/take"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
@@ -66,7 +67,7 @@ func work(ctx context.Context, j job.Job, tell func(job.Event)) error {
 		tell(job.Event{Notice: backup.CheckUnused(ctx, j.Backup.Storages)})
 		return nil
 	case job.Backup:
-		return backup.Take(ctx, j, meter)
+		return take.Backup(ctx, j, meter)
 	case job.Seed:
 		return restore.Seed(ctx, j, meter)
 	case job.Follow:

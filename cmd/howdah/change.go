@@ -91,12 +91,23 @@ func addReinit() {
 
 func addBackup() {
 	var storage string
+	var full, incremental bool
 	run := func(ctx context.Context, target cli.Target, t *cli.Terminal) error {
-		return cli.Backup(ctx, target, t, storage)
+		var wish v1.BackupType
+		switch {
+		case full:
+			wish = v1.FullBackup
+		case incremental:
+			wish = v1.IncrementalBackup
+		}
+		return cli.Backup(ctx, target, t, storage, wish)
 	}
 	v := newVerb("backup NAME", "Take a backup", run)
 	v.changing(unlimited).without("dir", "agent").printing("json", "yaml")
 	v.Flags().StringVar(&storage, "storage", "", storageUsage)
+	v.Flags().BoolVar(&full, "full", false, "store everything, and so begin a new chain")
+	v.Flags().BoolVar(&incremental, "incremental", false, "store only the changed blocks, even if the chain is long")
+	v.MarkFlagsMutuallyExclusive("full", "incremental")
 }
 
 func addRestore() {

@@ -2,9 +2,11 @@ package agent
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -55,7 +57,7 @@ func (r *jobResults) noteArchive(account report.Archive) {
 // result and does not keep it, since a job with a result is no longer wanted.
 func (a *Agent) attempt(ctx context.Context, j job.Job, progress *report.Work) report.Work {
 	var result report.Work
-	err := job.Run(ctx, a.config.Archiver, j, func(event job.Event) {
+	err := job.Run(ctx, a.config.Archiver, a.renewing(j), func(event job.Event) {
 		result = *event.Work
 		if result.Backup != nil {
 			return
@@ -71,6 +73,27 @@ func (a *Agent) attempt(ctx context.Context, j job.Job, progress *report.Work) r
 	}
 	result.Order = j.Order
 	return result
+}
+
+// renewing gives a job the present credentials of its storages, now and whenever it asks.
+func (a *Agent) renewing(j job.Job) job.Job {
+	made := j
+	j.Renew = func(name string) desired.Storage {
+		was := made.Storage(name)
+		present, _ := ask(a, func() []desired.Storage { return a.state.Backup.With(a.state.Source) })
+		if at := slices.IndexFunc(present, was.Renews); at >= 0 {
+			return present[at]
+		}
+		return was
+	}
+	j.Backup.Storages = nil
+	for _, storage := range made.Backup.Storages {
+		j.Backup.Storages = append(j.Backup.Storages, j.Renew(storage.Name))
+	}
+	if storage := made.Source.Storage; storage != nil {
+		j.Source.Storage = new(j.Renew(storage.Name))
+	}
+	return j
 }
 
 func (a *Agent) backUp(ctx context.Context, j job.Job) {

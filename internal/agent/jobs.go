@@ -2,7 +2,6 @@ package agent
 
 import (
 	"context"
-	"reflect"
 	"sync"
 	"time"
 
@@ -121,10 +120,10 @@ type runningJob struct {
 	done sync.WaitGroup
 }
 
-// stopAllBut returns when every job has ended that is not wanted just as it is.
+// stopAllBut returns when every job has ended that is no longer wanted, or not as it is.
 func (all runningJobs) stopAllBut(wanted map[job.Kind]job.Job) {
 	for kind, running := range all {
-		if reflect.DeepEqual(wanted[kind], running.job) {
+		if j, isWanted := wanted[kind]; isWanted && j.Continues(running.job) {
 			continue
 		}
 		running.stop()

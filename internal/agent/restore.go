@@ -21,11 +21,12 @@ const sealStall = 30 * time.Second
 // now must not come true by surprise.
 func (a *Agent) stage(ctx context.Context, j job.Job) {
 	result := a.prepareRestore(ctx, j)
+	if ctx.Err() != nil {
+		// The next attempt goes on with what has been staged.
+		return
+	}
 	if result.Failure != "" {
 		_ = a.server.Unstage() // tried again when the order goes
-	}
-	if ctx.Err() != nil {
-		return
 	}
 	a.post(func() {
 		a.results.restore = result
@@ -41,11 +42,11 @@ func (a *Agent) prepareRestore(ctx context.Context, j job.Job) report.Work {
 	if check := a.checkUndo(ctx, j, false); check.Failure != "" {
 		return check
 	}
-	site, err := a.server.Stage()
+	j, err := a.server.Stage(j)
 	if err != nil {
 		return report.Work{Order: j.Order, Failure: err.Error()}
 	}
-	j.Site, j.Serving = site, a.hasPrimary()
+	j.Serving = a.hasPrimary()
 	result := a.attempt(ctx, j, &a.results.restore)
 	if result.Failure != "" {
 		return result

@@ -13,9 +13,13 @@ import (
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
 
-// seedPauseFactor is how many times as long as a failed copy took the next one waits.
-// A copy can load its source for hours, and this keeps it from doing so all the time.
-const seedPauseFactor = 10
+const (
+	// seedPauseFactor is how many times as long as a failed copy of a server took the next one waits.
+	// A copy can load its source for hours, and this keeps it from doing so all the time.
+	seedPauseFactor = 10
+	// longestRestorePause bounds that for a restore from a storage, which goes on from where it was.
+	longestRestorePause = 30 * time.Second
+)
 
 // seedFailure remembers a failure to copy the source.
 type seedFailure struct {
@@ -30,12 +34,12 @@ func (f seedFailure) holdsBack(source desired.Source) bool {
 }
 
 // seed fills the data directory from the source. Only tasks call it.
-func (a *Agent) seed(ctx context.Context, source desired.Source) error {
+func (a *Agent) seed(ctx context.Context, j job.Job) error {
+	source := j.Source
 	if a.seedFailure.holdsBack(source) {
 		return a.seedFailure.err
 	}
 	began := time.Now()
-	j := job.Job{Kind: job.Seed, Site: a.server.Site(), Source: source}
 	result := a.attempt(ctx, j, &a.results.seed)
 	if ctx.Err() != nil {
 		a.post(func() { a.results.seed = report.Work{} })
@@ -46,11 +50,11 @@ func (a *Agent) seed(ctx context.Context, source desired.Source) error {
 		a.seedFailure = seedFailure{}
 		return nil
 	}
-	a.seedFailure = seedFailure{
-		source:  source,
-		err:     errors.New(result.Failure),
-		retryAt: time.Now().Add(seedPauseFactor * time.Since(began)),
+	pause := seedPauseFactor * time.Since(began)
+	if source.Storage != nil {
+		pause = min(pause, longestRestorePause)
 	}
+	a.seedFailure = seedFailure{source: source, err: errors.New(result.Failure), retryAt: time.Now().Add(pause)}
 	return a.seedFailure.err
 }
 

@@ -99,13 +99,20 @@ func (f jobFacts) backup() (job.Job, bool) {
 	due := o.Member == f.name && !f.results.backup.Ended(string(o.ID))
 	// A member that is past a fork must not add to the archive.
 	onCurrentTimeline := f.status.End.Timeline == f.status.Record.Timeline
+	// One that has begun goes on through an election, and itself checks where it has ended.
+	hasBegun := f.results.backup.Order == string(o.ID)
 	storage, known := f.storage(backup.Storage)
-	if !due || !known || !onCurrentTimeline || !f.postgresOpen() {
+	mayRun := f.postgresOpen() && (onCurrentTimeline || hasBegun)
+	if !due || !known || !mayRun {
 		return job.Job{}, false
 	}
 	j := f.newJob(job.Backup)
 	j.Backup.Storages = []desired.Storage{storage}
 	j.Order = string(o.ID)
+	j.Type = backup.Type
+	if drill := f.state.Orders.Drill; drill.Storage == storage.Name {
+		j.DrillFailed = drill.Failed
+	}
 	return j, true
 }
 

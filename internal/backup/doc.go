@@ -1,4 +1,4 @@
-// Package backup copies a member's WAL and data into archives.
+// Package backup copies a member's WAL into archives.
 //
 // PostgreSQL's own archiver is not used. Each member has a replication slot for
 // each storage, which keeps the WAL until it is known to be there. So backups are

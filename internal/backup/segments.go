@@ -17,10 +17,6 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// segmentsInMemory is a semaphore for all storages together. It bounds the memory, and
-// leaves some for the others while one storage hangs.
-var segmentsInMemory = make(chan struct{}, 2*archive.Workers)
-
 // segments are those of a data directory along one timeline's history.
 type segments struct {
 	archive  archive.Archive
@@ -69,7 +65,7 @@ func (s *segments) sendHistory(ctx context.Context) error {
 func (s *segments) sendAll(ctx context.Context, from, to ha.LSN) (reached ha.LSN, gap bool, err error) {
 	results := make([]error, (to-from)/s.size)
 	group, failed := errgroup.WithContext(ctx)
-	group.SetLimit(archive.Workers)
+	group.SetLimit(s.archive.Workers)
 	for i := range results {
 		group.Go(func() error {
 			// No more are begun after a failure, but those under way may finish.
@@ -99,8 +95,6 @@ func (s *segments) sendAll(ctx context.Context, from, to ha.LSN) (reached ha.LSN
 var errGone = errors.New("the segment is no longer on the volume")
 
 func (s *segments) send(ctx context.Context, start ha.LSN) error {
-	segmentsInMemory <- struct{}{}
-	defer func() { <-segmentsInMemory }()
 	file, err := os.Open(s.path(start))
 	if errors.Is(err, fs.ErrNotExist) {
 		return errGone
@@ -137,7 +131,7 @@ func (s *segments) store(ctx context.Context, name string, start ha.LSN, data []
 	if err := segment.Check(s.systemID); err != nil {
 		return fmt.Errorf("%s: %w", s.path(start), err)
 	}
-	points, _, err := segment.Scan(func() []byte {
+	points, err := segment.Points(func() []byte {
 		file, err := os.Open(s.path(start + s.size))
 		if err != nil {
 			return nil

@@ -257,7 +257,7 @@ func (s *shipper) leaveMark(ctx context.Context) error {
 	if !s.markIsDue(next) {
 		return nil
 	}
-	if err := s.archive.SetMark(ctx, next); err != nil {
+	if err := s.writeMark(ctx, next); err != nil {
 		return err
 	}
 	s.mark = next
@@ -265,6 +265,18 @@ func (s *shipper) leaveMark(ctx context.Context) error {
 	s.status.Reached = next.Time
 	s.status.Changed = s.coverage.covered.at.Truncate(time.Minute)
 	return nil
+}
+
+func (s *shipper) writeMark(ctx context.Context, next archive.Mark) error {
+	if next.End == s.mark.End && next.Time.Equal(s.mark.Time) {
+		return nil
+	}
+	if next.End.Timeline != s.mark.End.Timeline {
+		if err := s.archive.BeginTimeline(ctx, next); err != nil {
+			return err
+		}
+	}
+	return s.archive.SetMark(ctx, next)
 }
 
 // markIsDue never lets a mark go back, or name a timeline of which no WAL is archived.
@@ -354,5 +366,9 @@ func flush(
 	if err := errors.Join(sendErr, historyErr); err != nil {
 		return err
 	}
-	return to.SetMark(ctx, archive.Mark{History: s.upTo(end.LSN), Time: j.Asked})
+	mark = archive.Mark{History: s.upTo(end.LSN), Time: j.Asked}
+	if err := to.BeginTimeline(ctx, mark); err != nil {
+		return err
+	}
+	return to.SetMark(ctx, mark)
 }

@@ -1,7 +1,9 @@
 package backup
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
@@ -35,6 +37,9 @@ func (s *surveyor) collect(status *report.Archive) {
 		status.Untidy = ""
 		if result.err != nil {
 			status.Untidy = result.err.Error()
+		}
+		// A locked bucket will say the same in a minute.
+		if result.err != nil && (result.survey == nil || !archive.IsRefusal(result.err)) {
 			s.next = time.Now().Add(time.Minute)
 		}
 	default:
@@ -64,10 +69,10 @@ func survey(ctx context.Context, j *job.Job, in archive.Archive, archived ha.His
 	result := &report.Survey{After: j.Order}
 	var expireErr error
 	if oldest, found := retention.Oldest(catalogs, time.Now()); found {
-		expireErr = in.Expire(ctx, catalogs, oldest, in.ID)
-		if expireErr == nil {
-			result.Oldest = oldest.ID
-		}
+		result.Oldest, expireErr = in.Expire(ctx, catalogs, oldest, in.ID)
+	}
+	if archive.IsRefusal(expireErr) {
+		expireErr = fmt.Errorf("the storage keeps what retention would remove, as a locked one does: %w", expireErr)
 	}
 	for _, c := range catalogs {
 		var kept []archive.Backup
@@ -81,5 +86,5 @@ func survey(ctx context.Context, j *job.Job, in archive.Archive, archived ha.His
 			result.From = archive.RestorableFrom(kept, c.Segments, archived)
 		}
 	}
-	return result, expireErr
+	return result, cmp.Or(expireErr, in.RemoveOldMarks(ctx))
 }

@@ -34,6 +34,10 @@ func CheckUndo(ctx context.Context, j job.Job, meter *job.Meter) error {
 	var archives []archive.Archive
 	for _, config := range j.Backup.Storages {
 		to, err := openArchive(config, j.Archive)
+		if err == nil && j.NeedsBackup {
+			// The data has been restored by now, which is not to be thrown away for an outage.
+			to.BePatient(archive.Patience{Waiting: meter.Waiting, Renew: j.Renew})
+		}
 		if err == nil {
 			err = to.Probe(ctx)
 		}
@@ -172,7 +176,7 @@ func seal(ctx context.Context, j job.Job, config desired.Storage, progress func(
 		return err
 	}
 	for from < last {
-		next := min(last, from+archive.Workers*s.size)
+		next := min(last, from+ha.LSN(to.Workers)*s.size)
 		if err := s.sendWithoutGap(ctx, from, next); err != nil {
 			return err
 		}

@@ -31,7 +31,7 @@ func storageOf(p *v1.Postgresql, given string) (string, error) {
 }
 
 // Backup takes a backup into a storage, by default the first.
-func Backup(ctx context.Context, target Target, t *Terminal, storage string) error {
+func Backup(ctx context.Context, target Target, t *Terminal, storage string, wish v1.BackupType) error {
 	k, err := operated(target, "backups")
 	if err != nil {
 		return err
@@ -44,7 +44,7 @@ func Backup(ctx context.Context, target Target, t *Terminal, storage string) err
 	if err != nil {
 		return err
 	}
-	backup, err := k.createBackup(ctx, v1.PostgresqlBackupSpec{Cluster: k.Name, Storage: storage})
+	backup, err := k.createBackup(ctx, v1.PostgresqlBackupSpec{Cluster: k.Name, Storage: storage, Type: wish})
 	if err != nil {
 		return unanswered(err)
 	}
@@ -61,6 +61,12 @@ func Backup(ctx context.Context, target Target, t *Terminal, storage string) err
 	return emit(t, backup, func(w io.Writer) {
 		fmt.Fprintf(w, "The backup %s is in the storage %s: %s of data in %s.\n",
 			backup.Name, s.Storage, health.Bytes(s.SizeBytes), health.Bytes(s.StoredBytes))
+		switch {
+		case s.Parent != "":
+			fmt.Fprintf(w, "It is incremental, and builds on %s.\n", s.Parent)
+		case s.Message != "":
+			fmt.Fprintf(w, "Note: %s.\n", s.Message)
+		}
 	})
 }
 

@@ -169,7 +169,7 @@ func TestWithoutAnOperator(t *testing.T) {
 				return err
 			},
 			"pause":   func() error { return Pause(ctx, k, terminal, true) },
-			"backup":  func() error { return Backup(ctx, k, terminal, "") },
+			"backup":  func() error { return Backup(ctx, k, terminal, "", "") },
 			"restore": func() error { return Restore(ctx, k, terminal, "", point) },
 			"rotate":  func() error { return Rotate(ctx, k, terminal, "app") },
 			"annotation that is in Git": func() error {

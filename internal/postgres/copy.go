@@ -12,6 +12,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -40,20 +41,42 @@ func (s *Server) initialize(ctx context.Context, task ha.Task) error {
 	if err := s.forgetWAL(); err != nil {
 		return err
 	}
+	var err error
+	if state.Source == nil {
+		err = s.startEmpty(ctx, state)
+	} else {
+		err = s.seed(ctx, state)
+	}
+	if err != nil {
+		return err
+	}
+	return s.forgetPlaces()
+}
+
+func (s *Server) startEmpty(ctx context.Context, state desired.State) error {
 	if err := s.clearForFirstData(ctx); err != nil {
 		return err
 	}
-	if state.Source == nil || state.Source.Import {
-		if err := s.initdb(ctx, state); err != nil {
-			return err
-		}
+	return s.initdb(ctx, state)
+}
+
+// seed keeps what a restore from a storage has done so far, with which its next attempt goes on.
+func (s *Server) seed(ctx context.Context, state desired.State) (err error) {
+	j := job.Job{Kind: job.Seed, Site: s.Site(), Source: *state.Source, Tablespaces: s.tablespacePlaces()}
+	switch {
+	case state.Source.Import:
+		err = s.startEmpty(ctx, state)
+	case !j.HasBegun():
+		err = s.clearForFirstData(ctx)
 	}
-	if state.Source != nil {
-		if err := s.Seed(ctx, *state.Source); err != nil {
-			return errors.Join(err, s.erase(context.WithoutCancel(ctx)))
-		}
+	if err != nil {
+		return err
 	}
-	return s.forgetPlaces()
+	err = s.Seed(ctx, j)
+	if err != nil && !j.HasBegun() {
+		return errors.Join(err, s.erase(context.WithoutCancel(ctx)))
+	}
+	return err
 }
 
 func (s *Server) initdb(ctx context.Context, state desired.State) error {

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -27,7 +28,8 @@ const (
 
 // walEntry matches all that PostgreSQL and Howdah put into a WAL directory.
 var walEntry = regexp.MustCompile(`^([0-9A-F]{24}(\.partial|\.[0-9A-F]{8}\.backup)?|[0-9A-F]{8}\.history(\.tmp)?|` +
-	`archive_status|summaries|xlogtemp\.\d+|RECOVERY(XLOG|HISTORY)|segment\.new|` + probeFile + `|` + incoming + `)$`)
+	`archive_status|summaries|xlogtemp\.\d+|RECOVERY(XLOG|HISTORY)|segment\.new|howdah\.(draft|own\.[0-9A-F]{24})|` +
+	probeFile + `|` + incoming + `)$`)
 
 // places are the directories to which a data directory links.
 type places struct {
@@ -160,13 +162,13 @@ func readPlaces(path string) (noted places, err error) {
 // ownPlaces gives those of this member's data, whether that is whole or half made.
 func (s *Server) ownPlaces() (places, error) {
 	own := linkedPlaces(s.DataDir)
-	own.Major = s.currentConfiguration().data.major
+	own.Major = cmp.Or(s.currentConfiguration().data.major, s.desired().Version)
 	noted, err := readPlaces(s.placesPath())
 	if err != nil {
 		return places{}, err
 	}
 	if noted.Format != 0 {
-		own.Major = noted.Major
+		own.Major = cmp.Or(noted.Major, own.Major)
 		own.WAL = noted.WAL
 		maps.Copy(own.Tablespaces, noted.Tablespaces)
 	}

@@ -61,7 +61,7 @@ type Config struct {
 	// DialAgent connects to another member's agent, to fetch its WAL.
 	DialAgent func(ctx context.Context, address string) (net.Conn, error)
 	// Seed fills the data directory from the cluster's source.
-	Seed func(context.Context, desired.Source) error
+	Seed func(context.Context, job.Job) error
 	// CheckUnused fails unless the storages are seen to hold no backup.
 	CheckUnused func(context.Context, []desired.Storage) error
 	Log         *logrus.Entry

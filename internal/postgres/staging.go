@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/sys/disk"
@@ -16,6 +19,9 @@ import (
 const (
 	stagedSuffix   = ".restored"
 	replacedSuffix = ".replaced"
+	// A tablespace's directory is often a volume's root, so these lie within it.
+	stagedTablespace   = "howdah" + stagedSuffix
+	replacedTablespace = "howdah" + replacedSuffix
 )
 
 // Site is the member's own data directory, for the archiver.
@@ -34,20 +40,35 @@ func (s *Server) directories() []string {
 	return []string{s.WALDir, s.DataDir}
 }
 
-// Stage gives an empty site for a restore in place.
-func (s *Server) Stage() (job.Site, error) {
+// tablespacePlaces says where a restore puts tablespaces.
+func (s *Server) tablespacePlaces() job.Tablespaces {
+	return job.Tablespaces{DataDir: s.DataDir, Gathered: s.InPod, ByLocation: s.desired().Copies.Tablespaces}
+}
+
+// Stage gives a restore in place its site, which is empty unless an earlier attempt has begun there.
+func (s *Server) Stage(j job.Job) (job.Job, error) {
+	j.Site = s.Site()
+	j.Site.DataDir += stagedSuffix
+	j.Site.WALDir = ""
+	if s.WALDir != "" {
+		j.Site.WALDir = s.WALDir + stagedSuffix
+	}
+	j.Tablespaces = s.tablespacePlaces()
+	j.Tablespaces.ByOID = linkedPlaces(s.DataDir).Tablespaces
+	j.Tablespaces.Within = stagedTablespace
+	if j.HasBegun() {
+		return j, nil
+	}
+	if err := s.Unstage(); err != nil {
+		return j, err
+	}
 	s.staging.Lock()
 	defer s.staging.Unlock()
-	site := s.Site()
-	site.DataDir += stagedSuffix
-	if site.WALDir != "" {
-		site.WALDir += stagedSuffix
-	}
 	var err error
 	for _, dir := range s.directories() {
 		err = errors.Join(err, emptyDir(context.Background(), dir+stagedSuffix))
 	}
-	return site, err
+	return j, err
 }
 
 // Unstage removes what a restore has staged.
@@ -56,6 +77,13 @@ func (s *Server) Unstage() error { return s.removeBeside(stagedSuffix) }
 func (s *Server) removeBeside(suffix string) (err error) {
 	s.staging.Lock()
 	defer s.staging.Unlock()
+	// The tablespaces go first, since only the links lead to them.
+	for _, location := range linkedPlaces(s.DataDir + suffix).locations() {
+		location = strings.TrimSuffix(location, "/"+stagedTablespace)
+		if err := os.RemoveAll(filepath.Join(location, "howdah"+suffix)); err != nil {
+			return err
+		}
+	}
 	for _, dir := range s.directories() {
 		err = errors.Join(err, os.RemoveAll(dir+suffix))
 	}
@@ -96,9 +124,18 @@ func (s *Server) swapIn(dir string) error {
 		if err := os.RemoveAll(dir + replacedSuffix); err != nil {
 			return err
 		}
+		if err := s.setTablespacesAside(dir); err != nil {
+			return err
+		}
 		if err := os.Rename(dir, dir+replacedSuffix); err != nil {
 			return err
 		}
+	}
+	if err := raiseTablespaces(staged); err != nil {
+		return err
+	}
+	if err := os.RemoveAll(filepath.Join(staged, job.RestoreFile)); err != nil {
+		return err
 	}
 	if err := os.Rename(staged, dir); err != nil {
 		return err
@@ -106,12 +143,61 @@ func (s *Server) swapIn(dir string) error {
 	return disk.Flush(filepath.Dir(dir))
 }
 
+// setTablespacesAside makes room in each tablespace of the data that is being replaced.
+func (s *Server) setTablespacesAside(dataDir string) error {
+	pattern := fmt.Sprintf("PG_%d_*", s.currentConfiguration().data.major)
+	for _, location := range linkedPlaces(dataDir).locations() {
+		aside := filepath.Join(location, replacedTablespace)
+		names, _ := fs.Glob(os.DirFS(location), pattern)
+		for _, name := range names {
+			if err := os.RemoveAll(filepath.Join(aside, name)); err != nil {
+				return err
+			}
+			if err := os.MkdirAll(aside, 0o700); err != nil {
+				return err
+			}
+			if err := os.Rename(filepath.Join(location, name), filepath.Join(aside, name)); err != nil {
+				return err
+			}
+			if err := disk.Flush(location); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// raiseTablespaces moves those that have been staged to their places.
+func raiseTablespaces(dataDir string) error {
+	for oid, staged := range linkedPlaces(dataDir).Tablespaces {
+		location, isStaged := strings.CutSuffix(staged, "/"+stagedTablespace)
+		if !isStaged {
+			continue
+		}
+		if err := ignoreAbsent(moveEntries(staged, location)); err != nil {
+			return err
+		}
+		if err := disk.Flush(location); err != nil {
+			return err
+		}
+		if err := relink(filepath.Join(dataDir, "pg_tblspc", oid), location); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // relink makes a symbolic link point to target, durably.
 func relink(link, target string) error {
-	if err := ignoreAbsent(os.Remove(link)); err != nil {
+	// A crash must not leave the link absent.
+	draft := link + ".new"
+	if err := ignoreAbsent(os.Remove(draft)); err != nil {
 		return err
 	}
-	if err := os.Symlink(target, link); err != nil {
+	if err := os.Symlink(target, draft); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, link); err != nil {
 		return err
 	}
 	return disk.Flush(filepath.Dir(link))

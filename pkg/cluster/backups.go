@@ -147,7 +147,8 @@ func (p *pass) skipIfRunBefore(ctx context.Context, backup *v1.PostgresqlBackup)
 
 func (p *pass) backupOperation(backup *v1.PostgresqlBackup) operation.Operation {
 	storage := p.Spec.Backup.StorageName(backup.Spec.Storage)
-	o := operation.New(operation.ID(backup.UID), operation.Backup{Storage: storage})
+	wish := operation.Backup{Storage: storage, Type: operation.BackupType(backup.Spec.Type)}
+	o := operation.New(operation.ID(backup.UID), wish)
 	if backup.Status.Phase == v1.WorkRunning {
 		o.Progress = operation.Progress{Phase: operation.Running, Member: backup.Status.Member}
 	}

@@ -75,6 +75,13 @@ func addResult(status *v1.PostgresqlBackupStatus, result *report.Backup) {
 	status.Percent = 100
 	status.Archive = result.Archive
 	status.ID = result.ID
+	status.Type = v1.FullBackup
+	if result.Parent != "" {
+		status.Type, status.Parent = v1.IncrementalBackup, result.Parent
+	}
+	if result.WhyFull != "" {
+		status.Message = shorten("it is a full backup, because "+result.WhyFull, 1000)
+	}
 	status.Started = stamp(result.Began)
 	status.Ended = stamp(result.Ended)
 	status.SizeBytes = result.Size

@@ -22,13 +22,14 @@ func (p *pass) scheduleBackups(ctx context.Context, backups []v1.PostgresqlBacku
 	p.findings.storages = describeStorages(p.Postgresql, &p.view)
 	for i := range p.findings.storages {
 		storage := &p.findings.storages[i]
-		due := p.backupDue(storage, backups, finished)
+		wish := p.Spec.Backup.ScheduledType(storage.Name, timeOf(cmp.Or(storage.Scheduled, stamp(p.now))), p.now)
+		due := p.backupDue(storage, wish, backups, finished)
 		if due.IsZero() {
 			continue
 		}
 		// The name makes a pass that is repeated ask for the same one.
 		name := fmt.Sprintf("%s-%s-%s", p.Name, storage.Name, due.UTC().Format("20060102-150405"))
-		backup := p.Backup(name, storage.Name)
+		backup := p.Backup(name, storage.Name, wish)
 		err := client.IgnoreAlreadyExists(p.client.Create(ctx, backup))
 		if err := p.unlessRefused(backup, err); err != nil {
 			return err
@@ -39,9 +40,15 @@ func (p *pass) scheduleBackups(ctx context.Context, backups []v1.PostgresqlBacku
 
 // backupDue gives the time for which a storage needs a backup, or zero. That is so when a schedule
 // says so, and when no backup in the storage leads to the present.
-func (p *pass) backupDue(storage *v1.StorageStatus, backups []v1.PostgresqlBackup, finished string) time.Time {
-	scheduled := p.advanceSchedule(storage)
+func (p *pass) backupDue(
+	storage *v1.StorageStatus, wish v1.BackupType, backups []v1.PostgresqlBackup, finished string,
+) time.Time {
 	busy, restsUntil := p.lastBackupIn(storage.Name, backups)
+	if busy && wish == v1.FullBackup {
+		// The one that is running stands for any other, but may be incremental. So this one stays due.
+		return time.Time{}
+	}
+	scheduled := p.advanceSchedule(storage)
 	follows := p.view.newest != nil && p.view.newest.Follows
 	switch {
 	case busy || p.Spec.Hibernate || follows:
@@ -69,15 +76,8 @@ func (p *pass) advanceSchedule(storage *v1.StorageStatus) (due time.Time) {
 	return due
 }
 
-func (p *pass) nextScheduled(storage *v1.StorageStatus) (next time.Time) {
-	for _, schedule := range p.Spec.Backup.Schedules {
-		applies := schedule.Storage == "" || schedule.Storage == storage.Name
-		at := schedule.Cron.Next(storage.Scheduled.Time)
-		if applies && (next.IsZero() || at.Before(next)) {
-			next = at
-		}
-	}
-	return next
+func (p *pass) nextScheduled(storage *v1.StorageStatus) time.Time {
+	return p.Spec.Backup.NextScheduled(storage.Name, storage.Scheduled.Time)
 }
 
 // lastBackupIn reports whether a backup into a storage has yet to end, and else how long to rest after the last.

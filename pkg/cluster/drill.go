@@ -38,6 +38,9 @@ func drillOrder(p *v1.Postgresql, storages []v1.StorageStatus) desired.Drill {
 		Succeeded: timeOf(status.LastSuccess).UTC(),
 		Took:      cmp.Or(status.Duration, &metav1.Duration{}).Duration,
 	}
+	if status.Failure != "" {
+		order.Failed = timeOf(status.LastEnded).UTC()
+	}
 	for _, s := range storages {
 		if s.Name == order.Storage && s.Restorable != nil {
 			order.Archive = s.Archive

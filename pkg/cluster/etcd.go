@@ -17,7 +17,7 @@ func (p *pass) etcd() *desired.Etcd {
 	etcd := &desired.Etcd{Endpoints: spec.Endpoints, Prefix: build.EtcdPrefix(p.Postgresql)}
 	if spec.CredentialsSecret != "" {
 		const field = "spec.store.etcd.credentialsSecret"
-		data, ok := p.need(field, secretNamed(spec.CredentialsSecret), hasKeys("username", "password"))
+		data, ok := p.need(field, secretNamed(spec.CredentialsSecret), compile.HasKeys("username", "password"))
 		if !ok {
 			return nil
 		}

@@ -98,12 +98,17 @@ func describeSource(p *v1.Postgresql) string {
 
 func describeBackupSource(backup *v1.BackupSource, name string) string {
 	words := []string{"the backups of", path.Join(backup.Namespace, cmp.Or(backup.Cluster, name))}
-	if s3 := backup.S3; s3 != nil {
-		words = append(words, "in the bucket", path.Join(s3.Bucket, backup.Prefix))
-		if s3.Endpoint != "" {
-			words = append(words, "at", strings.TrimSuffix(s3.Endpoint, "/"))
+	switch {
+	case backup.S3 != nil:
+		words = append(words, "in the bucket", path.Join(backup.S3.Bucket, backup.Prefix))
+		if backup.S3.Endpoint != "" {
+			words = append(words, "at", strings.TrimSuffix(backup.S3.Endpoint, "/"))
 		}
-	} else {
+	case backup.Azure != nil:
+		words = append(words, "in Azure's", path.Join(backup.Azure.Account, backup.Azure.Container, backup.Prefix))
+	case backup.GCS != nil:
+		words = append(words, "in Google's bucket", path.Join(backup.GCS.Bucket, backup.Prefix))
+	default:
 		words = append(words, "in the claim", path.Join(backup.Volume.ClaimName, backup.Prefix))
 	}
 	target := backup.Target

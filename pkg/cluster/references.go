@@ -2,9 +2,7 @@ package cluster
 
 import (
 	"cmp"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
@@ -70,6 +68,12 @@ func referencesOf(p *v1.Postgresql) (all []reference) {
 			addSecret(location.S3.CredentialsSecret)
 			addSource(location.S3.CA)
 		}
+		if location.Azure != nil {
+			addSecret(location.Azure.CredentialsSecret)
+		}
+		if location.GCS != nil {
+			addSecret(location.GCS.CredentialsSecret)
+		}
 		if location.EncryptionSecret != nil {
 			addSecret(location.EncryptionSecret.Name)
 		}
@@ -97,7 +101,7 @@ func locationsOf(p *v1.Postgresql) (all []v1.Location) {
 
 // need gives an object's data if it is there and passes a check, and otherwise has status
 // say what field waits for.
-func (p *pass) need(field string, r reference, check func(map[string][]byte) error) (map[string][]byte, bool) {
+func (p *pass) need(field string, r reference, check compile.Check) (map[string][]byte, bool) {
 	found := p.references[r]
 	if found.err != nil {
 		p.obstruct(health.ReasonWaitingForSecret, "%s: %s could not be read: %v", field, r, found.err)
@@ -117,7 +121,7 @@ func (p *pass) need(field string, r reference, check func(map[string][]byte) err
 
 // needKey gives the text under one key, or nothing.
 func (p *pass) needKey(field string, from reference, key string) string {
-	data, _ := p.need(field, from, hasKeys(key))
+	data, _ := p.need(field, from, compile.HasKeys(key))
 	return compile.Password(data[key])
 }
 
@@ -152,15 +156,4 @@ func (p *pass) needServer(field string, spec v1.Server) (desired.Server, bool) {
 	}
 	lacksCA := spec.CA != nil && server.CA == ""
 	return server, server.Login.Name != "" && server.Login.Password != "" && !lacksCA
-}
-
-func hasKeys(keys ...string) func(map[string][]byte) error {
-	return func(data map[string][]byte) error {
-		for _, key := range keys {
-			if text := compile.Password(data[key]); text == "" || strings.ContainsRune(text, 0) {
-				return fmt.Errorf("it needs the key %s, with text in it", key)
-			}
-		}
-		return nil
-	}
 }

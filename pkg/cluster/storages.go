@@ -2,76 +2,25 @@ package cluster
 
 import (
 	"cmp"
-	"fmt"
-	"strings"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// The keys of a storage's Secrets.
-const (
-	accessKeyKey    = "AWS_ACCESS_KEY_ID"
-	secretKeyKey    = "AWS_SECRET_ACCESS_KEY"
-	sessionTokenKey = "AWS_SESSION_TOKEN"
-	ageKeysKey      = "key.txt"
-)
+// storageReferences is a pass as compile.References.
+type storageReferences struct{ *pass }
+
+func (p storageReferences) Secret(field, name string, check compile.Check) (map[string][]byte, bool) {
+	return p.need(field, secretNamed(name), check)
+}
+
+func (p storageReferences) CA(field string, source v1.ValueSource) string {
+	return p.needCA(field, source)
+}
 
 // backup gives the storages with their credentials.
-func (p *pass) backup() desired.Backup {
-	spec := p.Spec.Backup
-	if spec == nil {
-		return desired.Backup{}
-	}
-	backup := desired.Backup{
-		KeepCount:  int(spec.Retention.Count),
-		KeepAge:    spec.Retention.Age.Or(0),
-		DropWAL:    p.Spec.Unsafe.DropUnarchivedWAL,
-		StartEmpty: p.Spec.Source != nil && p.Spec.Source.Empty,
-	}
-	for i, s := range spec.Storages {
-		field := fmt.Sprintf("spec.backup.storages[%d]", i)
-		storage := compile.Storage(s.Name, s.Location, p.Namespace, p.Name)
-		backup.Storages = append(backup.Storages, p.withSecrets(field, s.Location, storage))
-	}
-	return backup
-}
-
-// withSecrets adds to a storage what Secrets hold. If one is missing, members keep the WAL and wait.
-func (p *pass) withSecrets(field string, location v1.Location, storage desired.Storage) desired.Storage {
-	unusable := desired.Storage{
-		Name:    storage.Name,
-		Trouble: "a Secret or ConfigMap of " + field + " is missing or unfit",
-	}
-	s3 := location.S3
-	if s3 != nil && s3.CredentialsSecret != "" {
-		secret := secretNamed(s3.CredentialsSecret)
-		data, ok := p.need(field+".s3.credentialsSecret", secret, hasKeys(accessKeyKey, secretKeyKey))
-		if !ok {
-			return unusable
-		}
-		text := func(key string) string { return strings.TrimSpace(compile.Password(data[key])) }
-		storage.S3.AccessKey = text(accessKeyKey)
-		storage.S3.SecretKey = text(secretKeyKey)
-		storage.S3.SessionToken = text(sessionTokenKey)
-	}
-	if s3 != nil && s3.CA != nil {
-		storage.S3.CA = p.needCA(field+".s3.ca", *s3.CA)
-		if storage.S3.CA == "" {
-			return unusable
-		}
-	}
-	if keys := location.EncryptionSecret; keys != nil {
-		text := p.needKey(field+".encryptionSecret", secretNamed(keys.Name), cmp.Or(keys.Key, ageKeysKey))
-		// Some editors begin a file with a byte order mark.
-		storage.Keys = strings.TrimPrefix(text, "\ufeff")
-		if storage.Keys == "" {
-			return unusable
-		}
-	}
-	return storage
-}
+func (p *pass) backup() desired.Backup { return compile.Backup(p.Postgresql, storageReferences{p}) }
 
 // sourceServer gives the server of spec.source, if it has one.
 func sourceServer(p *v1.Postgresql) *v1.Server {
@@ -103,8 +52,7 @@ func (p *pass) source() *desired.Source {
 		source.Import, source.Databases = true, spec.Import.Databases
 	}
 	if b := spec.Backup; b != nil {
-		storage := compile.Storage("source", b.Location, cmp.Or(b.Namespace, p.Namespace), cmp.Or(b.Cluster, p.Name))
-		source.Storage = new(p.withSecrets("spec.source.backup", b.Location, storage))
+		source.Storage = compile.SourceStorage(p.Postgresql, storageReferences{p})
 		source.Target = compile.Target(b.Target)
 		return source
 	}

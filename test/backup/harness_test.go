@@ -3,19 +3,24 @@ package backup
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
+	"github.com/howdah-pg/howdah/internal/backup/restore"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/porttest"
@@ -133,8 +138,14 @@ func (o *origin) archiveAll() report.Archive {
 
 func (o *origin) backUp() report.Backup {
 	o.t.Helper()
+	return o.backUpAs("")
+}
+
+func (o *origin) backUpAs(wish operation.BackupType) report.Backup {
+	o.t.Helper()
 	j := o.job
 	j.Order = time.Now().String()
+	j.Type = wish
 	work, err := run(o.t.Context(), job.Backup, j)
 	if err != nil {
 		o.t.Fatal(err)
@@ -222,8 +233,101 @@ func (o *origin) restore(target desired.Target) string {
 	if err := seed(o.t, site, o.source(target)); err != nil {
 		return err.Error()
 	}
-	server.Launch(o.t, "max_connections=200")
+	open(o.t, server)
 	defer server.Stop()
-	server.Exec(o.t, "postgres", "SELECT pg_promote()")
 	return ask(o.t, server, rows)
+}
+
+// open promotes a restored copy, which as a standby might never take a connection.
+func open(t *testing.T, server *pgtest.Server) {
+	t.Helper()
+	signal := func(name string) string { return filepath.Join(server.DataDir, name+".signal") }
+	if err := os.Rename(signal("standby"), signal("recovery")); err != nil {
+		t.Fatal(err)
+	}
+	server.Launch(t, "hot_standby=off", "restore_command=false")
+}
+
+// restored gives a server that has been restored from the origin's storage, and takes writes.
+func (o *origin) restored(target desired.Target) *pgtest.Server {
+	o.t.Helper()
+	site, server := newSite(o.t, o.BinDir)
+	if err := seed(o.t, site, o.source(target)); err != nil {
+		o.t.Fatal(err)
+	}
+	open(o.t, server)
+	return server
+}
+
+func (o *origin) drill(query string) error {
+	site, _ := newSite(o.t, o.BinDir)
+	site.DataDir += "-drill"
+	state := desired.State{Backup: o.job.Backup}
+	state.Orders.Drill = desired.Drill{Storage: "main", Archive: o.job.Archive, Database: "postgres", Query: query}
+	_, err := restore.Drill(o.t.Context(), site, state, &job.Meter{Tell: func(job.Event) {}})
+	return err
+}
+
+// withChecksums restarts a server with data checksums, as Howdah's own have.
+func (o *origin) withChecksums(settings ...string) {
+	o.t.Helper()
+	if ask(o.t, o.Server, "current_setting('data_checksums')") == "on" {
+		return
+	}
+	o.Stop()
+	if out, err := o.Command("pg_checksums", "--enable", "--no-sync", o.DataDir).CombinedOutput(); err != nil {
+		o.t.Fatal(err, string(out))
+	}
+	o.Launch(o.t, settings...)
+}
+
+// standby gives one that streams from the origin, and is backed up into the same archive.
+func (o *origin) standby(settings ...string) *origin {
+	o.t.Helper()
+	s := &origin{t: o.t, Server: newServer(o.t, o.BinDir), job: o.job}
+	s.job.Site = siteOf(o.t, s.Server)
+	clone := o.Command("pg_basebackup", "--pgdata="+s.DataDir, "--dbname="+o.Conninfo(pgtest.Superuser, "postgres"),
+		"--write-recovery-conf", "--checkpoint=fast", "--no-sync")
+	if out, err := clone.CombinedOutput(); err != nil {
+		o.t.Fatal(err, string(out))
+	}
+	s.Launch(o.t, settings...)
+	s.sql("SELECT pg_create_physical_replication_slot('" + layout.ArchiveSlot("main") + "', true)")
+	return s
+}
+
+// catchUp waits until a standby has replayed all that its primary has written.
+func (o *origin) catchUp(primary *origin) {
+	o.t.Helper()
+	end := ask(o.t, primary.Server, "pg_current_wal_flush_lsn()")
+	wait.For(o.t, "the standby to reach "+end, func() error {
+		if ask(o.t, o.Server, "pg_last_wal_replay_lsn() >= '"+end+"'") != "true" {
+			return os.ErrNotExist
+		}
+		return nil
+	})
+}
+
+// contents gives all rows and sequences of all databases, as a digest of each one's dump.
+func contents(t *testing.T, server *pgtest.Server) string {
+	t.Helper()
+	var digests []string
+	const databases = "SELECT string_agg(datname, ' ' ORDER BY datname) FROM pg_database WHERE datallowconn"
+	for _, database := range strings.Fields(ask(t, server, databases)) {
+		dump, err := server.Command("pg_dump", "--dbname="+server.Conninfo(pgtest.Superuser, database)).Output()
+		if err != nil {
+			t.Fatal(database, err)
+		}
+		// A dump has a random key, and a sequence may have skipped some numbers.
+		dump = regexp.MustCompile(`(?m)^(\\(un)?restrict|SELECT pg_catalog.setval).*$`).ReplaceAll(dump, nil)
+		digests = append(digests, fmt.Sprintf("%s: %d bytes, %.6x", database, len(dump), sha256.Sum256(dump)))
+	}
+	return strings.Join(digests, "\n")
+}
+
+func expectSame(t *testing.T, got *pgtest.Server, want string) {
+	t.Helper()
+	if got := contents(t, got); got != want {
+		t.Errorf("the copy has\n%s\nand the origin had\n%s", got, want)
+	}
 }

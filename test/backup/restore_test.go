@@ -5,16 +5,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"filippo.io/age"
 
-	"github.com/howdah-pg/howdah/internal/backup/restore"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -93,6 +92,7 @@ func TestEachKindOfTargetIsReachedAcrossTimelines(t *testing.T) {
 
 		// Standbys send WAL, but leave no mark.
 		_ = os.Remove(o.file("timelines/*5.json"))
+		_ = os.RemoveAll(o.file("marks"))
 		o.expect(desired.Target{}, "123456")
 
 		o.sql("INSERT INTO t VALUES (7)")
@@ -164,7 +164,7 @@ func TestAMissingOrDamagedFileFailsByName(t *testing.T) {
 		})},
 		{"backups/*/base.tar.00000001*", "base.tar.00000001.zst is missing", nil},
 		{"backups/*/base.tar.00000000*", "is not as its manifest says", repacked(func(data []byte) []byte {
-			data[strings.Index(string(data), "START WAL LOCATION")] ^= 1
+			data[strings.Index(string(data), "pg_catalog")] ^= 1
 			return data
 		})},
 		{"backups/*/backup.json", "backup.json is damaged", func(data []byte) []byte { return data[:20] }},
@@ -201,7 +201,7 @@ func TestS3IsNeverOverwrittenAndRetentionKeepsWhatIsNeeded(t *testing.T) {
 	var backups []report.Backup
 	var times []time.Time
 	for id := range 4 {
-		backups = append(backups, o.backUp())
+		backups = append(backups, o.backUpAs(operation.FullBackup))
 		o.sql(fmt.Sprint("INSERT INTO t VALUES (", id, ")"))
 		times = append(times, time.Now())
 	}
@@ -231,42 +231,6 @@ func TestS3IsNeverOverwrittenAndRetentionKeepsWhatIsNeeded(t *testing.T) {
 	o.await("the conflict", func(a report.Archive) bool { return strings.Contains(a.Failure, segment) })
 	s3.Damage(t, segment)
 	o.await("it to go on", func(a report.Archive) bool { return a.Failure == "" })
-}
-
-func TestTheStepsToRestoreByHandWork(t *testing.T) {
-	t.Parallel()
-	manual, err := os.ReadFile("../../docs/backups.md")
-	steps := regexp.MustCompile("(?s)## Restore without Howdah.*?```sh\n(.*?)```").FindSubmatch(manual)
-	if steps == nil {
-		t.Fatal("the manual has no such steps", err)
-	}
-	filter(t, nil, "age", "--version")
-	for i, keys := range []string{"", strings.ReplaceAll(newKey(), "\r", "")} {
-		o := newOrigin(t, pgtest.Pick(t, uint64(i)), desired.Storage{Dir: t.TempDir(), Keys: keys})
-		o.backUp()
-		o.sql("INSERT INTO t VALUES (1)")
-		o.fork()
-		o.sql("INSERT INTO t VALUES (2)")
-		o.archiveAll()
-		o.sql("INSERT INTO t VALUES (3)")
-		o.Stop()
-		if _, err := run(t.Context(), job.Flush, o.job); err != nil {
-			t.Fatal(err)
-		}
-
-		server := newServer(t, o.BinDir)
-		shell := exec.Command("bash", "-euo", "pipefail", "-c", string(steps[1]))
-		shell.Dir = server.Dir
-		shell.Env = append(os.Environ(), "ARCHIVE="+o.file(""), "PATH="+o.BinDir+":"+os.Getenv("PATH"))
-		_ = os.WriteFile(server.Dir+"/key.txt", []byte(keys), 0o600)
-		if out, err := shell.CombinedOutput(); err != nil {
-			t.Fatal(err, string(out))
-		}
-		server.Launch(t, "hot_standby=off")
-		if got := ask(t, server, rows); got != "123" {
-			t.Errorf("got %s", got)
-		}
-	}
 }
 
 func TestAServerIsClonedOrImported(t *testing.T) {
@@ -327,13 +291,7 @@ func TestADrillChecksADatabaseThatIsReadOnlyAndHasATimeout(t *testing.T) {
 	stop()
 	o.archiveAll()
 
-	site, _ := newSite(t, binDir)
-	site.DataDir += "-drill"
-	state := desired.State{Backup: o.job.Backup}
-	state.Orders.Drill = desired.Drill{
-		Storage: "main", Archive: o.job.Archive, Database: "postgres", Query: "SELECT id = 1 FROM t",
-	}
-	if _, err := restore.Drill(t.Context(), site, state, &job.Meter{Tell: func(job.Event) {}}); err != nil {
+	if err := o.drill("SELECT id = 1 FROM t"); err != nil {
 		t.Error(err)
 	}
 }
@@ -390,7 +348,7 @@ func TestARestoreInPlaceRefusesAStaleLatest(t *testing.T) {
 	}
 }
 
-func TestARestoreThatNeverOpensSaysWhy(t *testing.T) {
+func TestATransactionWithManySubtransactionsMayBeOpenThroughout(t *testing.T) {
 	t.Parallel()
 	o := newOrigin(t, pgtest.Pick(t, 0), desired.Storage{Dir: t.TempDir()})
 	conn := o.Conn(t, "postgres")
@@ -400,6 +358,12 @@ func TestARestoreThatNeverOpensSaysWhy(t *testing.T) {
 	}
 	o.backUp()
 	o.sql("INSERT INTO t VALUES (1)")
+	between := time.Now()
+	o.sql("INSERT INTO t VALUES (2)")
 	o.archiveAll()
-	o.expect(desired.Target{}, "very many subtransactions")
+	o.expect(desired.Target{Time: between}, "1")
+	o.expect(desired.Target{}, "12")
+	if err := o.drill("SELECT count(*) = 2 FROM t"); err != nil {
+		t.Error(err)
+	}
 }

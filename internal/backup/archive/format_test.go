@@ -1,13 +1,13 @@
 package archive
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
-	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -23,8 +23,11 @@ func TestStoredFormatsOpen(t *testing.T) {
 	sample.Whole(t, backupFile, sample.JSON[Backup])
 }
 
-// The sample holds two archives as fill wrote them, the second with the key beside it.
-const sampleStorage = "testdata/format1/storage"
+// Each sample holds two archives, of which the second is encrypted with the key in testdata/format1.
+const (
+	firstStorage  = "testdata/format1/storage"
+	secondStorage = "testdata/format2/storage"
+)
 
 func openArchives(t *testing.T, dir string) []Archive {
 	key, err := os.ReadFile("testdata/format1/key.txt")
@@ -46,8 +49,10 @@ var (
 		Time: epoch.Add(time.Hour),
 	}
 	// An archive never looks into a segment or a stream, so a few words stand for each.
-	sampleStreams = map[string]string{Tar: "the tar", Manifest: "the manifest"}
-	sampleWAL     = map[string]string{
+	sampleStreams = map[Stream]string{
+		Base: "the tar", Changes: "the changes", Manifest: "the manifest", Files: "the files", Blocks: "the blocks",
+	}
+	sampleWAL = map[string]string{
 		WALFile("000000010000000000000002"):                         "the first segment",
 		WALFile("000000020000000000000003"):                         "the second segment",
 		PartialFile("000000020000000000000004", sampleMark.End.LSN): "the last segment",
@@ -55,6 +60,7 @@ var (
 	}
 )
 
+// fill writes a full backup that took two attempts.
 func fill(t *testing.T, a Archive) {
 	ctx := t.Context()
 	must := func(err error) {
@@ -63,76 +69,95 @@ func fill(t *testing.T, a Archive) {
 			t.Fatal(err)
 		}
 	}
+	first := sampleMark
+	first.End.LSN -= 0x200
+	must(a.BeginTimeline(ctx, first))
+	must(a.SetMark(ctx, first))
 	must(a.SetMark(ctx, sampleMark))
 	must(a.AddPoint(ctx, samplePoint))
 	for name, content := range sampleWAL {
 		must(a.Write(ctx, name, []byte(content), nil))
 	}
-	w := a.Create(ctx, "20300101T000000.000Z")
-	for stream, content := range sampleStreams {
-		w.Begin(stream)
-		_, err := io.WriteString(w, content)
-		must(err)
-	}
-	must(w.Commit(ctx, &Backup{
+	backup := Backup{
 		Version:     18,
 		SystemID:    "7000000000000000001",
 		SegmentSize: 16 << 20,
+		Checksums:   true,
 		Began:       epoch,
-		Ended:       epoch.Add(time.Second),
 		Start:       ha.Position{Timeline: 1, LSN: 0x2000028},
-		End:         ha.Position{Timeline: 1, LSN: 0x2000100},
-	}))
+		Tablespaces: map[string]string{"16384": "/fast"},
+	}
+	w := a.Create(ctx, "20291231T000000.000Z")
+	_, err := io.WriteString(w.Stream(Base), sampleStreams[Base])
+	must(err)
+	w.Checkpoint(backup)
+	must(w.group.Wait())
+	backup, _, err = a.Progress(ctx, "20291231T000000.000Z")
+	must(err)
+
+	w = a.Create(ctx, BackupID(epoch))
+	for _, stream := range []Stream{Changes, Manifest, Files, Blocks} {
+		_, err := io.WriteString(w.Stream(stream), sampleStreams[stream])
+		must(err)
+	}
+	backup.Ended = epoch.Add(time.Second)
+	backup.End = ha.Position{Timeline: 1, LSN: 0x2000100}
+	backup.OwnWAL = 0x2000000
+	_, err = w.Commit(ctx, backup)
+	must(err)
 }
 
-func TestABackupIsDescribedByteForByteAsInTheFirstFormat(t *testing.T) {
-	dir := t.TempDir()
-	fill(t, openArchives(t, dir)[0])
-	const path = "/shop/plain-0/backups/20300101T000000.000Z/" + backupFile
-	got, gotErr := os.ReadFile(dir + path)
-	want, wantErr := os.ReadFile(sampleStorage + path)
-	if err := errors.Join(gotErr, wantErr); err != nil {
-		t.Fatal(err)
-	}
-	// The stored size depends on the version of the compressor.
-	storedSize := regexp.MustCompile(`"storedSize": \d+`)
-	if !bytes.Equal(storedSize.ReplaceAll(got, nil), storedSize.ReplaceAll(want, nil)) {
-		t.Errorf("got\n%s\nwant\n%s", got, want)
+func TestAnArchiveOfEachFormatOpens(t *testing.T) {
+	for dir, streams := range map[string]int{firstStorage: 2, secondStorage: 5} {
+		for _, a := range openArchives(t, dir) {
+			catalogs, err := a.Catalogs(t.Context(), a.ID)
+			if err != nil {
+				t.Fatal(err)
+			}
+			plan, err := Choose(catalogs, desired.Target{Name: samplePoint.Name})
+			sameMark := plan.Mark.End == sampleMark.End && plan.Mark.Time.Equal(sampleMark.Time)
+			if err != nil || plan.LSN != samplePoint.End.LSN || !sameMark {
+				t.Fatalf("%s: got %+v, %v", a.ID, plan, err)
+			}
+			if read := checkStreams(t, a, plan.Backup); read != streams {
+				t.Errorf("%s in %s has %d streams", a.ID, dir, read)
+			}
+			for name, want := range sampleWAL {
+				if got, err := a.Read(t.Context(), name, nil); err != nil || string(got) != want {
+					t.Errorf("%s: %s: got %q, %v", a.ID, name, got, err)
+				}
+			}
+		}
 	}
 }
 
-func TestAnArchiveOfTheFirstFormatOpens(t *testing.T) {
-	for _, a := range openArchives(t, sampleStorage) {
-		catalogs, err := a.Catalogs(t.Context(), a.ID)
-		if err != nil {
-			t.Fatal(err)
-		}
-		plan, err := Choose(catalogs, desired.Target{Name: samplePoint.Name})
-		sameMark := plan.Mark.End == sampleMark.End && plan.Mark.Time.Equal(sampleMark.Time)
-		if err != nil || plan.LSN != samplePoint.End.LSN || !sameMark {
-			t.Fatalf("%s: got %+v, %v", a.ID, plan, err)
-		}
-		for stream, want := range sampleStreams {
-			if got, err := io.ReadAll(a.Stream(t.Context(), &plan.Backup, stream)); err != nil || string(got) != want {
+func checkStreams(t *testing.T, a Archive, backup Backup) (read int) {
+	for _, layer := range backup.Layers {
+		for stream := range layer.Pieces {
+			got, err := io.ReadAll(a.Stream(t.Context(), layer, stream, Place{}))
+			if err != nil || string(got) != sampleStreams[stream] {
 				t.Errorf("%s: %s: got %q, %v", a.ID, stream, got, err)
 			}
-		}
-		for name, want := range sampleWAL {
-			if got, err := a.Read(t.Context(), name, nil); err != nil || string(got) != want {
-				t.Errorf("%s: %s: got %q, %v", a.ID, name, got, err)
-			}
+			read++
 		}
 	}
+	return read
 }
 
-func TestNewFilesAreNamedAsInTheFirstFormat(t *testing.T) {
+func TestNewFilesAreNamedAndDescribedAsInTheSecondFormat(t *testing.T) {
 	dir := t.TempDir()
 	for _, a := range openArchives(t, dir) {
 		fill(t, a)
 	}
-	names := func(dir string) (all []string) {
+	// The stored size depends on the version of the compressor.
+	storedSize := regexp.MustCompile(`"storedSize": \d+`)
+	describe := func(dir string) (all string) {
 		err := fs.WalkDir(os.DirFS(dir), ".", func(path string, _ fs.DirEntry, err error) error {
-			all = append(all, path)
+			all += path + "\n"
+			if strings.HasSuffix(path, jsonSuffix) {
+				content, _ := os.ReadFile(filepath.Join(dir, path))
+				all += storedSize.ReplaceAllString(string(content), "")
+			}
 			return err
 		})
 		if err != nil {
@@ -140,7 +165,7 @@ func TestNewFilesAreNamedAsInTheFirstFormat(t *testing.T) {
 		}
 		return all
 	}
-	if got, want := names(dir), names(sampleStorage); !slices.Equal(got, want) {
-		t.Errorf("got %q, want %q", got, want)
+	if got, want := describe(dir), describe(secondStorage); got != want {
+		t.Errorf("got\n%s\nwant\n%s", got, want)
 	}
 }

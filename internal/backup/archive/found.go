@@ -2,8 +2,6 @@ package archive
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -22,7 +20,7 @@ type Found struct {
 // or has another key counts too.
 func (s *Storage) FindBackups(ctx context.Context, limit int) (all []Found, err error) {
 	// A volume that is not mounted would look empty.
-	if dir, isVolume := s.bucket.(volumeBucket); isVolume {
+	if dir, isVolume := s.current().(volumeBucket); isVolume {
 		if _, err := os.Stat(string(dir)); err != nil {
 			return nil, err
 		}
@@ -46,22 +44,20 @@ func (s *Storage) FindBackups(ctx context.Context, limit int) (all []Found, err 
 
 func (a Archive) findBackups(ctx context.Context, limit int) (Found, error) {
 	found := Found{Archive: a.ID}
-	folders, err := a.list(ctx, "backups")
+	folders, err := a.list(ctx, backupsFolder)
 	if err != nil {
 		return found, err
 	}
-	slices.Sort(folders)
 	for _, folder := range slices.Backward(folders) {
 		id, isFolder := strings.CutSuffix(folder, "/")
 		if !isFolder {
 			continue
 		}
-		err := a.bucket.stat(ctx, a.path("backups/"+folder+backupFile))
+		finished, err := a.exists(ctx, a.path(layerFolder(id)+"/"+backupFile))
 		switch {
-		case errors.Is(err, fs.ErrNotExist):
-			// It was never finished.
 		case err != nil:
 			return found, err
+		case !finished:
 		case len(found.Backups) == limit:
 			found.More = true
 			return found, nil

@@ -121,16 +121,19 @@ func (p Plan) stopsBefore(backup Backup) bool {
 // missing names a segment that a plan needs and the archive lacks. How far a time
 // lies shows only in the replay.
 func (c *Catalog) missing(plan Plan) string {
+	size, lineage := plan.Backup.SegmentSize, plan.Mark.Lineage()
+	if lsn, lacks := c.Segments.lackedBy(plan.Backup, lineage); lacks {
+		return wal.SegmentName(lineage, lsn, size)
+	}
 	if !plan.Time.IsZero() {
 		return ""
 	}
-	size := plan.Backup.SegmentSize
 	for lsn := plan.Backup.EndSegment(); lsn+size <= c.Mark.End.LSN; lsn += size {
 		if plan.LSN != 0 && lsn >= plan.LSN {
 			break
 		}
-		if name := wal.SegmentName(c.Mark.Lineage(), lsn, size); !c.Segments[name] {
-			return name
+		if !c.Segments.has(lineage, lsn, size) {
+			return wal.SegmentName(lineage, lsn, size)
 		}
 	}
 	return ""

@@ -1,13 +1,13 @@
 package archive
 
 import (
-	"bytes"
 	"context"
 	"crypto/md5"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/base64"
 	"fmt"
+	"io"
 	"io/fs"
 	"net"
 	"net/http"
@@ -17,14 +17,16 @@ import (
 
 	"github.com/minio/minio-go/v7"
 	"github.com/minio/minio-go/v7/pkg/credentials"
+	"github.com/minio/minio-go/v7/pkg/encrypt"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
 
 type s3Bucket struct {
 	client minio.Core
 	name   string
+	// encryption is nil if the bucket's own default is to apply.
+	encryption encrypt.ServerSide
 	// unconditional is set once the storage has said that it knows no If-None-Match.
 	unconditional atomic.Bool
 }
@@ -37,7 +39,7 @@ func openS3(s *desired.S3) (*s3Bucket, error) {
 	options := &minio.Options{
 		Secure:     endpoint.Scheme == "https",
 		Region:     s.Region,
-		MaxRetries: attempts,
+		MaxRetries: 1,
 		Creds:      credentials.NewStaticV4(s.AccessKey, s.SecretKey, s.SessionToken),
 	}
 	if s.AccessKey == "" {
@@ -60,86 +62,91 @@ func openS3(s *desired.S3) (*s3Bucket, error) {
 		transport.TLSClientConfig = &tls.Config{RootCAs: x509.NewCertPool()}
 		transport.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(s.CA))
 	}
+	// Each worker keeps its connection.
+	transport.MaxIdleConnsPerHost = desired.MostWorkers
 	client, err := minio.New(endpoint.Host, options)
-	return &s3Bucket{client: minio.Core{Client: client}, name: s.Bucket}, err
+	if err != nil {
+		return nil, err
+	}
+	b := &s3Bucket{client: minio.Core{Client: client}, name: s.Bucket}
+	switch s.Encryption {
+	case desired.EncryptionAES256:
+		b.encryption = encrypt.NewSSE()
+	case desired.EncryptionKMS:
+		b.encryption, err = encrypt.NewSSEKMS(s.KMSKeyID, nil)
+	}
+	return b, err
 }
 
-// classify takes nothing but the storage's own word for a file's absence.
-func classify(err error) error {
-	switch response := minio.ToErrorResponse(err); {
+// s3Error takes nothing but the storage's own word for a file's absence.
+func s3Error(err error) error {
+	response := minio.ToErrorResponse(err)
+	switch {
 	case response.Code == minio.NoSuchKey:
 		return fs.ErrNotExist
 	case response.StatusCode == http.StatusPreconditionFailed:
 		return fs.ErrExist
+	case response.Code == "RequestTimeout":
+		return err
 	}
-	return err
+	return byStatus(response.StatusCode, err)
 }
 
-func (b *s3Bucket) put(ctx context.Context, path string, data []byte, replace bool) error {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
-	defer cancel()
-	sum := md5.Sum(data)
+func (b *s3Bucket) put(ctx context.Context, path string, body *upload) error {
+	// A bucket with Object Lock takes no file without a checksum.
+	sum := md5.Sum(body.data)
 	checksum := base64.StdEncoding.EncodeToString(sum[:])
-	for attempt := 1; ; attempt++ {
-		options := minio.PutObjectOptions{DisableContentSha256: true}
-		conditional := !replace && !b.unconditional.Load()
-		if conditional {
-			options.SetMatchETagExcept("*")
-		}
-		_, err := b.client.PutObject(ctx, b.name, path, bytes.NewReader(data), int64(len(data)), checksum, "", options)
-		// The client tries neither of these again.
-		switch status := minio.ToErrorResponse(err).StatusCode; {
-		case status == http.StatusNotImplemented && conditional:
-			b.unconditional.Store(true)
-		case status == http.StatusConflict && attempt < attempts:
-			// Another write of the file was under way, which may or may not have succeeded.
-			if err := retry.Sleep(ctx, minio.DefaultRetryUnit); err != nil {
-				return err
-			}
-		default:
-			return classify(err)
-		}
+	options := minio.PutObjectOptions{DisableContentSha256: true, ServerSideEncryption: b.encryption}
+	conditional := !b.unconditional.Load()
+	if conditional {
+		options.SetMatchETagExcept("*")
 	}
+	_, err := b.client.PutObject(ctx, b.name, path, body, int64(len(body.data)), checksum, "", options)
+	switch status := minio.ToErrorResponse(err).StatusCode; {
+	case status == http.StatusNotImplemented && conditional:
+		b.unconditional.Store(true)
+	case status == http.StatusConflict:
+		// Another write of the file was under way, which may or may not have succeeded.
+		return err
+	}
+	return s3Error(err)
 }
 
-func (b *s3Bucket) get(ctx context.Context, path string, into *bytes.Buffer) error {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
-	defer cancel()
-	body, info, _, err := b.client.GetObject(ctx, b.name, path, minio.GetObjectOptions{})
+func (b *s3Bucket) get(ctx context.Context, path string, into io.Writer) error {
+	body, _, _, err := b.client.GetObject(ctx, b.name, path, minio.GetObjectOptions{})
 	if err != nil {
-		return classify(err)
+		return s3Error(err)
 	}
-	defer body.Close()
-	into.Grow(int(max(info.Size, 0)) + bytes.MinRead)
-	_, err = into.ReadFrom(body)
-	return err
+	return copyAndClose(into, body)
 }
 
 func (b *s3Bucket) stat(ctx context.Context, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
-	defer cancel()
 	_, err := b.client.StatObject(ctx, b.name, path, minio.StatObjectOptions{})
-	return classify(err)
+	return s3Error(err)
 }
 
-func (b *s3Bucket) list(ctx context.Context, folder string) (names []string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, 10*requestLimit)
-	defer cancel()
-	for object := range b.client.ListObjectsIter(ctx, b.name, minio.ListObjectsOptions{Prefix: folder + "/"}) {
+func (b *s3Bucket) list(ctx context.Context, folder, cursor string, each func(entry) bool) error {
+	options := minio.ListObjectsOptions{Prefix: folder + "/", StartAfter: cursor, FetchOwner: new(false)}
+	for object := range b.client.ListObjectsIter(ctx, b.name, options) {
 		if object.Err != nil {
-			return nil, object.Err
+			return byStatus(minio.ToErrorResponse(object.Err).StatusCode, object.Err)
 		}
+		name := strings.TrimPrefix(object.Key, folder+"/")
 		// Consoles and copying tools make an empty object for the folder itself.
-		if name := strings.TrimPrefix(object.Key, folder+"/"); name != "" {
-			names = append(names, name)
+		if name == "" {
+			continue
+		}
+		if !strings.HasSuffix(name, "/") {
+			cursor = object.Key
+		}
+		if !each(entry{name, cursor}) {
+			return nil
 		}
 	}
 	// A listing that is cut short ends without a word.
-	return names, ctx.Err()
+	return ctx.Err()
 }
 
 func (b *s3Bucket) remove(ctx context.Context, path string) error {
-	ctx, cancel := context.WithTimeout(ctx, requestLimit)
-	defer cancel()
-	return b.client.RemoveObject(ctx, b.name, path, minio.RemoveObjectOptions{})
+	return s3Error(b.client.RemoveObject(ctx, b.name, path, minio.RemoveObjectOptions{}))
 }

@@ -2,63 +2,43 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
-	"strings"
-
-	"filippo.io/age"
-	"github.com/klauspost/compress/zstd"
+	"runtime"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 )
 
-// Format is the version of the layout and of its JSON files.
-const Format = 1
-
-const (
-	plainSuffix     = ".zst"
-	encryptedSuffix = ".zst.age"
-)
+// mostDefaultWorkers keeps the memory under 256 MiB on a machine with many cores.
+const mostDefaultWorkers = 6
 
 // Storage holds the archives of one cluster's name.
 type Storage struct {
-	bucket     bucket
-	root       string
-	identities []age.Identity
-	recipient  age.Recipient
+	*client
+	*packer
+	root string
+	// Workers is how many files are worked on at once, which bounds the memory.
+	Workers int
 }
 
-// Open contacts nobody.
-func Open(config desired.Storage) (s *Storage, err error) {
-	if config.Trouble != "" {
-		return nil, errors.New(config.Trouble)
+// Open contacts no storage.
+func Open(config desired.Storage) (*Storage, error) {
+	client, err := newClient(config)
+	if err != nil {
+		return nil, err
 	}
-	s = &Storage{bucket: volumeBucket(config.Dir), root: config.Root}
-	if config.S3 != nil {
-		s.bucket, err = openS3(config.S3)
-		if err != nil {
-			return nil, err
-		}
+	// One more than the cores keeps those busy while a file is on its way.
+	workers := cmp.Or(config.Workers, min(runtime.GOMAXPROCS(0)+1, mostDefaultWorkers))
+	packer, err := newPacker(config.Keys, workers)
+	if err != nil {
+		return nil, err
 	}
-	if config.Keys == "" {
-		return s, nil
-	}
-	// The library's errors may quote a key.
-	s.identities, _ = age.ParseIdentities(strings.NewReader(config.Keys))
-	switch first := append(s.identities, nil)[0].(type) {
-	case *age.X25519Identity:
-		s.recipient = first.Recipient()
-	case *age.HybridIdentity:
-		s.recipient = first.Recipient()
-	default:
-		return nil, errors.New("the encryption key is not a list of identities as age-keygen writes them")
-	}
-	return s, nil
+	return &Storage{client: client, packer: packer, root: config.Root, Workers: workers}, nil
 }
 
 // Archive gives one of the storage's archives, whether or not it exists.
@@ -72,145 +52,50 @@ type Archive struct {
 
 func (a Archive) path(name string) string { return path.Join(a.root, a.ID, name) }
 
-var (
-	// On pages and WAL, the next level is half as fast and no smaller.
-	encoder, _ = zstd.NewWriter(nil,
-		zstd.WithZeroFrames(true),
-		zstd.WithEncoderLevel(zstd.SpeedFastest),
-		zstd.WithWindowSize(1<<20),
-		zstd.WithEncoderConcurrency(Workers))
-	decoder, _ = zstd.NewReader(nil, zstd.WithDecoderConcurrency(Workers), zstd.WithDecoderMaxMemory(1<<30))
-	// spares outlast a collection, as those of a sync.Pool would not.
-	spares = make(chan *bytes.Buffer, 2*Workers)
-)
-
-// Workers is how many files a process works on at once, which bounds its memory.
-const Workers = 3
-
-func borrow() *bytes.Buffer {
-	select {
-	case buffer := <-spares:
-		return buffer
-	default:
-		return new(bytes.Buffer)
-	}
-}
-
-func giveBack(buffer *bytes.Buffer) {
-	buffer.Reset()
-	select {
-	case spares <- buffer:
-	default:
-	}
-}
-
-// suffixes gives that of new files first. Encryption may have been turned on or off.
-func (s *Storage) suffixes() []string {
-	if s.recipient != nil {
-		return []string{encryptedSuffix, plainSuffix}
-	}
-	return []string{plainSuffix, encryptedSuffix}
-}
-
-// pack stores a new file, and gives its stored size. It gives fs.ErrExist if there
+// create stores a new packed file, and gives its stored size. It gives fs.ErrExist if there
 // is one. Unless stillValid is nil, it is asked after data has been read.
-func (a Archive) pack(ctx context.Context, name string, data []byte, stillValid func() error) (int, error) {
-	packed := borrow()
-	defer giveBack(packed)
-	packed.Grow(encoder.MaxEncodedSize(max(len(data), PieceSize)) + PieceSize/256)
-	stored := encoder.EncodeAll(data, packed.AvailableBuffer())
+func (a Archive) create(ctx context.Context, name string, data []byte, stillValid func() error) (int, error) {
+	packed := a.borrow()
+	defer a.giveBack(packed)
+	if err := a.pack(packed, data); err != nil {
+		return 0, err
+	}
 	if stillValid != nil {
 		if err := stillValid(); err != nil {
 			return 0, err
 		}
 	}
-	if a.recipient != nil {
-		encrypted := borrow()
-		defer giveBack(encrypted)
-		if err := a.encrypt(encrypted, stored); err != nil {
-			return 0, err
-		}
-		stored = encrypted.Bytes()
-	}
-	full := a.path(name) + a.suffixes()[0]
-	if err := a.bucket.put(ctx, full, stored, false); err != nil {
-		return 0, fmt.Errorf("write %s: %w", full, err)
-	}
-	return len(stored), nil
+	return packed.Len(), a.put(ctx, a.path(name)+a.suffixes()[0], packed.Bytes())
 }
 
-func (s *Storage) encrypt(into *bytes.Buffer, data []byte) error {
-	into.Grow(len(data) + len(data)/1024 + 4096)
-	writer, err := age.Encrypt(into, s.recipient)
-	if err != nil {
-		return err
-	}
-	if _, err := writer.Write(data); err != nil {
-		return err
-	}
-	return writer.Close()
-}
+// ErrDamaged is wrapped by the error about a file that cannot be unpacked.
+var ErrDamaged = errors.New("is damaged, or has another key")
 
 // Read gives a packed file's content, in the space of into.
-func (a Archive) Read(ctx context.Context, name string, into []byte) (data []byte, err error) {
-	stored := borrow()
-	defer giveBack(stored)
+func (a Archive) Read(ctx context.Context, name string, into []byte) ([]byte, error) {
+	stored := a.borrow()
+	defer a.giveBack(stored)
 	for _, suffix := range a.suffixes() {
 		full := a.path(name) + suffix
-		// The client tries a request again, but not a reply that breaks off.
-		for range attempts {
-			stored.Reset()
-			err = a.bucket.get(ctx, full, stored)
-			brokeOff := err != nil && stored.Len() > 0
-			if !brokeOff {
-				break
-			}
-		}
+		err := a.get(ctx, full, stored)
 		if errors.Is(err, fs.ErrNotExist) {
 			continue
 		}
 		if err != nil {
-			return nil, fmt.Errorf("read %s: %w", full, err)
+			return nil, err
 		}
-		data, err = a.unpack(stored, suffix, into[:0])
+		data, err := a.unpack(stored.Bytes(), suffix, into[:0])
 		if err != nil {
-			return nil, fmt.Errorf("%s is damaged, or has another key: %w", full, err)
+			return nil, fmt.Errorf("%s %w: %w", full, ErrDamaged, err)
 		}
 		return data, nil
 	}
 	return nil, fmt.Errorf("%s%s is missing: %w", a.path(name), a.suffixes()[0], fs.ErrNotExist)
 }
 
-func (s *Storage) unpack(stored *bytes.Buffer, suffix string, into []byte) ([]byte, error) {
-	if suffix == encryptedSuffix {
-		opener, err := age.Decrypt(stored, s.identities...)
-		if err != nil {
-			return nil, err
-		}
-		opened := borrow()
-		defer giveBack(opened)
-		opened.Grow(stored.Len() + bytes.MinRead)
-		if _, err := opened.ReadFrom(opener); err != nil {
-			return nil, err
-		}
-		stored = opened
-	}
-	if stored.Len() == 0 {
-		return nil, io.ErrUnexpectedEOF
-	}
-	return decoder.DecodeAll(stored.Bytes(), into)
-}
-
 // Has reports whether a packed file is there, in the form that new files get.
 func (a Archive) Has(ctx context.Context, name string) (bool, error) {
-	full := a.path(name) + a.suffixes()[0]
-	switch err := a.bucket.stat(ctx, full); {
-	case errors.Is(err, fs.ErrNotExist):
-		return false, nil
-	case err != nil:
-		return false, fmt.Errorf("look for %s: %w", full, err)
-	}
-	return true, nil
+	return a.exists(ctx, a.path(name)+a.suffixes()[0])
 }
 
 // Write stores a file, unless it is there with the same content. It never replaces
@@ -219,13 +104,17 @@ func (a Archive) Write(ctx context.Context, name string, data []byte, stillValid
 	// Some storages know no condition on a write, or pass over it.
 	there, err := a.Has(ctx, name)
 	if err == nil && !there {
-		_, err = a.pack(ctx, name, data, stillValid)
+		_, err = a.create(ctx, name, data, stillValid)
 	}
 	if !there && !errors.Is(err, fs.ErrExist) {
 		return err
 	}
-	old := borrow()
-	defer giveBack(old)
+	return a.checkSame(ctx, name, data)
+}
+
+func (a Archive) checkSame(ctx context.Context, name string, data []byte) error {
+	old := a.borrow()
+	defer a.giveBack(old)
 	old.Grow(len(data))
 	stored, err := a.Read(ctx, name, old.AvailableBuffer())
 	if err == nil && !bytes.Equal(stored, data) {
@@ -234,36 +123,45 @@ func (a Archive) Write(ctx context.Context, name string, data []byte, stillValid
 	return err
 }
 
+// writeJSON leaves a file that is there: each name stands for one content.
 func (a Archive) writeJSON(ctx context.Context, name string, value any) error {
 	data, err := json.MarshalIndent(value, "", "  ")
-	if err == nil {
-		err = a.bucket.put(ctx, a.path(name), append(data, '\n'), true)
-	}
 	if err != nil {
-		return fmt.Errorf("write %s: %w", a.path(name), err)
+		return fmt.Errorf("encode %s: %w", a.path(name), err)
 	}
-	return nil
+	err = a.put(ctx, a.path(name), append(data, '\n'))
+	if errors.Is(err, fs.ErrExist) {
+		return nil
+	}
+	return err
+}
+
+// writeJSONOnce is for a name that may well be there, and a storage that knows no condition on a write.
+func (a Archive) writeJSONOnce(ctx context.Context, name string, value any) error {
+	there, err := a.exists(ctx, a.path(name))
+	if err != nil || there {
+		return err
+	}
+	return a.writeJSON(ctx, name, value)
 }
 
 var errUnreadable = errors.New("is damaged, or from a later Howdah")
 
-func (a Archive) readJSON(ctx context.Context, name string, into any) error {
+// readJSON takes the formats from the first to the given one.
+func (a Archive) readJSON(ctx context.Context, name string, newestFormat int, into any) error {
 	var data bytes.Buffer
-	if err := a.bucket.get(ctx, a.path(name), &data); err != nil {
-		return fmt.Errorf("read %s: %w", a.path(name), err)
+	if err := a.get(ctx, a.path(name), &data); err != nil {
+		return err
 	}
 	var header struct{ Format int }
-	knownFormat := json.Unmarshal(data.Bytes(), &header) == nil && header.Format == Format
+	knownFormat := json.Unmarshal(data.Bytes(), &header) == nil && header.Format >= 1 && header.Format <= newestFormat
 	if !knownFormat || json.Unmarshal(data.Bytes(), into) != nil {
 		return fmt.Errorf("%s %w", a.path(name), errUnreadable)
 	}
 	return nil
 }
 
+// list gives the names in one of the archive's small folders, in order.
 func (a Archive) list(ctx context.Context, folder string) ([]string, error) {
-	names, err := a.bucket.list(ctx, a.path(folder))
-	if err != nil {
-		return nil, fmt.Errorf("list %s: %w", a.path(folder), err)
-	}
-	return names, nil
+	return a.names(ctx, a.path(folder))
 }

@@ -1,13 +1,13 @@
 package archive
 
 import (
-	"bytes"
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
+	"syscall"
 
 	"github.com/howdah-pg/howdah/internal/sys/disk"
 )
@@ -17,7 +17,16 @@ type volumeBucket string
 
 func (b volumeBucket) file(path string) string { return filepath.Join(string(b), path) }
 
-func (b volumeBucket) put(_ context.Context, path string, data []byte, replace bool) error {
+// volumeError takes a lack of rights for a refusal. A full or absent file system may be mended.
+func volumeError(err error) error {
+	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
+		return refusal{err}
+	}
+	return err
+}
+
+func (b volumeBucket) put(_ context.Context, path string, body *upload) (err error) {
+	defer func() { err = volumeError(err) }()
 	dir := filepath.Dir(b.file(path))
 	if err := os.MkdirAll(dir, 0o770); err != nil {
 		return err
@@ -27,14 +36,10 @@ func (b volumeBucket) put(_ context.Context, path string, data []byte, replace b
 		return err
 	}
 	defer os.Remove(draft.Name())
-	if err := writeAndClose(draft, data); err != nil {
+	if err := writeAndClose(draft, body.data); err != nil {
 		return err
 	}
-	publish := os.Link
-	if replace {
-		publish = os.Rename
-	}
-	if err := publish(draft.Name(), b.file(path)); err != nil {
+	if err := os.Link(draft.Name(), b.file(path)); err != nil {
 		return err
 	}
 	return disk.Flush(dir)
@@ -52,34 +57,48 @@ func writeAndClose(file *os.File, data []byte) (err error) {
 	return file.Sync()
 }
 
-func (b volumeBucket) get(_ context.Context, path string, into *bytes.Buffer) error {
+func (b volumeBucket) get(_ context.Context, path string, into io.Writer) error {
 	file, err := os.Open(b.file(path))
 	if err != nil {
-		return err
+		return volumeError(err)
 	}
-	defer file.Close()
-	_, err = into.ReadFrom(file)
-	return err
+	return copyAndClose(into, file)
 }
 
 func (b volumeBucket) stat(_ context.Context, path string) error {
 	_, err := os.Stat(b.file(path))
-	return err
+	return volumeError(err)
 }
 
-func (b volumeBucket) list(_ context.Context, folder string) (names []string, err error) {
-	entries, err := os.ReadDir(b.file(folder))
+// list also gives the drafts that a crash has left, so that they go with their folder.
+func (b volumeBucket) list(_ context.Context, folder, _ string, each func(entry) bool) error {
+	dir, err := os.Open(b.file(folder))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return nil
 	}
-	for _, entry := range entries {
-		if entry.IsDir() {
-			names = append(names, entry.Name()+"/")
-		} else if !strings.HasPrefix(entry.Name(), ".") {
-			names = append(names, entry.Name())
+	if err != nil {
+		return volumeError(err)
+	}
+	defer dir.Close()
+	for {
+		entries, err := dir.ReadDir(1000)
+		// The folder goes with its last file.
+		if errors.Is(err, io.EOF) || errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		if err != nil {
+			return volumeError(err)
+		}
+		for _, e := range entries {
+			name := e.Name()
+			if e.IsDir() {
+				name += "/"
+			}
+			if !each(entry{name: name}) {
+				return nil
+			}
 		}
 	}
-	return names, err
 }
 
 func (b volumeBucket) remove(_ context.Context, path string) error {
@@ -90,5 +109,5 @@ func (b volumeBucket) remove(_ context.Context, path string) error {
 			break
 		}
 	}
-	return err
+	return volumeError(err)
 }

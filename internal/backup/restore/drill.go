@@ -25,7 +25,9 @@ func Drill(ctx context.Context, site job.Site, state desired.State, meter *job.M
 		return report.Backup{}, err
 	}
 	source := desired.Source{Storage: &state.Backup.Storages[at], Target: desired.Target{Archive: drill.Archive}}
-	restored, err := fromArchive(ctx, job.Job{Site: site, Source: source}, meter)
+	j := job.Job{Site: site, Source: source, Tablespaces: job.Tablespaces{DataDir: site.DataDir, Gathered: true}}
+	j.Renew = j.Storage
+	restored, err := (&restorer{job: j, meter: meter, thorough: true}).run(ctx)
 	// A failure names the backup too, if one had been chosen.
 	backup := restored.Report()
 	if err != nil {
@@ -41,18 +43,13 @@ func Drill(ctx context.Context, site job.Site, state desired.State, meter *job.M
 }
 
 func (s *scratch) check(ctx context.Context, drill desired.Drill) error {
-	if err := s.start(ctx, nil); err != nil {
+	if err := s.openRestored(ctx); err != nil {
 		return err
 	}
-	if err := s.awaitOpen(ctx); err != nil {
-		return err
-	}
-	var promoted, amcheck bool
-	const promote = `SELECT pg_promote(true, 86400),
-		EXISTS (SELECT FROM pg_available_extensions WHERE name = 'amcheck')`
-	err := s.conn.QueryRow(ctx, promote).Scan(&promoted, &amcheck)
-	if err != nil {
-		return fmt.Errorf("promote the copy: %w", err)
+	var amcheck bool
+	const hasAmcheck = "SELECT EXISTS (SELECT FROM pg_available_extensions WHERE name = 'amcheck')"
+	if err := s.conn.QueryRow(ctx, hasAmcheck).Scan(&amcheck); err != nil {
+		return fmt.Errorf("look for amcheck: %w", err)
 	}
 	if amcheck {
 		err := s.runProgram(ctx, "pg_amcheck", "--all", "--install-missing", "--jobs=2",

@@ -11,11 +11,18 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// window is how much WAL is laid out ahead of the replay.
-const window = 96 << 20
+const (
+	// window is how much WAL is laid out ahead of the replay.
+	window = 96 << 20
+	// In pg_wal, draftName is a segment that is being written. Those that a backup
+	// has brought begin with ownPrefix until their turn comes.
+	draftName = "howdah.draft"
+	ownPrefix = "howdah.own."
+)
 
 // feed lays an archive's segments into a standby's pg_wal, in order.
 type feed struct {
@@ -25,17 +32,24 @@ type feed struct {
 	mark              archive.Mark
 	// last allows the part of a segment that a stopped primary left, which ends the feed.
 	last bool
+	// backup, unless it is nil, is the one that is being restored.
+	backup *archive.Backup
+	// link, unless it is nil, takes the place of the link that replay makes for a new tablespace.
+	link func(wal.Tablespace) error
 
 	// next is the first segment that has not been laid, and whole the end of the
 	// last record known to be whole in those that have.
 	next, whole ha.LSN
 	// ended is set once the archive has no more.
-	ended   bool
-	buffers [archive.Workers][]byte
+	ended bool
+	// ahead are being fetched, from next on. Each waits for its segment.
+	ahead  []func() fetchedSegment
+	spares [][]byte
 }
 
 // follow makes the feed, and the standby, follow a mark's history.
 func (f *feed) follow(mark archive.Mark) error {
+	f.dropAhead()
 	if newTimeline := f.mark.End.Timeline != 0 && mark.End.Timeline != f.mark.End.Timeline; newTimeline {
 		// The segment in which it begins has another name there, and must be fetched again.
 		fork := mark.Lineage().Common(f.mark.Lineage())
@@ -53,100 +67,163 @@ func (f *feed) follow(mark archive.Mark) error {
 
 func (f *feed) name(lsn ha.LSN) string { return wal.SegmentName(f.mark.Lineage(), lsn, f.size) }
 
-// advance lays the next few segments. An error is about the one that is then next.
-func (f *feed) advance(ctx context.Context) error {
-	var failures [archive.Workers]error
-	var segments [archive.Workers]fetchedSegment
-	draft := func(i int) string { return filepath.Join(f.dataDir, "pg_wal", fmt.Sprint("howdah.", i)) }
-	var group sync.WaitGroup
-	for i := range f.buffers {
-		group.Go(func() {
-			segments[i], failures[i] = f.fetch(ctx, f.next+ha.LSN(i)*f.size, &f.buffers[i], draft(i))
-		})
-		defer os.Remove(draft(i))
+func (f *feed) file(name string) string { return filepath.Join(f.dataDir, "pg_wal", name) }
+
+// fetchAhead has at least the next two segments on their way.
+func (f *feed) fetchAhead(ctx context.Context) {
+	for len(f.ahead) < max(2, min(f.archive.Workers, int(window/f.size))) {
+		var buffer []byte
+		if last := len(f.spares) - 1; last >= 0 {
+			buffer, f.spares = f.spares[last], f.spares[:last]
+		} else {
+			buffer = make([]byte, 0, f.size)
+		}
+		result := make(chan fetchedSegment, 1)
+		// The fetch has its own copy, since the feed may go on to another mark.
+		source, start := *f, f.next+ha.LSN(len(f.ahead))*f.size
+		go func() { result <- source.fetch(ctx, start, buffer) }()
+		f.ahead = append(f.ahead, sync.OnceValue(func() fetchedSegment { return <-result }))
 	}
-	group.Wait()
-	for i, err := range failures {
-		if errors.Is(err, errEnd) {
-			f.ended = true
-			return nil
-		}
-		if err != nil {
-			return err
-		}
-		if err := os.Rename(draft(i), filepath.Join(f.dataDir, "pg_wal", f.name(f.next))); err != nil {
-			return err
-		}
-		f.whole = max(f.whole, segments[i].whole)
-		f.ended = segments[i].partial
-		if f.ended {
-			return nil
-		}
+}
+
+// dropAhead forgets what was fetched, since the archive may have more by the next time.
+func (f *feed) dropAhead() {
+	for _, wait := range f.ahead {
+		f.spares = append(f.spares, wait().buffer)
+	}
+	f.ahead = nil
+}
+
+// advance lays the next segment. An error is about that one.
+func (f *feed) advance(ctx context.Context) error {
+	f.fetchAhead(ctx)
+	segment := f.ahead[0]()
+	if errors.Is(segment.err, errEnd) {
+		f.ended = true
+		return nil
+	}
+	if segment.err != nil {
+		return segment.err
+	}
+	if err := f.linkTablespaces(segment); err != nil {
+		return err
+	}
+	if err := f.lay(segment); err != nil {
+		return err
+	}
+	f.ahead = f.ahead[1:]
+	f.spares = append(f.spares, segment.buffer)
+	f.whole = max(f.whole, segment.whole)
+	f.ended = segment.partial
+	if !f.ended {
 		f.next += f.size
 	}
 	return nil
 }
 
+func (f *feed) linkTablespaces(segment fetchedSegment) error {
+	if f.link == nil {
+		return nil
+	}
+	following := func() []byte { return f.ahead[1]().Data }
+	for _, tablespace := range segment.DetachTablespaces(following) {
+		if err := f.link(tablespace); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// lay waits for the disk only if the segment could not be fetched again.
+func (f *feed) lay(segment fetchedSegment) error {
+	if !segment.own {
+		if err := os.WriteFile(f.file(draftName), segment.Data, 0o600); err != nil {
+			return err
+		}
+		return os.Rename(f.file(draftName), f.file(segment.name))
+	}
+	if err := disk.Keep(f.file(segment.name), segment.Data); err != nil {
+		return err
+	}
+	return os.RemoveAll(f.file(ownPrefix + segment.name))
+}
+
+// removeOwn removes the backup's segments for which the archive's were taken.
+func (f *feed) removeOwn() error {
+	unused, err := fs.Glob(os.DirFS(f.file("")), ownPrefix+"*")
+	for _, name := range unused {
+		err = errors.Join(err, os.Remove(f.file(name)))
+	}
+	return err
+}
+
 var errEnd = errors.New("the archive ends here")
 
 type fetchedSegment struct {
+	// Its Data is nil unless it has been checked, and otherwise lies in buffer.
+	wal.Segment
+	name   string
+	buffer []byte
+	err    error
 	// whole is the end of the last record that lies wholly in it.
 	whole ha.LSN
-	// partial is set for the segment in which a primary stopped.
-	partial bool
+	// partial is set for the segment in which a primary stopped or the backup ended, and own if the backup had it.
+	partial, own bool
 }
 
-// fetch copies the segment that begins at start from the archive to a file.
-func (f *feed) fetch(ctx context.Context, start ha.LSN, buffer *[]byte, to string) (fetchedSegment, error) {
-	var fetched fetchedSegment
-	name := archive.WALFile(f.name(start))
-	end := f.mark.End.LSN
-	data, err := f.archive.Read(ctx, name, *buffer)
-	// Beyond the mark there may be more, but need not.
-	if errors.Is(err, fs.ErrNotExist) && end < start+f.size {
-		fetched.partial = end > start && f.last
-		if !fetched.partial {
-			return fetched, errEnd
-		}
-		name = archive.PartialFile(f.name(start), end)
-		data, err = f.archive.Read(ctx, name, *buffer)
+// fetch gets the segment that begins at start.
+func (f *feed) fetch(ctx context.Context, start ha.LSN, buffer []byte) fetchedSegment {
+	s := fetchedSegment{name: f.name(start), buffer: buffer}
+	var data []byte
+	if s.own = f.backup != nil && f.backup.Brings(start); s.own {
+		data, s.err = f.readOwn(s.name)
+	} else {
+		data, s.partial, s.err = f.readArchived(ctx, start, buffer)
 	}
-	if err != nil {
-		return fetched, err
+	if errors.Is(s.err, errEnd) && f.backup != nil && start <= f.backup.End.LSN-1 {
+		s.name = wal.SegmentName(ha.History{End: f.backup.End}, start, f.size)
+		s.partial, s.own = true, true
+		data, s.err = f.readOwn(s.name)
 	}
-	*buffer = data
+	if s.err != nil {
+		return s
+	}
 	segment := wal.Segment{Start: ha.Position{LSN: start}, Data: data}
 	if err := segment.Check(f.systemID); err != nil {
-		return fetched, fmt.Errorf("%s is damaged: %w", name, err)
+		s.err = fmt.Errorf("%s is damaged: %w", archive.WALFile(s.name), err)
+		return s
 	}
-	_, fetched.whole, _ = segment.Scan(nil)
-	return fetched, os.WriteFile(to, data, 0o600)
+	s.Segment = segment
+	// The backup's last segment may end in a record that was still arriving.
+	if !s.own || !s.partial {
+		s.whole = segment.LastEnd()
+	}
+	return s
 }
 
-// starved reports whether a standby has replayed every whole record that it has.
-// It fails if the rest of what was laid cannot be replayed.
-//
-// The answer holds only if replay has stood still meanwhile. Had it gone on, a restartpoint
-// could have removed the segments that were being read, which would look like damage.
-func (f *feed) starved(replayed ha.LSN, standsStill func() bool) (bool, error) {
-	starved, err := f.endsAt(replayed)
-	if (starved || err != nil) && !standsStill() {
-		return false, nil
+// readOwn also finds a segment that an earlier attempt has laid.
+func (f *feed) readOwn(name string) ([]byte, error) {
+	data, err := os.ReadFile(f.file(ownPrefix + name))
+	if errors.Is(err, fs.ErrNotExist) {
+		return os.ReadFile(f.file(name))
 	}
-	return starved, err
+	return data, err
 }
 
-func (f *feed) endsAt(replayed ha.LSN) (bool, error) {
-	dir, err := wal.Open(f.dataDir)
-	if err != nil {
-		return false, err
+func (f *feed) readArchived(ctx context.Context, start ha.LSN, buffer []byte) (data []byte, partial bool, err error) {
+	end := f.mark.End.LSN
+	data, err = f.archive.Read(ctx, archive.WALFile(f.name(start)), buffer)
+	// Beyond the mark there may be more, but need not.
+	mayLack := end < start+f.size
+	needed := f.backup != nil && start < f.backup.EndSegment()
+	if !errors.Is(err, fs.ErrNotExist) || !mayLack || needed {
+		return data, false, err
 	}
-	held, err := dir.History(replayed)
-	if err != nil || held.End.LSN > replayed {
-		return false, err
+	// A primary that stopped may have started again before the backup was taken.
+	outdated := f.backup != nil && end < f.backup.End.LSN
+	if end <= start || !f.last || outdated {
+		return nil, false, errEnd
 	}
-	if replayed < f.whole {
-		return true, fmt.Errorf("%s is damaged after %s", archive.WALFile(f.name(replayed)), replayed)
-	}
-	return true, nil
+	data, err = f.archive.Read(ctx, archive.PartialFile(f.name(start), end), buffer)
+	return data, true, err
 }

@@ -158,3 +158,31 @@ func (f *feed) renew(ctx context.Context, storage *archive.Storage, siblings str
 	}
 	return f.follow(mark)
 }
+
+// starved reports whether a standby has replayed every whole record that it has.
+// It fails if the rest of what was laid cannot be replayed.
+//
+// The answer holds only if replay has stood still meanwhile. Had it gone on, a restartpoint
+// could have removed the segments that were being read, which would look like damage.
+func (f *feed) starved(replayed ha.LSN, standsStill func() bool) (bool, error) {
+	starved, err := f.endsAt(replayed)
+	if (starved || err != nil) && !standsStill() {
+		return false, nil
+	}
+	return starved, err
+}
+
+func (f *feed) endsAt(replayed ha.LSN) (bool, error) {
+	dir, err := wal.Open(f.dataDir)
+	if err != nil {
+		return false, err
+	}
+	held, err := dir.History(replayed)
+	if err != nil || held.End.LSN > replayed {
+		return false, err
+	}
+	if replayed < f.whole {
+		return true, fmt.Errorf("%s is damaged after %s", archive.WALFile(f.name(replayed)), replayed)
+	}
+	return true, nil
+}

@@ -9,8 +9,6 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/jackc/pgx/v5/pgconn"
-
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
@@ -18,38 +16,35 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
-// replay takes a fresh copy to the plan's target, and leaves a stopped standby
-// whose WAL ends there.
-func replay(ctx context.Context, site job.Site, from *feed, plan archive.Plan, meter *job.Meter) error {
+// replay takes a copy to the plan's target, and leaves a stopped standby whose WAL ends there.
+// The server never opens: one that is not consistent yet cannot, and neither can one that
+// meets a transaction with very many subtransactions.
+func replay(ctx context.Context, site job.Site, from *feed, plan archive.Plan, meter *job.Meter) (ha.LSN, error) {
 	s, err := newScratch(site)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer s.close()
 	if err := os.WriteFile(filepath.Join(site.DataDir, "standby.signal"), nil, 0o600); err != nil {
-		return err
+		return 0, err
 	}
 	r := replayer{scratch: s, feed: from, plan: plan, meter: meter}
-	r.reading.file = s.file("segment")
-	// Otherwise the backup's own copy of a segment could lead past a fork.
-	if first := from.next; !from.ended {
-		r.failure = from.advance(ctx)
-		if r.failure != nil && from.next == first {
-			return r.failure
-		}
+	r.reading = reading{file: s.file("segment"), furthest: from.next}
+	if err := r.run(ctx); err != nil {
+		return 0, err
 	}
-	end, err := r.run(ctx)
-	if err != nil {
-		return err
-	}
-	if err := s.stop(ctx); err != nil {
-		return err
+	if !wal.IsConsistent(site.DataDir) {
+		return 0, cmp.Or(r.failure, r.stuck())
 	}
 	dir, err := wal.Open(site.DataDir)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	return dir.Cut(from.mark.Lineage(), end)
+	end, err := r.findEnd(dir)
+	if err != nil {
+		return 0, err
+	}
+	return end, dir.Cut(from.mark.Lineage(), end)
 }
 
 type replayer struct {
@@ -64,9 +59,14 @@ type replayer struct {
 
 func (r *replayer) settings() map[string]string {
 	settings := map[string]string{
+		"hot_standby":              "off",
 		"recovery_target_timeline": fmt.Sprint(r.feed.mark.End.Timeline),
-		"recovery_target_action":   "pause",
+		"recovery_target_action":   "shutdown",
 		"restore_command":          r.reading.command(),
+		// A replay that is cut off goes on from its last restartpoint, which also frees the WAL before it.
+		"fsync":                        "on",
+		"recovery_init_sync_method":    "syncfs",
+		"checkpoint_completion_target": "0",
 	}
 	switch {
 	case r.plan.LSN != 0:
@@ -78,106 +78,75 @@ func (r *replayer) settings() map[string]string {
 	return settings
 }
 
-// run gives the end of the last record that was replayed.
-func (r *replayer) run(ctx context.Context) (ha.LSN, error) {
+func (r *replayer) feedHasMore() bool { return r.failure == nil && !r.feed.ended }
+
+// run returns when the server has stopped, at the target or with no more WAL that it can replay.
+func (r *replayer) run(ctx context.Context) error {
 	if err := r.start(ctx, r.settings()); err != nil {
-		return 0, err
+		return err
 	}
-	var previous ha.LSN
 	for {
-		replayed, atTarget, err := r.progress(ctx)
-		if err != nil || atTarget {
-			return replayed, err
-		}
-		var starved bool
-		reached := replayed
-		switch replayed {
-		case 0:
-			reached, err = r.progressWhileClosed()
-		case previous:
-			r.reading.forget()
-			starved, err = r.feed.starved(replayed, func() bool {
-				now, _, err := r.look(ctx)
-				return err == nil && now == replayed
-			})
-		}
+		exited, err := r.hasExited(ctx)
+		r.reading.look(r.feed.size)
 		// A volume that is nearly full is named too, since it may be the cause.
 		dataRoomErr := checkRoom(r.DataDir, 0)
 		walRoomErr := checkRoom(filepath.Join(r.DataDir, "pg_wal"), 0)
-		if err := errors.Join(err, dataRoomErr, walRoomErr); err != nil {
-			return 0, err
+		if err := errors.Join(err, dataRoomErr, walRoomErr); err != nil || exited {
+			return err
 		}
-		previous = replayed
-		backupEnd := r.plan.Backup.End.LSN
-		r.meter.Advance(int64(reached-backupEnd), int64(r.plan.Mark.End.LSN-backupEnd))
+		start := r.plan.Backup.Start.LSN
+		r.meter.Advance(int64(r.reading.furthest-start), int64(cmp.Or(r.plan.LSN, r.plan.Mark.End.LSN)-start))
 
-		hasMore := r.failure == nil && !r.feed.ended
-		needsWAL := starved || r.feed.next < max(reached, backupEnd)+window
 		switch {
-		case hasMore && needsWAL:
+		case r.feedHasMore() && r.feed.next <= r.reading.furthest+window:
 			r.failure = r.feed.advance(ctx)
 			r.reading.forget()
-		case starved && r.plan.LSN != 0 && replayed >= r.plan.LSN:
-			return replayed, nil
-		case starved:
-			// The mark vouches that no commit before the target is still to come.
-			return replayed, r.failure
+		case r.reading.waits():
+			return r.stop(ctx)
 		default:
 			if err := retry.Sleep(ctx, 10*time.Millisecond); err != nil {
-				return 0, err
+				return err
 			}
 		}
 	}
 }
 
-// progress says how far replay has come. A standby also pauses, or exits, when the WAL raises
-// a limit such as max_connections. That is not the target, and the server is started again.
-func (r *replayer) progress(ctx context.Context) (replayed ha.LSN, atTarget bool, err error) {
-	replayed, paused, err := r.look(ctx)
-	halted := paused || errors.Is(err, errExited)
-	if !halted || !r.limitsRaised() {
-		return replayed, paused, err
+// hasExited starts the server again if it failed because the WAL raised a limit, such as
+// max_prepared_transactions.
+func (r *replayer) hasExited(ctx context.Context) (bool, error) {
+	select {
+	case err := <-r.exited:
+		if err == nil {
+			return true, nil
+		}
+		if !r.limitsRaised() {
+			return true, errors.Join(errExited, err)
+		}
+		r.reading.forget()
+		return false, r.start(ctx, r.settings())
+	default:
+		return false, nil
 	}
-	if err == nil {
-		err = r.stop(ctx)
-	}
-	if err != nil && !errors.Is(err, errExited) {
-		return replayed, false, err
-	}
-	return replayed, false, r.start(ctx, r.settings())
 }
 
-// progressWhileClosed says how far a server that has not opened has read, and fails if it can
-// get no further. It stays closed while a transaction with very many subtransactions is open.
-func (r *replayer) progressWhileClosed() (ha.LSN, error) {
-	r.reading.look(r.feed.size)
-	at := r.reading.at
+func (r *replayer) stuck() error {
+	segment := archive.WALFile(r.feed.name(r.reading.furthest))
+	return fmt.Errorf("replay does not get past %s, so that is damaged, or the segment before it", segment)
+}
+
+// findEnd gives the end of the last record that was replayed, if that is the target.
+func (r *replayer) findEnd(dir *wal.Directory) (ha.LSN, error) {
+	end, atTarget, err := dir.EndBefore(r.feed.mark.Lineage(), wal.Target{Time: r.plan.Time, LSN: r.plan.LSN})
 	switch {
-	case !r.reading.standsStill() || wal.Opened(r.DataDir):
-		return at, nil
-	case at+r.feed.size < r.feed.next:
-		return at, fmt.Errorf("%s is damaged, or the segment before it", archive.WALFile(r.feed.name(at)))
+	case err != nil:
+		return 0, err
+	case r.reading.furthest+r.feed.size < end:
+		return 0, r.stuck()
+	case atTarget, r.plan.LSN != 0 && end >= r.plan.LSN:
+		return end, nil
+	case end < r.feed.whole || r.feedHasMore():
+		return 0, fmt.Errorf("%s is damaged after %s", archive.WALFile(r.feed.name(end)), end)
 	}
-	return at, cmp.Or(r.failure, errUnopened)
-}
-
-var errUnopened = errors.New(
-	"a transaction with very many subtransactions was open from the backup to the target; choose another target")
-
-// look gives no position until the server has opened.
-func (r *replayer) look(ctx context.Context) (replayed ha.LSN, paused bool, err error) {
-	if open, err := r.opened(ctx); !open {
-		return 0, false, err
-	}
-	const query = `SELECT pg_get_wal_replay_pause_state() = 'paused', (pg_last_wal_replay_lsn() - '0/0')::int8`
-	err = r.conn.QueryRow(ctx, query).Scan(&paused, &replayed)
-	if err != nil && r.conn.IsClosed() {
-		// Replay ends sessions that are in its way.
-		return 0, false, nil
-	}
-	// A server that reaches its target while it is closed cannot pause there.
-	if refusal, refused := errors.AsType[*pgconn.PgError](err); refused && refusal.Code == "55000" {
-		err = errUnopened
-	}
-	return replayed, paused, err
+	// The mark vouches that no commit before the target is still to come.
+	return end, r.failure
 }

@@ -92,7 +92,7 @@ func (s *scratch) start(ctx context.Context, settings map[string]string) error {
 		"unix_socket_directories": pgtext.Identifier(s.dir),
 		"ssl":                     "off",
 
-		// It takes little from a server that runs beside it. The files are flushed once, at the end.
+		// It takes little from a server that runs beside it. Whoever keeps its files flushes them at the end.
 		"shared_preload_libraries": s.Preload,
 		"shared_buffers":           "64MB",
 		"max_wal_size":             "128MB",
@@ -103,6 +103,9 @@ func (s *scratch) start(ctx context.Context, settings map[string]string) error {
 
 		// It reaches nothing else, and takes only the WAL that is put into pg_wal.
 		"archive_mode":                    "off",
+		"archive_cleanup_command":         "",
+		"recovery_end_command":            "",
+		"recovery_min_apply_delay":        "0",
 		"max_logical_replication_workers": "0",
 		"synchronous_standby_names":       "",
 		"hot_standby":                     "on",
@@ -194,7 +197,19 @@ func (s *scratch) awaitOpen(ctx context.Context) error {
 	return cmp.Or(failure, err)
 }
 
-// limitsRaised reports whether the WAL has raised a limit, which stops a standby.
+// openRestored has a restored copy end its recovery, and waits until it takes writes.
+func (s *scratch) openRestored(ctx context.Context) error {
+	signal := func(name string) string { return filepath.Join(s.DataDir, name+".signal") }
+	if err := os.Rename(signal("standby"), signal("recovery")); err != nil {
+		return err
+	}
+	if err := s.start(ctx, map[string]string{"hot_standby": "off", "restore_command": "exit 1"}); err != nil {
+		return err
+	}
+	return s.awaitOpen(ctx)
+}
+
+// limitsRaised reports whether the WAL has raised a limit, which may stop a standby.
 func (s *scratch) limitsRaised() bool {
 	control, _ := wal.ReadControl(s.DataDir)
 	for name, least := range control.Limits {

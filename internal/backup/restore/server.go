@@ -111,7 +111,8 @@ func (s *scratch) clone(ctx context.Context, conninfo map[string]string, j job.J
 		return err
 	}
 	nothing := &feed{dataDir: s.DataDir, size: dir.SegmentSize(), mark: archive.Mark{History: held}, ended: true}
-	return replay(ctx, j.Site, nothing, archive.Plan{}, meter)
+	_, err = replay(ctx, j.Site, nothing, archive.Plan{}, meter)
+	return err
 }
 
 // localeSetting matches what initdb chooses.

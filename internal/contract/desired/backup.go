@@ -1,6 +1,8 @@
 package desired
 
 import (
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -27,17 +29,54 @@ func (b Backup) GuardsInitdb(source *Source) bool {
 	return source == nil && len(b.Storages) > 0 && !b.StartEmpty
 }
 
+// With gives the storages, and that of a source, which may be nil.
+func (b Backup) With(source *Source) []Storage {
+	if source == nil || source.Storage == nil {
+		return b.Storages
+	}
+	return append(slices.Clone(b.Storages), *source.Storage)
+}
+
 // Storage is a place for the archives of one cluster's name.
 type Storage struct {
 	Name string `json:"name"`
 	// Trouble says why it cannot be used now. Its WAL is kept meanwhile.
 	Trouble string `json:"trouble,omitempty"`
-	// It is in S3, or else in Dir. Root is the path within either.
-	S3   *S3    `json:"s3,omitempty"`
-	Dir  string `json:"dir,omitempty"`
-	Root string `json:"root"`
+	// It is in one of these, or else in Dir. Root is the path within that.
+	S3    *S3    `json:"s3,omitempty"`
+	Azure *Azure `json:"azure,omitempty"`
+	GCS   *GCS   `json:"gcs,omitempty"`
+	Dir   string `json:"dir,omitempty"`
+	Root  string `json:"root"`
 	// Keys are age identities. The first encrypts, and any decrypts.
 	Keys string `json:"keys,omitempty"`
+	// Workers is how many files are worked on at once. With zero that follows the cores.
+	Workers int `json:"workers,omitempty"`
+}
+
+// MostWorkers is the limit of a storage's Workers.
+const MostWorkers = 64
+
+// Anonymous leaves out what may be renewed while a job runs.
+func (s Storage) Anonymous() Storage {
+	if s.S3 != nil {
+		s.S3 = new(*s.S3)
+		s.S3.AccessKey, s.S3.SecretKey, s.S3.SessionToken, s.S3.CA = "", "", "", ""
+	}
+	if s.Azure != nil {
+		s.Azure = new(*s.Azure)
+		s.Azure.Key, s.Azure.SASToken = "", ""
+	}
+	if s.GCS != nil {
+		s.GCS = new(*s.GCS)
+		s.GCS.Key = ""
+	}
+	return s
+}
+
+// Renews reports whether this is another storage with at most new credentials.
+func (s Storage) Renews(other Storage) bool {
+	return reflect.DeepEqual(s.Anonymous(), other.Anonymous())
 }
 
 // S3 says how to reach a bucket. Without an AccessKey the environment is asked.
@@ -50,6 +89,37 @@ type S3 struct {
 	AccessKey    string `json:"accessKey,omitempty"`
 	SecretKey    string `json:"secretKey,omitempty"`
 	SessionToken string `json:"sessionToken,omitempty"`
+	// Encryption is asked of the service for each file, with KMSKeyID if that is set.
+	Encryption Encryption `json:"encryption,omitempty"`
+	KMSKeyID   string     `json:"kmsKeyID,omitempty"`
+}
+
+// Encryption is a kind of S3's server-side encryption.
+type Encryption string
+
+// The kinds, as S3 names them.
+const (
+	EncryptionAES256 Encryption = "AES256"
+	EncryptionKMS    Encryption = "aws:kms"
+)
+
+// Azure says how to reach a container of Azure Blob Storage. With neither a Key nor a SASToken
+// the environment is asked.
+type Azure struct {
+	Endpoint  string `json:"endpoint"`
+	Account   string `json:"account"`
+	Container string `json:"container"`
+	Key       string `json:"key,omitempty"`
+	SASToken  string `json:"sasToken,omitempty"`
+}
+
+// GCS says how to reach a bucket of Google Cloud Storage. Without a Key the environment is asked.
+type GCS struct {
+	// Endpoint is empty for Google's own.
+	Endpoint string `json:"endpoint,omitempty"`
+	Bucket   string `json:"bucket"`
+	// Key is a service account's, in JSON.
+	Key string `json:"key,omitempty"`
 }
 
 // Orders steer the archiver.
@@ -74,6 +144,8 @@ type Drill struct {
 	Verified  string        `json:"verified,omitempty"`
 	Succeeded time.Time     `json:"succeeded,omitzero"`
 	Took      time.Duration `json:"took,omitempty"`
+	// Failed is when the last drill ended, if that failed.
+	Failed time.Time `json:"failed,omitzero"`
 }
 
 // Target is a point to restore to, in place or for a new cluster.

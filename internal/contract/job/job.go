@@ -4,19 +4,14 @@
 package job
 
 import (
-	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
+	"reflect"
+	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -58,8 +53,13 @@ type Job struct {
 	Order string
 	// Verified is a backup that retention leaves.
 	Verified string
+	// Type is that of the backup to take. Unless one is asked for, the chain that a drill failed with ends.
+	Type        operation.BackupType
+	DrillFailed time.Time
 
 	Source desired.Source
+	// Tablespaces says where a Seed puts those of a backup.
+	Tablespaces Tablespaces
 	// Cluster, if not empty, limits a restore to the archives whose ids begin so.
 	Cluster string
 	// Asked is a time that the archive is to reach. A Ship that is begun anew sends
@@ -72,6 +72,32 @@ type Job struct {
 	// End is where the WAL of a Seal ends, as the member was fenced in Term.
 	End  ha.Position
 	Term ha.Term
+
+	// Renew gives one of the job's storages with its present credentials. In the archiver,
+	// it asks the Renew that Run was given.
+	Renew func(name string) desired.Storage `json:"-"`
+}
+
+// Storage gives one of the job's storages as it was when the job was made.
+func (j Job) Storage(name string) desired.Storage {
+	for _, storage := range j.Backup.With(&j.Source) {
+		if storage.Name == name {
+			return storage
+		}
+	}
+	return desired.Storage{}
+}
+
+// Continues reports whether a running job may stand for this one. Long work is not begun again
+// for what it does not depend on, or for credentials, which it asks for when it needs them.
+func (j Job) Continues(running Job) bool {
+	if j.Kind != Backup && j.Kind != Seed {
+		return reflect.DeepEqual(j, running)
+	}
+	// The Secret may be missing for a moment while it is replaced.
+	stands := func(now, was desired.Storage) bool { return now.Trouble != "" || now.Renews(was) }
+	sameStorages := slices.EqualFunc(j.Backup.With(&j.Source), running.Backup.With(&running.Source), stands)
+	return j.Order == running.Order && j.Archive == running.Archive && sameStorages
 }
 
 // ArchiveOf names the archive of a record. A new epoch leaves the history of the
@@ -80,94 +106,3 @@ func ArchiveOf(record *ha.Record) string { return fmt.Sprintf("%s-%d", record.Cl
 
 // SiblingsOf gives what the ids of all archives of the same record begin with.
 func SiblingsOf(archive string) string { return archive[:strings.LastIndex(archive, "-")+1] }
-
-// Event is news of a job.
-type Event struct {
-	Archive *report.Archive `json:",omitempty"`
-	Work    *report.Work    `json:",omitempty"`
-	Notice  *report.Notice  `json:",omitempty"`
-	// Failure ends the job.
-	Failure string `json:",omitempty"`
-}
-
-// Run returns once the process has exited.
-func Run(ctx context.Context, program string, job Job, tell func(Event)) error {
-	command := exec.CommandContext(ctx, program, "work")
-	command.Stderr = os.Stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
-	input, err := command.StdinPipe()
-	if err != nil {
-		return fmt.Errorf("make a pipe to the archiver: %w", err)
-	}
-	output, err := command.StdoutPipe()
-	if err != nil {
-		return fmt.Errorf("make a pipe from the archiver: %w", err)
-	}
-	if err := command.Start(); err != nil {
-		return fmt.Errorf("start the archiver: %w", err)
-	}
-	_ = json.NewEncoder(input).Encode(job) // if this fails, so does the process
-	var failure string
-	for decoder := json.NewDecoder(output); ; {
-		var event Event
-		if decoder.Decode(&event) != nil {
-			break
-		}
-		failure = event.Failure
-		if failure == "" {
-			tell(event)
-		}
-	}
-	switch err := command.Wait(); {
-	case failure != "":
-		return errors.New(failure)
-	case err != nil:
-		return fmt.Errorf("the archiver ended: %w", errors.Join(ctx.Err(), err))
-	}
-	return nil
-}
-
-// Serve is the other side of Run. Do may call tell from any goroutine.
-func Serve(input io.Reader, output io.Writer, do func(ctx context.Context, job Job, tell func(Event)) error) error {
-	var job Job
-	if err := json.NewDecoder(input).Decode(&job); err != nil {
-		return fmt.Errorf("read the job: %w", err)
-	}
-	ctx, orphaned := context.WithCancel(context.Background())
-	defer orphaned()
-	go func() {
-		_, _ = io.Copy(io.Discard, input)
-		orphaned()
-	}()
-	tell := func(event Event) { _ = json.NewEncoder(output).Encode(event) }
-	if err := do(ctx, job, tell); err != nil {
-		tell(Event{Failure: err.Error()})
-	}
-	return nil
-}
-
-// Meter tells of a job's progress, in steps of five percent.
-type Meter struct {
-	Tell func(Event)
-	work report.Work
-}
-
-// Begin starts a step.
-func (m *Meter) Begin(format string, args ...any) {
-	m.work = report.Work{Step: fmt.Sprintf(format, args...)}
-	m.Tell(Event{Work: &m.work})
-}
-
-// Advance says how far the step has come.
-func (m *Meter) Advance(done, total int64) {
-	if percent := int32(min(done*20/max(total, 1), 19) * 5); percent > m.work.Percent {
-		m.work.Percent = percent
-		m.Tell(Event{Work: &m.work})
-	}
-}
-
-// Finish names the backup that the job made or restored.
-func (m *Meter) Finish(backup report.Backup) {
-	m.work.Percent, m.work.Backup = 100, &backup
-	m.Tell(Event{Work: &m.work})
-}

@@ -107,11 +107,8 @@ func Claim(volume, member string) string { return volume + "-" + member }
 // Drill names the pod of a restore drill.
 func Drill(cluster string) string { return cluster + "-drill" }
 
-// The beginnings of the names of the archiver's replication slots.
-const (
-	ArchiveSlots = "howdah__archive_"
-	BackupSlot   = "howdah__backup_"
-)
+// ArchiveSlots begins the names of the archiver's replication slots.
+const ArchiveSlots = "howdah__archive_"
 
 // ArchiveSlot names the slot that keeps WAL for a storage.
 func ArchiveSlot(storage string) string { return ArchiveSlots + strings.ReplaceAll(storage, "-", "_") }

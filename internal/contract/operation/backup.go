@@ -8,8 +8,18 @@ import (
 
 // Backup takes one backup. It is bound to the operation's ID, which the member reports with the result.
 type Backup struct {
-	Storage string `json:"storage"`
+	Storage string     `json:"storage"`
+	Type    BackupType `json:"type,omitempty"`
 }
+
+// BackupType is what is asked for. With none, a backup is incremental unless its chain is long.
+type BackupType string
+
+// The types. An incremental backup that has nothing to build on is a full one.
+const (
+	FullBackup        BackupType = "Full"
+	IncrementalBackup BackupType = "Incremental"
+)
 
 // NoSuchStorage is why a backup fails whose storage is not declared.
 const NoSuchStorage = "there is no such storage"

@@ -70,11 +70,15 @@ type Backup struct {
 	Ended time.Time   `json:"ended"`
 	Start ha.Position `json:"start"`
 	End   ha.Position `json:"end"`
-	// Size is that of the tar, and StoredSize that of all pieces.
+	// Size is that of the data, and StoredSize what the backup has added to the storage.
 	Size           int64 `json:"size"`
 	StoredSize     int64 `json:"storedSize"`
 	Pieces         int   `json:"pieces"`
 	ManifestPieces int   `json:"manifestPieces"`
+	// Parent is the backup that an incremental one builds on.
+	Parent string `json:"parent,omitempty"`
+	// WhyFull says why it is a full one, unless that was asked for.
+	WhyFull string `json:"whyFull,omitempty"`
 }
 
 // The reasons of notices about a cluster's first data.

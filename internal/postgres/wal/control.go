@@ -45,13 +45,32 @@ type Control struct {
 	Limits map[string]int
 
 	SegmentSize, pageSize ha.LSN
+	// BlockSize is that of a relation's pages, and SegmentBlocks the number of those in each of its files.
+	BlockSize, SegmentBlocks uint32
+	Checksums                bool
+	catalogVersion           uint32
+}
+
+// TablespaceDir names the directory that a server of this major version makes in a tablespace.
+func (c Control) TablespaceDir(major int) string {
+	return fmt.Sprintf("PG_%d_%d", major, c.catalogVersion)
 }
 
 // ReadControl reads and verifies the control file.
-func ReadControl(dataDir string) (control Control, err error) {
+func ReadControl(dataDir string) (Control, error) {
+	control, _, err := readControl(dataDir)
+	return control, err
+}
+
+// ReadControlFile gives its bytes, once they have been verified.
+func ReadControlFile(dataDir string) ([]byte, error) {
+	_, data, err := readControl(dataDir)
+	return data, err
+}
+
+func readControl(dataDir string) (control Control, data []byte, err error) {
 	// A running server overwrites the file in place, so a read can be torn.
 	for range 3 {
-		var data []byte
 		data, err = os.ReadFile(filepath.Join(dataDir, "global", "pg_control"))
 		if err != nil {
 			break
@@ -61,7 +80,7 @@ func ReadControl(dataDir string) (control Control, err error) {
 			break
 		}
 	}
-	return control, err
+	return control, data, err
 }
 
 func parseControl(data []byte) (Control, error) {
@@ -95,8 +114,12 @@ func parseControl(data []byte) (Control, error) {
 			"max_prepared_transactions": int(u32(192)),
 			"max_locks_per_transaction": int(u32(196)),
 		},
-		pageSize:    ha.LSN(u32(224)),
-		SegmentSize: ha.LSN(u32(228)),
+		pageSize:       ha.LSN(u32(224)),
+		SegmentSize:    ha.LSN(u32(228)),
+		BlockSize:      u32(216),
+		SegmentBlocks:  u32(220),
+		Checksums:      u32(252) != 0,
+		catalogVersion: u32(12),
 	}, nil
 }
 

@@ -18,9 +18,10 @@ const (
 
 	firstIsContinuation = 0x1
 	overwritesPartial   = 0x8
-	infoSwitch          = 0x40
 
 	chunkSize = 128 << 10
+	// headSize is enough of a commit record to hold its time.
+	headSize = 48
 )
 
 var (
@@ -45,6 +46,8 @@ type reader struct {
 	known ha.LSN
 	// opened is set once a file of the history's own timeline has been found.
 	opened bool
+	// head begins as the last record does.
+	head [headSize]byte
 
 	file    *os.File
 	chunk   []byte
@@ -80,7 +83,7 @@ func (r *reader) findEnd() (end ha.LSN, err error) {
 
 // record verifies one record, and moves to its end.
 func (r *reader) record() error {
-	var header [recordHeader]byte
+	header := r.head[:recordHeader]
 	var start ha.LSN
 	var sum uint32
 	length := uint32(recordHeader)
@@ -98,7 +101,8 @@ func (r *reader) record() error {
 			}
 		}
 		piece = piece[:min(uint32(len(piece)), length-done)]
-		inHeader := copy(header[min(done, recordHeader):], piece)
+		copy(r.head[min(done, headSize):], piece)
+		inHeader := min(int(recordHeader-min(done, recordHeader)), len(piece))
 		sum = crc32.Update(sum, castagnoli, piece[inHeader:])
 		done += uint32(len(piece))
 		r.at += ha.LSN(len(piece))
@@ -115,17 +119,11 @@ func (r *reader) record() error {
 		}
 	}
 	alignment := ha.LSN(8)
-	if isXLOGRecord(header[:], infoSwitch) {
+	if kindOf(header) == segmentSwitch {
 		alignment = r.dir.SegmentSize()
 	}
 	r.previous, r.at = start, (r.at+alignment-1)/alignment*alignment
 	return nil
-}
-
-// isXLOGRecord reports whether a header is that of one kind of record of the resource manager XLOG.
-func isXLOGRecord(header []byte, info byte) bool {
-	const infoAt, resourceManagerAt = 16, 17
-	return header[resourceManagerAt] == 0 && header[infoAt]&0xF0 == info
 }
 
 // checkLink refuses a first record that is sound but belongs elsewhere. A promotion

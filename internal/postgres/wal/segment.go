@@ -2,8 +2,11 @@ package wal
 
 import (
 	"bytes"
+	"encoding/binary"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -27,10 +30,12 @@ func SegmentName(history ha.History, lsn, size ha.LSN) string {
 
 // ParseSegmentName gives the start of the segment that a file's name stands for.
 func ParseSegmentName(name string, size ha.LSN) (start ha.Position, ok bool) {
-	var high, low ha.LSN
-	n, _ := fmt.Sscanf(name, "%08X%08X%08X", &start.Timeline, &high, &low)
-	start.LSN = high<<32 + low*size
-	return start, n == 3 && len(name) == 24
+	numbers, err := hex.DecodeString(name)
+	if err != nil || len(numbers) != 12 {
+		return start, false
+	}
+	number := func(i int) ha.LSN { return ha.LSN(binary.BigEndian.Uint32(numbers[4*i:])) }
+	return ha.Position{Timeline: ha.Timeline(number(0)), LSN: number(1)<<32 + number(2)*size}, true
 }
 
 // Point is a named restore point, at the end of its record.
@@ -48,7 +53,7 @@ type Segment struct {
 // HeadSize is enough of a segment to hold the rest of a restore point.
 const HeadSize = 256
 
-// ErrCutShort means that a restore point goes on in WAL that is not written yet.
+// ErrCutShort means that a record of interest goes on in WAL that is not written yet.
 var ErrCutShort = errors.New("the segment's last record is not whole yet")
 
 // Check refuses a recycled file, and one of another place or cluster.
@@ -66,54 +71,93 @@ func (s Segment) Check(systemID string) error {
 	return nil
 }
 
-// Scan follows the records of a checked segment without verifying them. It gives
-// the restore points that begin in it, and the end of the last record that lies
-// wholly in it, if any. Unless following is nil, it gives the head of the next one.
-func (s Segment) Scan(following func() []byte) (points []Point, last ha.LSN, err error) {
-	const (
-		infoRestorePoint = 0x70
-		pointLength      = recordHeader + 2 + 8 + 64
-	)
-	page := int(order.Uint32(s.Data[36:]))
+// span is where a record lies in a segment. Its end may be beyond that.
+type span struct{ at, length, end int }
+
+func (s Segment) pageSize() int { return int(order.Uint32(s.Data[36:])) }
+
+func (s Segment) holds(record span) bool { return record.end <= len(s.Data) }
+
+// records follows those that begin in a checked segment, without verifying them.
+func (s Segment) records(yield func(span) bool) {
+	page := s.pageSize()
 	var previous ha.LSN
-	var record [pointLength]byte
 	// The segment may begin with the rest of a record of the one before it.
-	at := s.move(0, int(order.Uint32(s.Data[16:])), page, nil)
+	at := s.skip(0, int(order.Uint32(s.Data[16:])), page)
 	for {
-		at = s.move(align(at), 0, page, nil)
+		at = s.skip(align(at), 0, page)
 		if at >= len(s.Data) {
-			return points, last, nil
+			return
 		}
-		length := int(order.Uint32(s.Data[at:]))
-		end := s.move(at, length, page, record[:])
-		whole := end <= len(s.Data)
-		unlinked := previous != 0 && whole && ha.LSN(order.Uint64(record[8:])) != previous
-		if length < recordHeader || unlinked {
-			return points, last, nil
+		record := span{at: at, length: int(order.Uint32(s.Data[at:]))}
+		if record.length < recordHeader {
+			return
 		}
-		endLSN := s.Start.LSN + ha.LSN(align(end))
-		switch {
-		case whole:
-			last = endLSN
-		case length != pointLength || following == nil:
-			return points, last, nil
-		default:
-			// What may be a restore point goes on in the next segment.
-			head := following()
-			if !s.precedes(head) {
-				return nil, 0, ErrCutShort
-			}
-			rest := end - len(s.Data) - longPageHeader
-			copy(record[pointLength-rest:], head[longPageHeader:])
-		}
-		if length == pointLength && isXLOGRecord(record[:], infoRestorePoint) {
-			name, _, _ := bytes.Cut(record[pointLength-64:], []byte{0})
-			position := ha.Position{Timeline: s.Start.Timeline, LSN: endLSN}
-			points = append(points, Point{Name: string(name), End: position})
+		record.end = s.skip(at, record.length, page)
+		linked := previous == 0 || !s.holds(record) || ha.LSN(order.Uint64(s.header(record)[8:])) == previous
+		if !linked || !yield(record) {
+			return
 		}
 		previous = s.Start.LSN + ha.LSN(at)
-		at = end
+		at = record.end
 	}
+}
+
+// header gives as much of a record's as the segment has.
+func (s Segment) header(record span) []byte {
+	if record.end == record.at+record.length {
+		return s.Data[record.at:][:recordHeader]
+	}
+	return slices.Concat(s.parts(record.at, recordHeader, nil)...)
+}
+
+// mayBe reports whether a record is of a kind, or whether that shows only in the next segment.
+func (s Segment) mayBe(record span, k kind) bool {
+	header := s.header(record)
+	return len(header) <= resourceManagerAt || kindOf(header) == k
+}
+
+// whole gives the parts of a record. It asks for the following segment's head only if it must.
+func (s Segment) whole(record span, following func() []byte) ([][]byte, error) {
+	var head []byte
+	if !s.holds(record) {
+		head = following()
+		if len(head) < max(longPageHeader, record.end-len(s.Data)) || !s.precedes(head) {
+			return nil, ErrCutShort
+		}
+	}
+	return s.parts(record.at, record.length, head), nil
+}
+
+// Points gives the restore points that begin in a checked segment. Following gives the head of the next.
+func (s Segment) Points(following func() []byte) (points []Point, err error) {
+	const nameSize = 64
+	const pointLength = recordHeader + 2 + 8 + nameSize
+	for record := range s.records {
+		if record.length != pointLength || !s.mayBe(record, restorePoint) {
+			continue
+		}
+		parts, err := s.whole(record, following)
+		if err != nil {
+			return nil, err
+		}
+		if data := slices.Concat(parts...); kindOf(data) == restorePoint {
+			name, _, _ := bytes.Cut(data[pointLength-nameSize:], []byte{0})
+			end := ha.Position{Timeline: s.Start.Timeline, LSN: s.Start.LSN + ha.LSN(align(record.end))}
+			points = append(points, Point{Name: string(name), End: end})
+		}
+	}
+	return points, nil
+}
+
+// LastEnd gives the end of the last record that lies wholly in a checked segment, or zero.
+func (s Segment) LastEnd() (last ha.LSN) {
+	for record := range s.records {
+		if s.holds(record) {
+			last = s.Start.LSN + ha.LSN(align(record.end))
+		}
+	}
+	return last
 }
 
 // align rounds up to where a record can begin.
@@ -121,26 +165,40 @@ func align(offset int) int { return (offset + 7) &^ 7 }
 
 // precedes reports whether head is that of the next segment, and not of a recycled file.
 func (s Segment) precedes(head []byte) bool {
-	return len(head) == HeadSize && ha.LSN(order.Uint64(head[8:])) == s.Start.LSN+ha.LSN(len(s.Data))
+	return ha.LSN(order.Uint64(head[8:])) == s.Start.LSN+ha.LSN(len(s.Data))
 }
 
-// move steps over length bytes and the headers of their pages, and copies those
-// that fit.
-func (s Segment) move(at, length, page int, into []byte) int {
+// skip steps over length bytes and the headers of their pages. Sizes are powers of two.
+func (s Segment) skip(at, length, page int) int {
 	for {
-		if at%len(s.Data) == 0 {
+		if at&(len(s.Data)-1) == 0 {
 			at += longPageHeader
-		} else if at%page == 0 {
+		} else if at&(page-1) == 0 {
 			at += shortPageHeader
 		}
-		step := min(length, page-at%page)
-		if at < len(s.Data) {
-			into = into[copy(into, s.Data[at:at+step]):]
-		}
+		step := min(length, page-at&(page-1))
 		at += step
 		length -= step
 		if length == 0 {
 			return at
 		}
 	}
+}
+
+// parts gives length bytes, as they lie on the pages of this segment and then of the next one's head.
+func (s Segment) parts(at, length int, head []byte) (parts [][]byte) {
+	page := s.pageSize()
+	for length > 0 {
+		at = s.skip(at, 0, page)
+		step := min(length, page-at%page)
+		switch {
+		case at < len(s.Data):
+			parts = append(parts, s.Data[at:][:step])
+		case head != nil:
+			parts = append(parts, head[at-len(s.Data):][:step])
+		}
+		at += step
+		length -= step
+	}
+	return parts
 }

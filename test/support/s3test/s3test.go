@@ -34,6 +34,9 @@ type Server struct {
 	Client *minio.Client
 	// Process can be stopped and continued, to make the storage hang.
 	Process *os.Process
+
+	transport   *http.Transport
+	certificate tls.Certificate
 }
 
 // Start makes a server on one of this host's addresses, which lasts as long as the test.
@@ -111,12 +114,14 @@ func Start(t testing.TB, host string) *Server {
 
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM([]byte(s.CA))
+	s.transport = &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}}
+	s.certificate, _ = tls.X509KeyPair([]byte(pair.Cert), []byte(pair.Key))
 	s.Client, _ = minio.New(strings.TrimPrefix(s.Endpoint, "https://"), &minio.Options{
 		Secure:     true,
 		Region:     s.Region,
 		MaxRetries: 1,
 		Creds:      credentials.NewStaticV4(s.AccessKey, s.SecretKey, ""),
-		Transport:  &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}},
+		Transport:  s.transport,
 	})
 	wait.For(t, "the S3 server", func() error {
 		_ = s.Client.MakeBucket(t.Context(), s.Bucket, minio.MakeBucketOptions{})

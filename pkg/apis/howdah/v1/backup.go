@@ -39,6 +39,33 @@ func (b *Backup) HasStorage(name string) bool {
 	return b != nil && slices.ContainsFunc(b.Storages, func(s BackupStorage) bool { return s.Name == name })
 }
 
+// NextScheduled gives the first time after another at which a storage is due a backup, or zero.
+func (b *Backup) NextScheduled(storage string, after time.Time) (next time.Time) {
+	for _, schedule := range b.Schedules {
+		if at := schedule.Cron.Next(after); schedule.isFor(storage) && (next.IsZero() || at.Before(next)) {
+			next = at
+		}
+	}
+	return next
+}
+
+// ScheduledType gives that of the one backup which stands for all that are due between two times.
+func (b *Backup) ScheduledType(storage string, after, until time.Time) BackupType {
+	var types []BackupType
+	for _, schedule := range b.Schedules {
+		if schedule.isFor(storage) && !schedule.Cron.Next(after).After(until) {
+			types = append(types, schedule.Type)
+		}
+	}
+	switch {
+	case slices.Contains(types, FullBackup):
+		return FullBackup
+	case len(types) == 0 || slices.Contains(types, ""):
+		return ""
+	}
+	return IncrementalBackup
+}
+
 // BackupStorage is a named location.
 type BackupStorage struct {
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]{0,28}[a-z0-9])?$`
@@ -48,15 +75,22 @@ type BackupStorage struct {
 
 // Location is a bucket or a volume. A cluster's files are under PREFIX/NAMESPACE/NAME.
 //
-// +kubebuilder:validation:XValidation:rule="has(self.s3) != has(self.volume)",message="must have one of s3 and volume"
+// +kubebuilder:validation:XValidation:rule="[has(self.s3), has(self.azure), has(self.gcs), has(self.volume)].filter(x, x).size() == 1",message="must have one of s3, azure, gcs and volume"
 type Location struct {
 	S3     *S3           `json:"s3,omitempty"`
+	Azure  *Azure        `json:"azure,omitempty"`
+	GCS    *GCS          `json:"gcs,omitempty"`
 	Volume *BackupVolume `json:"volume,omitempty"`
 	// +kubebuilder:validation:MaxLength=512
 	Prefix string `json:"prefix,omitempty"`
 	// EncryptionSecret holds age identities, by default under the key key.txt. The
 	// first encrypts, and any decrypts.
 	EncryptionSecret *KeyReference `json:"encryptionSecret,omitempty"`
+	// Workers is how many files are compressed and moved at once. By default it is one more than
+	// the cores, and at most 6. Each takes up to 32 MiB of the agent's container.
+	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=64
+	Workers int32 `json:"workers,omitempty"`
 }
 
 // S3 is a bucket of Amazon's, or of a service that works like it.
@@ -77,6 +111,40 @@ type S3 struct {
 	CredentialsSecret string `json:"credentialsSecret,omitempty"`
 	// CA holds the certificates that verify the endpoint, in place of the public ones.
 	CA *ValueSource `json:"ca,omitempty"`
+	// ServerSideEncryption is asked for with each file, as some buckets' policies demand.
+	// Without it the bucket's own default applies.
+	// +kubebuilder:validation:Enum=AES256;"aws:kms"
+	ServerSideEncryption string `json:"serverSideEncryption,omitempty"`
+	// KMSKeyID names the key for aws:kms, in place of the account's default.
+	// +kubebuilder:validation:MaxLength=2048
+	KMSKeyID string `json:"kmsKeyID,omitempty"`
+}
+
+// Azure is a container of Azure Blob Storage.
+type Azure struct {
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]{3,24}$`
+	Account string `json:"account"`
+	// +kubebuilder:validation:Pattern=`^[a-z0-9][-a-z0-9]{1,61}[a-z0-9]$`
+	Container string `json:"container"`
+	// Endpoint is the account's URL. It defaults to https://ACCOUNT.blob.core.windows.net.
+	// +kubebuilder:validation:Pattern=`^https?://[^\s@?#]+$`
+	Endpoint string `json:"endpoint,omitempty"`
+	// CredentialsSecret names a Secret with AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.
+	// Without it the pod's workload identity is used, or else the node's managed identity.
+	CredentialsSecret string `json:"credentialsSecret,omitempty"`
+}
+
+// GCS is a bucket of Google Cloud Storage.
+type GCS struct {
+	// +kubebuilder:validation:MinLength=3
+	// +kubebuilder:validation:MaxLength=222
+	Bucket string `json:"bucket"`
+	// Endpoint is a URL with no path. It defaults to Google's own.
+	// +kubebuilder:validation:Pattern=`^https?://[^\s/@]+/?$`
+	Endpoint string `json:"endpoint,omitempty"`
+	// CredentialsSecret names a Secret with a service account's key in key.json. Without it
+	// the pod's workload identity is used.
+	CredentialsSecret string `json:"credentialsSecret,omitempty"`
 }
 
 // BackupVolume is a claim that every member can mount at once.
@@ -90,7 +158,21 @@ type BackupSchedule struct {
 	Cron Cron `json:"cron"`
 	// Storage defaults to every one.
 	Storage string `json:"storage,omitempty"`
+	// Type is as in a PostgresqlBackup. Of schedules that are due together, a Full one counts.
+	Type BackupType `json:"type,omitempty"`
 }
+
+func (s BackupSchedule) isFor(storage string) bool { return s.Storage == "" || s.Storage == storage }
+
+// BackupType says whether a backup stores everything, or only the blocks that have changed since the last.
+// +kubebuilder:validation:Enum=Full;Incremental
+type BackupType string
+
+// The types of backup.
+const (
+	FullBackup        BackupType = "Full"
+	IncrementalBackup BackupType = "Incremental"
+)
 
 // Cron has five fields or is a word such as @daily. It is in UTC, unless it begins
 // with something like CRON_TZ=Europe/Paris.
@@ -119,7 +201,8 @@ func (c Cron) Next(after time.Time) time.Time {
 // The newest, and the last that a drill restored, are always kept. So is, for a day,
 // the one that is needed to undo a restore in place.
 type Retention struct {
-	// Count is the number of backups to keep in each storage.
+	// Count is the number of backups to keep in each storage, full or incremental. What
+	// they build on stays too.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=10000
 	Count int32 `json:"count,omitempty"`

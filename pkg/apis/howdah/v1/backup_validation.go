@@ -12,10 +12,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
-var (
-	storageName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,28}[a-z0-9])?$`)
-	prefixForm  = regexp.MustCompile(`^[^\x00-\x1f\\]*$`)
-)
+var storageName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,28}[a-z0-9])?$`)
 
 const maxStorages = 3
 
@@ -82,6 +79,10 @@ func (b *Backup) validateSchedules(path *field.Path) (errs field.ErrorList) {
 		at := path.Index(i)
 		errs = append(errs, schedule.Cron.validate(at.Child("cron"))...)
 		errs = append(errs, b.validateChoice(at.Child("storage"), schedule.Storage)...)
+		types := []BackupType{FullBackup, IncrementalBackup}
+		if schedule.Type != "" && !slices.Contains(types, schedule.Type) {
+			errs = append(errs, field.NotSupported(at.Child("type"), schedule.Type, types))
+		}
 	}
 	return errs
 }
@@ -106,40 +107,6 @@ func (s *PostgresqlSpec) validateWALLimit(path *field.Path) (errs field.ErrorLis
 		}
 	}
 	return errs
-}
-
-func (l Location) place() string {
-	place := strings.Trim(l.Prefix, "/")
-	if l.S3 != nil {
-		place += " " + l.S3.Endpoint + " " + l.S3.Bucket
-	} else if l.Volume != nil {
-		place += " " + l.Volume.ClaimName
-	}
-	return place
-}
-
-func (l Location) validate(path *field.Path) field.ErrorList {
-	errs := l.EncryptionSecret.validate(path.Child("encryptionSecret"))
-	climbsOut := slices.Contains(strings.Split(l.Prefix, "/"), "..")
-	if climbsOut || !prefixForm.MatchString(l.Prefix) {
-		errs = append(errs, field.Invalid(path.Child("prefix"), l.Prefix,
-			"must be a path without .., backslashes or control characters"))
-	}
-	if countGiven(l.S3 != nil, l.Volume != nil) != 1 {
-		return append(errs, field.Forbidden(path, "must have one of s3 and volume"))
-	}
-	if l.Volume != nil {
-		return append(errs, validateReference(path.Child("volume", "claimName"), l.Volume.ClaimName)...)
-	}
-	if strings.ContainsAny(l.S3.Bucket, "/: ") {
-		errs = append(errs, field.Invalid(path.Child("s3", "bucket"), l.S3.Bucket,
-			"must be only the bucket's name; a path goes in prefix"))
-	}
-	return slices.Concat(
-		errs,
-		validateReference(path.Child("s3", "credentialsSecret"), l.S3.CredentialsSecret),
-		l.S3.CA.validate(path.Child("s3", "ca")),
-	)
 }
 
 func (c Cron) validate(path *field.Path) field.ErrorList {

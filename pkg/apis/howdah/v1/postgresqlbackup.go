@@ -11,6 +11,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 // +kubebuilder:printcolumn:name=Cluster,type=string,JSONPath=`.spec.cluster`
 // +kubebuilder:printcolumn:name=Storage,type=string,JSONPath=`.status.storage`
 // +kubebuilder:printcolumn:name=Phase,type=string,JSONPath=`.status.phase`
+// +kubebuilder:printcolumn:name=Type,type=string,JSONPath=`.status.type`
 // +kubebuilder:printcolumn:name=Percent,type=integer,JSONPath=`.status.percent`
 // +kubebuilder:printcolumn:name=Bytes,type=integer,JSONPath=`.status.sizeBytes`
 // +kubebuilder:printcolumn:name=From,type=string,JSONPath=`.status.restorable.from`
@@ -45,6 +46,9 @@ type PostgresqlBackupSpec struct {
 	// Storage is one of its spec.backup.storages, and defaults to the first.
 	// +kubebuilder:validation:MaxLength=30
 	Storage string `json:"storage,omitempty"`
+	// Type, if left out, is Incremental unless the chain of backups is long. A backup that has
+	// nothing to build on is Full in any case.
+	Type BackupType `json:"type,omitempty"`
 }
 
 // PostgresqlBackupStatus is how a backup is going, or how it went.
@@ -56,11 +60,14 @@ type PostgresqlBackupStatus struct {
 	Member  string    `json:"member,omitempty"`
 	Storage string    `json:"storage,omitempty"`
 	// Archive and ID name its folders in the storage.
-	Archive string       `json:"archive,omitempty"`
-	ID      string       `json:"id,omitempty"`
+	Archive string `json:"archive,omitempty"`
+	ID      string `json:"id,omitempty"`
+	// Type is what it has turned out to be, and Parent is the ID of the backup that an Incremental one builds on.
+	Type    BackupType   `json:"type,omitempty"`
+	Parent  string       `json:"parent,omitempty"`
 	Started *metav1.Time `json:"started,omitempty"`
 	Ended   *metav1.Time `json:"ended,omitempty"`
-	// SizeBytes is that of the data, and StoredBytes what it takes in the storage.
+	// SizeBytes is that of the data, and StoredBytes what the backup has added to the storage.
 	SizeBytes   int64 `json:"sizeBytes,omitempty"`
 	StoredBytes int64 `json:"storedBytes,omitempty"`
 	// Restorable runs from its end to the next backup's, or to the newest archived commit.

@@ -13,8 +13,8 @@ import (
 )
 
 // Backup asks for one on the operator's behalf.
-func (c Cluster) Backup(name, storage string) *v1.PostgresqlBackup {
-	spec := v1.PostgresqlBackupSpec{Cluster: c.Name, Storage: storage}
+func (c Cluster) Backup(name, storage string, wish v1.BackupType) *v1.PostgresqlBackup {
+	spec := v1.PostgresqlBackupSpec{Cluster: c.Name, Storage: storage, Type: wish}
 	return &v1.PostgresqlBackup{ObjectMeta: c.meta(name), Spec: spec}
 }
 
