@@ -110,4 +110,4 @@ bench-fleet: build
 
 bench-backup:
 	scripts/install postgres backup pgbackrest
-	$(LONG) -tags bench ./test/backup -run TestAgainstPgBackRest
+	$(LONG) -tags bench ./test/backup -run '^($(or $(RUN),TestAgainstPgBackRest|TestGrowth))$$'

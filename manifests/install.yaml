@@ -45,6 +45,9 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.type
+      name: Type
+      type: string
     - jsonPath: .status.percent
       name: Percent
       type: integer
@@ -101,6 +104,14 @@ spec:
                   to the first.
                 maxLength: 30
                 type: string
+              type:
+                description: |-
+                  Type, if left out, is Incremental unless the chain of backups is long. A backup that has
+                  nothing to build on is Full in any case.
+                enum:
+                - Full
+                - Incremental
+                type: string
             required:
             - cluster
             type: object
@@ -122,6 +133,8 @@ spec:
               member:
                 type: string
               message:
+                type: string
+              parent:
                 type: string
               percent:
                 format: int32
@@ -148,8 +161,8 @@ spec:
                 - to
                 type: object
               sizeBytes:
-                description: SizeBytes is that of the data, and StoredBytes what it
-                  takes in the storage.
+                description: SizeBytes is that of the data, and StoredBytes what the
+                  backup has added to the storage.
                 format: int64
                 type: integer
               started:
@@ -160,6 +173,13 @@ spec:
               storedBytes:
                 format: int64
                 type: integer
+              type:
+                description: Type is what it has turned out to be, and Parent is the
+                  ID of the backup that an Incremental one builds on.
+                enum:
+                - Full
+                - Incremental
+                type: string
             type: object
         required:
         - spec
@@ -442,8 +462,9 @@ spec:
                         pattern: ^([0-9]{1,9}[dhms]){1,4}$
                         type: string
                       count:
-                        description: Count is the number of backups to keep in each
-                          storage.
+                        description: |-
+                          Count is the number of backups to keep in each storage, full or incremental. What
+                          they build on stays too.
                         format: int32
                         maximum: 10000
                         minimum: 1
@@ -462,6 +483,13 @@ spec:
                         storage:
                           description: Storage defaults to every one.
                           type: string
+                        type:
+                          description: Type is as in a PostgresqlBackup. Of schedules
+                            that are due together, a Full one counts.
+                          enum:
+                          - Full
+                          - Incremental
+                          type: string
                       required:
                       - cron
                       type: object
@@ -474,6 +502,29 @@ spec:
                     items:
                       description: BackupStorage is a named location.
                       properties:
+                        azure:
+                          description: Azure is a container of Azure Blob Storage.
+                          properties:
+                            account:
+                              pattern: ^[a-z0-9]{3,24}$
+                              type: string
+                            container:
+                              pattern: ^[a-z0-9][-a-z0-9]{1,61}[a-z0-9]$
+                              type: string
+                            credentialsSecret:
+                              description: |-
+                                CredentialsSecret names a Secret with AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.
+                                Without it the pod's workload identity is used, or else the node's managed identity.
+                              type: string
+                            endpoint:
+                              description: Endpoint is the account's URL. It defaults
+                                to https://ACCOUNT.blob.core.windows.net.
+                              pattern: ^https?://[^\s@?#]+$
+                              type: string
+                          required:
+                          - account
+                          - container
+                          type: object
                         encryptionSecret:
                           description: |-
                             EncryptionSecret holds age identities, by default under the key key.txt. The
@@ -490,6 +541,26 @@ spec:
                               type: string
                           required:
                           - name
+                          type: object
+                        gcs:
+                          description: GCS is a bucket of Google Cloud Storage.
+                          properties:
+                            bucket:
+                              maxLength: 222
+                              minLength: 3
+                              type: string
+                            credentialsSecret:
+                              description: |-
+                                CredentialsSecret names a Secret with a service account's key in key.json. Without it
+                                the pod's workload identity is used.
+                              type: string
+                            endpoint:
+                              description: Endpoint is a URL with no path. It defaults
+                                to Google's own.
+                              pattern: ^https?://[^\s/@]+/?$
+                              type: string
+                          required:
+                          - bucket
                           type: object
                         name:
                           pattern: ^[a-z]([-a-z0-9]{0,28}[a-z0-9])?$
@@ -557,6 +628,11 @@ spec:
                                 to https://s3.amazonaws.com.
                               pattern: ^https?://[^\s/@]+/?$
                               type: string
+                            kmsKeyID:
+                              description: KMSKeyID names the key for aws:kms, in
+                                place of the account's default.
+                              maxLength: 2048
+                              type: string
                             pathStyle:
                               description: PathStyle puts the bucket in the path and
                                 not in the host name.
@@ -565,6 +641,14 @@ spec:
                               description: Region is asked of the service if it is
                                 left out.
                               maxLength: 64
+                              type: string
+                            serverSideEncryption:
+                              description: |-
+                                ServerSideEncryption is asked for with each file, as some buckets' policies demand.
+                                Without it the bucket's own default applies.
+                              enum:
+                              - AES256
+                              - aws:kms
                               type: string
                           required:
                           - bucket
@@ -579,12 +663,21 @@ spec:
                           required:
                           - claimName
                           type: object
+                        workers:
+                          description: |-
+                            Workers is how many files are compressed and moved at once. By default it is twice
+                            the cores, and at most 6. Each takes up to 32 MiB of the agent's container.
+                          format: int32
+                          maximum: 64
+                          minimum: 1
+                          type: integer
                       required:
                       - name
                       type: object
                       x-kubernetes-validations:
-                      - message: must have one of s3 and volume
-                        rule: has(self.s3) != has(self.volume)
+                      - message: must have one of s3, azure, gcs and volume
+                        rule: '[has(self.s3), has(self.azure), has(self.gcs), has(self.volume)].filter(x,
+                          x).size() == 1'
                     maxItems: 3
                     minItems: 1
                     type: array
@@ -3501,6 +3594,29 @@ spec:
                     description: BackupSource names another cluster's backups, which
                       need not exist any more.
                     properties:
+                      azure:
+                        description: Azure is a container of Azure Blob Storage.
+                        properties:
+                          account:
+                            pattern: ^[a-z0-9]{3,24}$
+                            type: string
+                          container:
+                            pattern: ^[a-z0-9][-a-z0-9]{1,61}[a-z0-9]$
+                            type: string
+                          credentialsSecret:
+                            description: |-
+                              CredentialsSecret names a Secret with AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.
+                              Without it the pod's workload identity is used, or else the node's managed identity.
+                            type: string
+                          endpoint:
+                            description: Endpoint is the account's URL. It defaults
+                              to https://ACCOUNT.blob.core.windows.net.
+                            pattern: ^https?://[^\s@?#]+$
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
                       cluster:
                         description: Cluster and Namespace are those that made the
                           backups. They default to this resource's.
@@ -3522,6 +3638,26 @@ spec:
                             type: string
                         required:
                         - name
+                        type: object
+                      gcs:
+                        description: GCS is a bucket of Google Cloud Storage.
+                        properties:
+                          bucket:
+                            maxLength: 222
+                            minLength: 3
+                            type: string
+                          credentialsSecret:
+                            description: |-
+                              CredentialsSecret names a Secret with a service account's key in key.json. Without it
+                              the pod's workload identity is used.
+                            type: string
+                          endpoint:
+                            description: Endpoint is a URL with no path. It defaults
+                              to Google's own.
+                            pattern: ^https?://[^\s/@]+/?$
+                            type: string
+                        required:
+                        - bucket
                         type: object
                       namespace:
                         maxLength: 63
@@ -3587,6 +3723,11 @@ spec:
                               to https://s3.amazonaws.com.
                             pattern: ^https?://[^\s/@]+/?$
                             type: string
+                          kmsKeyID:
+                            description: KMSKeyID names the key for aws:kms, in place
+                              of the account's default.
+                            maxLength: 2048
+                            type: string
                           pathStyle:
                             description: PathStyle puts the bucket in the path and
                               not in the host name.
@@ -3595,6 +3736,14 @@ spec:
                             description: Region is asked of the service if it is left
                               out.
                             maxLength: 64
+                            type: string
+                          serverSideEncryption:
+                            description: |-
+                              ServerSideEncryption is asked for with each file, as some buckets' policies demand.
+                              Without it the bucket's own default applies.
+                            enum:
+                            - AES256
+                            - aws:kms
                             type: string
                         required:
                         - bucket
@@ -3639,10 +3788,19 @@ spec:
                         required:
                         - claimName
                         type: object
+                      workers:
+                        description: |-
+                          Workers is how many files are compressed and moved at once. By default it is twice
+                          the cores, and at most 6. Each takes up to 32 MiB of the agent's container.
+                        format: int32
+                        maximum: 64
+                        minimum: 1
+                        type: integer
                     type: object
                     x-kubernetes-validations:
-                    - message: must have one of s3 and volume
-                      rule: has(self.s3) != has(self.volume)
+                    - message: must have one of s3, azure, gcs and volume
+                      rule: '[has(self.s3), has(self.azure), has(self.gcs), has(self.volume)].filter(x,
+                        x).size() == 1'
                   cluster:
                     description: Cluster is a running Postgresql in this namespace.
                     maxLength: 52

@@ -26,6 +26,9 @@ spec:
     - jsonPath: .status.phase
       name: Phase
       type: string
+    - jsonPath: .status.type
+      name: Type
+      type: string
     - jsonPath: .status.percent
       name: Percent
       type: integer
@@ -82,6 +85,14 @@ spec:
                   to the first.
                 maxLength: 30
                 type: string
+              type:
+                description: |-
+                  Type, if left out, is Incremental unless the chain of backups is long. A backup that has
+                  nothing to build on is Full in any case.
+                enum:
+                - Full
+                - Incremental
+                type: string
             required:
             - cluster
             type: object
@@ -103,6 +114,8 @@ spec:
               member:
                 type: string
               message:
+                type: string
+              parent:
                 type: string
               percent:
                 format: int32
@@ -129,8 +142,8 @@ spec:
                 - to
                 type: object
               sizeBytes:
-                description: SizeBytes is that of the data, and StoredBytes what it
-                  takes in the storage.
+                description: SizeBytes is that of the data, and StoredBytes what the
+                  backup has added to the storage.
                 format: int64
                 type: integer
               started:
@@ -141,6 +154,13 @@ spec:
               storedBytes:
                 format: int64
                 type: integer
+              type:
+                description: Type is what it has turned out to be, and Parent is the
+                  ID of the backup that an Incremental one builds on.
+                enum:
+                - Full
+                - Incremental
+                type: string
             type: object
         required:
         - spec

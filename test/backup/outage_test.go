@@ -2,6 +2,7 @@ package backup
 
 import (
 	"context"
+	"flag"
 	"fmt"
 	"net/http"
 	"os"
@@ -24,6 +25,8 @@ import (
 	"github.com/howdah-pg/howdah/test/support/s3test"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
+
+var outage = flag.Duration("outage", time.Second, "how long the storage stays away during a backup and a restore")
 
 // gated is an origin with some 160 MB, whose storage is behind a gate.
 type gated struct {
@@ -151,6 +154,7 @@ func TestABackupOutlastsAnOutageNewCredentialsAndItsOwnWAL(t *testing.T) {
 		}
 		return nil
 	})
+	time.Sleep(*outage)
 	var refusals atomic.Int32
 	g.gate.Set(func(r *http.Request) int {
 		if awayAt("base.tar.")(r) == 0 {
@@ -168,6 +172,7 @@ func TestABackupOutlastsAnOutageNewCredentialsAndItsOwnWAL(t *testing.T) {
 	site, server := newSite(t, g.BinDir)
 	restore := begin(t, job.Seed, job.Job{Site: site, Source: g.source(desired.Target{})})
 	restore.awaitStep("waiting for the storage, to go on replaying")
+	time.Sleep(*outage)
 	g.gate.Set(nil)
 	restore.result()
 	open(t, server)

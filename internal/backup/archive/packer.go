@@ -15,7 +15,7 @@ import (
 const (
 	plainSuffix     = ".zst"
 	encryptedSuffix = ".zst.age"
-	// frameSize is how much goes into one zstd frame. A frame stays in the processor's cache.
+	// frameSize is how much of an encrypted file goes into one zstd frame. That spares it a second buffer.
 	frameSize = 1 << 20
 )
 
@@ -32,11 +32,12 @@ type packer struct {
 }
 
 func newPacker(keys string, workers int) (*packer, error) {
-	// On pages and WAL, the next level is half as fast and no smaller.
+	// On pages and WAL, the next level is half as fast and no smaller. With the window
+	// given before the level, the blocks keep their full size, which is faster too.
 	encoder, encoderErr := zstd.NewWriter(nil,
 		zstd.WithZeroFrames(true),
-		zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithWindowSize(frameSize),
+		zstd.WithEncoderLevel(zstd.SpeedFastest),
 		zstd.WithEncoderConcurrency(workers))
 	decoder, decoderErr := zstd.NewReader(nil, zstd.WithDecoderConcurrency(workers), zstd.WithDecoderMaxMemory(1<<30))
 	if err := errors.Join(encoderErr, decoderErr); err != nil {
@@ -103,7 +104,8 @@ func (p *packer) pack(into *bytes.Buffer, data []byte) error {
 	// Data that does not compress grows a little. Pages that stay unused cost nothing.
 	into.Grow(len(data) + len(data)/256 + 4096)
 	if p.recipient == nil {
-		return p.compress(into, data)
+		_, err := into.Write(p.encoder.EncodeAll(data, into.AvailableBuffer()))
+		return err
 	}
 	encrypter, err := age.Encrypt(into, p.recipient)
 	if err != nil {

@@ -32,8 +32,8 @@ func Open(config desired.Storage) (*Storage, error) {
 	if err != nil {
 		return nil, err
 	}
-	// One more than the cores keeps those busy while a file is on its way.
-	workers := cmp.Or(config.Workers, min(runtime.GOMAXPROCS(0)+1, mostDefaultWorkers))
+	// Two for each core keep that busy while a file is on its way.
+	workers := cmp.Or(config.Workers, min(2*runtime.GOMAXPROCS(0), mostDefaultWorkers))
 	packer, err := newPacker(config.Keys, workers)
 	if err != nil {
 		return nil, err

@@ -129,10 +129,29 @@ func (s Segment) whole(record span, following func() []byte) ([][]byte, error) {
 	return s.parts(record.at, record.length, head), nil
 }
 
+// mayHave looks at every place where a record can begin. That is many times faster than
+// following the records, which waits for the memory at each one.
+func (s Segment) mayHave(length int, k kind) bool {
+	page := s.pageSize()
+	for rest := s.Data; len(rest) >= 8; rest = rest[8:] {
+		if order.Uint32(rest) != uint32(length) {
+			continue
+		}
+		at := len(s.Data) - len(rest)
+		if s.mayBe(span{at: at, length: length, end: s.skip(at, length, page)}, k) {
+			return true
+		}
+	}
+	return false
+}
+
 // Points gives the restore points that begin in a checked segment. Following gives the head of the next.
 func (s Segment) Points(following func() []byte) (points []Point, err error) {
 	const nameSize = 64
 	const pointLength = recordHeader + 2 + 8 + nameSize
+	if !s.mayHave(pointLength, restorePoint) {
+		return nil, nil
+	}
 	for record := range s.records {
 		if record.length != pointLength || !s.mayBe(record, restorePoint) {
 			continue

@@ -271,8 +271,9 @@ spec:
                         pattern: ^([0-9]{1,9}[dhms]){1,4}$
                         type: string
                       count:
-                        description: Count is the number of backups to keep in each
-                          storage.
+                        description: |-
+                          Count is the number of backups to keep in each storage, full or incremental. What
+                          they build on stays too.
                         format: int32
                         maximum: 10000
                         minimum: 1
@@ -291,6 +292,13 @@ spec:
                         storage:
                           description: Storage defaults to every one.
                           type: string
+                        type:
+                          description: Type is as in a PostgresqlBackup. Of schedules
+                            that are due together, a Full one counts.
+                          enum:
+                          - Full
+                          - Incremental
+                          type: string
                       required:
                       - cron
                       type: object
@@ -303,6 +311,29 @@ spec:
                     items:
                       description: BackupStorage is a named location.
                       properties:
+                        azure:
+                          description: Azure is a container of Azure Blob Storage.
+                          properties:
+                            account:
+                              pattern: ^[a-z0-9]{3,24}$
+                              type: string
+                            container:
+                              pattern: ^[a-z0-9][-a-z0-9]{1,61}[a-z0-9]$
+                              type: string
+                            credentialsSecret:
+                              description: |-
+                                CredentialsSecret names a Secret with AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.
+                                Without it the pod's workload identity is used, or else the node's managed identity.
+                              type: string
+                            endpoint:
+                              description: Endpoint is the account's URL. It defaults
+                                to https://ACCOUNT.blob.core.windows.net.
+                              pattern: ^https?://[^\s@?#]+$
+                              type: string
+                          required:
+                          - account
+                          - container
+                          type: object
                         encryptionSecret:
                           description: |-
                             EncryptionSecret holds age identities, by default under the key key.txt. The
@@ -319,6 +350,26 @@ spec:
                               type: string
                           required:
                           - name
+                          type: object
+                        gcs:
+                          description: GCS is a bucket of Google Cloud Storage.
+                          properties:
+                            bucket:
+                              maxLength: 222
+                              minLength: 3
+                              type: string
+                            credentialsSecret:
+                              description: |-
+                                CredentialsSecret names a Secret with a service account's key in key.json. Without it
+                                the pod's workload identity is used.
+                              type: string
+                            endpoint:
+                              description: Endpoint is a URL with no path. It defaults
+                                to Google's own.
+                              pattern: ^https?://[^\s/@]+/?$
+                              type: string
+                          required:
+                          - bucket
                           type: object
                         name:
                           pattern: ^[a-z]([-a-z0-9]{0,28}[a-z0-9])?$
@@ -386,6 +437,11 @@ spec:
                                 to https://s3.amazonaws.com.
                               pattern: ^https?://[^\s/@]+/?$
                               type: string
+                            kmsKeyID:
+                              description: KMSKeyID names the key for aws:kms, in
+                                place of the account's default.
+                              maxLength: 2048
+                              type: string
                             pathStyle:
                               description: PathStyle puts the bucket in the path and
                                 not in the host name.
@@ -394,6 +450,14 @@ spec:
                               description: Region is asked of the service if it is
                                 left out.
                               maxLength: 64
+                              type: string
+                            serverSideEncryption:
+                              description: |-
+                                ServerSideEncryption is asked for with each file, as some buckets' policies demand.
+                                Without it the bucket's own default applies.
+                              enum:
+                              - AES256
+                              - aws:kms
                               type: string
                           required:
                           - bucket
@@ -408,12 +472,21 @@ spec:
                           required:
                           - claimName
                           type: object
+                        workers:
+                          description: |-
+                            Workers is how many files are compressed and moved at once. By default it is twice
+                            the cores, and at most 6. Each takes up to 32 MiB of the agent's container.
+                          format: int32
+                          maximum: 64
+                          minimum: 1
+                          type: integer
                       required:
                       - name
                       type: object
                       x-kubernetes-validations:
-                      - message: must have one of s3 and volume
-                        rule: has(self.s3) != has(self.volume)
+                      - message: must have one of s3, azure, gcs and volume
+                        rule: '[has(self.s3), has(self.azure), has(self.gcs), has(self.volume)].filter(x,
+                          x).size() == 1'
                     maxItems: 3
                     minItems: 1
                     type: array
@@ -3351,6 +3424,29 @@ spec:
                     description: BackupSource names another cluster's backups, which
                       need not exist any more.
                     properties:
+                      azure:
+                        description: Azure is a container of Azure Blob Storage.
+                        properties:
+                          account:
+                            pattern: ^[a-z0-9]{3,24}$
+                            type: string
+                          container:
+                            pattern: ^[a-z0-9][-a-z0-9]{1,61}[a-z0-9]$
+                            type: string
+                          credentialsSecret:
+                            description: |-
+                              CredentialsSecret names a Secret with AZURE_STORAGE_KEY or AZURE_STORAGE_SAS_TOKEN.
+                              Without it the pod's workload identity is used, or else the node's managed identity.
+                            type: string
+                          endpoint:
+                            description: Endpoint is the account's URL. It defaults
+                              to https://ACCOUNT.blob.core.windows.net.
+                            pattern: ^https?://[^\s@?#]+$
+                            type: string
+                        required:
+                        - account
+                        - container
+                        type: object
                       cluster:
                         description: Cluster and Namespace are those that made the
                           backups. They default to this resource's.
@@ -3372,6 +3468,26 @@ spec:
                             type: string
                         required:
                         - name
+                        type: object
+                      gcs:
+                        description: GCS is a bucket of Google Cloud Storage.
+                        properties:
+                          bucket:
+                            maxLength: 222
+                            minLength: 3
+                            type: string
+                          credentialsSecret:
+                            description: |-
+                              CredentialsSecret names a Secret with a service account's key in key.json. Without it
+                              the pod's workload identity is used.
+                            type: string
+                          endpoint:
+                            description: Endpoint is a URL with no path. It defaults
+                              to Google's own.
+                            pattern: ^https?://[^\s/@]+/?$
+                            type: string
+                        required:
+                        - bucket
                         type: object
                       namespace:
                         maxLength: 63
@@ -3437,6 +3553,11 @@ spec:
                               to https://s3.amazonaws.com.
                             pattern: ^https?://[^\s/@]+/?$
                             type: string
+                          kmsKeyID:
+                            description: KMSKeyID names the key for aws:kms, in place
+                              of the account's default.
+                            maxLength: 2048
+                            type: string
                           pathStyle:
                             description: PathStyle puts the bucket in the path and
                               not in the host name.
@@ -3445,6 +3566,14 @@ spec:
                             description: Region is asked of the service if it is left
                               out.
                             maxLength: 64
+                            type: string
+                          serverSideEncryption:
+                            description: |-
+                              ServerSideEncryption is asked for with each file, as some buckets' policies demand.
+                              Without it the bucket's own default applies.
+                            enum:
+                            - AES256
+                            - aws:kms
                             type: string
                         required:
                         - bucket
@@ -3489,10 +3618,19 @@ spec:
                         required:
                         - claimName
                         type: object
+                      workers:
+                        description: |-
+                          Workers is how many files are compressed and moved at once. By default it is twice
+                          the cores, and at most 6. Each takes up to 32 MiB of the agent's container.
+                        format: int32
+                        maximum: 64
+                        minimum: 1
+                        type: integer
                     type: object
                     x-kubernetes-validations:
-                    - message: must have one of s3 and volume
-                      rule: has(self.s3) != has(self.volume)
+                    - message: must have one of s3, azure, gcs and volume
+                      rule: '[has(self.s3), has(self.azure), has(self.gcs), has(self.volume)].filter(x,
+                        x).size() == 1'
                   cluster:
                     description: Cluster is a running Postgresql in this namespace.
                     maxLength: 52

@@ -86,7 +86,7 @@ type Location struct {
 	// EncryptionSecret holds age identities, by default under the key key.txt. The
 	// first encrypts, and any decrypts.
 	EncryptionSecret *KeyReference `json:"encryptionSecret,omitempty"`
-	// Workers is how many files are compressed and moved at once. By default it is one more than
+	// Workers is how many files are compressed and moved at once. By default it is twice
 	// the cores, and at most 6. Each takes up to 32 MiB of the agent's container.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=64
