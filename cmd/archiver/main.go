@@ -70,6 +70,8 @@ func work(ctx context.Context, j job.Job, tell func(job.Event)) error {
 		return take.Backup(ctx, j, meter)
 	case job.Seed:
 		return restore.Seed(ctx, j, meter)
+	case job.CatchUp:
+		return restore.CatchUp(ctx, j, meter)
 	case job.Follow:
 		return restore.Follow(ctx, j, meter)
 	}

@@ -88,3 +88,18 @@ func (a *Agent) followArchive(ctx context.Context, j job.Job) {
 		})
 	})
 }
+
+// catchUp lays the WAL that the leader has dropped into pg_wal. Only tasks call it.
+func (a *Agent) catchUp(ctx context.Context, j job.Job) error {
+	j, err := ask(a, func() job.Job {
+		j.Backup.Storages = a.state.Backup.Storages
+		j.Archive = job.ArchiveOf(&a.machine.Status().Record)
+		return j
+	})
+	if err != nil {
+		return err
+	}
+	return job.Run(ctx, a.config.Archiver, a.renewing(j), func(event job.Event) {
+		a.config.Log.WithField("percent", event.Work.Percent).Info("Catching up: " + event.Work.Step)
+	})
+}

@@ -32,6 +32,7 @@ func (a *Agent) spec(record *ha.Record) ha.Spec {
 		NeverVote:      state.NeverVote,
 		Place:          a.place(),
 		Arbiter:        a.Arbiter(),
+		Archives:       len(state.Backup.Storages) > 0 && !record.Standby && !a.Arbiter(),
 		Withheld:       a.withheld(record),
 		Standby:        a.staysStandby(record),
 	}

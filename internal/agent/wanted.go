@@ -72,7 +72,9 @@ func (f jobFacts) seal() (job.Job, bool) {
 func (f jobFacts) follow() (job.Job, bool) {
 	source := f.state.Source
 	fromArchive := source != nil && source.Storage != nil
-	if !fromArchive || !f.postgresOpen() || f.results.archiveDrained {
+	// A standby may need more WAL before it opens.
+	replays := f.postgresOpen() || f.status.Role == ha.RoleStarting && f.status.Data == ha.DataReady
+	if !fromArchive || !replays || f.results.archiveDrained {
 		return job.Job{}, false
 	}
 	j := f.newJob(job.Follow)

@@ -62,6 +62,8 @@ type Config struct {
 	DialAgent func(ctx context.Context, address string) (net.Conn, error)
 	// Seed fills the data directory from the cluster's source.
 	Seed func(context.Context, job.Job) error
+	// CatchUp gives the running standby WAL from the cluster's archive.
+	CatchUp func(context.Context, job.Job) error
 	// CheckUnused fails unless the storages are seen to hold no backup.
 	CheckUnused func(context.Context, []desired.Storage) error
 	Log         *logrus.Entry
@@ -207,6 +209,8 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 		err = s.rewind(ctx, task)
 	case ha.TaskFollow:
 		err = s.follow(ctx, task)
+	case ha.TaskCatchUp:
+		err = s.catchUp(ctx, task)
 	case ha.TaskFence:
 		outcome.History, err = s.fence(ctx, task)
 	case ha.TaskPromote:

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/stream"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -134,6 +135,26 @@ func (s *Server) follow(ctx context.Context, task ha.Task) error {
 		s.takeWAL(task, sink, intake{standIn: sink})
 	}
 	return err
+}
+
+// catchUp has the server replay the archive's WAL, in place of the leader's.
+func (s *Server) catchUp(ctx context.Context, task ha.Task) error {
+	fenced := s.fenced.Load()
+	if fenced == nil {
+		return errors.New("only a fence tells which WAL the member lacks")
+	}
+	task.From = ""
+	if err := s.follow(ctx, task); err != nil {
+		return err
+	}
+	s.liftFence()
+	return s.CatchUp(ctx, job.Job{
+		Kind:     job.CatchUp,
+		Site:     s.Site(),
+		Timeline: task.Timeline,
+		End:      fenced.source.History.End,
+		Dropped:  task.Start,
+	})
 }
 
 func (s *Server) standbyRole(task ha.Task) (assignedRole, error) {

@@ -32,6 +32,8 @@ func (f *followerRole) step() {
 
 func (f *followerRole) keepStreaming() {
 	switch {
+	case f.running(TaskCatchUp):
+		f.keepCatchingUp()
 	case f.attached() && f.streams():
 		if f.pg.Role == RoleStarting {
 			f.explain(ReasonNotOpen)
@@ -66,6 +68,8 @@ func (f *followerRole) connect() {
 		f.giveUpData(byClone)
 	case pastTheFork:
 		f.leaveDeadBranch(held.Common(f.record.history()).LSN)
+	case f.leaderHasDropped(held.End.LSN) && f.mayCatchUp(held.End):
+		f.catchUp(held.End)
 	case f.leaderHasDropped(held.End.LSN):
 		f.giveUpData(byClone)
 	default:

@@ -32,6 +32,7 @@ const (
 	ReasonCutOff              ReasonCode = "CutOff"
 	ReasonWaitingForLeader    ReasonCode = "WaitingForLeader"
 	ReasonCloning             ReasonCode = "Cloning"
+	ReasonCatchingUp          ReasonCode = "CatchingUp"
 	ReasonRewinding           ReasonCode = "Rewinding"
 	ReasonRecovering          ReasonCode = "Recovering"
 	ReasonNotOpen             ReasonCode = "NotOpen"
@@ -74,6 +75,7 @@ var sentences = map[ReasonCode]string{
 	ReasonCutOff:              "cannot reach the leader, though other voters can",
 	ReasonWaitingForLeader:    "waiting for a healthy leader to copy from",
 	ReasonCloning:             "cloning the leader",
+	ReasonCatchingUp:          "taking WAL from the archive, since the leader no longer has it",
 	ReasonRewinding:           "rewinding to the leader's history",
 	ReasonRecovering:          "replaying WAL until the data is consistent",
 	ReasonNotOpen:             "the standby takes WAL and votes, but takes no connections yet",

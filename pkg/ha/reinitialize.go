@@ -38,7 +38,7 @@ func (s *standbyRole) checkReinitialize(asked Instant, force bool) error {
 			`"force": true accepts that`)
 	case !s.leaderHealthySince(asked) || s.record.Restored || s.pg.Role.writes():
 		return ErrUnconfirmed
-	case s.work.busy:
+	case s.work.busy && !s.running(TaskCatchUp):
 		return ErrBusy
 	}
 	return nil

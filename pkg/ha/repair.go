@@ -111,7 +111,7 @@ func (f *followerRole) repair() {
 	f.explain(reason, f.record.Leader.Name)
 	f.markDirty()
 	switch {
-	case f.work.busy && f.spoolIsStranded():
+	case f.running(TaskCatchUp), f.work.busy && f.spoolIsStranded():
 		f.cancelTask()
 	case f.work.busy:
 	case f.spoolIsAttached() && !f.spoolIsStranded():

@@ -48,6 +48,8 @@ type Spec struct {
 	Arbiter bool
 	// Standby has a new cluster follow its source, and is cleared to promote it.
 	Standby bool
+	// Archives says that the leader's WAL can also be had from an archive.
+	Archives bool
 	// Withheld says that this member's data is not what the user asked for.
 	Withheld bool
 	// Restore is the sequence of the restore in place that this member is to do.

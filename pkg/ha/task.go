@@ -25,6 +25,9 @@ const (
 	// TaskFollow makes PostgreSQL a standby of From, or of nobody, starting it if
 	// need be. With StandIn it must follow a fence.
 	TaskFollow TaskKind = "follow"
+	// TaskCatchUp follows a fence. It makes PostgreSQL a standby of nobody, and gives it the WAL
+	// that the archive has of From's history. From has dropped the WAL before Start.
+	TaskCatchUp TaskKind = "catch-up"
 	// TaskFence ends once every process of a primary or the WAL receiver of a standby is gone
 	// and cannot come back, and the agent takes no WAL either. It then reads the History on
 	// disk. A fresh copy first gets the WAL of its spool.

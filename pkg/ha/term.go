@@ -15,6 +15,8 @@ type termState struct {
 	streamedAt Instant
 	// handedOverAt is when the agent last left the taking of WAL to PostgreSQL.
 	handedOverAt Instant
+	// caughtUpFrom is where the WAL ended before the last TaskCatchUp.
+	caughtUpFrom Position
 
 	fence fenceState
 }
@@ -31,6 +33,8 @@ func (t *termState) sawLeaderAlive(at Instant) { t.leaderAliveAt = max(t.leaderA
 func (t *termState) streamed(now Instant) { t.streamedAt = now }
 
 func (t *termState) handedOver(now Instant) { t.handedOverAt = now }
+
+func (t *termState) catchesUpFrom(held Position) { t.caughtUpFrom = held }
 
 // fenceState is the result of this member's last fence in the term.
 type fenceState struct {

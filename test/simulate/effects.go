@@ -9,6 +9,7 @@ const (
 	staleRole
 	lateAnswer
 	silentStream
+	walFromArchive
 	endInsideRecord
 	unflushedWAL
 	unreplayedWAL
@@ -35,6 +36,7 @@ var effectNames = [effectKinds]string{
 	staleEnd:             "an agent sees an end of the WAL that is out of date",
 	staleRole:            "an agent sees a server run that has exited",
 	lateAnswer:           "an agent takes an old answer for a new one",
+	walFromArchive:       "a standby takes WAL from the archive",
 	silentStream:         "a standby shows as streaming over a link that is cut",
 	endInsideRecord:      "an agent sees an end of the WAL that is inside a record",
 	unflushedWAL:         "a fence finds WAL that was not flushed",

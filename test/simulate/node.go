@@ -62,6 +62,7 @@ func (n *node) ownSpec() ha.Spec {
 	spec.Place = n.places[n.index]
 	spec.Arbiter = n.arbiter()
 	spec.Restore = n.restore
+	spec.Archives = n.archives && !n.arbiter()
 	return spec
 }
 

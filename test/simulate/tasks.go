@@ -23,6 +23,7 @@ var jobs = map[ha.TaskKind]func(*job){
 	ha.TaskRecover:    (*job).copy,
 	ha.TaskRewind:     (*job).copy,
 	ha.TaskFollow:     (*job).follow,
+	ha.TaskCatchUp:    (*job).catchUp,
 	ha.TaskFence:      (*job).fence,
 	ha.TaskPromote:    (*job).promote,
 	ha.TaskResume:     (*job).resume,
@@ -66,6 +67,39 @@ func (j *job) succeed() { j.end(ha.Outcome{}) }
 func (j *job) fail()    { j.end(ha.Outcome{Result: ha.ResultFailed}) }
 
 func (j *job) follow() {
+	j.becomeStandby(j.From)
+	j.succeed()
+}
+
+// catchUp takes whole segments of what the leader has acknowledged, as its archive has them.
+func (j *job) catchUp() {
+	j.becomeStandby("")
+	leader := j.named(j.From)
+	if leader.pg.role != ha.RolePrimary || leader.pg.term != j.Term || j.oneIn(4) {
+		j.then(j.latency(time.Second), j.fail)
+		return
+	}
+	archived := directory{wal: leader.data.upTo(segmentStart(min(leader.pg.acknowledged, leader.data.flushed)))}
+	var lay func()
+	lay = func() {
+		next := segmentStart(j.data.wal.End.LSN) + 4*segmentSize
+		switch {
+		case j.data.wal.End.LSN >= archived.wal.End.LSN:
+			j.succeed()
+		case j.diskFull() || j.pg.role == ha.RoleStopped:
+			j.fail()
+		default:
+			j.count(walFromArchive, true)
+			j.data.wal = archived.upTo(min(next, archived.wal.End.LSN))
+			j.data.restored = false
+			j.data.flush()
+			j.then(j.diskLatency(50*time.Millisecond), lay)
+		}
+	}
+	j.then(j.latency(100*time.Millisecond), lay)
+}
+
+func (j *job) becomeStandby(of string) {
 	if j.spool != nil {
 		j.violate("%s starts on a copy that has not been given its WAL", j.name)
 	}
@@ -75,14 +109,13 @@ func (j *job) follow() {
 		j.later(j.diskLatency(200*time.Millisecond), j.beginReplay)
 	}
 	var upstream ha.Upstream
-	if j.From != "" {
-		upstream = ha.Upstream{Term: j.Term, Name: j.From}
+	if of != "" {
+		upstream = ha.Upstream{Term: j.Term, Name: of}
 	}
 	j.setUpstream(upstream)
 	j.pg.self = j.Self
 	j.pg.standIn = j.StandIn
 	j.owner.seeProcess()
-	j.succeed()
 }
 
 func (n *node) beginReplay() {

@@ -82,6 +82,8 @@ type world struct {
 	room ha.LSN
 	// retention is how much WAL a server keeps for others, or zero if it keeps all.
 	retention ha.LSN
+	// archives says that what a leader has dropped can be had from an archive.
+	archives bool
 	// oldSupervisors have no guard.
 	oldSupervisors bool
 
@@ -142,6 +144,7 @@ func (w *world) improvise(seed uint64) {
 		size = max(size, arbiterIndex+1)
 	} else if w.oneIn(2) {
 		w.retention = segmentSize * ha.LSN(8+w.random.IntN(40))
+		w.archives = w.retention/segmentSize%2 == 0
 	}
 	w.resize(size)
 	w.after(w.upTo(3*time.Second), w.storm)

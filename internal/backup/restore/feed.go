@@ -32,6 +32,8 @@ type feed struct {
 	mark              archive.Mark
 	// last allows the part of a segment that a stopped primary left, which ends the feed.
 	last bool
+	// durable has each segment on disk before the next is laid, as an election expects of a member's WAL.
+	durable bool
 	// backup, unless it is nil, is the one that is being restored.
 	backup *archive.Backup
 	// link, unless it is nil, takes the place of the link that replay makes for a new tablespace.
@@ -134,9 +136,9 @@ func (f *feed) linkTablespaces(segment fetchedSegment) error {
 	return nil
 }
 
-// lay waits for the disk only if the segment could not be fetched again.
+// lay also waits for the disk if the segment could not be fetched again.
 func (f *feed) lay(segment fetchedSegment) error {
-	if !segment.own {
+	if !segment.own && !f.durable {
 		if err := os.WriteFile(f.file(draftName), segment.Data, 0o600); err != nil {
 			return err
 		}

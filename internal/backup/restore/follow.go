@@ -57,11 +57,6 @@ func Follow(ctx context.Context, j job.Job, meter *job.Meter) error {
 	if err != nil {
 		return err
 	}
-	conn, err := j.Site.Connect(ctx, "postgres")
-	if err != nil {
-		return err
-	}
-	defer conn.Close(ctx)
 	f := &feed{
 		dataDir:  j.Site.DataDir,
 		systemID: dir.Control.SystemID,
@@ -71,47 +66,26 @@ func Follow(ctx context.Context, j job.Job, meter *job.Meter) error {
 	}
 	// What was laid before may not have reached the disk.
 	f.next = dir.Control.Redo - dir.Control.Redo%f.size
-	position := func() (replayed ha.LSN, err error) {
-		err = conn.QueryRow(ctx, `SELECT (pg_last_wal_replay_lsn() - '0/0')::int8`).Scan(&replayed)
-		return replayed, err
-	}
-	var previous ha.LSN
+	standby := &runningStandby{site: j.Site, size: f.size, replayed: f.next}
+	defer standby.close(ctx)
 	var announced string
 	for {
-		replayed, err := position()
-		if err != nil {
-			return err
-		}
 		if f.ended {
-			if err := f.renew(ctx, storage, job.SiblingsOf(followed.Archive), replayed); err != nil {
+			if err := f.renew(ctx, storage, job.SiblingsOf(followed.Archive), standby); err != nil {
 				return err
 			}
 		}
-		needsWAL := f.next < replayed+window
-		if !needsWAL && replayed == previous {
-			// One record may be longer than the window.
-			needsWAL, err = f.starved(replayed, func() bool {
-				now, err := position()
-				return err == nil && now == replayed
-			})
-			if err != nil {
-				return err
-			}
-		}
-		previous = replayed
-		pause := 100 * time.Millisecond
-		if needsWAL {
-			if err := f.advance(ctx); err != nil {
-				return err
-			}
-			switch {
-			case !f.ended:
-				pause = 0
-			case f.last:
-				return nil
-			default:
-				pause = 3 * time.Second
-			}
+		tried, err := f.keepAhead(ctx, standby)
+		var pause time.Duration
+		switch {
+		case err != nil:
+			return err
+		case !tried:
+			pause = 100 * time.Millisecond
+		case f.ended && f.last:
+			return nil
+		case f.ended:
+			pause = 3 * time.Second
 		}
 		if announced != f.archive.ID {
 			announced = f.archive.ID
@@ -125,7 +99,7 @@ func Follow(ctx context.Context, j job.Job, meter *job.Meter) error {
 
 // renew takes the source's newest mark, which a forced promotion or a restore there
 // puts in another archive.
-func (f *feed) renew(ctx context.Context, storage *archive.Storage, siblings string, replayed ha.LSN) error {
+func (f *feed) renew(ctx context.Context, storage *archive.Storage, siblings string, standby *runningStandby) error {
 	archives, err := storage.Archives(ctx, siblings)
 	if err != nil {
 		return err
@@ -148,41 +122,21 @@ func (f *feed) renew(ctx context.Context, storage *archive.Storage, siblings str
 		return errors.New("the source has archived no WAL")
 	}
 	if mark.End.Timeline != f.mark.End.Timeline {
-		held, err := dir.History(replayed)
+		exact, err := standby.look(ctx)
 		if err != nil {
 			return err
 		}
-		if at := (ha.Position{Timeline: held.End.Timeline, LSN: replayed}); !mark.Lineage().Contains(at) {
+		var recordEnd ha.LSN
+		if exact {
+			recordEnd = standby.replayed
+		}
+		held, err := dir.History(recordEnd)
+		if err != nil {
+			return err
+		}
+		if at := (ha.Position{Timeline: held.End.Timeline, LSN: standby.replayed}); !mark.Lineage().Contains(at) {
 			return fmt.Errorf("the source has left this member's history before %s; replace the member", at)
 		}
 	}
 	return f.follow(mark)
-}
-
-// starved reports whether a standby has replayed every whole record that it has.
-// It fails if the rest of what was laid cannot be replayed.
-//
-// The answer holds only if replay has stood still meanwhile. Had it gone on, a restartpoint
-// could have removed the segments that were being read, which would look like damage.
-func (f *feed) starved(replayed ha.LSN, standsStill func() bool) (bool, error) {
-	starved, err := f.endsAt(replayed)
-	if (starved || err != nil) && !standsStill() {
-		return false, nil
-	}
-	return starved, err
-}
-
-func (f *feed) endsAt(replayed ha.LSN) (bool, error) {
-	dir, err := wal.Open(f.dataDir)
-	if err != nil {
-		return false, err
-	}
-	held, err := dir.History(replayed)
-	if err != nil || held.End.LSN > replayed {
-		return false, err
-	}
-	if replayed < f.whole {
-		return true, fmt.Errorf("%s is damaged after %s", archive.WALFile(f.name(replayed)), replayed)
-	}
-	return true, nil
 }

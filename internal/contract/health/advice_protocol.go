@@ -156,6 +156,11 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 		next: "If the message gives an error, mend that. Otherwise wait: this takes as long as the data is large. " +
 			"If it starts over, read: {log}",
 	},
+	ha.ReasonCatchingUp: {
+		cause: "The member was away for so long that the leader has dropped its next WAL.",
+		next: "Wait: this takes as long as that WAL takes to replay. If the archive lacks it, the member is cloned." +
+			"\nTo clone it now: howdah reinit {target} --member {member}",
+	},
 	ha.ReasonRewinding: {
 		cause: "The member has WAL past the point where the new leader took over, which is set aside.",
 		next:  ifLong,

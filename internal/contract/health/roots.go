@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 const reasonCannotStart = Reason(report.ReasonCannotStart)
@@ -27,7 +28,7 @@ var (
 	passingStates = []Reason{
 		ReasonInitializing, ReasonElecting, ReasonPromoting, ReasonConnecting, ReasonRecovering, ReasonNotOpen,
 		ReasonCloning, ReasonWaitingForLeader, ReasonNoLeader, ReasonNotStreaming, ReasonPodStarting,
-		ReasonPodNotReady,
+		ReasonPodNotReady, Reason(ha.ReasonCatchingUp),
 	}
 	// waitsForMembers end when a member is back.
 	waitsForMembers = []Reason{

@@ -32,6 +32,8 @@ const (
 	// Follow feeds a running standby from an archive. Unless the source is still
 	// to be followed, it ends with the last WAL.
 	Follow Kind = "follow"
+	// CatchUp feeds a running standby from the cluster's own archive, from End on.
+	CatchUp Kind = "catch-up"
 	// CheckUnused tells of a Notice unless the storages are seen to hold no backup.
 	CheckUnused Kind = "check-unused"
 	// CheckUndo fails unless a restore in place could be undone, once it has been sealed.
@@ -72,6 +74,8 @@ type Job struct {
 	// End is where the WAL of a Seal ends, as the member was fenced in Term.
 	End  ha.Position
 	Term ha.Term
+	// Dropped is the place before which the leader has no WAL.
+	Dropped ha.LSN
 
 	// Renew gives one of the job's storages with its present credentials. In the archiver,
 	// it asks the Renew that Run was given.

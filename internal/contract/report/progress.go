@@ -13,7 +13,7 @@ var handoverWork = []ha.ReasonCode{ha.ReasonWaitingForCandidate, ha.ReasonSwitch
 // if it stands still, so whoever waits for it needs no time limit of its own.
 var dataWork = []ha.ReasonCode{
 	ha.ReasonStopping, ha.ReasonRecovering, ha.ReasonFetching, ha.ReasonPromoting,
-	ha.ReasonRewinding, ha.ReasonCloning,
+	ha.ReasonRewinding, ha.ReasonCloning, ha.ReasonCatchingUp,
 }
 
 // PreparesHandover reports whether a reason is that of a leader which is about to switch over.

@@ -19,7 +19,7 @@ import (
 var (
 	// A title begins with "postgres: ", and with the cluster's name if it has one.
 	workerTitle = regexp.MustCompile(`: (checkpointer|startup)\b`)
-	replayTitle = regexp.MustCompile(`: startup recovering ([0-9A-F]{24})`)
+	replayTitle = regexp.MustCompile(`: startup (?:recovering|waiting for) ([0-9A-F]{24})`)
 	clientTitle = regexp.MustCompile(` (\S+\(\d+\)|\[local\])( |$)`)
 )
 

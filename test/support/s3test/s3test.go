@@ -31,7 +31,9 @@ const program = "/opt/howdah/seaweedfs/bin/weed"
 // Server is SeaweedFS with one bucket, behind TLS.
 type Server struct {
 	desired.S3
-	Client *minio.Client
+	// SecondAccessKey has the same secret and the same rights.
+	SecondAccessKey string
+	Client          *minio.Client
 	// Process can be stopped and continued, to make the storage hang.
 	Process *os.Process
 
@@ -55,10 +57,11 @@ func Start(t testing.TB, host string) *Server {
 			AccessKey: "tester",
 			SecretKey: "not much of a secret",
 		},
+		SecondAccessKey: "renewed",
 	}
-	users := fmt.Sprintf(`{"identities": [{"name": "tester", "credentials": [{"accessKey": %q, "secretKey": %q}], `+
-		`"actions": ["Admin"]}]}`,
-		s.AccessKey, s.SecretKey)
+	users := fmt.Sprintf(`{"identities": [{"name": "tester", "actions": ["Admin"], "credentials": [`+
+		`{"accessKey": %q, "secretKey": %[3]q}, {"accessKey": %[2]q, "secretKey": %[3]q}]}]}`,
+		s.AccessKey, s.SecondAccessKey, s.SecretKey)
 	for name, content := range map[string]string{"cert": pair.Cert, "key": pair.Key, "users": users} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600); err != nil {
 			t.Fatal(err)

@@ -1,0 +1,114 @@
+package restore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/howdah-pg/howdah/internal/backup/archive"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+const (
+	// markWait is how long a new leader may take to archive anything of its timeline.
+	markWait = 30 * time.Second
+	// releaseInterval is how often the storages' slots are moved on.
+	releaseInterval = time.Second
+)
+
+// CatchUp carries out a job of that kind, from the first storage that has the WAL.
+func CatchUp(ctx context.Context, j job.Job, meter *job.Meter) error {
+	var failures []error
+	for _, storage := range j.Backup.Storages {
+		err := catchUpFrom(ctx, storage, j, meter)
+		if err == nil {
+			return nil
+		}
+		failures = append(failures, fmt.Errorf("storage %s: %w", storage.Name, err))
+	}
+	return errors.Join(failures...)
+}
+
+// catchUpFrom goes as far as the archive reaches at the start. By then the leader may have dropped more.
+func catchUpFrom(ctx context.Context, config desired.Storage, j job.Job, meter *job.Meter) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	storage, err := archive.Open(config)
+	if err != nil {
+		return err
+	}
+	in := storage.Archive(j.Archive)
+	mark, err := awaitMark(ctx, in, j.Timeline)
+	if err != nil {
+		return err
+	}
+	storage.BePatient(archive.Patience{Waiting: meter.Waiting, Renew: j.Renew})
+	control, err := wal.ReadControl(j.Site.DataDir)
+	if err != nil {
+		return err
+	}
+	size := control.SegmentSize
+	first := j.End.LSN - j.End.LSN%size
+	f := &feed{archive: in, dataDir: j.Site.DataDir, systemID: control.SystemID, size: size, durable: true, next: first}
+	if err := f.follow(mark); err != nil {
+		return err
+	}
+	standby := &runningStandby{site: j.Site, size: size, replayed: control.Redo}
+	defer standby.close(ctx)
+	meter.Begin("taking WAL from storage %s", config.Name)
+	var releasedAt time.Time
+	for f.next+size <= mark.End.LSN {
+		laid, err := f.keepAhead(ctx, standby)
+		if err == nil && time.Since(releasedAt) > releaseInterval {
+			releasedAt = time.Now()
+			err = standby.release(ctx, j.Dropped)
+		}
+		if err == nil && !laid {
+			err = retry.Sleep(ctx, 50*time.Millisecond)
+		}
+		if err != nil {
+			return err
+		}
+		meter.Advance(int64(f.next-first), int64(mark.End.LSN-first))
+	}
+	if f.next == first {
+		return fmt.Errorf("its WAL ends at %s", mark.End)
+	}
+	return nil
+}
+
+// awaitMark gives one on the leader's timeline. An earlier one may name a branch that was abandoned.
+func awaitMark(ctx context.Context, in archive.Archive, timeline ha.Timeline) (mark archive.Mark, err error) {
+	limit := time.Now().Add(markWait)
+	_ = retry.Until(ctx, retry.Every(time.Second), func() bool {
+		mark, err = in.Mark(ctx)
+		return err == nil && mark.End.Timeline >= timeline || archive.IsRefusal(err) || time.Now().After(limit)
+	})
+	if err == nil && mark.End.Timeline != timeline {
+		err = fmt.Errorf("it has no WAL of timeline %d", timeline)
+	}
+	return mark, err
+}
+
+// release lets the standby remove what it has replayed of the WAL before a place. The leader
+// has dropped that, which it does only once no storage waits for it.
+func (s *runningStandby) release(ctx context.Context, dropped ha.LSN) error {
+	if s.conn == nil {
+		return nil
+	}
+	const advance = `SELECT pg_replication_slot_advance(slot_name, target)
+		FROM pg_replication_slots, least($2::text::pg_lsn, pg_last_wal_replay_lsn()) target
+		WHERE starts_with(slot_name, $1) AND NOT active AND restart_lsn < target`
+	_, err := s.conn.Exec(ctx, advance, layout.ArchiveSlots, dropped.String())
+	if s.conn.IsClosed() {
+		// Replay ends sessions that are in its way.
+		return nil
+	}
+	return err
+}
