@@ -39,6 +39,16 @@ func init() {
 			return standalone.Adopt(command.Context(), source(args), command.OutOrStdout())
 		},
 	}, &cobra.Command{
+		Use:   "bootstrap [FILE]",
+		Short: "Make a data directory that was restored by hand the first data of a new cluster",
+		Long: "Make a data directory that was restored by hand the first data of a new cluster.\n" +
+			"It ends any recovery that the data has been set up for. Run it before any agent of the cluster.\n" +
+			sourceHelp,
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(command *cobra.Command, args []string) error {
+			return standalone.Bootstrap(command.Context(), source(args), command.OutOrStdout())
+		},
+	}, &cobra.Command{
 		Use:    "child",
 		Short:  "Run a member for howdah local",
 		Hidden: true,

@@ -3,32 +3,23 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"runtime/debug"
 	"syscall"
-	"time"
 
 	"github.com/sirupsen/logrus"
 	_ "golang.org/x/crypto/x509roots/fallback"
 
 	"github.com/howdah-pg/howdah/internal/backup"
+	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/backup/restore"
 	"github.com/howdah-pg/howdah/internal/backup/take"
-	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
-	"github.com/howdah-pg/howdah/internal/contract/layout"
-	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
 	"github.com/howdah-pg/howdah/internal/sys/logging"
-	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/version"
 )
-
-// drillStall is how long a drill may take for a twentieth of a step, or for its query.
-const drillStall = 24 * time.Hour
 
 func main() {
 	flushLog := logging.UseJSON()
@@ -38,15 +29,18 @@ func main() {
 	var err error
 	switch fmt.Sprint(os.Args[1:]) {
 	case "[work]":
-		// Elections and queries come first. The agent has given it a group of its own.
+		// Elections and queries come first. The first call fails only if it leads a group already.
+		_ = syscall.Setpgid(0, 0)
 		_ = syscall.Setpriority(syscall.PRIO_PGRP, 0, 10)
 		err = job.Serve(os.Stdin, os.Stdout, work)
 	case "[drill]":
 		err = drill()
+	case "[dump]":
+		err = awaitDump()
 	case "[--version]":
 		fmt.Println("archiver version", version.String())
 	default:
-		err = errors.New("the agent and the operator run this program; it has no commands for people")
+		err = errors.New("Howdah's other programs run this one; it has no commands for people")
 	}
 	if err != nil {
 		logrus.Fatal(err)
@@ -64,67 +58,26 @@ func work(ctx context.Context, j job.Job, tell func(job.Event)) error {
 	case job.CheckUndo:
 		return backup.CheckUndo(ctx, j, meter)
 	case job.CheckUnused:
-		tell(job.Event{Notice: backup.CheckUnused(ctx, j.Backup.Storages)})
+		tell(job.Event{Notice: backup.CheckUnused(ctx, j.Backup)})
 		return nil
 	case job.Backup:
 		return take.Backup(ctx, j, meter)
 	case job.Seed:
 		return restore.Seed(ctx, j, meter)
+	case job.Drill:
+		return drillOnHost(ctx, j, tell)
+	case job.Dump:
+		return dump(ctx, j, tell)
+	case job.List, job.Choose:
+		return archive.Browse(ctx, j, tell)
+	case job.Replicate:
+		return restore.Replicate(ctx, j, meter)
+	case job.Finish:
+		return restore.Finish(ctx, j, meter)
 	case job.CatchUp:
 		return restore.CatchUp(ctx, j, meter)
 	case job.Follow:
 		return restore.Follow(ctx, j, meter)
 	}
 	return fmt.Errorf("there is no job of the kind %q", j.Kind)
-}
-
-// drill leaves its result where Kubernetes shows it to the operator.
-func drill() error {
-	// This does not wait for the work to end, which a volume that hangs would keep it from.
-	stall := time.AfterFunc(drillStall, func() {
-		logrus.Fatal(leaveResult(report.Backup{}, errors.New("it made no progress for a day")))
-	})
-	restored, err := runDrill(func() { stall.Reset(drillStall) })
-	stall.Stop()
-	return leaveResult(restored, err)
-}
-
-func leaveResult(restored report.Backup, err error) error {
-	var result report.Work
-	result.Backup = &restored
-	if err != nil {
-		result.Failure = fmt.Sprintf("%.1000s", err)
-	}
-	message, _ := json.Marshal(result) // no field can fail
-	return errors.Join(err, os.WriteFile("/dev/termination-log", message, 0o600))
-}
-
-func runDrill(advanced func()) (report.Backup, error) {
-	encoded, err := os.ReadFile(layout.AgentDir + "/" + layout.StateKey)
-	if err != nil {
-		return report.Backup{}, err
-	}
-	state, err := desired.Decode(encoded)
-	if err != nil {
-		return report.Backup{}, err
-	}
-	ctx := context.Background()
-	if err := awaitSupervisor(ctx); err != nil {
-		return report.Backup{}, err
-	}
-	site := job.SiteOf(&state, layout.DataDir+"/pgdata", layout.RunDir)
-	return restore.Drill(ctx, site, state, &job.Meter{Tell: func(event job.Event) {
-		advanced()
-		logrus.WithField("percent", event.Work.Percent).Info(event.Work.Step)
-	}})
-}
-
-// awaitSupervisor waits for the drill's other container to start.
-func awaitSupervisor(ctx context.Context) error {
-	client := supervisor.Client{RunDir: layout.RunDir}
-	return retry.Until(ctx, retry.Every(100*time.Millisecond), func() bool {
-		_, err := client.RunAside(ctx, "postgres", "--version")
-		absent := errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
-		return !absent
-	})
 }

@@ -17,8 +17,6 @@ const (
 	unlimited = 0
 )
 
-const storageUsage = "one of spec.backup.storages (default: the first)"
-
 func init() {
 	addSwitchover()
 	addFailover()
@@ -26,8 +24,6 @@ func init() {
 	addPause("resume NAME", "End a pause", false)
 	addRestart()
 	addReinit()
-	addBackup()
-	addRestore()
 	addRotate()
 }
 
@@ -87,50 +83,6 @@ func addReinit() {
 	v.changing(unlimited).withLogin().asking()
 	v.memberFlag(&member, "member", "the member, by name or ordinal")
 	v.MarkFlagsOneRequired("member")
-}
-
-func addBackup() {
-	var storage string
-	var full, incremental bool
-	run := func(ctx context.Context, target cli.Target, t *cli.Terminal) error {
-		var wish v1.BackupType
-		switch {
-		case full:
-			wish = v1.FullBackup
-		case incremental:
-			wish = v1.IncrementalBackup
-		}
-		return cli.Backup(ctx, target, t, storage, wish)
-	}
-	v := newVerb("backup NAME", "Take a backup", run)
-	v.changing(unlimited).without("dir", "agent").printing("json", "yaml")
-	v.Flags().StringVar(&storage, "storage", "", storageUsage)
-	v.Flags().BoolVar(&full, "full", false, "store everything, and so begin a new chain")
-	v.Flags().BoolVar(&incremental, "incremental", false, "store only the changed blocks, even if the chain is long")
-	v.MarkFlagsMutuallyExclusive("full", "incremental")
-}
-
-func addRestore() {
-	var storage string
-	var point v1.Target
-	var latest bool
-	run := func(ctx context.Context, target cli.Target, t *cli.Terminal) error {
-		if !latest && point.Time+point.LSN+point.RestorePoint == "" {
-			return errors.New("say how far to go, with --time, --lsn, --restore-point or --latest")
-		}
-		return cli.Restore(ctx, target, t, storage, point)
-	}
-	v := newVerb("restore NAME", "Take the cluster back to a point in its backups, in place", run)
-	v.changing(unlimited).without("dir", "agent").asking()
-	flags := v.Flags()
-	flags.StringVar(&point.Time, "time", "", "keep the commits up to this time, such as 2027-01-31T09:30:00Z")
-	flags.StringVar(&point.LSN, "lsn", "", "keep the WAL before this position")
-	flags.StringVar(&point.RestorePoint, "restore-point", "", "go to a point made with pg_create_restore_point")
-	flags.BoolVar(&latest, "latest", false, "go to the last commit in the storage")
-	flags.StringVar(&storage, "storage", "", storageUsage)
-	flags.StringVar(&point.Archive, "archive", "",
-		"one of the storage's archives (default: the newest that reaches the point)")
-	v.MarkFlagsMutuallyExclusive("time", "lsn", "restore-point", "latest")
 }
 
 func addRotate() {

@@ -40,12 +40,7 @@ func newVerb(use, short string, run func(context.Context, cli.Target, *cli.Termi
 		if err != nil {
 			return err
 		}
-		if v.Flags().Changed("timeout") {
-			v.terminal.IdleLimit = 0
-		}
-		v.terminal.In = command.InOrStdin()
-		v.terminal.Out = command.OutOrStdout()
-		v.terminal.Err = command.ErrOrStderr()
+		v.attachTerminal()
 		return run(command.Context(), target, &v.terminal)
 	}
 	v.bindKubectlFlags()
@@ -57,6 +52,15 @@ func newVerb(use, short string, run func(context.Context, cli.Target, *cli.Termi
 	v.addCompletions()
 	root.AddCommand(v.Command)
 	return v
+}
+
+func (v *verb) attachTerminal() {
+	if v.Flags().Changed("timeout") {
+		v.terminal.IdleLimit = 0
+	}
+	v.terminal.In = v.InOrStdin()
+	v.terminal.Out = v.OutOrStdout()
+	v.terminal.Err = v.ErrOrStderr()
 }
 
 // bindKubectlFlags takes all of kubectl's flags but its login, and shows the three that are most used.
@@ -174,8 +178,18 @@ func (v *verb) access() clientcmd.ClientConfig {
 	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(v.rules, &v.overrides)
 }
 
-func (v *verb) openResource(name string) (cli.Target, error) {
+func (v *verb) openKubernetes() (*cli.Kubernetes, error) {
 	k, err := cli.OpenKubernetes(v.access())
+	if err != nil {
+		return nil, err
+	}
+	k.Context = v.overrides.CurrentContext
+	k.Patience = v.patience
+	return k, nil
+}
+
+func (v *verb) openResource(name string) (cli.Target, error) {
+	k, err := v.openKubernetes()
 	if err != nil {
 		return nil, err
 	}
@@ -183,8 +197,6 @@ func (v *verb) openResource(name string) (cli.Target, error) {
 		name = rest
 	}
 	k.Name = name
-	k.Context = v.overrides.CurrentContext
-	k.Patience = v.patience
 	switch {
 	case name != "":
 		return k, nil

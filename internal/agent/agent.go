@@ -148,7 +148,7 @@ func New(config Config, state desired.State) (*Agent, error) {
 func (a *Agent) openEngine() error {
 	config := a.config.Config
 	config.Seed = a.seed
-	config.CatchUp = a.catchUp
+	config.RunJob = a.runForTask
 	config.CheckUnused = a.checkUnused
 	if !a.state.IsArbiter(config.Name) {
 		config.DialAgent = a.network.DialForWAL

@@ -29,9 +29,9 @@ func (n firstDataNotices) all() []report.Notice {
 
 // checkUnused keeps initdb from making an empty cluster beside backups under its name.
 // Only tasks call it.
-func (a *Agent) checkUnused(ctx context.Context, storages []desired.Storage) error {
+func (a *Agent) checkUnused(ctx context.Context, backup desired.Backup) error {
 	var obstacle *report.Notice
-	j := job.Job{Kind: job.CheckUnused, Backup: desired.Backup{Storages: storages}}
+	j := job.Job{Kind: job.CheckUnused, Backup: backup}
 	if err := job.Run(ctx, a.config.Archiver, j, func(event job.Event) { obstacle = event.Notice }); err != nil {
 		return fmt.Errorf("look for backups under the cluster's name: %w", err)
 	}

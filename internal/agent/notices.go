@@ -14,7 +14,7 @@ func (a *Agent) describeNotices(self *report.Member) []report.Notice {
 	notices := slices.Concat(
 		a.view.Notices, a.firstData.all(), a.guardNotices(), a.rehearsalNotices(), a.queriesNotices())
 	if self.Leads() {
-		notices = append(notices, a.leaderNotices()...)
+		notices = slices.Concat(notices, a.leaderNotices(), a.state.Orders.Notices)
 	}
 	if self.Leading != nil && a.synced.term == self.Term {
 		notices = append(notices, a.synced.notices...)

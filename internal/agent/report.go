@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -209,6 +210,9 @@ func (a *Agent) describeCluster() report.Cluster {
 		ReplayPaused:  a.view.Replay.Paused,
 		StoreSeenAt:   a.lastStore.at,
 		StoreFailure:  a.failures.store,
+	}
+	if len(a.state.Backup.Storages) > 0 {
+		cluster.Archive = job.ArchiveOf(record)
 	}
 	if name, takeover := a.machine.Readiest(); name != "" && cluster.Self.Role == report.Primary {
 		cluster.Readiest = name

@@ -6,6 +6,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/sirupsen/logrus"
+
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -89,8 +91,8 @@ func (a *Agent) followArchive(ctx context.Context, j job.Job) {
 	})
 }
 
-// catchUp lays the WAL that the leader has dropped into pg_wal. Only tasks call it.
-func (a *Agent) catchUp(ctx context.Context, j job.Job) error {
+// runForTask runs a job that brings a standby up to its leader. Only tasks call it.
+func (a *Agent) runForTask(ctx context.Context, j job.Job) error {
 	j, err := ask(a, func() job.Job {
 		j.Backup.Storages = a.state.Backup.Storages
 		j.Archive = job.ArchiveOf(&a.machine.Status().Record)
@@ -100,6 +102,6 @@ func (a *Agent) catchUp(ctx context.Context, j job.Job) error {
 		return err
 	}
 	return job.Run(ctx, a.config.Archiver, a.renewing(j), func(event job.Event) {
-		a.config.Log.WithField("percent", event.Work.Percent).Info("Catching up: " + event.Work.Step)
+		a.config.Log.WithFields(logrus.Fields{"job": j.Kind, "percent": event.Work.Percent}).Info(event.Work.Step)
 	})
 }

@@ -43,7 +43,7 @@ func CheckUndo(ctx context.Context, j job.Job, meter *job.Meter) error {
 		}
 		if err != nil {
 			return fmt.Errorf("storage %s cannot take the last WAL, so the restore could not be undone; "+
-				"mend it, or take it out of spec.backup: %w", config.Name, err)
+				"mend it, or take it out of the storages: %w", config.Name, err)
 		}
 		archives = append(archives, to)
 	}

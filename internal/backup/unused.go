@@ -22,9 +22,13 @@ var localPort = regexp.MustCompile(`\S+:\d+->`)
 
 // CheckUnused says why a new cluster that has no source must not start empty beside
 // these storages. It gives nil if they are all seen to hold no backup under its name.
-func CheckUnused(ctx context.Context, storages []desired.Storage) *report.Notice {
+func CheckUnused(ctx context.Context, backup desired.Backup) *report.Notice {
+	restoreKey, emptyKey := "spec.source.backup", "spec.source: {empty: true}"
+	if backup.FromFile {
+		restoreKey, emptyKey = "backup.source: {storage: NAME}", "backup.source: {empty: true}"
+	}
 	var holding, unreadable []string
-	for _, config := range storages {
+	for _, config := range backup.Storages {
 		found, err := findBackups(ctx, config)
 		if err != nil {
 			why := localPort.ReplaceAllString(err.Error(), "")
@@ -38,11 +42,11 @@ func CheckUnused(ctx context.Context, storages []desired.Storage) *report.Notice
 	case len(holding) > 0:
 		return &report.Notice{Reason: report.BackupsFound, Warning: true,
 			Message: "the cluster has no data, and there are backups under its name; restore them with " +
-				"spec.source.backup, or ask for an empty cluster with spec.source: {empty: true}: " + details}
+				restoreKey + ", or ask for an empty cluster with " + emptyKey + ": " + details}
 	case len(unreadable) > 0:
 		return &report.Notice{Reason: report.StorageUnreadable, Warning: true,
 			Message: "the cluster has no data, and there may be backups under its name; mend the storage, " +
-				"or ask for an empty cluster with spec.source: {empty: true}: " + details}
+				"or ask for an empty cluster with " + emptyKey + ": " + details}
 	}
 	return nil
 }

@@ -58,26 +58,32 @@ func (a *agents) get(ctx context.Context, member, path string) ([]byte, error) {
 
 // send asks a member for a change.
 func send[Body any](ctx context.Context, a *agents, member, method, path string, body Body) error {
+	_, err := exchange(ctx, a, member, method, path, body)
+	return err
+}
+
+// exchange is send that gives the answer.
+func exchange[Body any](ctx context.Context, a *agents, member, method, path string, body Body) ([]byte, error) {
 	data, err := json.Marshal(body)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if a.urls[member] == "" {
-		return refuse("the address of %s is not known", member)
+		return nil, refuse("the address of %s is not known", member)
 	}
-	_, err = a.call(ctx, method, a.urls[member]+path, data)
+	data, err = a.call(ctx, method, a.urls[member]+path, data)
 	switch answer, _ := errors.AsType[answerError](err); {
 	case answer.code == http.StatusUnauthorized:
-		return refuse("%s wants the login of its restapi.authentication; put NAME:PASSWORD into %s or a --login-file, "+
+		return nil, refuse("%s wants the login of its restapi.authentication; put NAME:PASSWORD into %s or a --login-file, "+
 			"or for howdah local use --dir", member, LoginVariable)
 	case answer.text == api.CertificateRequired:
-		return refuse("%s wants a client certificate; %s", member, giveCertificate)
+		return nil, refuse("%s wants a client certificate; %s", member, giveCertificate)
 	case answer.code/100 == 4:
-		return refuse("%s refuses: %w", member, err)
+		return nil, refuse("%s refuses: %w", member, err)
 	case err != nil:
-		return fmt.Errorf("%s: %w", member, err)
+		return nil, fmt.Errorf("%s: %w", member, err)
 	}
-	return nil
+	return data, nil
 }
 
 func readAnswer(body io.Reader) ([]byte, error) {

@@ -32,9 +32,9 @@ func storageOf(p *v1.Postgresql, given string) (string, error) {
 
 // Backup takes a backup into a storage, by default the first.
 func Backup(ctx context.Context, target Target, t *Terminal, storage string, wish v1.BackupType) error {
-	k, err := operated(target, "backups")
-	if err != nil {
-		return err
+	k, isOperated := target.(*Kubernetes)
+	if !isOperated {
+		return backupByAgents(ctx, target, t, storage, wish)
 	}
 	p, err := k.resource(ctx)
 	if err != nil {
@@ -58,16 +58,18 @@ func Backup(ctx context.Context, target Target, t *Terminal, storage string, wis
 	if s.Phase == v1.WorkSkipped {
 		return refuse("the backup %s was not taken: %s", backup.Name, s.Message)
 	}
-	return emit(t, backup, func(w io.Writer) {
-		fmt.Fprintf(w, "The backup %s is in the storage %s: %s of data in %s.\n",
-			backup.Name, s.Storage, health.Bytes(s.SizeBytes), health.Bytes(s.StoredBytes))
-		switch {
-		case s.Parent != "":
-			fmt.Fprintf(w, "It is incremental, and builds on %s.\n", s.Parent)
-		case s.Message != "":
-			fmt.Fprintf(w, "Note: %s.\n", s.Message)
-		}
-	})
+	return emit(t, backup, func(w io.Writer) { describeBackup(w, backup.Name, s) })
+}
+
+func describeBackup(w io.Writer, name string, s v1.PostgresqlBackupStatus) {
+	fmt.Fprintf(w, "The backup %s is in the storage %s: %s of data in %s.\n",
+		name, s.Storage, health.Bytes(s.SizeBytes), health.Bytes(s.StoredBytes))
+	switch {
+	case s.Parent != "":
+		fmt.Fprintf(w, "It is incremental, and builds on %s.\n", s.Parent)
+	case s.Message != "":
+		fmt.Fprintf(w, "Note: %s.\n", s.Message)
+	}
 }
 
 func (k *Kubernetes) awaitBackup(ctx context.Context, t *Terminal, backup *v1.PostgresqlBackup) error {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 	"time"
 
@@ -28,21 +27,7 @@ func (k *Kubernetes) psql(ctx context.Context, t *Terminal, _ *health.View, memb
 	in, typed := terminalOf(t.In)
 	out, shown := terminalOf(t.Out)
 	streams := remotecommand.StreamOptions{Stdin: t.In, Stdout: t.Out, Stderr: t.Err, Tty: typed && shown}
-	url := k.untimed.RESTClient().Post().
-		Namespace(k.namespace).
-		Resource("pods").
-		Name(member).
-		SubResource("exec").
-		VersionedParams(&corev1.PodExecOptions{
-			Container: layout.PostgresContainer,
-			Command:   append([]string{"psql"}, args...),
-			Stdin:     true,
-			Stdout:    true,
-			Stderr:    !streams.Tty,
-			TTY:       streams.Tty,
-		}, scheme.ParameterCodec).
-		URL()
-	executor, err := k.newExecutor(url)
+	executor, err := k.executor(member, layout.PostgresContainer, append([]string{"psql"}, args...), streams.Tty)
 	if err != nil {
 		return err
 	}
@@ -58,6 +43,10 @@ func (k *Kubernetes) psql(ctx context.Context, t *Terminal, _ *health.View, memb
 	if exit, ok := errors.AsType[exec.CodeExitError](err); ok {
 		return Code(exit.Code)
 	}
+	return explainExec(err)
+}
+
+func explainExec(err error) error {
 	if err != nil && strings.Contains(err.Error(), " is forbidden: ") {
 		// SPDY keeps only the text of the API server's answer.
 		return refuse("%w", err)
@@ -65,9 +54,23 @@ func (k *Kubernetes) psql(ctx context.Context, t *Terminal, _ *health.View, memb
 	return err
 }
 
-// newExecutor tries WebSockets and then SPDY, as kubectl does. A proxy may pass only one of
+// executor tries WebSockets and then SPDY, as kubectl does. A proxy may pass only one of
 // them, and a role that may create pods/exec but not get it allows only the second.
-func (k *Kubernetes) newExecutor(url *url.URL) (remotecommand.Executor, error) {
+func (k *Kubernetes) executor(pod, container string, command []string, tty bool) (remotecommand.Executor, error) {
+	url := k.untimed.RESTClient().Post().
+		Namespace(k.namespace).
+		Resource("pods").
+		Name(pod).
+		SubResource("exec").
+		VersionedParams(&corev1.PodExecOptions{
+			Container: container,
+			Command:   command,
+			Stdin:     true,
+			Stdout:    true,
+			Stderr:    !tty,
+			TTY:       tty,
+		}, scheme.ParameterCodec).
+		URL()
 	socket, err := remotecommand.NewWebSocketExecutor(k.config, http.MethodGet, url.String())
 	if err != nil {
 		return nil, err

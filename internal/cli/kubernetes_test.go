@@ -258,7 +258,7 @@ func TestWithoutAnOperator(t *testing.T) {
 		if err := cut.makeClients(); err != nil {
 			t.Fatal(err)
 		}
-		for _, err := range []error{cut.ask(ctx, reinit), Backup(ctx, cut, terminal, "")} {
+		for _, err := range []error{cut.ask(ctx, reinit), Backup(ctx, cut, terminal, "", "")} {
 			if !errors.Is(err, CodeUnfinished) {
 				t.Errorf("got %v", err)
 			}

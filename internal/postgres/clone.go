@@ -103,22 +103,37 @@ func (s *Server) clone(ctx context.Context, task ha.Task) error {
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUntouched, err)
 	}
-	// Until the copy is whole, the old data may be the best that survives.
 	aside := s.asideDir()
-	if s.canSetAside() {
-		_ = os.Rename(s.DataDir, aside) // fails if one is there already, or on a mount point
+	copied, err := s.copyByMethods(ctx, task, plan.options.Methods)
+	if err == nil && !copied {
+		err = s.copyByBasebackup(ctx, task, plan)
 	}
-	if err := s.erase(ctx); err != nil {
+	if err != nil {
+		return err
+	}
+	// The copy is whole, and an election must not wait while the old data goes.
+	go func() { _ = removeTree(context.Background(), aside) }()
+	return nil
+}
+
+// makeRoomForCopy sets the old data aside if it can. Until the copy is whole, that may be the best that survives.
+func (s *Server) makeRoomForCopy(ctx context.Context) error {
+	if s.canSetAside() {
+		_ = os.Rename(s.DataDir, s.asideDir()) // fails if one is there already, or on a mount point
+	}
+	return s.erase(ctx)
+}
+
+func (s *Server) copyByBasebackup(ctx context.Context, task ha.Task, plan *clonePlan) error {
+	if err := s.makeRoomForCopy(ctx); err != nil {
 		return err
 	}
 	if err := s.copyLeader(ctx, task, plan); err != nil {
 		if s.measureDisk().low() {
-			err = errors.Join(err, removeTree(ctx, aside))
+			err = errors.Join(err, removeTree(ctx, s.asideDir()))
 		}
 		return errors.Join(err, s.erase(ctx))
 	}
-	// The copy is whole, and an election must not wait while the old data goes.
-	go func() { _ = removeTree(context.Background(), aside) }()
 	return nil
 }
 

@@ -28,7 +28,7 @@ func (s *Server) initialize(ctx context.Context, task ha.Task) error {
 	}
 	// This is asked before every initdb, so that no crash or change of founder gets past it.
 	if state.Backup.GuardsInitdb(state.Source) {
-		if err := s.CheckUnused(ctx, state.Backup.Storages); err != nil {
+		if err := s.CheckUnused(ctx, state.Backup); err != nil {
 			return err
 		}
 	}
@@ -63,6 +63,9 @@ func (s *Server) startEmpty(ctx context.Context, state desired.State) error {
 // seed keeps what a restore from a storage has done so far, with which its next attempt goes on.
 func (s *Server) seed(ctx context.Context, state desired.State) (err error) {
 	j := job.Job{Kind: job.Seed, Site: s.Site(), Source: *state.Source, Tablespaces: s.tablespacePlaces()}
+	if method := j.Source.Method; method != nil {
+		j.Source.Method = new(method.With("--datadir=" + s.DataDir))
+	}
 	switch {
 	case state.Source.Import:
 		err = s.startEmpty(ctx, state)
@@ -239,7 +242,7 @@ func (s *Server) finishCopy(ctx context.Context, task ha.Task) error {
 	if err := s.awaitSpool(ctx, task); err != nil {
 		return err
 	}
-	if err := s.checkWALFromLabel(); err != nil {
+	if err := s.checkWALFromRedo(); err != nil {
 		return err
 	}
 	if err := s.putBackOwnFiles(); err != nil {
@@ -254,18 +257,18 @@ func (s *Server) finishCopy(ctx context.Context, task ha.Task) error {
 	return os.RemoveAll(s.ownFilesDir())
 }
 
-// checkWALFromLabel makes sure that the copy's own segments lead up to the spool's.
-func (s *Server) checkWALFromLabel() error {
-	label, err := wal.ReadLabel(s.DataDir)
-	if err != nil {
-		return err
-	}
+// checkWALFromRedo makes sure that the copy's own segments lead up to the spool's.
+func (s *Server) checkWALFromRedo() error {
 	dir, err := wal.Open(s.DataDir)
 	if err != nil {
 		return err
 	}
+	redo, err := dir.Redo()
+	if err != nil {
+		return err
+	}
 	spooled := s.currentSpool().Held()
-	for at := label.Redo - label.Redo%dir.SegmentSize(); at < spooled.Oldest; at += dir.SegmentSize() {
+	for at := redo - redo%dir.SegmentSize(); at < spooled.Oldest; at += dir.SegmentSize() {
 		if !slices.Contains(dir.Segments, dir.SegmentAlong(spooled.History(), at)) {
 			return fmt.Errorf("the WAL at %s, which the copy must replay, is no longer to be had", at)
 		}

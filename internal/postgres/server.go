@@ -62,10 +62,10 @@ type Config struct {
 	DialAgent func(ctx context.Context, address string) (net.Conn, error)
 	// Seed fills the data directory from the cluster's source.
 	Seed func(context.Context, job.Job) error
-	// CatchUp gives the running standby WAL from the cluster's archive.
-	CatchUp func(context.Context, job.Job) error
+	// RunJob has the archiver do a task's work, with the cluster's storages.
+	RunJob func(context.Context, job.Job) error
 	// CheckUnused fails unless the storages are seen to hold no backup.
-	CheckUnused func(context.Context, []desired.Storage) error
+	CheckUnused func(context.Context, desired.Backup) error
 	Log         *logrus.Entry
 	// ExpectsWriters, unless it is nil, tells whether clients may arrive that take this server
 	// for the primary. It must not block. Reconfigure signals that its answer has changed.

@@ -148,12 +148,12 @@ func (s *Server) catchUp(ctx context.Context, task ha.Task) error {
 		return err
 	}
 	s.liftFence()
-	return s.CatchUp(ctx, job.Job{
+	return s.RunJob(ctx, job.Job{
 		Kind:     job.CatchUp,
 		Site:     s.Site(),
 		Timeline: task.Timeline,
 		End:      fenced.source.History.End,
-		Dropped:  task.Start,
+		Oldest:   task.Start,
 	})
 }
 

@@ -6,14 +6,12 @@ import (
 	"slices"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/contract/book"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/operation"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
-
-// workerLag is how far behind a standby may be, and still be given a backup or a restore.
-const workerLag = 256 << 20
 
 func unfinished(status v1.PostgresqlBackupStatus) bool {
 	return status.Phase == "" || status.Phase == v1.WorkPending || status.Phase == v1.WorkRunning
@@ -23,7 +21,7 @@ func unfinished(status v1.PostgresqlBackupStatus) bool {
 func (v *view) worker(fit func(*member) bool) *member {
 	for i := range v.members {
 		m := &v.members[i]
-		if m != v.leader() && v.healthy(m) && v.asStandby(m).LagBytes < workerLag && fit(m) {
+		if m != v.leader() && v.healthy(m) && v.asStandby(m).LagBytes < book.WorkerLag && fit(m) {
 			return m
 		}
 	}

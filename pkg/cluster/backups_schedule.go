@@ -8,13 +8,9 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/howdah-pg/howdah/internal/contract/book"
+	"github.com/howdah-pg/howdah/internal/contract/compile"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
-)
-
-// The least time from one backup to another that no schedule asks for.
-const (
-	afterSuccess = 15 * time.Second
-	afterFailure = 2 * time.Minute
 )
 
 // scheduleBackups makes a PostgresqlBackup for each storage that is due one.
@@ -22,7 +18,8 @@ func (p *pass) scheduleBackups(ctx context.Context, backups []v1.PostgresqlBacku
 	p.findings.storages = describeStorages(p.Postgresql, &p.view)
 	for i := range p.findings.storages {
 		storage := &p.findings.storages[i]
-		wish := p.Spec.Backup.ScheduledType(storage.Name, timeOf(cmp.Or(storage.Scheduled, stamp(p.now))), p.now)
+		since := timeOf(cmp.Or(storage.Scheduled, stamp(p.now)))
+		wish := v1.BackupType(compile.Plan(&p.Spec).Schedules.Type(storage.Name, since, p.now))
 		due := p.backupDue(storage, wish, backups, finished)
 		if due.IsZero() {
 			continue
@@ -59,8 +56,8 @@ func (p *pass) backupDue(
 		p.comeBack(restsUntil)
 		return time.Time{}
 	}
-	p.comeBackIn(afterSuccess)
-	return p.now.Truncate(afterSuccess)
+	p.comeBackIn(book.AfterSuccess)
+	return p.now.Truncate(book.AfterSuccess)
 }
 
 // advanceSchedule gives the scheduled time that has come since the storage's Scheduled, or
@@ -77,7 +74,7 @@ func (p *pass) advanceSchedule(storage *v1.StorageStatus) (due time.Time) {
 }
 
 func (p *pass) nextScheduled(storage *v1.StorageStatus) time.Time {
-	return p.Spec.Backup.NextScheduled(storage.Name, storage.Scheduled.Time)
+	return compile.Plan(&p.Spec).Schedules.Next(storage.Name, storage.Scheduled.Time)
 }
 
 // lastBackupIn reports whether a backup into a storage has yet to end, and else how long to rest after the last.
@@ -88,9 +85,9 @@ func (p *pass) lastBackupIn(storage string, backups []v1.PostgresqlBackup) (busy
 		case unfinished(b.Status):
 			return true, time.Time{}
 		case b.Status.Phase == v1.WorkFailed:
-			restsUntil = timeOf(b.Status.Ended).Add(afterFailure)
+			restsUntil = timeOf(b.Status.Ended).Add(book.AfterFailure)
 		default:
-			restsUntil = timeOf(b.Status.Ended).Add(afterSuccess)
+			restsUntil = timeOf(b.Status.Ended).Add(book.AfterSuccess)
 		}
 	}
 	return false, restsUntil

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -25,15 +26,11 @@ func drillOrder(p *v1.Postgresql, storages []v1.StorageStatus) desired.Drill {
 	if p.Spec.Backup == nil || p.Spec.Backup.Drill == nil {
 		return desired.Drill{}
 	}
-	spec, status := p.Spec.Backup.Drill, cmp.Or(p.Status.Drill, &v1.DrillStatus{})
-	firstDatabase := "postgres"
-	if len(p.Spec.Databases) > 0 {
-		firstDatabase = p.Spec.Databases[0].Name
-	}
+	plan, status := compile.Plan(&p.Spec).Drill, cmp.Or(p.Status.Drill, &v1.DrillStatus{})
 	order := desired.Drill{
-		Storage:   p.Spec.Backup.StorageName(spec.Storage),
-		Query:     spec.Query,
-		Database:  cmp.Or(spec.Database, firstDatabase),
+		Storage:   plan.Storage,
+		Query:     plan.Query,
+		Database:  plan.Database,
 		Verified:  status.Backup,
 		Succeeded: timeOf(status.LastSuccess).UTC(),
 		Took:      cmp.Or(status.Duration, &metav1.Duration{}).Duration,

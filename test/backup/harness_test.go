@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
-	"github.com/howdah-pg/howdah/internal/backup/restore"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
@@ -262,9 +261,8 @@ func (o *origin) restored(target desired.Target) *pgtest.Server {
 func (o *origin) drill(query string) error {
 	site, _ := newSite(o.t, o.BinDir)
 	site.DataDir += "-drill"
-	state := desired.State{Backup: o.job.Backup}
-	state.Orders.Drill = desired.Drill{Storage: "main", Archive: o.job.Archive, Database: "postgres", Query: query}
-	_, err := restore.Drill(o.t.Context(), site, state, &job.Meter{Tell: func(job.Event) {}})
+	drill := desired.Drill{Storage: "main", Archive: o.job.Archive, Database: "postgres", Query: query}
+	_, err := run(o.t.Context(), job.Drill, job.Job{Site: site, Backup: o.job.Backup, Drill: drill})
 	return err
 }
 

@@ -83,7 +83,7 @@ func TestOnlyABucketThatIsSeenToHoldNoBackupIsUnused(t *testing.T) {
 		storage, access := o.job.Backup.Storages[0], s3.S3
 		storage.S3 = &access
 		edit(&storage)
-		notice := backup.CheckUnused(t.Context(), []desired.Storage{storage})
+		notice := backup.CheckUnused(t.Context(), desired.Backup{Storages: []desired.Storage{storage}})
 		if notice == nil {
 			notice = &report.Notice{}
 		}

@@ -186,11 +186,15 @@ func TestIncrementalChainRestores(t *testing.T) {
 	s, s3 := newBackedUpShop(t)
 	s.write(addLarge("large") + "; CREATE TABLE remade AS SELECT generate_series(1, 50000) id;" +
 		"CREATE TABLE truncated AS TABLE remade")
+	s.administer("VACUUM large")
+	s.administer("SELECT pg_switch_wal(); CHECKPOINT")
 	command := s.plugin()
 	command.run(0, "The backup", "backup", "--full")
 	last := s.awaitBackup(s.askBackup("type: Incremental"), completed)
 	next := func() {
 		t.Helper()
+		// A standby's backup begins at the primary's last checkpoint, and the next stores again what changed after that.
+		s.administer("SELECT pg_switch_wal(); CHECKPOINT")
 		backup := s.awaitBackup(s.askBackup(""), completed)
 		if backup.Type != v1.IncrementalBackup || backup.Parent != last.ID || backup.StoredBytes > backup.SizeBytes/15 {
 			t.Errorf("after %s came %+v", last.ID, backup)

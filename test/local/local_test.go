@@ -24,7 +24,7 @@ func build(t *testing.T) (howdah, example string) {
 	needs.Server(t)
 	dir := pgtest.TempDir(t)
 	out, err := exec.Command("go", "build", "-o", dir+"/bin/", "../../cmd/howdah", "../../cmd/agent",
-		"../../cmd/supervisor").CombinedOutput()
+		"../../cmd/supervisor", "../../cmd/archiver").CombinedOutput()
 	if err != nil {
 		t.Fatal(err, string(out))
 	}

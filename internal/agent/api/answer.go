@@ -19,6 +19,9 @@ func (r refusal) Error() string { return r.why }
 // BadRequest gives an error that is answered with the code 400.
 func BadRequest(why string) error { return refusal{http.StatusBadRequest, why} }
 
+// Conflict gives an error that is answered with the code 409.
+func Conflict(why string) error { return refusal{http.StatusConflict, why} }
+
 // reply is the answer to a write that has succeeded.
 type reply struct {
 	code int

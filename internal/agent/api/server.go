@@ -23,6 +23,8 @@ type Server struct {
 	ReadOnly bool
 	// Host is nil unless the member runs from a file.
 	Host Host
+	// Backups is nil in a pod.
+	Backups Backups
 	// Login guards the writes of a member that has no Host.
 	Login desired.Login
 }
@@ -94,6 +96,7 @@ func (h *handlers) allRoutes() http.Handler {
 		respond(w, describeHistory(history), err)
 	})
 	mux.HandleFunc("GET /config", h.needsHost(h.showSettings))
+	mux.HandleFunc("GET /backups", h.needsBackups(h.showBackups))
 
 	writes := map[string]http.HandlerFunc{
 		"PATCH /config":      h.needsHost(h.changeSettings),
@@ -105,6 +108,9 @@ func (h *handlers) allRoutes() http.Handler {
 		"POST /restart":      replying(h.restart),
 		"DELETE /restart":    replying(h.cancelRestart),
 		"POST /reinitialize": replying(h.reinitialize),
+		"POST /backup":       h.needsBackups(h.asking(readBackup)),
+		"POST /restore":      h.needsBackups(h.asking(readRestore)),
+		"DELETE /restore":    h.needsBackups(replying(h.cancelRestore)),
 	}
 	for route, handler := range writes {
 		mux.HandleFunc(route, h.guard(receive(handler)))

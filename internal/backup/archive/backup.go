@@ -55,6 +55,9 @@ type Backup struct {
 	// Checksums says that the pages have them, and KeyID names the key with which all layers are encrypted.
 	Checksums bool   `json:"checksums,omitempty"`
 	KeyID     string `json:"keyID,omitempty"`
+	// Superuser and Preload let a copy be opened with nothing but the storage at hand.
+	Superuser string `json:"superuser,omitempty"`
+	Preload   string `json:"preload,omitempty"`
 	// Tablespaces gives the location of each, by OID.
 	Tablespaces map[string]string `json:"tablespaces,omitempty"`
 }
@@ -65,8 +68,9 @@ func BackupID(began time.Time) string { return began.UTC().Format("20060102T1504
 // Layer is what one attempt at a backup has stored, in the folder of its ID.
 type Layer struct {
 	ID string `json:"id"`
-	// Size is that of its tar.
-	Size int64 `json:"size"`
+	// Size is that of its tar, and WALSize that of the segments in there.
+	Size    int64 `json:"size"`
+	WALSize int64 `json:"walSize,omitempty"`
 	// Pieces counts those of each stream. An unfinished layer's folder may have more, which do not count.
 	Pieces map[Stream]int `json:"pieces"`
 	// Unfinished says that the attempt was cut off, so that the streams end after some file.

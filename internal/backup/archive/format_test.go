@@ -83,6 +83,8 @@ func fill(t *testing.T, a Archive) {
 		SystemID:    "7000000000000000001",
 		SegmentSize: 16 << 20,
 		Checksums:   true,
+		Superuser:   "postgres",
+		Preload:     "pg_stat_statements",
 		Began:       epoch,
 		Start:       ha.Position{Timeline: 1, LSN: 0x2000028},
 		Tablespaces: map[string]string{"16384": "/fast"},

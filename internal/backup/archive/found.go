@@ -2,7 +2,6 @@ package archive
 
 import (
 	"context"
-	"os"
 	"slices"
 	"strings"
 )
@@ -19,12 +18,6 @@ type Found struct {
 // archive of the newest first. It reads no backup, so one that is of a later format
 // or has another key counts too.
 func (s *Storage) FindBackups(ctx context.Context, limit int) (all []Found, err error) {
-	// A volume that is not mounted would look empty.
-	if dir, isVolume := s.current().(volumeBucket); isVolume {
-		if _, err := os.Stat(string(dir)); err != nil {
-			return nil, err
-		}
-	}
 	archives, err := s.Archives(ctx, "")
 	if err != nil {
 		return nil, err

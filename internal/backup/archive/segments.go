@@ -2,6 +2,7 @@ package archive
 
 import (
 	"fmt"
+	"math/bits"
 	"slices"
 	"time"
 
@@ -34,6 +35,15 @@ func (s Segments) add(start ha.Position, size ha.LSN) {
 		s[start.Timeline] = bitmap{}
 	}
 	s[start.Timeline].add(uint64(start.LSN / size))
+}
+
+func (s Segments) count() (n int64) {
+	for _, numbers := range s {
+		for _, word := range numbers {
+			n += int64(bits.OnesCount64(word))
+		}
+	}
+	return n
 }
 
 // has reports whether the file is there that holds a place in a history.

@@ -1,6 +1,7 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -25,8 +26,28 @@ func volumeError(err error) error {
 	return err
 }
 
+// checkThere keeps a volume that is not mounted from looking empty, and from being made again.
+func (b volumeBucket) checkThere() error {
+	if _, err := os.Stat(string(b)); err != nil {
+		// The error must not pass for that of a missing file.
+		return errors.New("the storage's directory is not there: " + err.Error())
+	}
+	return nil
+}
+
+// readError is volumeError for a file that may be missing.
+func (b volumeBucket) readError(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return cmp.Or(b.checkThere(), err)
+	}
+	return volumeError(err)
+}
+
 func (b volumeBucket) put(_ context.Context, path string, body *upload) (err error) {
 	defer func() { err = volumeError(err) }()
+	if err := b.checkThere(); err != nil {
+		return err
+	}
 	dir := filepath.Dir(b.file(path))
 	if err := os.MkdirAll(dir, 0o770); err != nil {
 		return err
@@ -60,21 +81,21 @@ func writeAndClose(file *os.File, data []byte) (err error) {
 func (b volumeBucket) get(_ context.Context, path string, into io.Writer) error {
 	file, err := os.Open(b.file(path))
 	if err != nil {
-		return volumeError(err)
+		return b.readError(err)
 	}
 	return copyAndClose(into, file)
 }
 
 func (b volumeBucket) stat(_ context.Context, path string) error {
 	_, err := os.Stat(b.file(path))
-	return volumeError(err)
+	return b.readError(err)
 }
 
 // list also gives the drafts that a crash has left, so that they go with their folder.
 func (b volumeBucket) list(_ context.Context, folder, _ string, each func(entry) bool) error {
 	dir, err := os.Open(b.file(folder))
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil
+		return b.checkThere()
 	}
 	if err != nil {
 		return volumeError(err)

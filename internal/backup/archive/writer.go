@@ -81,6 +81,9 @@ func (w *Writer) describe(backup Backup, unfinished bool) Backup {
 	own := w.layer
 	own.Pieces = maps.Clone(own.Pieces)
 	own.Unfinished = unfinished
+	for start := backup.OwnWAL; start < backup.End.LSN; start += backup.SegmentSize {
+		own.WALSize += int64(backup.SegmentSize)
+	}
 	backup.Format = BackupFormat
 	backup.ID = own.ID
 	backup.Archive = w.archive.ID

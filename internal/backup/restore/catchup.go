@@ -67,7 +67,7 @@ func catchUpFrom(ctx context.Context, config desired.Storage, j job.Job, meter *
 		laid, err := f.keepAhead(ctx, standby)
 		if err == nil && time.Since(releasedAt) > releaseInterval {
 			releasedAt = time.Now()
-			err = standby.release(ctx, j.Dropped)
+			err = standby.release(ctx, j.Oldest)
 		}
 		if err == nil && !laid {
 			err = retry.Sleep(ctx, 50*time.Millisecond)

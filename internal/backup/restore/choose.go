@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
-	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
 )
@@ -52,33 +51,16 @@ func awaitLeader(ctx context.Context, storage *archive.Storage, j job.Job, meter
 	return nil
 }
 
-// nothingFound says where a restore looked, since a wrong name is likelier than a lost backup.
-func nothingFound(source desired.Source) error {
-	if id := source.Target.Archive; id != "" {
-		return fmt.Errorf("the storage has no archive %s under %s; without target.archive, a restore chooses one",
-			id, source.Storage.Root)
-	}
-	return fmt.Errorf("the storage holds no backup under %s; check the prefix, the namespace and the cluster",
-		source.Storage.Root)
-}
-
 // choose keeps to the backup of an attempt that was cut off, unless that is nil or has failed.
 func choose(
 	ctx context.Context, storage *archive.Storage, j job.Job, begun *progress, meter *job.Meter,
 ) (archive.Plan, error) {
-	prefix := j.Cluster
-	if j.Source.Target.Archive != "" {
-		prefix = j.Source.Target.Archive + "/"
-	}
 	if err := awaitLeader(ctx, storage, j, meter); err != nil {
 		return archive.Plan{}, err
 	}
-	catalogs, err := storage.Catalogs(ctx, prefix)
+	catalogs, err := storage.CatalogsFor(ctx, j.Source, j.Cluster)
 	if err != nil {
 		return archive.Plan{}, err
-	}
-	if len(catalogs) == 0 {
-		return archive.Plan{}, nothingFound(j.Source)
 	}
 	if begun != nil && !begun.Failed {
 		keepTo(catalogs, begun)
@@ -87,8 +69,8 @@ func choose(
 	switch backup := plan.Backup; {
 	case err != nil:
 	case backup.Version != j.Site.Version:
-		err = fmt.Errorf("the backup is of PostgreSQL %d, so spec.version must be that; "+
-			"spec.source.import then leads to a later one", backup.Version)
+		err = fmt.Errorf("the backup is of PostgreSQL %d, and this cluster runs %d; "+
+			"restore it with its own version, from which an import leads to a later one", backup.Version, j.Site.Version)
 	case j.Cluster != "" && job.SiblingsOf(backup.Archive) != j.Cluster:
 		err = fmt.Errorf("archive %s is another cluster's, and can be restored only into a new one", backup.Archive)
 	}

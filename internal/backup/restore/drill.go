@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/jackc/pgx/v5"
 
@@ -14,18 +13,18 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/report"
 )
 
-// Drill restores the latest point into an empty site, and checks the result.
-func Drill(ctx context.Context, site job.Site, state desired.State, meter *job.Meter) (report.Backup, error) {
-	drill := state.Orders.Drill
-	at := slices.IndexFunc(state.Backup.Storages, func(s desired.Storage) bool { return s.Name == drill.Storage })
-	if at < 0 {
+// Drill carries out a job of that kind. The site's data directory must not exist yet.
+func Drill(ctx context.Context, j job.Job, meter *job.Meter) (report.Backup, error) {
+	site, drill := j.Site, j.Drill
+	storage := j.Storage(drill.Storage)
+	if storage.Name == "" {
 		return report.Backup{}, errors.New("the drill is no longer asked for")
 	}
 	if err := os.Mkdir(site.DataDir, 0o700); err != nil {
 		return report.Backup{}, err
 	}
-	source := desired.Source{Storage: &state.Backup.Storages[at], Target: desired.Target{Archive: drill.Archive}}
-	j := job.Job{Site: site, Source: source, Tablespaces: job.Tablespaces{DataDir: site.DataDir, Gathered: true}}
+	j.Source = desired.Source{Storage: &storage, Target: desired.Target{Archive: drill.Archive}}
+	j.Tablespaces = job.Tablespaces{DataDir: site.DataDir, Gathered: true}
 	j.Renew = j.Storage
 	restored, err := (&restorer{job: j, meter: meter, thorough: true}).run(ctx)
 	// A failure names the backup too, if one had been chosen.

@@ -149,7 +149,10 @@ func (r *restorer) openFeed() (*feed, error) {
 	if err != nil {
 		return nil, err
 	}
-	redo := replayStart(site.DataDir, dir.Control)
+	redo, err := dir.Redo()
+	if err != nil {
+		return nil, err
+	}
 	f := &feed{
 		archive:  r.from,
 		dataDir:  site.DataDir,
@@ -179,14 +182,6 @@ func (r *restorer) openFeed() (*feed, error) {
 		}
 	}
 	return f, f.follow(mark)
-}
-
-// replayStart gives the place from which a server will replay.
-func replayStart(dataDir string, control wal.Control) ha.LSN {
-	if label, err := wal.ReadLabel(dataDir); err == nil {
-		return label.Redo
-	}
-	return control.Redo
 }
 
 // unlinkUnmade removes the links to tablespaces that are made only after the end.

@@ -3,6 +3,7 @@ package restore
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"maps"
@@ -40,8 +41,9 @@ func newScratch(site job.Site) (*scratch, error) {
 	s := &scratch{
 		Site:       site,
 		supervisor: supervisor.Client{RunDir: site.RunDir},
-		dir:        filepath.Join(site.RunDir, "scratch"),
-		kill:       func() {},
+		// A drill may run beside a restore in place.
+		dir:  filepath.Join(site.RunDir, fmt.Sprintf("scratch%.2x", sha256.Sum256([]byte(site.DataDir)))),
+		kill: func() {},
 	}
 	if err := os.RemoveAll(s.dir); err != nil {
 		return nil, err
@@ -74,6 +76,9 @@ func (s *scratch) close() {
 	}
 	_ = os.RemoveAll(s.dir)
 }
+
+// inherited, as the value of a setting, leaves that to the files.
+const inherited = "\x00"
 
 // start gives settings on the command line, where they override ALTER SYSTEM.
 func (s *scratch) start(ctx context.Context, settings map[string]string) error {
@@ -127,7 +132,9 @@ func (s *scratch) start(ctx context.Context, settings map[string]string) error {
 	maps.Copy(values, settings)
 	args := []string{"-D", s.DataDir}
 	for name, value := range values {
-		args = append(args, "--"+name+"="+value)
+		if value != inherited {
+			args = append(args, "--"+name+"="+value)
+		}
 	}
 	_ = os.Remove(filepath.Join(s.DataDir, "postmaster.pid"))
 	exited := make(chan error, 1)
@@ -155,12 +162,14 @@ func (s *scratch) conninfo(database, options string) string {
 
 // maintenance is the conninfo for PostgreSQL's programs, which keep its options
 // for every database. One of those may be read-only, or have a timeout.
-func (s *scratch) maintenance() string {
+func (s *scratch) maintenance() string { return s.conninfo("template1", s.unlimited()) }
+
+func (s *scratch) unlimited() string {
 	var options []string
 	for name, value := range pgtext.Unlimited(s.Version) {
 		options = append(options, "--"+name+"="+value)
 	}
-	return s.conninfo("template1", strings.Join(options, " "))
+	return strings.Join(options, " ")
 }
 
 func (s *scratch) connect(ctx context.Context, database string) (*pgx.Conn, error) {

@@ -21,6 +21,8 @@ func Seed(ctx context.Context, j job.Job, meter *job.Meter) (err error) {
 	switch source := j.Source; {
 	case source.Storage != nil:
 		backup, err = (&restorer{job: j, meter: meter}).run(ctx)
+	case source.Method != nil:
+		err = fromMethod(ctx, j, meter)
 	case source.Server == nil:
 		err = errors.New("the source's Secrets are not there yet")
 	default:

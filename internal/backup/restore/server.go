@@ -91,14 +91,19 @@ func (s *scratch) clone(ctx context.Context, conninfo map[string]string, j job.J
 	if err := s.runProgram(ctx, "pg_basebackup", args...); err != nil {
 		return err
 	}
-	dir, err := wal.Open(s.DataDir)
-	if err != nil {
-		return err
-	}
 	if err := dropSourceSettings(s.DataDir); err != nil {
 		return err
 	}
 	if err := os.Chmod(s.DataDir, 0o700); err != nil {
+		return err
+	}
+	return leaveStandby(ctx, j.Site, meter)
+}
+
+// leaveStandby has a copy replay all the WAL that it holds, and stop as a standby.
+func leaveStandby(ctx context.Context, site job.Site, meter *job.Meter) error {
+	dir, err := wal.Open(site.DataDir)
+	if err != nil {
 		return err
 	}
 	held, err := dir.History(0)
@@ -110,8 +115,8 @@ func (s *scratch) clone(ctx context.Context, conninfo map[string]string, j job.J
 	if err != nil {
 		return err
 	}
-	nothing := &feed{dataDir: s.DataDir, size: dir.SegmentSize(), mark: archive.Mark{History: held}, ended: true}
-	_, err = replay(ctx, j.Site, nothing, archive.Plan{}, meter)
+	nothing := &feed{dataDir: site.DataDir, size: dir.SegmentSize(), mark: archive.Mark{History: held}, ended: true}
+	_, err = replay(ctx, site, nothing, archive.Plan{}, meter)
 	return err
 }
 

@@ -152,15 +152,14 @@ func (s situation) whyNotOn(b archive.Backup) string {
 func (s situation) whyNewChain(parent archive.Backup) string {
 	var size int64
 	for _, layer := range parent.Layers {
-		size += layer.Size
+		size += layer.Size - layer.WALSize
 	}
 	switch {
 	case !s.drillFailed.IsZero() && parent.Layers[0].ID < archive.BackupID(s.drillFailed):
 		return "the last drill failed"
 	case len(parent.Layers) >= longChain:
 		return fmt.Sprintf("the chain has %d layers", len(parent.Layers))
-	case size > parent.Size+parent.Size/2+int64(len(parent.Layers))*int64(parent.SegmentSize):
-		// Each layer has a segment of WAL too, which is mostly zeros.
+	case size > parent.Size+parent.Size/2:
 		return "the chain is half as large again as the data"
 	}
 	return ""

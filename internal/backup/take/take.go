@@ -68,6 +68,8 @@ func (t *taker) take(ctx context.Context) error {
 		SegmentSize: server.control.SegmentSize,
 		Checksums:   server.control.Checksums,
 		KeyID:       t.archive.KeyID,
+		Superuser:   t.job.Site.Superuser,
+		Preload:     t.job.Site.Preload,
 		Began:       began,
 		Start:       server.start,
 	}

@@ -1,13 +1,16 @@
 package desired
 
 import (
+	"path"
 	"reflect"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/operation"
+	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
@@ -21,6 +24,8 @@ type Backup struct {
 	DropWAL bool `json:"dropWAL,omitempty"`
 	// StartEmpty lets initdb run whatever the storages hold.
 	StartEmpty bool `json:"startEmpty,omitempty"`
+	// FromFile has messages name the keys of a member's file, and not the fields of a resource.
+	FromFile bool `json:"fromFile,omitempty"`
 }
 
 // GuardsInitdb reports whether a new cluster with that source, which may be nil,
@@ -54,8 +59,38 @@ type Storage struct {
 	Workers int `json:"workers,omitempty"`
 }
 
+// ArchiveName is the form of an archive's ID.
+var ArchiveName = regexp.MustCompile(`^[0-9a-z]{1,20}-[0-9]{1,20}$`)
+
 // MostWorkers is the limit of a storage's Workers.
 const MostWorkers = 64
+
+// DefaultS3Endpoint is Amazon's.
+const DefaultS3Endpoint = "https://s3.amazonaws.com"
+
+// DefaultAzureEndpoint gives that of an account in Azure's public cloud.
+func DefaultAzureEndpoint(account string) string {
+	return "https://" + account + ".blob.core.windows.net"
+}
+
+// Within gives the part that is one cluster's, of a storage whose Root is a prefix.
+func (s Storage) Within(namespace, cluster string) Storage {
+	s.Root = strings.TrimPrefix(path.Join(s.Root, namespace, cluster), "/")
+	return s
+}
+
+// Place says where the storage is, as a URL or a path.
+func (s Storage) Place() string {
+	switch {
+	case s.S3 != nil:
+		return strings.TrimSuffix(s.S3.Endpoint, "/") + "/" + path.Join(s.S3.Bucket, s.Root)
+	case s.Azure != nil:
+		return strings.TrimSuffix(s.Azure.Endpoint, "/") + "/" + path.Join(s.Azure.Container, s.Root)
+	case s.GCS != nil:
+		return "gs://" + path.Join(s.GCS.Bucket, s.Root)
+	}
+	return path.Join(s.Dir, s.Root)
+}
 
 // Anonymous leaves out what may be renewed while a job runs.
 func (s Storage) Anonymous() Storage {
@@ -132,6 +167,8 @@ type Orders struct {
 	// Finished is the ID of the last backup that succeeded. A change has the leader
 	// survey the storages.
 	Finished string `json:"finished,omitempty"`
+	// Notices are for the leader to report, where there is no resource to say what has failed.
+	Notices []report.Notice `json:"notices,omitempty"`
 }
 
 // Drill says what a drill does, and how the last good one went.
@@ -151,17 +188,39 @@ type Drill struct {
 // Target is a point to restore to, in place or for a new cluster.
 type Target = operation.Target
 
-// Source is where a new cluster's data comes from. With neither a Storage nor a
-// Server it cannot be reached now, and initdb must not run in its place.
+// Source is where a new cluster's data comes from. With no Storage, Server
+// or Method it cannot be reached now, and initdb must not run in its place.
 type Source struct {
 	Storage *Storage `json:"storage,omitempty"`
 	Target  Target   `json:"target,omitzero"`
 	Server  *Server  `json:"server,omitempty"`
+	Method  *Method  `json:"method,omitempty"`
 	// Import copies by dump and restore: these Databases, or with none all.
 	Import    bool     `json:"import,omitempty"`
 	Databases []string `json:"databases,omitempty"`
 	// Standby has the cluster follow it.
 	Standby bool `json:"standby,omitempty"`
+}
+
+// Method is a user's own command that fills a data directory, as Patroni runs them.
+type Method struct {
+	Name    string   `json:"name"`
+	Command []string `json:"command"`
+	// NoParameters keeps the arguments that say where the data goes off its command line.
+	NoParameters bool `json:"noParameters,omitempty"`
+	// KeepsData gives it the old data to mend, and KeepsRecovery lets the recovery settings that it writes count.
+	KeepsData     bool `json:"keepsData,omitempty"`
+	KeepsRecovery bool `json:"keepsRecovery,omitempty"`
+	// Recovery holds settings for the recovery of what it has restored.
+	Recovery map[string]string `json:"recovery,omitempty"`
+}
+
+// With adds parameters to the command, unless it takes none.
+func (m Method) With(parameters ...string) Method {
+	if !m.NoParameters {
+		m.Command = slices.Concat(m.Command, parameters)
+	}
+	return m
 }
 
 // Server is a PostgreSQL outside the cluster.

@@ -141,6 +141,8 @@ type Copies struct {
 	Tablespaces map[string]string `json:"tablespaces,omitempty"`
 	// MaxRate is that option of pg_basebackup.
 	MaxRate string `json:"maxRate,omitempty"`
+	// Methods are tried in order, before pg_basebackup.
+	Methods []Method `json:"methods,omitempty"`
 }
 
 // Login is a role's name and clear password.

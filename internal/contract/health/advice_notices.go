@@ -158,8 +158,13 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 		next: "Set spec.external.ca: " + edit,
 	},
 	report.BackupsFound: {
-		cause: "The cluster has no data and no source, and its storage holds backups under its name.",
-		next:  "Add spec.source.backup to restore them, or spec.source: {empty: true} to start empty.",
+		cause:       "The cluster has no data and no source, and its storage holds backups under its name.",
+		next:        "Add spec.source.backup to restore them, or spec.source: {empty: true} to start empty.",
+		nextOnHosts: "Give the configuration a source that restores them, or one that is empty, as the message says.",
+	},
+	report.LastBackupFailed: {
+		cause: "The last backup failed. The earlier ones can still be restored.",
+		next:  "Mend what the message names, and take another: howdah backup {target}",
 	},
 	report.StorageUnreadable: {
 		cause: "The cluster has no data and no source, and a storage that might hold its backups cannot be read.",

@@ -252,14 +252,15 @@ var adviceOnReasons = map[Reason]advice{
 		next: "Mend the storage or its credentials. The WAL is then sent by itself.",
 	},
 	ReasonVolumeFilling: {
-		cause: "WAL that waits for a storage takes a tenth of the volume. A full volume stops the cluster.",
-		next:  "Act now: mend the storage, grow spec.storage.size, or take the storage out of the spec.",
+		cause:       "WAL that waits for a storage takes a tenth of the volume. A full volume stops the cluster.",
+		next:        "Act now: mend the storage, grow spec.storage.size, or take the storage out of the spec.",
+		nextOnHosts: "Act now: mend the storage, grow the volume, or take the storage out of the configuration.",
 	},
 	ReasonNoBackup: {
 		cause: "Nothing can be restored to the present until a backup has ended.",
 		next: "The operator takes one by itself. See how it goes: " +
 			"kubectl get postgresqlbackups -o wide {namespace}",
-		nextOnHosts: "The operator takes one by itself. If it lasts, read: {logs}",
+		nextOnHosts: "The leader has one taken by itself. If it lasts, read: {logs}",
 	},
 	ReasonNoPrimary: {
 		cause: "WAL is archived only while there is a primary.",

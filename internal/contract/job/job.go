@@ -34,6 +34,17 @@ const (
 	Follow Kind = "follow"
 	// CatchUp feeds a running standby from the cluster's own archive, from End on.
 	CatchUp Kind = "catch-up"
+	// Replicate has the source's method restore a copy for a standby, and replays that up to Oldest.
+	Replicate Kind = "replicate"
+	// Finish ends the recovery of data that a person has restored. It leaves a stopped primary.
+	Finish Kind = "finish"
+	// Drill restores the latest point into a site of its own, and checks the result.
+	Drill Kind = "drill"
+	// Dump restores the source into a site of its own, and tells of an archive of pg_dump as Output.
+	Dump Kind = "dump"
+	// List tells of the Holdings of the source's storage, and Choose of the Choice that a restore would make.
+	List   Kind = "list"
+	Choose Kind = "choose"
 	// CheckUnused tells of a Notice unless the storages are seen to hold no backup.
 	CheckUnused Kind = "check-unused"
 	// CheckUndo fails unless a restore in place could be undone, once it has been sealed.
@@ -74,12 +85,24 @@ type Job struct {
 	// End is where the WAL of a Seal ends, as the member was fenced in Term.
 	End  ha.Position
 	Term ha.Term
-	// Dropped is the place before which the leader has no WAL.
-	Dropped ha.LSN
+	// Oldest is the place from which the leader, or for a Replicate the member's spool, has the WAL.
+	Oldest ha.LSN
+	// SystemID, History and Upstream are the leader's. The last is a connection string.
+	SystemID string
+	History  ha.History
+	Upstream string
+	Drill    desired.Drill
+	Dump     DumpOrder
 
 	// Renew gives one of the job's storages with its present credentials. In the archiver,
 	// it asks the Renew that Run was given.
 	Renew func(name string) desired.Storage `json:"-"`
+}
+
+// DumpOrder says what to dump. Tables are named as in SQL, and with none it is the whole database.
+type DumpOrder struct {
+	Database string
+	Tables   []string
 }
 
 // Storage gives one of the job's storages as it was when the job was made.

@@ -10,6 +10,7 @@ import (
 	"os/exec"
 	"sync"
 	"syscall"
+	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
@@ -20,17 +21,37 @@ type Event struct {
 	Archive *report.Archive `json:",omitempty"`
 	Work    *report.Work    `json:",omitempty"`
 	Notice  *report.Notice  `json:",omitempty"`
+	Choice  *Choice         `json:",omitempty"`
+
+	Holdings []report.Holding `json:",omitempty"`
+	Output   []byte           `json:",omitempty"`
 	// Renew names a storage whose present credentials are wanted. Run answers that itself.
 	Renew string `json:",omitempty"`
 	// Failure ends the job.
 	Failure string `json:",omitempty"`
 }
 
+// Choice is the backup from which a restore begins.
+type Choice struct {
+	Backup report.Backup
+	// These are empty for a backup of format 1.
+	Superuser, Preload string
+	// Latest is the time up to which its archive has the commits.
+	Latest time.Time
+}
+
 // Run returns once the process has exited.
 func Run(ctx context.Context, program string, job Job, tell func(Event)) error {
+	return RunAs(ctx, nil, program, job, tell)
+}
+
+// RunAs is Run for another user, unless that is nil.
+func RunAs(ctx context.Context, user *syscall.Credential, program string, job Job, tell func(Event)) error {
 	command := exec.CommandContext(ctx, program, "work")
 	command.Stderr = os.Stderr
-	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
+	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: user}
+	// A user's command may be among its children.
+	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	input, err := command.StdinPipe()
 	if err != nil {
 		return fmt.Errorf("make a pipe to the archiver: %w", err)
@@ -42,33 +63,34 @@ func Run(ctx context.Context, program string, job Job, tell func(Event)) error {
 	if err := command.Start(); err != nil {
 		return fmt.Errorf("start the archiver: %w", err)
 	}
+	failure := Converse(input, output, job, tell)
+	if err := command.Wait(); err != nil && failure == nil {
+		return fmt.Errorf("the archiver ended: %w", errors.Join(ctx.Err(), err))
+	}
+	return failure
+}
+
+// Converse gives a job to an archiver that has been started, and returns at the end of its output.
+// The error is the job's own. Whether the archiver has ended well is for the caller to find out.
+func Converse(input io.Writer, output io.Reader, job Job, tell func(Event)) (failure error) {
 	_ = json.NewEncoder(input).Encode(job) // if this fails, so does the process
 	renew := job.Renew
 	if renew == nil {
 		renew = job.Storage
 	}
-	var failure string
 	for decoder := json.NewDecoder(output); ; {
 		var event Event
-		if decoder.Decode(&event) != nil {
-			break
-		}
-		failure = event.Failure
-		switch {
-		case failure != "":
+		switch err := decoder.Decode(&event); {
+		case err != nil:
+			return failure
+		case event.Failure != "":
+			failure = errors.New(event.Failure)
 		case event.Renew != "":
 			_ = json.NewEncoder(input).Encode(renew(event.Renew))
 		default:
 			tell(event)
 		}
 	}
-	switch err := command.Wait(); {
-	case failure != "":
-		return errors.New(failure)
-	case err != nil:
-		return fmt.Errorf("the archiver ended: %w", errors.Join(ctx.Err(), err))
-	}
-	return nil
 }
 
 // Serve is the other side of Run. Do may call tell from any goroutine.

@@ -22,7 +22,14 @@ const (
 	ArbiterComponent  = "arbiter"
 	PoolerComponent   = "pooler"
 	DrillComponent    = "drill"
+	DumpComponent     = "dump"
 )
+
+// Archiver is that program's path in Howdah's image.
+const Archiver = "/archiver"
+
+// TokenVolume holds the token of a pod's service account, which only the agent may have.
+const TokenVolume = "howdah-token"
 
 // Mount points in a pod.
 const (

@@ -2,6 +2,7 @@ package operation
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 )
@@ -20,6 +21,16 @@ const (
 	FullBackup        BackupType = "Full"
 	IncrementalBackup BackupType = "Incremental"
 )
+
+// ParseBackupType takes any case, and no text for no wish.
+func ParseBackupType(text string) (BackupType, bool) {
+	for _, known := range []BackupType{"", FullBackup, IncrementalBackup} {
+		if strings.EqualFold(text, string(known)) {
+			return known, true
+		}
+	}
+	return "", false
+}
 
 // NoSuchStorage is why a backup fails whose storage is not declared.
 const NoSuchStorage = "there is no such storage"

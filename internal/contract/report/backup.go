@@ -90,3 +90,9 @@ const (
 	SourceChanged   NoticeReason = "SourceChanged"
 	SourceUnchecked NoticeReason = "SourceUnchecked"
 )
+
+// The reasons of notices about backups where there is no operator.
+const (
+	DrillFailed      NoticeReason = "DrillFailed"
+	LastBackupFailed NoticeReason = "LastBackupFailed"
+)

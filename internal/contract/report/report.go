@@ -209,6 +209,8 @@ type Address struct {
 type Cluster struct {
 	Self     Member `json:"self"`
 	SystemID string `json:"systemID,omitempty"`
+	// Archive is the one to which the cluster writes, if it has storages.
+	Archive string `json:"archive,omitempty"`
 	// ServerVersion is server_version_num, and StartedAt the postmaster's start.
 	ServerVersion int       `json:"serverVersion,omitempty"`
 	StartedAt     time.Time `json:"startedAt,omitzero"`

@@ -27,7 +27,8 @@ const (
 //	login                that run's NAME:PASSWORD for writes through the REST API
 //	paused               what howdah pause or resume has asked of that run
 //	secrets/NAME/KEY     the Secrets, whose passwords are read back
-//	configmaps/NAME/KEY  the user's own, for spec.monitoring
+//	configmaps/NAME/KEY  the user's own
+//	claims/NAME/         each claim that holds backups
 //	members/NAME/        each member's data and state
 //	logs/NAME.log        each member's log
 //	etcd/                the store

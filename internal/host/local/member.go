@@ -76,7 +76,7 @@ func (m *member) run(ctx context.Context, where sandbox) error {
 		return err
 	}
 	defer log.Close()
-	agent := exec.CommandContext(ctx, where.agent, "child")
+	agent := exec.CommandContext(ctx, where.program, "child")
 	agent.Dir = "/"
 	agent.Stderr = log
 	// Ctrl-C must reach only this process, which stops the members in order.

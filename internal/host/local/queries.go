@@ -43,10 +43,7 @@ func (d *directory) followQueries(ctx context.Context, resource *v1.Postgresql, 
 
 func (d *directory) queryPaths(resource *v1.Postgresql) (paths []string) {
 	for _, source := range resource.Spec.QuerySources() {
-		folder, from := "configmaps", source.ConfigMapKeyRef
-		if from == nil {
-			folder, from = "secrets", source.SecretKeyRef
-		}
+		folder, from := folderOf(source)
 		paths = append(paths, d.file(folder, from.Name, cmp.Or(from.Key, v1.QueriesKey)))
 	}
 	return paths

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -24,6 +25,24 @@ const faultLimit = 100
 // ReadResource finds the one Postgresql in a file, and judges it as the API
 // server and the operator would. It names what it passes over.
 func ReadResource(ctx context.Context, path string) (*v1.Postgresql, []string, error) {
+	return readResource(ctx, path, checkRunnable)
+}
+
+// ErrNoManifest is wrapped by the error about a file whose first document has no kind, or that is a directory.
+var ErrNoManifest = errors.New("kind: Required value")
+
+// ReadManifest is ReadResource for one that need not run here.
+func ReadManifest(ctx context.Context, path string) (*v1.Postgresql, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, ErrNoManifest
+	}
+	resource, _, err := readResource(ctx, path, func(*v1.PostgresqlSpec) error { return nil })
+	return resource, err
+}
+
+func readResource(
+	ctx context.Context, path string, check func(*v1.PostgresqlSpec) error,
+) (*v1.Postgresql, []string, error) {
 	type found struct {
 		resource *v1.Postgresql
 		notes    []string
@@ -34,6 +53,13 @@ func ReadResource(ctx context.Context, path string) (*v1.Postgresql, []string, e
 			return found{}, err
 		}
 		resource, notes, err := findResource(data)
+		if err == nil {
+			err = check(&resource.Spec)
+		}
+		if err == nil {
+			faults := resource.Validate()
+			err = faults[:min(len(faults), faultLimit)].ToAggregate()
+		}
 		if err != nil {
 			return found{}, fmt.Errorf("%s: %w", path, err)
 		}
@@ -62,7 +88,7 @@ func findResource(data []byte) (resource *v1.Postgresql, notes []string, err err
 		switch {
 		case string(document) == "null":
 		case err != nil || header.Kind == "":
-			return nil, nil, fmt.Errorf("line %d: kind: Required value", node.Line)
+			return nil, nil, fmt.Errorf("line %d: %w", node.Line, ErrNoManifest)
 		case header.Kind != v1.Kind:
 			notes = append(notes, "passing over a "+header.Kind)
 		case header.APIVersion != v1.GroupVersion.String():
@@ -81,17 +107,19 @@ func findResource(data []byte) (resource *v1.Postgresql, notes []string, err err
 	if resource == nil {
 		return nil, nil, errors.New(strings.Join(append(notes, "there is no resource of kind "+v1.Kind), "; "))
 	}
-	if resource.Spec.Hibernate {
-		return nil, nil, errors.New("spec.hibernate: there is nothing to run")
+	return resource, notes, nil
+}
+
+func checkRunnable(spec *v1.PostgresqlSpec) error {
+	switch source := spec.Source; {
+	case spec.Hibernate:
+		return errors.New("spec.hibernate: there is nothing to run")
+	case spec.External != nil:
+		return errors.New("spec.external: there is nothing to run")
+	case source != nil && (source.Standby || source.Backup == nil && !source.Empty):
+		return errors.New("spec.source: all but a backup to restore, and empty, works only on Kubernetes")
 	}
-	if resource.Spec.External != nil {
-		return nil, nil, errors.New("spec.external: there is nothing to run")
-	}
-	if resource.Spec.Source != nil {
-		return nil, nil, errors.New("spec.source: it works only on Kubernetes")
-	}
-	faults := resource.Validate()
-	return resource, notes, faults[:min(len(faults), faultLimit)].ToAggregate()
+	return nil
 }
 
 // explainType says in the file's own terms that a value is of the wrong type.
@@ -126,7 +154,6 @@ func kubernetesOnly(spec *v1.PostgresqlSpec) (notes []string) {
 		"networkPolicy":            spec.NetworkPolicy,
 		"disruptionBudget":         spec.DisruptionBudget,
 		"maintenanceWindows":       spec.MaintenanceWindows,
-		"backup":                   spec.Backup,
 		"restore":                  spec.Restore,
 		"pooler":                   spec.Pooler,
 		"arbiter":                  spec.Arbiter,

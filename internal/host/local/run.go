@@ -74,7 +74,10 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	if err := hba.Check(state); err != nil {
 		return err
 	}
-	members, stop, err := launch(d, resource, keys, state, binDir)
+	if err := d.addBackups(&state, resource); err != nil {
+		return err
+	}
+	members, stop, err := launch(d, resource, keys, &state, binDir)
 	if err != nil {
 		return err
 	}
@@ -112,7 +115,7 @@ func listenOnLastPort(port int) (net.Listener, error) {
 
 // launch starts etcd and the members.
 func launch(
-	d *directory, resource *v1.Postgresql, keys compile.Keys, state desired.State, binDir string,
+	d *directory, resource *v1.Postgresql, keys compile.Keys, state *desired.State, binDir string,
 ) (members []*member, stop func(), err error) {
 	// A member that a larger run left may have the only copy of the last commits.
 	for ordinal := resource.Spec.Instances; ordinal < d.Instances; ordinal++ {
@@ -139,7 +142,7 @@ func launch(
 	if err != nil {
 		return nil, nil, err
 	}
-	where, err := newSandbox(d.file("members"))
+	where, err := d.makeSandbox(state)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -162,11 +165,12 @@ func launch(
 			PostgresListen: address.Postgres,
 			Address:        address,
 			Etcd:           etcd,
-			DataDir:        filepath.Join(where.members, wanted.Name, "data"),
+			DataDir:        filepath.Join(where.dirs[0], wanted.Name, "data"),
 			BinDir:         binDir,
 			Access:         api.Access{Login: login},
+			Backups:        patroni.Backups{Plan: compile.Plan(&resource.Spec)},
 		}
-		m := &member{logPath: d.file("logs", wanted.Name+".log"), orders: standalone.Orders{State: state, File: file}}
+		m := &member{logPath: d.file("logs", wanted.Name+".log"), orders: standalone.Orders{State: *state, File: file}}
 		m.start(where)
 		members = append(members, m)
 	}

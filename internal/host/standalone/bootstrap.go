@@ -17,26 +17,33 @@ import (
 
 // blankMark is an empty file in the state directory. It is there from when the
 // data directory was found empty until the steps after initdb are done or not needed.
-const blankMark = "blank"
+func (m *member) blankMark() string { return filepath.Join(m.config.StateDir, "blank") }
 
 func (m *member) markIfBlank() error {
 	if _, err := os.Stat(m.dataFile("PG_VERSION")); !errors.Is(err, os.ErrNotExist) {
 		return nil
 	}
-	return os.WriteFile(filepath.Join(m.config.StateDir, blankMark), nil, 0o600)
+	return os.WriteFile(m.blankMark(), nil, 0o600)
 }
 
-// finishBootstrap makes bootstrap.users and runs post_init, on the member that ran initdb.
+// finishBootstrap makes bootstrap.users and runs post_init, on the member that ran initdb or the method.
 func (m *member) finishBootstrap(ctx context.Context, self report.Member) error {
-	mark := filepath.Join(m.config.StateDir, blankMark)
+	mark := m.blankMark()
 	if _, err := os.Stat(mark); err != nil || self.Timeline == 0 {
 		return nil
 	}
 	file := m.current.Load().file
 	// A copy becomes a primary only on a later timeline.
-	ranInitdb := self.Role == report.Primary && self.Timeline == 1
+	founded := self.Role == report.Primary && self.Timeline == 1
+	if file.Bootstrap.Method != nil && !self.Follows {
+		// Its data is promoted too. Any other member first sees that one lead.
+		founded = self.Role == report.Primary
+		if undecided := self.Leader == "" || self.Leader == self.Name; undecided && !founded {
+			return nil
+		}
+	}
 	hasSteps := len(file.Bootstrap.Users) > 0 || len(file.Bootstrap.PostInit) > 0
-	if !ranInitdb || !hasSteps {
+	if !founded || !hasSteps {
 		return os.Remove(mark)
 	}
 	if err := m.makeBootstrapUsers(ctx, file); err != nil {

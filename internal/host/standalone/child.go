@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"sync"
 
 	"github.com/howdah-pg/howdah/internal/agent"
 	"github.com/howdah-pg/howdah/internal/agent/api"
@@ -14,7 +15,7 @@ import (
 
 // Orders tell a member that another program has started what to be.
 type Orders struct {
-	// File says where it runs, and has the login for writes. Its settings are not used.
+	// File says where it runs, and has the login for writes and the plan for backups. Its settings are not used.
 	File  patroni.File
 	State desired.State
 }
@@ -31,17 +32,23 @@ func RunChild(ctx context.Context, parent io.Reader) error {
 	if err != nil {
 		return err
 	}
-	config.Routes = api.Server{Scope: orders.File.Scope, Login: orders.File.Access.Login}.Routes
-	running, err := agent.New(config, orders.State)
+	backups := newKeeper(ctx, config, orders.State, orders.File.Backups.Plan)
+	config.Routes = api.Server{Scope: orders.File.Scope, Login: orders.File.Access.Login, Backups: backups}.Routes
+	running, err := agent.New(config, backups.applied)
 	if err != nil {
 		return err
 	}
+	backups.agent = running
+	var keeping sync.WaitGroup
+	defer keeping.Wait()
 	ctx, orphaned := context.WithCancel(ctx)
+	defer orphaned()
+	keeping.Go(func() { backups.run(ctx) })
 	go func() {
 		defer orphaned()
 		for {
 			var next Orders
-			if decoder.Decode(&next) != nil || running.SetDesired(next.State) != nil {
+			if decoder.Decode(&next) != nil || backups.configure(next.State, next.File.Backups.Plan) != nil {
 				return
 			}
 		}

@@ -55,6 +55,13 @@ func (m *member) configure(tree patroni.Tree, authority pki.Pair) error {
 	}
 	state := m.file.State(settings)
 	state.Internal = m.keys
+	if m.file.Backups.LosesWAL(state.Parameters) {
+		delete(state.Parameters, patroni.WALLimit)
+		m.warnOfWALLimit.Do(func() {
+			m.log.Warn(patroni.WALLimit + " in the cluster's settings is not applied, since it would drop WAL " +
+				"that no storage has yet; take it out, or set backup.drop_unarchived_wal")
+		})
+	}
 	state.Monitoring = m.monitoring()
 	if !state.Arbiter {
 		if err := m.fitPrograms(&state); err != nil {
@@ -91,7 +98,7 @@ func (m *member) fitPrograms(state *desired.State) error {
 	if err := m.dropUnknown(state.Parameters); err != nil {
 		return err
 	}
-	if state.Source == nil {
+	if state.Source == nil && len(state.Backup.Storages) == 0 && len(state.Copies.Methods) == 0 {
 		return nil
 	}
 	version, err := ProgramsVersion(m.file.BinDir)

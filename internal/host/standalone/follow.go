@@ -70,9 +70,7 @@ func (m *member) refresh(ctx context.Context, fileChanged bool) error {
 // apply passes the current configuration on, where it differs from the state that was last applied.
 func (m *member) apply(ctx context.Context, applied desired.State, fileChanged bool) (err error) {
 	next := m.current.Load().state
-	if !reflect.DeepEqual(next, applied) {
-		err = m.agent.SetDesired(next)
-	}
+	err = m.keeper.configure(next, m.file.Backups.Plan)
 	settingsChanged := !maps.Equal(next.Parameters, applied.Parameters) || !slices.Equal(next.HBA, applied.HBA)
 	if fileChanged || settingsChanged {
 		m.reloadPostgres(ctx, next.Revision())

@@ -61,7 +61,10 @@ type member struct {
 	// goneSlots are those of the adoption that maintain has found absent.
 	goneSlots []string
 
+	warnOfWALLimit sync.Once
+
 	agent     *agent.Agent
+	keeper    *keeper
 	callbacks callbacks
 	hangUps   chan os.Signal
 	// These wake follow, keepLeaderKey and maintain.
@@ -111,20 +114,23 @@ func Run(ctx context.Context, source patroni.Source) error {
 		}
 		return err
 	}
-	config.Routes = api.Server{Scope: file.Scope, Host: m}.Routes
+	m.keeper = newKeeper(ctx, config, m.current.Load().state, file.Backups.Plan)
+	config.Routes = api.Server{Scope: file.Scope, Host: m, Backups: m.keeper}.Routes
 	config.Performing = m.performing
 	currentTLS := func() *tls.Config { return m.current.Load().file.Access.TLS }
 	config.Listener = peer.SecureListener{Listener: config.Listener, Config: currentTLS}
-	m.agent, err = agent.New(config, m.current.Load().state)
+	m.agent, err = agent.New(config, m.keeper.applied)
 	if err != nil {
 		return err
 	}
+	m.keeper.agent = m.agent
 	// These go on during the handover.
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var loops sync.WaitGroup
 	m.callbacks.start(background, m, &loops)
 	loops.Go(func() { m.watch(background) })
 	loops.Go(func() { m.keepLeaderKey(background) })
+	loops.Go(func() { m.keeper.run(background) })
 	go m.maintain(ctx)
 	go m.follow(ctx, source)
 	err = serve(ctx, m.agent, config.RunDir)

@@ -37,6 +37,8 @@ type shared[T any] struct {
 	dir   string
 	// first makes the value for a new cluster.
 	first func() (T, error)
+	// revive, unless it is nil, makes the volume's copy fit for a store that has lost the document.
+	revive func(T) T
 }
 
 func newShared[T any](config agent.Config, pace *store.Pace, key store.Key, first func() (T, error)) shared[T] {
@@ -123,6 +125,9 @@ func (s shared[T]) valueOf(document store.Document) (T, error) {
 	value, err := s.kept()
 	if errors.Is(err, os.ErrNotExist) {
 		return s.first()
+	}
+	if err == nil && s.revive != nil {
+		value = s.revive(value)
 	}
 	return value, err
 }

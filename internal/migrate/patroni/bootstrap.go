@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/pkg/users"
 )
 
@@ -13,11 +14,13 @@ import (
 type Bootstrap struct {
 	// Settings is bootstrap.dcs, the first value of the cluster-wide settings.
 	Settings Tree
-	Initdb   []string
-	WALDir   string
+	// Method, unless it is nil, takes the place of initdb.
+	Method *desired.Method
+	Initdb []string
+	WALDir string
 	// HBA applies if nothing else gives rules.
 	HBA []string
-	// Users are made, and PostInit is run, once after initdb.
+	// Users are made, and PostInit is run, once after either.
 	Users    []User
 	PostInit []string
 }
@@ -35,9 +38,7 @@ func readBootstrap(s *section) Bootstrap {
 	if s.has("dcs") && !dcs.has("synchronous_mode") {
 		dcs.judge("synchronous_mode", Honoured, "it is absent, which here means true; Patroni's default is false")
 	}
-	if method := s.text("method"); method != "" && method != "initdb" {
-		s.unsupported("a new cluster is made by initdb, or follows a standby_cluster", "method", method)
-	}
+	b.Method = readBootstrapMethod(s)
 	b.readInitdb(s)
 	b.PostInit = s.command("post_bootstrap")
 	if b.PostInit == nil {

@@ -53,6 +53,7 @@ type File struct {
 
 	// QueriesFile holds the user's SQL metrics. Patroni has no such key.
 	QueriesFile string
+	Backups     Backups
 }
 
 var memberName = regexp.MustCompile(`^[^\x00-\x20/]+$`)
@@ -76,13 +77,22 @@ func readRoot(root *section) File {
 	f.APIListen, f.Address.API = restAPI.addresses(8008)
 	f.Access = readAccess(restAPI)
 	f.Client = readClient(root.section("ctl"), f.Access)
-	f.KeyPrefix = path.Join("/", cmp.Or(root.literal("namespace"), "service"), f.Scope) + "/"
+	namespace := path.Join("/", cmp.Or(root.literal("namespace"), "service"))
+	f.KeyPrefix = path.Join(namespace, f.Scope) + "/"
 	f.Etcd = readStore(root)
 	f.Etcd.Prefix = f.KeyPrefix + "howdah/"
 	f.Bootstrap = readBootstrap(root.section("bootstrap"))
 	f.readTags(root.section("tags"))
 	f.readPostgres(postgres)
 	f.readMonitoring(root.section("monitoring"))
+	f.readBackups(root.own("backup"), namespace)
+	follows := len(root.section("bootstrap").section("dcs").section("standby_cluster").tree) > 0
+	if f.Backups.Source != nil && (f.Bootstrap.Method != nil || follows) {
+		root.own("backup").refuse("source", "does not go with bootstrap.method or a standby_cluster")
+	}
+	if f.Bootstrap.Method != nil && follows {
+		root.section("bootstrap").ignore("a standby cluster takes its data from its source", "method")
+	}
 	return f
 }
 

@@ -1,6 +1,7 @@
 package patroni
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -21,6 +22,8 @@ type section struct {
 	found    Findings
 	// refused holds the keys that have a fatal finding.
 	refused map[string]bool
+	// strict refuses a key that nobody has asked for.
+	strict bool
 }
 
 func newSection(path string, tree Tree) *section {
@@ -48,7 +51,8 @@ func (s *section) findings(parts detail) Findings {
 	for _, key := range s.keys() {
 		finding, judged := first[s.path+key]
 		if !judged {
-			if child := s.children[key]; child != nil && len(child.tree) > 0 {
+			child := cmp.Or(s.children[key], s.children[item(key, 0)])
+			if child != nil && len(child.tree) > 0 {
 				continue
 			}
 			finding = s.usualFinding(key)
@@ -68,6 +72,9 @@ func (s *section) findings(parts detail) Findings {
 func (s *section) usualFinding(key string) Finding {
 	if s.asked[key] {
 		return Finding{Key: s.path + key, Verdict: Honoured}
+	}
+	if s.strict {
+		return Finding{Key: s.path + key, Verdict: Invalid, Why: "there is no such key in this place"}
 	}
 	why := "Patroni has no such key in this place, and passes over it too"
 	if strings.ContainsRune(key, '\u00a0') {

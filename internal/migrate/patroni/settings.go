@@ -42,6 +42,8 @@ type Postgres struct {
 	// Callbacks are command lines, by an action such as on_start.
 	Callbacks map[string][]string
 	Copies    desired.Copies
+	// namesMethods is set even if the only one is basebackup.
+	namesMethods bool
 }
 
 // ReadSettings judges the cluster-wide settings.
@@ -111,7 +113,7 @@ func readStandbyCluster(s *section) *desired.Source {
 	}
 	s.unsupported("a standby cluster streams at once, without a slot or an archive",
 		"primary_slot_name", "restore_command", "archive_cleanup_command", "recovery_min_apply_delay")
-	s.ignore("every copy is made by pg_basebackup", "create_replica_methods")
+	s.ignore("every copy in a standby cluster is made by pg_basebackup", "create_replica_methods")
 	server := &desired.Server{Host: host, Port: s.integer("port", 5432, 1, 65535), Database: "postgres"}
 	return &desired.Source{Standby: true, Server: server}
 }
@@ -181,14 +183,8 @@ func readShared(s *section, own bool) Postgres {
 		s.unsupported("a member's settings do not depend on its role",
 			key+"_primary", key+"_replica", key+"_standby_leader")
 	}
-	methods := append(s.words("create_replica_methods"), s.words("create_replica_method")...)
-	slices.Sort(methods)
-	for _, key := range s.keys() {
-		_, isMethod := slices.BinarySearch(methods, key)
-		if strings.HasPrefix(key, "create_replica_method") || isMethod && key != "basebackup" {
-			s.ignore("every copy is made by pg_basebackup", key)
-		}
-	}
+	p.Copies.Methods = readReplicaMethods(s)
+	p.namesMethods = s.has("create_replica_methods") || s.has("create_replica_method")
 	return p
 }
 
@@ -277,6 +273,13 @@ func (f *File) Postgres(settings Settings) Postgres {
 	if len(p.Copies.Tablespaces) == 0 {
 		p.Copies.Tablespaces = settings.Copies.Tablespaces
 	}
+	methods := settings.Copies.Methods
+	if f.Own.namesMethods {
+		methods = f.Own.Copies.Methods
+	}
+	for _, method := range methods {
+		p.Copies.Methods = append(p.Copies.Methods, method.With("--scope="+f.Scope))
+	}
 	if len(p.Callbacks) == 0 {
 		p.Callbacks = settings.Callbacks
 	}
@@ -309,7 +312,15 @@ func (f *File) State(settings Settings) desired.State {
 	state.Superuser = f.Superuser.Name
 	state.Replication = f.Replication
 	state.ReplicationTLS = f.ReplicationTLS
-	if state.Source != nil {
+	if !f.Arbiter {
+		state.Backup = f.Backups.State
+	}
+	switch {
+	case state.Source == nil && f.Bootstrap.Method != nil:
+		state.Source = &desired.Source{Method: new(f.Bootstrap.Method.With("--scope=" + f.Scope))}
+	case state.Source == nil:
+		state.Source = f.Backups.Source
+	default:
 		server := *state.Source.Server
 		server.Login, server.SSLMode = f.Replication, cmp.Or(f.ReplicationTLS["sslmode"], "prefer")
 		if authority, err := readLimited(f.ReplicationTLS["sslrootcert"]); err == nil {

@@ -6,8 +6,11 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"syscall"
+	"time"
 
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -17,6 +20,15 @@ var ErrOutdated = errors.New("the supervisor is from an earlier release")
 // Client drives the supervisor of one data directory.
 type Client struct {
 	RunDir, DataDir string
+}
+
+// Await returns once a supervisor that is being started answers.
+func (c Client) Await(ctx context.Context) error {
+	return retry.Until(ctx, retry.Every(20*time.Millisecond), func() bool {
+		_, err := c.RunAside(ctx, "postgres", "--version")
+		absent := errors.Is(err, os.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED)
+		return !absent
+	})
 }
 
 // Watch calls seen with the state, and again at every change, until it fails.

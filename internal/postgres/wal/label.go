@@ -53,6 +53,15 @@ func IsConsistent(dataDir string) bool {
 	return err == nil && !control.InBackup
 }
 
+// Redo gives the place from which a server on this data will replay.
+func (d *Directory) Redo() (ha.LSN, error) {
+	label, err := ReadLabel(filepath.Dir(d.path))
+	if errors.Is(err, errNoLabel) {
+		return d.Control.Redo, nil
+	}
+	return label.Redo, err
+}
+
 // ReadLabel fails if the data is no fresh copy.
 func ReadLabel(dataDir string) (Label, error) {
 	text, err := os.ReadFile(filepath.Join(dataDir, "backup_label"))

@@ -142,16 +142,21 @@ func (m *Member) File() string { return filepath.Join(m.Dir, "member.yml") }
 func (m *Member) RunDir() string { return standalone.RunDir(nobody, m.DataDir) }
 
 // Configure adds a line under postgresql in the member's file.
-func (m *Member) Configure(line string) {
+func (m *Member) Configure(line string) { m.Edit("\npostgresql:\n", "\npostgresql:\n  "+line+"\n") }
+
+// Edit replaces the first occurrence of a text in the member's file.
+func (m *Member) Edit(old, new string) {
 	file, err := os.ReadFile(m.File())
 	if err == nil {
-		edited := strings.Replace(string(file), "\npostgresql:\n", "\npostgresql:\n  "+line+"\n", 1)
-		err = os.WriteFile(m.File(), []byte(edited), 0o644)
+		err = os.WriteFile(m.File(), []byte(strings.Replace(string(file), old, new, 1)), 0o644)
 	}
 	if err != nil {
 		m.t.Fatal(err)
 	}
 }
+
+// Program gives the path of one of Howdah's.
+func Program(name string) string { return filepath.Join(os.Getenv(programsEnv), name) }
 
 // Start starts the agent, unless it runs.
 func (m *Member) Start() {
@@ -160,7 +165,7 @@ func (m *Member) Start() {
 		if m.cluster.Options.Quiet {
 			level = "info"
 		}
-		m.Spawn(filepath.Join(os.Getenv(programsEnv), "agent"), "run", m.File(), "--log-level="+level)
+		m.Spawn(Program("agent"), "run", m.File(), "--log-level="+level)
 	}
 }
 

@@ -36,7 +36,7 @@ func runIsolated() (int, error) {
 	}
 	defer os.RemoveAll(dir)
 	build := exec.Command("go", "build", "-o", dir+"/", "github.com/howdah-pg/howdah/cmd/agent",
-		"github.com/howdah-pg/howdah/cmd/supervisor")
+		"github.com/howdah-pg/howdah/cmd/supervisor", "github.com/howdah-pg/howdah/cmd/archiver")
 	if out, err := build.CombinedOutput(); err != nil {
 		return 1, fmt.Errorf("build the programs: %w\n%s", err, out)
 	}

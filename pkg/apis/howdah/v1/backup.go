@@ -1,12 +1,10 @@
 package v1
 
 import (
-	"errors"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/robfig/cron/v3"
+	"github.com/howdah-pg/howdah/internal/sys/period"
 )
 
 // Backup archives WAL all the time, and takes backups.
@@ -37,33 +35,6 @@ func (b *Backup) StorageName(name string) string {
 // HasStorage reports whether there is a storage of that name.
 func (b *Backup) HasStorage(name string) bool {
 	return b != nil && slices.ContainsFunc(b.Storages, func(s BackupStorage) bool { return s.Name == name })
-}
-
-// NextScheduled gives the first time after another at which a storage is due a backup, or zero.
-func (b *Backup) NextScheduled(storage string, after time.Time) (next time.Time) {
-	for _, schedule := range b.Schedules {
-		if at := schedule.Cron.Next(after); schedule.isFor(storage) && (next.IsZero() || at.Before(next)) {
-			next = at
-		}
-	}
-	return next
-}
-
-// ScheduledType gives that of the one backup which stands for all that are due between two times.
-func (b *Backup) ScheduledType(storage string, after, until time.Time) BackupType {
-	var types []BackupType
-	for _, schedule := range b.Schedules {
-		if schedule.isFor(storage) && !schedule.Cron.Next(after).After(until) {
-			types = append(types, schedule.Type)
-		}
-	}
-	switch {
-	case slices.Contains(types, FullBackup):
-		return FullBackup
-	case len(types) == 0 || slices.Contains(types, ""):
-		return ""
-	}
-	return IncrementalBackup
 }
 
 // BackupStorage is a named location.
@@ -162,8 +133,6 @@ type BackupSchedule struct {
 	Type BackupType `json:"type,omitempty"`
 }
 
-func (s BackupSchedule) isFor(storage string) bool { return s.Storage == "" || s.Storage == storage }
-
 // BackupType says whether a backup stores everything, or only the blocks that have changed since the last.
 // +kubebuilder:validation:Enum=Full;Incremental
 type BackupType string
@@ -179,23 +148,8 @@ const (
 // +kubebuilder:validation:MaxLength=256
 type Cron string
 
-func (c Cron) parse() (cron.Schedule, error) {
-	// The library panics at a time zone with nothing after it.
-	text := strings.Join(strings.Fields(string(c)), " ")
-	if strings.Contains(text, "TZ=") && !strings.Contains(text, " ") {
-		return nil, errors.New("it has only a time zone")
-	}
-	return cron.ParseStandard(text)
-}
-
 // Next gives a valid schedule's first time after another.
-func (c Cron) Next(after time.Time) time.Time {
-	schedule, err := c.parse()
-	if err != nil {
-		return time.Time{}
-	}
-	return schedule.Next(after.UTC())
-}
+func (c Cron) Next(after time.Time) time.Time { return period.Cron(c).Next(after) }
 
 // Retention keeps a backup if either field asks for it, and all if neither is set.
 // The newest, and the last that a drill restored, are always kept. So is, for a day,
@@ -245,14 +199,7 @@ type Target struct {
 }
 
 // ParsedTime gives the zero time if there is none, or if it cannot be read.
-func (t Target) ParsedTime() time.Time {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05Z07", "2006-01-02T15:04:05Z0700"} {
-		if at, err := time.Parse(layout, strings.Replace(strings.TrimSpace(t.Time), " ", "T", 1)); err == nil {
-			return at.UTC()
-		}
-	}
-	return time.Time{}
-}
+func (t Target) ParsedTime() time.Time { return period.ParseTime(t.Time) }
 
 // Restore takes the running cluster back to a target.
 type Restore struct {

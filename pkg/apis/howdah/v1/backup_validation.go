@@ -4,11 +4,11 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/howdah-pg/howdah/internal/sys/period"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
@@ -110,11 +110,8 @@ func (s *PostgresqlSpec) validateWALLimit(path *field.Path) (errs field.ErrorLis
 }
 
 func (c Cron) validate(path *field.Path) field.ErrorList {
-	if _, err := c.parse(); err != nil {
-		return field.ErrorList{field.Invalid(path, c, `must be a schedule such as "0 3 * * *" or @daily: `+err.Error())}
-	}
-	if c.Next(time.Unix(0, 0)).IsZero() {
-		return field.ErrorList{field.Invalid(path, c, "names a time that never comes")}
+	if err := period.Cron(c).Check(); err != nil {
+		return field.ErrorList{field.Invalid(path, c, err.Error())}
 	}
 	return nil
 }

@@ -20,7 +20,6 @@ const (
 	shmVolume   = "howdah-shm"
 	tmpVolume   = "howdah-tmp"
 	agentVolume = "howdah-agent"
-	tokenVolume = "howdah-token"
 )
 
 // podFrame is what the pods of members, poolers and the arbiter have in common.
@@ -150,7 +149,7 @@ func (c Cluster) agentContainer(command, claims []string, mounts ...corev1.Volum
 		LivenessProbe:  probe("/livez", 10, 6),
 		VolumeMounts: append(mounts,
 			corev1.VolumeMount{Name: agentVolume, MountPath: layout.AgentDir},
-			corev1.VolumeMount{Name: tokenVolume, MountPath: tokenDir, ReadOnly: true}),
+			corev1.VolumeMount{Name: layout.TokenVolume, MountPath: tokenDir, ReadOnly: true}),
 	}
 }
 
@@ -191,6 +190,6 @@ func agentVolumes() []corev1.Volume {
 	}}
 	return []corev1.Volume{
 		emptyDir(agentVolume, corev1.StorageMediumMemory, nil),
-		{Name: tokenVolume, VolumeSource: corev1.VolumeSource{Projected: token}},
+		{Name: layout.TokenVolume, VolumeSource: corev1.VolumeSource{Projected: token}},
 	}
 }
