@@ -74,8 +74,8 @@ func exchange[Body any](ctx context.Context, a *agents, member, method, path str
 	data, err = a.call(ctx, method, a.urls[member]+path, data)
 	switch answer, _ := errors.AsType[answerError](err); {
 	case answer.code == http.StatusUnauthorized:
-		return nil, refuse("%s wants the login of its restapi.authentication; put NAME:PASSWORD into %s or a --login-file, "+
-			"or for howdah local use --dir", member, LoginVariable)
+		return nil, refuse("%s wants the login of its restapi.authentication; "+
+			"put NAME:PASSWORD into %s or a --login-file, or for howdah local use --dir", member, LoginVariable)
 	case answer.text == api.CertificateRequired:
 		return nil, refuse("%s wants a client certificate; %s", member, giveCertificate)
 	case answer.code/100 == 4:

@@ -24,7 +24,9 @@ import (
 // runningMember names a pod whose agent runs, if there is one.
 func (k *Kubernetes) runningMember(ctx context.Context, p *v1.Postgresql) string {
 	pods := k.memberPods(ctx, p)
-	agentRuns := func(c corev1.ContainerStatus) bool { return c.Name == layout.AgentContainer && c.State.Running != nil }
+	agentRuns := func(c corev1.ContainerStatus) bool {
+		return c.Name == layout.AgentContainer && c.State.Running != nil
+	}
 	var unready string
 	for _, name := range slices.Sorted(maps.Keys(pods)) {
 		pod := pods[name]
@@ -56,7 +58,8 @@ func (k *Kubernetes) runArchiver(ctx context.Context, pod, container string, j j
 	var stderr bytes.Buffer
 	ended := make(chan error, 1)
 	go func() {
-		ended <- executor.StreamWithContext(ctx, remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr})
+		streams := remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr}
+		ended <- executor.StreamWithContext(ctx, streams)
 		stdin.Close()
 		stdout.Close()
 	}()
@@ -136,7 +139,8 @@ func (k *Kubernetes) awaitPod(ctx context.Context, t *Terminal, name string) err
 			t.progress(err.Error())
 			return false, nil
 		case podEnded(pod):
-			return false, fmt.Errorf("the pod %s has ended: %s", name, cmp.Or(pod.Status.Message, string(pod.Status.Phase)))
+			why := cmp.Or(pod.Status.Message, string(pod.Status.Phase))
+			return false, fmt.Errorf("the pod %s has ended: %s", name, why)
 		}
 		step := "waiting for the pod " + name
 		for _, condition := range pod.Status.Conditions {

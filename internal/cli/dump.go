@@ -59,8 +59,8 @@ func Dump(ctx context.Context, shelf *Shelf, t *Terminal, options DumpOptions) e
 	if isLatest := (options.Point == v1.Target{Archive: options.Point.Archive}); isLatest {
 		fmt.Fprintf(t.Err, "It has at least the commits up to %s.\n", stamp(choice.Latest))
 	}
-	_, err = fmt.Fprintf(t.Err, "Wrote %s, which pg_restore %d or later reads.\n", health.Bytes(out.size), j.Site.Version)
-	return err
+	fmt.Fprintf(t.Err, "Wrote %s, which pg_restore %d or later reads.\n", health.Bytes(out.size), j.Site.Version)
+	return nil
 }
 
 func (s *Shelf) dump(ctx context.Context, t *Terminal, j job.Job, options DumpOptions, out io.Writer) error {

@@ -73,7 +73,8 @@ func describeHolding(w io.Writer, holding report.Holding) {
 func describeArchive(w io.Writer, held report.HeldArchive) {
 	fmt.Fprint(w, "Archive ", held.ID)
 	if len(held.Backups) > 0 {
-		fmt.Fprintf(w, ": PostgreSQL %d, %s of WAL before compression", held.Backups[0].Version, health.Bytes(held.WALBytes))
+		fmt.Fprintf(w, ": PostgreSQL %d, %s of WAL before compression",
+			held.Backups[0].Version, health.Bytes(held.WALBytes))
 	}
 	if held.Sealed {
 		fmt.Fprint(w, ", left by a restore")

@@ -34,7 +34,7 @@ func RestoreInto(
 	ctx context.Context, shelf *Shelf, t *Terminal, options IntoOptions, open func() (*Kubernetes, error),
 ) error {
 	if shelf.resource == nil {
-		return refuse("--into needs a resource, or a --location that is a URL which ends in a namespace and a cluster; " +
+		return refuse("--into needs a resource, or a --location like s3://BUCKET/NAMESPACE/CLUSTER; " +
 			"on hosts, give the new members' files another scope and backup.source")
 	}
 	storage, err := shelf.index(options.Storage)
@@ -138,7 +138,8 @@ func successor(
 	drop("tls.extraNames", len(spec.TLS.ExtraNames) > 0)
 	drop("tls.serverSecret", spec.TLS.ServerSecret != "")
 	drop("tls.internalSecret", spec.TLS.InternalSecret != "")
-	spec.TLS.ExtraNames, spec.TLS.ServerSecret, spec.TLS.InternalSecret = nil, "", ""
+	spec.TLS.ExtraNames = nil
+	spec.TLS.ServerSecret, spec.TLS.InternalSecret = "", ""
 	if etcd := spec.Store.Etcd; etcd != nil {
 		drop("store.etcd.prefix", etcd.Prefix != "")
 		etcd.Prefix = ""

@@ -32,7 +32,7 @@ var refusedBySchema = []badSpec{
 	{"users: [{name: a, rotation: {every: monthly}}]", "spec.users[0].rotation.every"},
 	{"users: [{name: a}, {name: a}]", "Duplicate value"},
 	{"instances: 1, members: [{ordinal: 0, neverLead: true}]", "at least one member must be allowed to lead"},
-	{"backup: {storages: [{name: a}]}", "must have one of s3 and volume"},
+	{"backup: {storages: [{name: a}]}", "must have one of s3, azure, gcs and volume"},
 	{"pooler: {drainTimeout: 1m}", "must be between 500ms and 15s"},
 	{"source: {standby: true}", "must have one of backup, cluster and server"},
 	{

@@ -275,7 +275,8 @@ func TestAgainstPgBackRest(t *testing.T) {
 	}
 	c.sql("VACUUM orders", "CHECKPOINT")
 
-	full, restore, wal := &race{name: "Full backup"}, &race{name: "Restore"}, &race{name: "200 WAL segments"}
+	full, restore := &race{name: "Full backup"}, &race{name: "Restore"}
+	wal := &race{name: "200 WAL segments"}
 	adjacent := &race{name: "Incremental, 1% of the rows, side by side"}
 	scattered := &race{name: "Incremental, 1% of the rows, at random"}
 	for round := range *rounds {

@@ -138,7 +138,8 @@ func TestABackupDoesNotBuildOnWhatIsDamaged(t *testing.T) {
 		}
 	}
 	o.job.Backup.Storages[0].Keys = newKey()
-	if last = o.backUp(); last.Parent != "" {
+	last = o.backUp()
+	if last.Parent != "" {
 		t.Error("an encrypted backup builds on one that is not")
 	}
 	o.backUpOn(last)

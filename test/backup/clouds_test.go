@@ -36,8 +36,9 @@ func backUpAndRestore(t *testing.T, storage desired.Storage) *origin {
 	if err := in.Write(t.Context(), "file", []byte("first"), nil); err != nil {
 		t.Error(err)
 	}
-	if err := in.Write(t.Context(), "file", []byte("second"), nil); !strings.Contains(fmt.Sprint(err), "other content") {
-		t.Errorf("replacing a file gave %v", err)
+	refusal := in.Write(t.Context(), "file", []byte("second"), nil)
+	if !strings.Contains(fmt.Sprint(refusal), "other content") {
+		t.Errorf("replacing a file gave %v", refusal)
 	}
 	return o
 }

@@ -37,8 +37,9 @@ func TestTablespacesAreRestoredWithoutTouchingTheOrigins(t *testing.T) {
 		atEnd := contents(t, o.Server)
 
 		site, _ := newSite(t, binDir)
-		if err := seed(t, site, o.source(desired.Target{})); !strings.Contains(fmt.Sprint(err), early+" already holds") {
-			t.Errorf("a restore into the origin's own tablespace gave %v", err)
+		refusal := seed(t, site, o.source(desired.Target{}))
+		if !strings.Contains(fmt.Sprint(refusal), early+" already holds") {
+			t.Errorf("a restore into the origin's own tablespace gave %v", refusal)
 		}
 		for want, target := range map[string]desired.Target{atTarget: {Time: target}, atEnd: {}} {
 			site, server := newSite(t, binDir)
@@ -66,7 +67,8 @@ func TestARestoreInPlaceBringsBackATablespace(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, 1, volumeStorage(t, "main"))
 	c.start()
-	only, kept, later := c.awaitWhole(), pgtest.TempDir(t), pgtest.TempDir(t)
+	only := c.awaitWhole()
+	kept, later := pgtest.TempDir(t), pgtest.TempDir(t)
 	only.sql("CREATE TABLESPACE kept LOCATION '" + kept + "'")
 	only.sql("CREATE TABLE k TABLESPACE kept AS SELECT 1 id")
 	w := &written{cluster: c, early: desired.Target{Archive: c.backUp().Archive, Name: "early"}}
@@ -75,7 +77,8 @@ func TestARestoreInPlaceBringsBackATablespace(t *testing.T) {
 	only.sql("DROP TABLE k")
 	w.askRestore(only, w.early)
 	w.mustRestore(only)
-	c.awaitWhole().sql("SELECT 1 / count(*) FROM k, pg_tablespace s WHERE pg_tablespace_location(s.oid) = '" + kept + "'")
+	c.awaitWhole().sql("SELECT 1 / count(*) FROM k, pg_tablespace s " +
+		"WHERE pg_tablespace_location(s.oid) = '" + kept + "'")
 	awaitEntries(t, kept, 1)
 	awaitEntries(t, later, 0)
 }

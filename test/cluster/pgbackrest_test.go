@@ -7,10 +7,11 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/test/support/lab"
 	"github.com/howdah-pg/howdah/test/support/needs"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
-	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
 // backRest is a repository of pgBackRest that all hosts share.
@@ -47,7 +48,8 @@ func TestPatroniUsersKeepPgBackRest(t *testing.T) {
 	c := lab.New(t, options)
 	leader, standby := c.Members[0], c.Members[1]
 	for _, m := range c.Members {
-		m.Edit("parameters: {", `parameters: {archive_mode: "on", archive_command: "`+b.command(m)+` archive-push %p", `)
+		push := b.command(m) + " archive-push %p"
+		m.Edit("parameters: {", `parameters: {archive_mode: "on", archive_command: "`+push+`", `)
 		m.Configure("create_replica_methods: [broken, pgbackrest, basebackup]")
 		m.Configure(`broken: {command: "false"}`)
 		m.Configure(`pgbackrest: {command: "` + b.command(m) + ` --delta restore", keep_data: true, no_params: true}`)
@@ -103,11 +105,8 @@ func TestPatroniUsersKeepPgBackRest(t *testing.T) {
 		first := c.Members[0]
 		b.run(first, toPoint)
 		first.Start()
-		wait.For(t, "the agent to refuse data that is not its own", func() error {
-			if log := first.Log() + first.Report().Message; !strings.Contains(log, "agent bootstrap") {
-				return fmt.Errorf("it says %s", log[max(0, len(log)-1000):])
-			}
-			return nil
+		first.AwaitReport("data that is not its own", func(r report.Member) bool {
+			return r.Reason == string(ha.ReasonForeignData)
 		})
 		first.KillAll()
 		bootstrap := func() (string, error) {

@@ -193,7 +193,7 @@ func TestIncrementalChainRestores(t *testing.T) {
 	last := s.awaitBackup(s.askBackup("type: Incremental"), completed)
 	next := func() {
 		t.Helper()
-		// A standby's backup begins at the primary's last checkpoint, and the next stores again what changed after that.
+		// A standby's backup begins at the primary's last checkpoint, and the next stores what changed since again.
 		s.administer("SELECT pg_switch_wal(); CHECKPOINT")
 		backup := s.awaitBackup(s.askBackup(""), completed)
 		if backup.Type != v1.IncrementalBackup || backup.Parent != last.ID || backup.StoredBytes > backup.SizeBytes/15 {

@@ -117,7 +117,8 @@ func ReadTarget(text func(key string) string) (target operation.Target, faults [
 	at, lsn := text("time"), text("lsn")
 	target = operation.Target{Archive: text("archive"), Time: period.ParseTime(at), Name: text("restore_point")}
 	if at != "" && target.Time.IsZero() {
-		faults = append(faults, Fault{"time", fmt.Sprintf("%q is not a time with its zone, such as 2027-01-31T09:30:00Z", at)})
+		why := fmt.Sprintf("%q is not a time with its zone, such as 2027-01-31T09:30:00Z", at)
+		faults = append(faults, Fault{"time", why})
 	}
 	parsed, err := pgtext.ParseLSN(lsn)
 	target.LSN = ha.LSN(parsed)
@@ -127,7 +128,8 @@ func ReadTarget(text func(key string) string) (target operation.Target, faults [
 	if target.Archive != "" && !desired.ArchiveName.MatchString(target.Archive) {
 		faults = append(faults, Fault{"archive", "must be a name as howdah backups lists it"})
 	}
-	given := slices.DeleteFunc([]string{"time", "lsn", "restore_point"}, func(key string) bool { return text(key) == "" })
+	isAbsent := func(key string) bool { return text(key) == "" }
+	given := slices.DeleteFunc([]string{"time", "lsn", "restore_point"}, isAbsent)
 	if len(given) > 1 {
 		faults = append(faults, Fault{given[1], "does not go with " + given[0]})
 	}

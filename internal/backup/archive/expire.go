@@ -159,7 +159,8 @@ func (e *expiry) removeWALBefore(ctx context.Context, first Backup) error {
 		const placeAt = timelineDigits + len("-")
 		return len(name) > placeAt+placeDigits && name[placeAt:placeAt+placeDigits] < firstPoint
 	})
-	return errors.Join(e.unlessRefused(walErr), e.unlessRefused(pointsErr))
+	walErr = e.unlessRefused(walErr)
+	return errors.Join(walErr, e.unlessRefused(pointsErr))
 }
 
 // RemoveOldMarks leaves the newest. A locked bucket may keep others, which do no harm.

@@ -127,7 +127,8 @@ func (a Archive) incomplete(ctx context.Context, backups []Backup) (map[string]s
 }
 
 func (c *Catalog) held(incomplete map[string]string) report.HeldArchive {
-	held := report.HeldArchive{ID: c.ID, Sealed: c.Mark.Sealed, Ranges: []report.Range{}, Backups: []report.HeldBackup{}}
+	held := report.HeldArchive{ID: c.ID, Sealed: c.Mark.Sealed}
+	held.Ranges, held.Backups = []report.Range{}, []report.HeldBackup{}
 	if c.Unreadable != nil {
 		held.Unreadable = c.Unreadable.Error()
 	}

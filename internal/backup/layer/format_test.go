@@ -24,7 +24,11 @@ func pageAt(lsn uint32, flags uint16) page.Page {
 }
 
 func sampleFingerprints() []Fingerprint {
-	return []Fingerprint{OfPage(pageAt(0x2000028, 4), 1<<32), OfPage(pageAt(0x3000000, 0), 0x3000000), OfBytes([]byte("hello"))}
+	return []Fingerprint{
+		OfPage(pageAt(0x2000028, 4), 1<<32),
+		OfPage(pageAt(0x3000000, 0), 0x3000000),
+		OfBytes([]byte("hello")),
+	}
 }
 
 func TestTheSecondFormatIsWrittenAndRead(t *testing.T) {

@@ -70,7 +70,8 @@ func choose(
 	case err != nil:
 	case backup.Version != j.Site.Version:
 		err = fmt.Errorf("the backup is of PostgreSQL %d, and this cluster runs %d; "+
-			"restore it with its own version, from which an import leads to a later one", backup.Version, j.Site.Version)
+			"restore it with its own version, from which an import leads to a later one",
+			backup.Version, j.Site.Version)
 	case j.Cluster != "" && job.SiblingsOf(backup.Archive) != j.Cluster:
 		err = fmt.Errorf("archive %s is another cluster's, and can be restored only into a new one", backup.Archive)
 	}

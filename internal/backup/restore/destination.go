@@ -152,7 +152,8 @@ func syncAll(dataDir string) error {
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(unix.Syncfs(int(dir.Fd())), dir.Close()); err != nil {
+		err = unix.Syncfs(int(dir.Fd()))
+		if err := errors.Join(err, dir.Close()); err != nil {
 			return err
 		}
 	}

@@ -102,7 +102,10 @@ func (x *extractor) run(ctx context.Context) (err error) {
 	for _, l := range x.backup.Layers {
 		x.total += l.Size
 	}
-	defer func() { err = errors.Join(err, x.closeFile(), x.recorder.Wait()) }()
+	defer func() {
+		err = errors.Join(err, x.closeFile())
+		err = errors.Join(err, x.recorder.Wait())
+	}()
 	for x.progress.Layer < len(x.backup.Layers) {
 		l := x.backup.Layers[x.progress.Layer]
 		if err := x.extractLayer(ctx, l); err != nil {

@@ -177,7 +177,8 @@ type fetchedSegment struct {
 func (f *feed) fetch(ctx context.Context, start ha.LSN, buffer []byte) fetchedSegment {
 	s := fetchedSegment{name: f.name(start), buffer: buffer}
 	var data []byte
-	if s.own = f.backup != nil && f.backup.Brings(start); s.own {
+	s.own = f.backup != nil && f.backup.Brings(start)
+	if s.own {
 		data, s.err = f.readOwn(s.name)
 	} else {
 		data, s.partial, s.err = f.readArchived(ctx, start, buffer)

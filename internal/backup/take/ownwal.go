@@ -66,7 +66,7 @@ func (w ownWAL) read(ctx context.Context, start ha.LSN) ([]byte, error) {
 		data, err = w.archive.Read(ctx, archive.WALFile(w.name(start)), data)
 	}
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the backup needs segment %s, which is neither in the archive nor on this member's volume",
+		return nil, fmt.Errorf("the backup needs segment %s, which neither the archive nor this member has",
 			w.name(start))
 	}
 	if err != nil {

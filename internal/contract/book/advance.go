@@ -37,9 +37,11 @@ func (b *Book) noteOwnWork(v View) {
 		var order, storage string
 		switch p := e.Operation.Parameters.(type) {
 		case operation.Backup:
-			work, order, storage = self.Backup, string(e.Operation.ID), p.Storage
+			work = self.Backup
+			order, storage = string(e.Operation.ID), p.Storage
 		case operation.Restore:
-			work, order, storage = self.Restore, p.Order(), p.Storage
+			work = self.Restore
+			order, storage = p.Order(), p.Storage
 		}
 		if !slices.Contains(v.Storages, storage) {
 			work = report.Work{Order: order, Failure: lacksStorage(self.Name, storage)}
@@ -73,7 +75,8 @@ func (b *Book) schedule(v View) {
 		scheduled[storage] = since
 		if !busy && (due || b.lacksBackup(v, storage, last)) {
 			id := operation.ID(storage + "-" + v.Now.UTC().Format("20060102-150405.000"))
-			b.Entries = append(b.Entries, Entry{Operation: operation.New(id, operation.Backup{Storage: storage, Type: wish})})
+			backup := operation.Backup{Storage: storage, Type: wish}
+			b.Entries = append(b.Entries, Entry{Operation: operation.New(id, backup)})
 		}
 	}
 	b.Scheduled = scheduled

@@ -87,7 +87,8 @@ func WithSecrets(field string, location v1.Location, storage desired.Storage, re
 		complete = storage.Keys != ""
 	}
 	if !complete {
-		return desired.Storage{Name: storage.Name, Trouble: "a Secret or ConfigMap of " + field + " is missing or unfit"}
+		trouble := "a Secret or ConfigMap of " + field + " is missing or unfit"
+		return desired.Storage{Name: storage.Name, Trouble: trouble}
 	}
 	return storage
 }

@@ -96,7 +96,8 @@ func (s Storage) Place() string {
 func (s Storage) Anonymous() Storage {
 	if s.S3 != nil {
 		s.S3 = new(*s.S3)
-		s.S3.AccessKey, s.S3.SecretKey, s.S3.SessionToken, s.S3.CA = "", "", "", ""
+		s.S3.AccessKey, s.S3.SecretKey = "", ""
+		s.S3.SessionToken, s.S3.CA = "", ""
 	}
 	if s.Azure != nil {
 		s.Azure = new(*s.Azure)

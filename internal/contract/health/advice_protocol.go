@@ -49,7 +49,8 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 		next: "Check that the right volume is attached to {member}. " +
 			"If its data is not wanted, move the data directory away, or: howdah reinit {target} --member {member}",
 		nextOnHosts: "Check that {member} has the right data directory. " +
-			"If its data is not wanted, stop its agent, move the directory away and start the agent again.",
+			"If its data is not wanted, stop its agent, move the directory away and start the agent again. " +
+			"If you have restored it for a new cluster, stop the agents and run there: agent bootstrap FILE",
 	},
 	ha.ReasonForeignRecord: {
 		cause: "The store's record and this volume belong to two clusters of the same name.",

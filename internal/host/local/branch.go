@@ -22,13 +22,20 @@ func (r *Running) Branch(p *v1.Postgresql, manifest []byte) (dir, file string, e
 		return "", "", fmt.Errorf("--into: %w", err)
 	}
 	file = filepath.Join(dir, p.Name+".yaml")
-	err = errors.Join(os.WriteFile(file, manifest, 0o600), r.copyReferences(dir))
-	if volume := p.Spec.Source.Backup.Volume; volume != nil && err == nil {
-		err = errors.Join(
-			os.Mkdir(filepath.Join(dir, claimsFolder), 0o700),
-			os.Symlink(ClaimDir(own, volume.ClaimName), ClaimDir(dir, volume.ClaimName)))
+	if err := os.WriteFile(file, manifest, 0o600); err != nil {
+		return "", "", err
 	}
-	return dir, file, err
+	if err := r.copyReferences(dir); err != nil {
+		return "", "", err
+	}
+	volume := p.Spec.Source.Backup.Volume
+	if volume == nil {
+		return dir, file, nil
+	}
+	if err := os.Mkdir(filepath.Join(dir, claimsFolder), 0o700); err != nil {
+		return "", "", err
+	}
+	return dir, file, os.Symlink(ClaimDir(own, volume.ClaimName), ClaimDir(dir, volume.ClaimName))
 }
 
 func (r *Running) copyReferences(to string) error {

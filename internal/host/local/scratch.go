@@ -71,8 +71,11 @@ func sandboxFor(storageDir, folder, runDir string) (sandbox, error) {
 		}
 		dirs = append(dirs, storageDir)
 	}
-	if os.Geteuid() == 0 {
-		if err := errors.Join(os.Chown(folder, int(uid), nobody), os.Chown(runDir, int(uid), nobody)); err != nil {
+	if os.Geteuid() != 0 {
+		return newSandbox("archiver", uid, dirs...)
+	}
+	for _, own := range []string{folder, runDir} {
+		if err := os.Chown(own, int(uid), nobody); err != nil {
 			return sandbox{}, err
 		}
 	}

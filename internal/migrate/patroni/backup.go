@@ -69,7 +69,8 @@ func (f *File) readBackups(s *section, namespace string) {
 	locations := map[string]desired.Storage{}
 	for _, entry := range s.items("storages") {
 		name, location := entry.required("name"), readLocation(entry)
-		isSamePlace := func(other desired.Storage) bool { return other.Place() == location.Within(namespace, f.Scope).Place() }
+		place := location.Within(namespace, f.Scope).Place()
+		isSamePlace := func(other desired.Storage) bool { return other.Place() == place }
 		if !storageName.MatchString(name) || slices.Contains(names, name) {
 			entry.refuse("name", "must be unique, and at most 30 lower-case letters, digits and dashes")
 		} else if slices.ContainsFunc(b.State.Storages, isSamePlace) {

@@ -174,7 +174,7 @@ func TestABadFileIsRefusedByKey(t *testing.T) {
 		"sslcert: unsupported: an arbiter":         arbiterWith("sslcert: /c.pem"),
 		"pg_ident[0]: invalid":                     clean + "  pg_ident: [a b]\n",
 		"on_start: invalid: has a quote":           clean + "  callbacks: {on_start: x \"y}\n",
-		"bootstrap.method: unsupported":            replace("  initdb:", "  method: pgbackrest\n  initdb:"),
+		"bootstrap.pgbackrest.command: missing":    replace("  initdb:", "  method: pgbackrest\n  initdb:"),
 		"etcd3.hosts: invalid: must not hold":      replace("[10.0.0.1", "[http://root:change-me@10.0.0.1"),
 		"restapi.certfile: missing":                replace("restapi:", "restapi:\n  certfile: /nonexistent"),
 		"a second document":                        clean + "---\n" + clean,

@@ -12,7 +12,8 @@ import (
 const basebackup = "basebackup"
 
 // recoverySetting matches those that may steer the recovery of a restored copy.
-var recoverySetting = regexp.MustCompile(`^(restore_command|recovery_target(_(name|time|xid|lsn|inclusive|timeline))?)$`)
+var recoverySetting = regexp.MustCompile(
+	`^(restore_command|recovery_target(_(name|time|xid|lsn|inclusive|timeline))?)$`)
 
 // options spells the keys of a method as arguments, but for some.
 func (s *section) options(except ...string) (args []string) {
