@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/howdah-pg/howdah/internal/agent"
+	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
 	"github.com/howdah-pg/howdah/internal/store/etcdstore"
 	"github.com/howdah-pg/howdah/test/support/sample"
@@ -29,5 +30,6 @@ func TestStoredFormatsOpen(t *testing.T) {
 	opens(t, m.authority)
 	opens(t, m.apiState)
 	opens(t, m.adoption)
+	opens(t, newKeeper(t.Context(), agent.Config{Store: &etcdstore.Store{}}, desired.State{}, nil).shared)
 	sample.Whole(t, "notes-accepted.json", sample.JSON[envelope[apiState]])
 }
