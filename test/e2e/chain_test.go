@@ -186,7 +186,7 @@ func TestIncrementalChainRestores(t *testing.T) {
 	s, s3 := newBackedUpShop(t)
 	s.write(addLarge("large") + "; CREATE TABLE remade AS SELECT generate_series(1, 50000) id;" +
 		"CREATE TABLE truncated AS TABLE remade")
-	s.administer("VACUUM large")
+	s.write("VACUUM large")
 	s.administer("SELECT pg_switch_wal(); CHECKPOINT")
 	command := s.plugin()
 	command.run(0, "The backup", "backup", "--full")

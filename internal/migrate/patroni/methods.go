@@ -23,8 +23,9 @@ func (s *section) options(except ...string) (args []string) {
 		}
 		text := s.text(key)
 		// Scripts are written for Python's spelling.
-		if value, isSwitch := s.tree[key].(bool); isSwitch {
-			text = map[bool]string{true: "True", false: "False"}[value]
+		switch s.tree[key].(type) {
+		case bool, word:
+			text = map[bool]string{true: "True", false: "False"}[s.boolean(key, false)]
 		}
 		args = append(args, "--"+key+"="+text)
 	}
