@@ -40,7 +40,7 @@ func main() {
 	case "[--version]":
 		fmt.Println("archiver version", version.String())
 	default:
-		err = errors.New("Howdah's other programs run this one; it has no commands for people")
+		err = errors.New("the other programs of Howdah run this one; it has no commands for people")
 	}
 	if err != nil {
 		logrus.Fatal(err)

@@ -31,6 +31,13 @@ func backUpAndRestore(t *testing.T, storage desired.Storage) *origin {
 	o.expect(desired.Target{Name: "it's / 象"}, "12")
 	o.expect(desired.Target{}, "123")
 
+	whole := o.job.Backup.Storages[0]
+	whole.Root = ""
+	held, err := archive.List(t.Context(), whole)
+	if err != nil || len(held) != 1 || len(held[0].Archives[0].Backups) != 2 {
+		t.Errorf("the bucket holds %+v, %v", held, err)
+	}
+
 	opened, _ := archive.Open(o.job.Backup.Storages[0])
 	in := opened.Archive(o.job.Archive)
 	if err := in.Write(t.Context(), "file", []byte("first"), nil); err != nil {

@@ -92,7 +92,7 @@ func (b azureBucket) stat(ctx context.Context, path string) error {
 }
 
 func (b azureBucket) list(ctx context.Context, folder, cursor string, each func(entry) bool) error {
-	options := &container.ListBlobsHierarchyOptions{Prefix: new(folder + "/")}
+	options := &container.ListBlobsHierarchyOptions{Prefix: new(prefixOf(folder))}
 	if cursor != "" {
 		options.Marker = new(cursor)
 	}
@@ -109,7 +109,7 @@ func (b azureBucket) list(ctx context.Context, folder, cursor string, each func(
 			paths = append(paths, *inner.Name)
 		}
 		for _, path := range paths {
-			if name := strings.TrimPrefix(path, folder+"/"); name != "" && !each(entry{name, cursor}) {
+			if name := strings.TrimPrefix(path, prefixOf(folder)); name != "" && !each(entry{name, cursor}) {
 				return nil
 			}
 		}

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 )
@@ -101,3 +102,6 @@ func copyAndClose(into io.Writer, body io.ReadCloser) error {
 	_, err := io.Copy(into, body)
 	return err
 }
+
+// prefixOf gives what the keys in a folder begin with. The top of a bucket has no name.
+func prefixOf(folder string) string { return strings.TrimPrefix(folder+"/", "/") }

@@ -103,7 +103,7 @@ func (b gcsBucket) stat(ctx context.Context, path string) error {
 }
 
 func (b gcsBucket) list(ctx context.Context, folder, cursor string, each func(entry) bool) error {
-	query := &storage.Query{Prefix: folder + "/", Delimiter: "/", StartOffset: cursor}
+	query := &storage.Query{Prefix: prefixOf(folder), Delimiter: "/", StartOffset: cursor}
 	if err := query.SetAttrSelection([]string{"Name"}); err != nil {
 		return err
 	}
@@ -116,7 +116,7 @@ func (b gcsBucket) list(ctx context.Context, folder, cursor string, each func(en
 			return gcsError(err)
 		}
 		cursor = cmp.Or(object.Name, cursor)
-		name := strings.TrimPrefix(cmp.Or(object.Name, object.Prefix), folder+"/")
+		name := strings.TrimPrefix(cmp.Or(object.Name, object.Prefix), prefixOf(folder))
 		if name != "" && !each(entry{name, cursor}) {
 			return nil
 		}

@@ -126,12 +126,12 @@ func (b *s3Bucket) stat(ctx context.Context, path string) error {
 }
 
 func (b *s3Bucket) list(ctx context.Context, folder, cursor string, each func(entry) bool) error {
-	options := minio.ListObjectsOptions{Prefix: folder + "/", StartAfter: cursor, FetchOwner: new(false)}
+	options := minio.ListObjectsOptions{Prefix: prefixOf(folder), StartAfter: cursor, FetchOwner: new(false)}
 	for object := range b.client.ListObjectsIter(ctx, b.name, options) {
 		if object.Err != nil {
 			return byStatus(minio.ToErrorResponse(object.Err).StatusCode, object.Err)
 		}
-		name := strings.TrimPrefix(object.Key, folder+"/")
+		name := strings.TrimPrefix(object.Key, prefixOf(folder))
 		// Consoles and copying tools make an empty object for the folder itself.
 		if name == "" {
 			continue
