@@ -185,7 +185,13 @@ func TestABackupThatIsKilledGoesOnFromWhereItWas(t *testing.T) {
 	killAt := func(piece string) {
 		t.Helper()
 		recorded := len(g.s3.Find(t, "/progress."))
-		g.gate.Set(awayAt(piece))
+		// How many pieces there are depends on the version, and on how far the last attempt came.
+		g.gate.Set(func(r *http.Request) int {
+			if r.Method != http.MethodPut {
+				return 0
+			}
+			return max(awayAt(piece)(r), awayAt("backup.json")(r))
+		})
 		j := g.job
 		j.Order = "cut off at " + piece
 		backup := begin(t, job.Backup, j)
