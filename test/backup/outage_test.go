@@ -193,7 +193,7 @@ func TestABackupThatIsKilledGoesOnFromWhereItWas(t *testing.T) {
 			return max(awayAt(piece)(r), awayAt("backup.json")(r))
 		})
 		j := g.job
-		j.Order = "cut off at " + piece
+		j.Order, j.Type = "cut off at "+piece, operation.IncrementalBackup
 		backup := begin(t, job.Backup, j)
 		backup.awaitStep("waiting for the storage")
 		wait.For(t, "a record of its progress", func() error {
