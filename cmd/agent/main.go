@@ -12,6 +12,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"github.com/spf13/cobra"
 
+	"github.com/howdah-pg/howdah/internal/sys/environ"
 	"github.com/howdah-pg/howdah/internal/sys/logging"
 	"github.com/howdah-pg/howdah/internal/sys/version"
 )
@@ -27,6 +28,7 @@ var root = &cobra.Command{
 }
 
 func main() {
+	environ.HideLibpqs()
 	flushLog := logging.UseJSON()
 	defer flushLog()
 	// An agent mostly waits. With more, each message would wake several threads.

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"io"
 	"net"
+	"os"
+	"os/signal"
+	"syscall"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/backup/restore"
@@ -57,5 +60,12 @@ func dump(ctx context.Context, j job.Job, tell func(job.Event)) error {
 	if conn, err := net.Dial("unix", j.Site.RunDir+dumpSocket); err == nil {
 		defer conn.Close()
 	}
-	return restore.Dump(ctx, j, &job.Meter{Tell: tell}, output(tell))
+	// If the command that asked for it is killed, nobody else removes the copy.
+	signal.Ignore(syscall.SIGPIPE)
+	err := restore.Dump(ctx, j, &job.Meter{Tell: tell}, output(tell))
+	if ctx.Err() != nil {
+		_ = os.RemoveAll(j.Site.DataDir)
+		_ = os.RemoveAll(j.Site.DataDir + ".tablespaces")
+	}
+	return err
 }

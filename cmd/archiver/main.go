@@ -17,11 +17,13 @@ import (
 	"github.com/howdah-pg/howdah/internal/backup/restore"
 	"github.com/howdah-pg/howdah/internal/backup/take"
 	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/sys/environ"
 	"github.com/howdah-pg/howdah/internal/sys/logging"
 	"github.com/howdah-pg/howdah/internal/sys/version"
 )
 
 func main() {
+	environ.HideLibpqs()
 	flushLog := logging.UseJSON()
 	defer flushLog()
 	// The heap is a few large buffers, and the container is the agent's.

@@ -61,7 +61,9 @@ type shipper struct {
 	coverage coverage
 	mark     archive.Mark
 	markedAt time.Time
-	surveys  surveyor
+	// wroteMark says that mark is this shipper's own.
+	wroteMark bool
+	surveys   surveyor
 	// As a standby.
 	missingSince time.Time
 
@@ -87,7 +89,8 @@ func (s *shipper) run(ctx context.Context) {
 		if s.status.Failure != "" && s.told.Failure == "" {
 			logrus.WithError(err).WithField("storage", s.storage.Name).Warn("Could not archive WAL")
 		}
-		if !reflect.DeepEqual(s.status, s.told) {
+		// One failure is no news, and must not pass for a success either.
+		if failures != 1 && !reflect.DeepEqual(s.status, s.told) {
 			s.told = s.status
 			s.tell(job.Event{Archive: &s.told})
 		}
@@ -257,6 +260,9 @@ func (s *shipper) leaveMark(ctx context.Context) error {
 	if !s.markIsDue(next) {
 		return nil
 	}
+	if err := s.noticeSwap(ctx); err != nil {
+		return err
+	}
 	if err := s.writeMark(ctx, next); err != nil {
 		return err
 	}
@@ -264,6 +270,25 @@ func (s *shipper) leaveMark(ctx context.Context) error {
 	s.markedAt = time.Now()
 	s.status.Reached = next.Time
 	s.status.Changed = s.coverage.covered.at.Truncate(time.Minute)
+	return nil
+}
+
+// noticeSwap begins anew in a storage that has lost the last mark, as one has that was emptied,
+// unmounted or mounted again. What is known of its backups and its WAL no longer holds.
+func (s *shipper) noticeSwap(ctx context.Context) error {
+	if !s.wroteMark {
+		return nil
+	}
+	there, err := s.archive.HasMark(ctx, s.mark)
+	if err != nil || there {
+		return err
+	}
+	if err := s.sendHistory(ctx); err != nil {
+		return err
+	}
+	logrus.WithField("storage", s.storage.Name).Warn("The storage has lost what was last written to it")
+	s.mark, s.wroteMark = archive.Mark{}, false
+	s.surveys.hurry()
 	return nil
 }
 
@@ -276,7 +301,11 @@ func (s *shipper) writeMark(ctx context.Context, next archive.Mark) error {
 			return err
 		}
 	}
-	return s.archive.SetMark(ctx, next)
+	if err := s.archive.SetMark(ctx, next); err != nil {
+		return err
+	}
+	s.wroteMark = true
+	return nil
 }
 
 // markIsDue never lets a mark go back, or name a timeline of which no WAL is archived.

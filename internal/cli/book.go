@@ -85,13 +85,17 @@ func backupByAgents(ctx context.Context, target Target, t *Terminal, storage str
 		return errors.New("the backup failed: " + o.Message)
 	}
 	asked, _ := o.Parameters.(operation.Backup)
+	var whyFull string
+	if backup.WhyFull != "" {
+		whyFull = "it is a full backup, because " + backup.WhyFull
+	}
 	return emit(t, backup, func(w io.Writer) {
 		describeBackup(w, backup.ID, v1.PostgresqlBackupStatus{
 			Storage:     asked.Storage,
 			SizeBytes:   backup.Size,
 			StoredBytes: backup.StoredSize,
 			Parent:      backup.Parent,
-			Message:     o.Message,
+			Message:     whyFull,
 		})
 	})
 }

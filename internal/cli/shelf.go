@@ -50,7 +50,8 @@ func ShelfOf(ctx context.Context, target Target) (*Shelf, error) {
 	case *directory:
 		return shelfOfRun(target.Running)
 	}
-	return nil, refuse("agents keep their storages' credentials to themselves; give a member's file with --file")
+	return nil, refuse("agents keep their storages' credentials to themselves; to list or dump, give a member's file " +
+		"with --file, and for a new cluster, give its members' files backup.source")
 }
 
 // references are compile's, and say afterwards what they could not find.

@@ -354,3 +354,22 @@ func TestAVersionedBucketWithObjectLockAndEncryptionWorks(t *testing.T) {
 		t.Errorf("a piece has %v, %v", info.Metadata, err)
 	}
 }
+
+// So it is when a share is unmounted, and its empty mount point is left.
+func TestAStorageThatIsSwappedIsNotSaidToBeRestorable(t *testing.T) {
+	t.Parallel()
+	dir := pgtest.TempDir(t)
+	o := newOrigin(t, pgtest.Newest(t), desired.Storage{Dir: dir})
+	o.backUp()
+	o.ship()
+	o.await("a range", func(a report.Archive) bool { return a.Survey != nil && !a.Survey.From.IsZero() })
+	folders, _ := filepath.Glob(dir + "/*")
+	if err := os.Rename(folders[0], filepath.Join(pgtest.TempDir(t), "away")); err != nil {
+		t.Fatal(err)
+	}
+	o.sql("INSERT INTO t VALUES (1)", "SELECT pg_switch_wal()")
+	o.await("no range", func(a report.Archive) bool { return a.Survey.From.IsZero() })
+	o.backUp()
+	o.archiveAll()
+	o.expect(desired.Target{}, "1")
+}

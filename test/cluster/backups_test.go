@@ -231,3 +231,28 @@ func TestABackupOnHostsGoesToAnotherMemberWhenItsOwnIsLost(t *testing.T) {
 		t.Errorf("got %d and %s", code, reply)
 	}
 }
+
+func TestAMemberWithoutTheSectionIsNamedAndTakesNoBackup(t *testing.T) {
+	t.Parallel()
+	c := lab.New(t, lab.Options{BinDir: pgtest.Newest(t), Members: 2, Settings: quick})
+	// These are meant for a person's psql, and must not reach the agent's own logins.
+	for _, m := range c.Members {
+		m.Spawn("env", "PGPASSWORD=unrelated", "PGSERVICE=absent", lab.Program("agent"), "run", m.File())
+	}
+	leader := c.AwaitWhole()
+	section := "\nbackup: {storages: [{name: main, directory: " + pgtest.TempDir(t) + "}]}\ntags:"
+	differ := func(r report.Member) bool {
+		return slices.ContainsFunc(r.Notices, func(n report.Notice) bool { return n.Reason == report.StoragesDiffer })
+	}
+	leader.Edit("\ntags:", section)
+	leader.Signal(lab.Agent, syscall.SIGHUP)
+	leader.AwaitReport("the standby", differ)
+	awaitFirstBackup(t, leader)
+
+	standby := c.Others(leader)[0]
+	leader.Must(http.MethodPost, "/switchover", `{"leader": "`+leader.Name+`"}`)
+	standby.AwaitReport("itself", differ)
+	standby.Edit("\ntags:", section)
+	standby.Signal(lab.Agent, syscall.SIGHUP)
+	standby.AwaitReport("nobody", func(r report.Member) bool { return r.Name != "" && !differ(r) })
+}

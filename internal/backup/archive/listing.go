@@ -134,7 +134,8 @@ func (c *Catalog) held(incomplete map[string]string) report.HeldArchive {
 	}
 	usable := c.Usable()
 	for _, backup := range c.Backups {
-		entry := report.HeldBackup{Backup: backup.Report(), Unusable: incomplete[backup.ID]}
+		entry := report.HeldBackup{Backup: backup.Report(), Tablespaces: backup.Tablespaces}
+		entry.Unusable = incomplete[backup.ID]
 		_, lacksWAL := c.Segments.lackedBy(backup, c.Mark.Lineage())
 		switch {
 		case entry.Unusable != "":

@@ -66,6 +66,11 @@ func (a Archive) SetMark(ctx context.Context, mark Mark) error {
 	return a.writeJSON(ctx, marksFolder+"/"+mark.name(), mark)
 }
 
+// HasMark reports whether one that was set is still there. Retention leaves the newest.
+func (a Archive) HasMark(ctx context.Context, mark Mark) (bool, error) {
+	return a.exists(ctx, a.path(marksFolder+"/"+mark.name()))
+}
+
 // Seal leaves the last mark of a timeline whose primary has been fenced.
 func (a Archive) Seal(ctx context.Context, mark Mark) error {
 	if err := a.BeginTimeline(ctx, mark); err != nil {

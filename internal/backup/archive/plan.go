@@ -68,6 +68,9 @@ func Choose(catalogs []Catalog, target desired.Target) (Plan, error) {
 		}
 		return plan, nil
 	}
+	if target.Name != "" {
+		return refuse(fmt.Sprintf("the restore point %q is unknown, or outside what can be restored", target.Name))
+	}
 	return refuse("the target is outside what can be restored")
 }
 

@@ -84,6 +84,9 @@ func (a Archive) Read(ctx context.Context, name string, into []byte) ([]byte, er
 		if err != nil {
 			return nil, err
 		}
+		if suffix == encryptedSuffix && len(a.identities) == 0 {
+			return nil, fmt.Errorf("%s is encrypted, and no key has been given for this storage", full)
+		}
 		data, err := a.unpack(stored.Bytes(), suffix, into[:0])
 		if err != nil {
 			return nil, fmt.Errorf("%s %w: %w", full, ErrDamaged, err)

@@ -63,7 +63,8 @@ func linkTablespace(j job.Job, t wal.Tablespace) error {
 	dir := j.Tablespaces.Place(t.OID, t.Location)
 	// Replay drops one tablespace before it makes another in the same directory.
 	if !linksTo(links, dir) && holdsTablespace(dir, j.Site.Version) {
-		return fmt.Errorf("%s already holds a tablespace; empty it, or map %s to another directory", dir, t.Location)
+		return fmt.Errorf("%s already holds a tablespace, which a server may be using; map %s to another directory",
+			dir, t.Location)
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return fmt.Errorf("make the directory for the tablespace that was in %s: %w", t.Location, err)

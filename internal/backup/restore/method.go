@@ -19,6 +19,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/disk"
+	"github.com/howdah-pg/howdah/internal/sys/environ"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -43,6 +44,7 @@ func runMethod(ctx context.Context, method *desired.Method, site job.Site, meter
 	meter.Begin("running the method %s", method.Name)
 	command := exec.CommandContext(ctx, method.Command[0], method.Command[1:]...)
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
+	command.Env = environ.Whole()
 	// The command's children are in this process's group, and must not outlive the agent.
 	command.Cancel = func() error { return syscall.Kill(0, syscall.SIGKILL) }
 	if err := command.Run(); err != nil {

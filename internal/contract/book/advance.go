@@ -12,13 +12,15 @@ import (
 // Advance makes the changes that are the viewing member's to make.
 func (b *Book) Advance(v View) {
 	self := &v.Cluster.Self
+	b.noteOwnStorages(v)
 	b.noteOwnWork(v)
 	restoresAlone := self.Leader == "" && slices.ContainsFunc(b.open(operation.KindRestore), func(e *Entry) bool {
 		return e.Operation.Member == self.Name
 	})
 	if self.Role == report.Primary && self.Leads() {
 		b.schedule(v)
-		b.Drill.plan(v)
+		b.Drill.plan(v, b.isEquipped(v))
+		b.Lacking = b.findLacking(v)
 	}
 	if self.Leads() || restoresAlone {
 		b.advanceOperations(v)
@@ -120,7 +122,7 @@ func (b *Book) facts(v View) operation.Facts {
 		Restores: self.Restores,
 		Leader:   self.Leader,
 		Members:  map[string]operation.Member{},
-		Worker:   v.choose(anybody),
+		Worker:   v.choose(b.isEquipped(v)),
 		Storages: v.Storages,
 	}
 	if b.lastWentAstray(v) {

@@ -30,6 +30,10 @@ type Book struct {
 	// Finished is the ID of the last backup that succeeded.
 	Finished operation.ID `json:"finished,omitempty"`
 	Drill    Drill        `json:"drill,omitzero"`
+	// Storages names those in the configuration of each member that has any.
+	Storages map[string][]string `json:"storages,omitempty"`
+	// Lacking says which member the leader has seen to lack one of them, if any.
+	Lacking string `json:"lacking,omitempty"`
 }
 
 // Entry is a backup or a restore in place.
@@ -73,7 +77,7 @@ func (b *Book) AskBackup(id operation.ID, backup operation.Backup) error {
 
 // AskRestore adds one, and chooses its sequence and its member.
 func (b *Book) AskRestore(id operation.ID, restore operation.Restore, v View) error {
-	member := v.restorer()
+	member := v.restorer(b.isEquipped(v))
 	switch running := b.open(operation.KindRestore); {
 	case len(running) > 0:
 		return fmt.Errorf("%s is restoring already; to stop that, use howdah restore --cancel",
@@ -107,8 +111,17 @@ func (b *Book) CancelRestore(now time.Time) bool {
 	return len(running) > 0
 }
 
-// Steer adds to a member's desired state what the book asks of the members.
-func (b *Book) Steer(state *desired.State, plan Plan) {
+// Steer adds to a member's desired state what the book asks of the members. The plan is nil
+// if the member's configuration asks for no backups.
+func (b *Book) Steer(state *desired.State, plan *Plan) {
+	state.Orders.Notices = b.failedBackups(state.Backup.Storages)
+	if b.Lacking != "" {
+		notice := report.Notice{Reason: report.StoragesDiffer, Message: b.Lacking, Warning: true}
+		state.Orders.Notices = append(state.Orders.Notices, notice)
+	}
+	if plan == nil {
+		return
+	}
 	state.Operations = slices.Clone(state.Operations)
 	for _, e := range b.Entries {
 		if e.Operation.Phase == operation.Running {
@@ -116,7 +129,6 @@ func (b *Book) Steer(state *desired.State, plan Plan) {
 		}
 	}
 	state.Orders.Finished = string(b.Finished)
-	state.Orders.Notices = b.failedBackups(state.Backup.Storages)
 	if plan.Drill == nil {
 		return
 	}

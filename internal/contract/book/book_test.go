@@ -26,6 +26,7 @@ func newScene(schedules ...Schedule) *scene {
 		{Name: "a", Heard: true, Role: report.Primary},
 		{Name: "b", Heard: true, Role: report.Standby, Streaming: true},
 	}
+	s.Book.Storages = map[string][]string{"b": {"main"}}
 	s.pass(0)
 	return s
 }
@@ -70,7 +71,7 @@ func TestAFailedBackupIsNamedAndTriedAgainAfterARest(t *testing.T) {
 	s.report(report.Work{Failure: "the disk is full"})
 	var state desired.State
 	state.Backup.Storages = []desired.Storage{{Name: "main"}}
-	s.Steer(&state, s.Plan)
+	s.Steer(&state, &s.Plan)
 	if notices := state.Orders.Notices; len(notices) != 1 || !strings.Contains(notices[0].Message, "disk is full") {
 		t.Errorf("got %+v", notices)
 	}

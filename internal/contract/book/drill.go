@@ -23,7 +23,7 @@ type Drill struct {
 }
 
 // plan begins the first drill after the first backup, and gives one whose member has gone to another.
-func (d *Drill) plan(v View) {
+func (d *Drill) plan(v View, isEquipped func(report.Peer) bool) {
 	plan := v.Plan.Drill
 	if plan == nil {
 		d.Member = ""
@@ -34,7 +34,7 @@ func (d *Drill) plan(v View) {
 	due := d.Member == "" && (d.Started.IsZero() || !plan.Cron.Next(d.Started).After(v.Now))
 	abandoned := d.Member != "" && !v.peer(d.Member).Heard
 	if restorable && (due || abandoned) {
-		d.Member = v.choose(anybody)
+		d.Member = v.choose(isEquipped)
 		d.Archive = account.ID
 		d.Started = v.Now
 	}

@@ -44,10 +44,8 @@ func (v View) choose(fits func(report.Peer) bool) string {
 	return ""
 }
 
-func anybody(report.Peer) bool { return true }
-
-func (v View) restorer() string {
-	mayLead := func(p report.Peer) bool { return p.Heard && !p.Arbiter && !p.NeverLead }
+func (v View) restorer(isEquipped func(report.Peer) bool) string {
+	mayLead := func(p report.Peer) bool { return p.Heard && !p.Arbiter && !p.NeverLead && isEquipped(p) }
 	if name := v.choose(mayLead); name != "" {
 		return name
 	}

@@ -162,6 +162,10 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 		next:        "Add spec.source.backup to restore them, or spec.source: {empty: true} to start empty.",
 		nextOnHosts: "Give the configuration a source that restores them, or one that is empty, as the message says.",
 	},
+	report.StoragesDiffer: {
+		cause: "A member lacks a storage that another has. While it leads, that storage gets no WAL and no backup.",
+		next:  "Give every member's file the same section backup, and send each agent SIGHUP.",
+	},
 	report.LastBackupFailed: {
 		cause: "The last backup failed. The earlier ones can still be restored.",
 		next:  "Mend what the message names, and take another: howdah backup {target}",

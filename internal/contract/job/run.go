@@ -14,6 +14,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/sys/environ"
 )
 
 // Event is news of a job.
@@ -49,6 +50,7 @@ func Run(ctx context.Context, program string, job Job, tell func(Event)) error {
 func RunAs(ctx context.Context, user *syscall.Credential, program string, job Job, tell func(Event)) error {
 	command := exec.CommandContext(ctx, program, "work")
 	command.Stderr = os.Stderr
+	command.Env = environ.Whole()
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: user}
 	// A user's command may be among its children.
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }

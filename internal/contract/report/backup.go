@@ -95,4 +95,5 @@ const (
 const (
 	DrillFailed      NoticeReason = "DrillFailed"
 	LastBackupFailed NoticeReason = "LastBackupFailed"
+	StoragesDiffer   NoticeReason = "StoragesDiffer"
 )

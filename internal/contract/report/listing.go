@@ -43,6 +43,8 @@ type Range struct {
 // HeldBackup is one of an archive's.
 type HeldBackup struct {
 	Backup
+	// Tablespaces gives, by OID, where each was on the member that took it.
+	Tablespaces map[string]string `json:"tablespaces,omitempty"`
 	// Unusable says why it cannot be restored, as far as the names of the files show.
 	Unusable string `json:"unusable,omitempty"`
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/sys/environ"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/users/syncer"
 )
@@ -90,7 +91,7 @@ func (m *member) runPostInit(ctx context.Context, file patroni.File) error {
 		"dbname": "postgres",
 	})
 	script := userCommand(ctx, file.Bootstrap.PostInit, conninfo)
-	script.Env = append(os.Environ(), "PGOPTIONS=-c synchronous_commit=local -c statement_timeout=0")
+	script.Env = append(environ.Whole(), "PGOPTIONS=-c synchronous_commit=local -c statement_timeout=0")
 	if err := script.Run(); err != nil {
 		return fmt.Errorf("bootstrap.post_init, which is not run again: %w", err)
 	}

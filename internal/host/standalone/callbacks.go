@@ -11,6 +11,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/migrate/patroni"
+	"github.com/howdah-pg/howdah/internal/sys/environ"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 )
@@ -166,6 +167,7 @@ func (c *callbacks) run(ctx context.Context, call callback) {
 // userCommand prepares a program of the user's, which ends with ctx, as do its children.
 func userCommand(ctx context.Context, words []string, args ...string) *exec.Cmd {
 	command := exec.CommandContext(ctx, words[0], slices.Concat(words[1:], args)...)
+	command.Env = environ.Whole()
 	command.Stdout, command.Stderr = os.Stderr, os.Stderr
 	command.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }

@@ -68,9 +68,7 @@ func newKeeper(ctx context.Context, config agent.Config, base desired.State, pla
 // steered gives the state for the agent. The caller holds the mutex.
 func (k *keeper) steered() desired.State {
 	state := k.base
-	if k.plan != nil {
-		k.last.Load().Steer(&state, *k.plan)
-	}
+	k.last.Load().Steer(&state, k.plan)
 	return state
 }
 

@@ -39,6 +39,7 @@ func TestTheSectionForBackupsIsRead(t *testing.T) {
 func TestAMistakeInTheSectionForBackupsIsRefusedByKey(t *testing.T) {
 	for want, edit := range map[string][2]string{
 		"backup.retension":                   {"retention", "retension"},
+		"the section is named backup":        {"backup:", "backups:"},
 		"backup.retention.age":               {"30d", "30"},
 		"backup.storages[0].s3.bucket":       {"bucket: backups", "bucket: s3://backups"},
 		"backup.storages[0].s3.secret_key":   {", secret_key: never-shown", ""},

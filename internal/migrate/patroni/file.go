@@ -85,6 +85,9 @@ func readRoot(root *section) File {
 	f.readTags(root.section("tags"))
 	f.readPostgres(postgres)
 	f.readMonitoring(root.section("monitoring"))
+	if root.has("backups") && !root.has("backup") && len(root.section("backups").list("storages")) > 0 {
+		root.refuse("backups", "the section is named backup")
+	}
 	f.readBackups(root.own("backup"), namespace)
 	follows := len(root.section("bootstrap").section("dcs").section("standby_cluster").tree) > 0
 	if f.Backups.Source != nil && (f.Bootstrap.Method != nil || follows) {

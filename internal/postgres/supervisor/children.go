@@ -12,6 +12,8 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+
+	"github.com/howdah-pg/howdah/internal/sys/environ"
 )
 
 // outputLimit is how much of the end of a program's output is kept.
@@ -28,7 +30,7 @@ type children struct {
 }
 
 func newChildren(binDir string) *children {
-	env := slices.DeleteFunc(os.Environ(), isLibpqVariable)
+	env := slices.DeleteFunc(os.Environ(), environ.IsLibpqs)
 	c := &children{binDir: binDir, env: env, exits: map[int]chan syscall.WaitStatus{}}
 	signals := make(chan os.Signal, 1)
 	signal.Notify(signals, syscall.SIGCHLD)
@@ -38,13 +40,6 @@ func newChildren(binDir string) *children {
 		}
 	}()
 	return c
-}
-
-// isLibpqVariable finds the variables with which libpq would override the settings that fence
-// a standby. Those of the image (PG_MAJOR) and of pgBackRest only look like them.
-func isLibpqVariable(variable string) bool {
-	lookalike := strings.HasPrefix(variable, "PG_") || strings.HasPrefix(variable, "PGBACKREST")
-	return strings.HasPrefix(variable, "PG") && !lookalike
 }
 
 func (c *children) reap() {
