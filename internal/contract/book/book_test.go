@@ -21,7 +21,8 @@ type scene struct {
 func newScene(schedules ...Schedule) *scene {
 	s := &scene{View: View{Now: epoch, Storages: []string{"main"}, Plan: Plan{Schedules: schedules}}}
 	s.Cluster.Self = report.Member{Name: "a", Leader: "a", Role: report.Primary, Born: true, Leading: &report.Leading{}}
-	s.Cluster.Self.Leading.Archives = []report.Archive{{Storage: "main", ID: "x-0", Survey: &report.Survey{From: epoch}}}
+	account := report.Archive{Storage: "main", ID: "x-0", Survey: &report.Survey{From: epoch}}
+	s.Cluster.Self.Leading.Archives = []report.Archive{account}
 	s.Cluster.Members = []report.Peer{
 		{Name: "a", Heard: true, Role: report.Primary},
 		{Name: "b", Heard: true, Role: report.Standby, Streaming: true},
