@@ -60,7 +60,8 @@ func importWhile(t *testing.T, source desired.Source, meanwhile func()) report.N
 // pauseArchiver holds an import up in the new server, which it has to analyze before it ends.
 func pauseArchiver(t *testing.T, site job.Site) (resume func()) {
 	t.Helper()
-	scratch := job.Site{RunDir: filepath.Join(site.RunDir, "scratch"), Port: 5432, Superuser: site.Superuser}
+	folders, _ := filepath.Glob(filepath.Join(site.RunDir, "scratch*"))
+	scratch := job.Site{RunDir: folders[0], Port: 5432, Superuser: site.Superuser}
 	conn, err := scratch.Connect(t.Context(), "a")
 	if err == nil {
 		_, err = conn.Exec(t.Context(), `BEGIN; LOCK TABLE public."T t"`)
