@@ -81,7 +81,7 @@ func TestTheVerbs(t *testing.T) {
 	run(0, "Switchover", "history")
 	run(4, "no member", "switchover", "--to", "7")
 	run(4, "holds the cluster shop", "status", "other")
-	run(4, "only on Kubernetes", "backup")
+	run(4, "has no storage for backups", "backup")
 	run(4, "--force", "failover")
 	run(1, "is for Kubernetes", "status", "-n", "prod")
 	run(1, "is for Kubernetes", "pause", "--operator-timeout=1m")
