@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/remotecommand"
 
+	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/scratchpod"
@@ -31,12 +32,9 @@ func (k *Kubernetes) runningMember(ctx context.Context, p *v1.Postgresql) string
 	for _, name := range slices.Sorted(maps.Keys(pods)) {
 		pod := pods[name]
 		hasAgent := name != p.ArbiterName() && slices.ContainsFunc(pod.Status.InitContainerStatuses, agentRuns)
-		isReady := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-		})
 		switch {
 		case !hasAgent || pod.DeletionTimestamp != nil:
-		case isReady:
+		case health.IsReady(pod):
 			return name
 		default:
 			// Its node may be lost.

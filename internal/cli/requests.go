@@ -219,11 +219,3 @@ func (k *Kubernetes) operatorAbsent() string {
 	return fmt.Sprintf("this needs the operator, which has not answered in %s "+
 		"(is it running, and does it watch the namespace %s?)", k.Patience, k.namespace)
 }
-
-// operated gives the resource for a verb that only the operator can carry out.
-func operated(target Target, what string) (*Kubernetes, error) {
-	if k, ok := target.(*Kubernetes); ok {
-		return k, nil
-	}
-	return nil, refuse("%s are the operator's work, and exist only on Kubernetes", what)
-}

@@ -16,9 +16,9 @@ import (
 
 // Rotate replaces the generated password of a user, or of v1.AllUsers.
 func Rotate(ctx context.Context, target Target, t *Terminal, name string) error {
-	k, err := operated(target, "rotations")
-	if err != nil {
-		return err
+	k, isOperated := target.(*Kubernetes)
+	if !isOperated {
+		return refuse("rotations are the operator's work, and exist only on Kubernetes")
 	}
 	p, err := k.resource(ctx)
 	if err != nil {

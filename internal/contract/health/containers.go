@@ -229,7 +229,7 @@ func IsBeingSetUp(pod *corev1.Pod) bool {
 // unready, while their containers' states stay as they were.
 func lostNodeOf(pod *corev1.Pod) Cause {
 	const gated = "ReadinessGatesNotReady"
-	if holds(pod, corev1.PodReady) || !holds(pod, corev1.ContainersReady) {
+	if IsReady(pod) || !holds(pod, corev1.ContainersReady) {
 		return Cause{}
 	}
 	if conditionOf(pod, corev1.PodReady).Reason == gated {

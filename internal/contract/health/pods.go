@@ -95,7 +95,7 @@ func (m PodMember) Ready() bool {
 	if m.Pod == nil || m.Pod.DeletionTimestamp != nil {
 		return false
 	}
-	if holds(m.Pod, corev1.PodReady) {
+	if IsReady(m.Pod) {
 		return true
 	}
 	postgresRuns := slices.ContainsFunc(m.Pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool {
@@ -232,3 +232,6 @@ func agentReadyInUnreadyPod(pod *corev1.Pod) bool {
 func holds(pod *corev1.Pod, kind corev1.PodConditionType) bool {
 	return conditionOf(pod, kind).Status == corev1.ConditionTrue
 }
+
+// IsReady reports whether Kubernetes takes a pod for ready.
+func IsReady(pod *corev1.Pod) bool { return holds(pod, corev1.PodReady) }

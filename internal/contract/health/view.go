@@ -148,7 +148,7 @@ func (v *View) podTrouble(name string) Cause {
 	if warning := v.PodWarnings[name]; warning != "" && IsBeingSetUp(pod) {
 		return ReasonContainerWaiting.Because("its pod cannot be set up: " + warning)
 	}
-	if !holds(pod, corev1.PodReady) {
+	if !IsReady(pod) {
 		return podNotReady
 	}
 	return Cause{}
