@@ -2,16 +2,20 @@ package backup
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
+	"regexp"
 	"testing"
 
+	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/test/support/lab"
+	"github.com/howdah-pg/howdah/test/support/s3test"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
-// leaveBehind kills a standby, and writes until the leader has dropped its next WAL and much more.
+// leaveBehind kills a standby, and writes until the others have dropped its next WAL and much more.
 // It gives the name of a segment in between.
 func (c *cluster) leaveBehind(standby *member) (segment string) {
 	c.t.Helper()
@@ -25,27 +29,36 @@ func (c *cluster) leaveBehind(standby *member) (segment string) {
 		return dir
 	}
 	end, _ := wal.End(standby.file.DataDir, 0)
-	wait.For(c.t, "the leader to drop WAL", func() error {
+	wait.For(c.t, "the others to drop WAL", func() error {
 		leader.sql("INSERT INTO filler SELECT generate_series(1, 100); SELECT pg_switch_wal()")
 		leader.sql("CHECKPOINT")
-		if from := open(leader).Oldest(); from < end.End.LSN+12<<24 {
-			return fmt.Errorf("it has that from %s on", from)
+		for _, m := range c.running() {
+			m.sql("CHECKPOINT")
+			if from := open(m).Oldest(); from < end.End.LSN+12<<24 {
+				return fmt.Errorf("%s has that from %s on", m.file.Name, from)
+			}
 		}
 		return nil
 	})
 	return wal.SegmentName(end, end.End.LSN+3<<24, 1<<24)
 }
 
-func TestAStandbyThatIsLeftBehindCatchesUpFromTheArchive(t *testing.T) {
-	t.Parallel()
-	storage := volumeStorage(t, "main")
-	c := newCluster(t, 3, storage)
+// startWithLittleWAL gives a cluster that soon drops the WAL of a standby that is away.
+func startWithLittleWAL(t *testing.T, storage desired.Storage) (c *cluster, leader *member) {
+	c = newCluster(t, 3, storage)
 	c.state.VolumeBytes = 256 << 20
 	c.state.Parameters["max_wal_size"] = "32MB"
 	c.state.Parameters["min_wal_size"] = "32MB"
 	c.start()
-	leader := c.awaitWhole()
+	leader = c.awaitWhole()
 	leader.sql("CREATE TABLE filler (id int)")
+	return c, leader
+}
+
+func TestAStandbyThatIsLeftBehindCatchesUpFromTheArchive(t *testing.T) {
+	t.Parallel()
+	storage := volumeStorage(t, "main")
+	c, leader := startWithLittleWAL(t, storage)
 	standby := c.other(leader)
 	load := lab.StartLoad(t, c.members[0].uri(), c.members[1].uri(), c.members[2].uri())
 	volume := standby.report().Volume
@@ -53,8 +66,6 @@ func TestAStandbyThatIsLeftBehindCatchesUpFromTheArchive(t *testing.T) {
 	// The leader changes too, so the standby must find its way to another timeline.
 	c.leaveBehind(standby)
 	leader.kill()
-	leader.start()
-	c.tell()
 	c.awaitWhole()
 	c.start()
 	c.awaitWhole()
@@ -74,4 +85,32 @@ func TestAStandbyThatIsLeftBehindCatchesUpFromTheArchive(t *testing.T) {
 		t.Error("the standby streams without the WAL in between")
 	}
 	load.Verify()
+}
+
+func TestAStandbyCatchesUpWhileANewLeaderHasABacklog(t *testing.T) {
+	t.Parallel()
+	gate := s3test.Start(t, "127.0.0.1").Gate(t)
+	c, leader := startWithLittleWAL(t, desired.Storage{Name: "main", Root: "default/shop", S3: &gate.S3})
+	standby := c.other(leader)
+	volume := standby.report().Volume
+	c.leaveBehind(standby)
+
+	// The storage takes no more segments, so the next timeline gets no mark.
+	segment := regexp.MustCompile(`/wal/[0-9A-F]{24}`)
+	gate.Set(func(r *http.Request) int {
+		if r.Method == http.MethodPut && segment.MatchString(r.URL.Path) {
+			return s3test.Away(r)
+		}
+		return 0
+	})
+	leader.sql("INSERT INTO filler VALUES (1); SELECT pg_switch_wal()")
+	leader.kill()
+	c.awaitWhole()
+
+	standby.start()
+	c.tell()
+	c.awaitWhole()
+	if now := standby.report().Volume; now != volume {
+		t.Errorf("the standby was cloned: its data was %s, and is %s", volume, now)
+	}
 }

@@ -16,8 +16,8 @@ import (
 )
 
 const (
-	// markWait is how long a new leader may take to archive anything of its timeline.
-	markWait = 30 * time.Second
+	// firstAnswerWait is how long a storage may be away before the next one is tried, or a clone.
+	firstAnswerWait = 30 * time.Second
 	// releaseInterval is how often the storages' slots are moved on.
 	releaseInterval = time.Second
 )
@@ -44,7 +44,7 @@ func catchUpFrom(ctx context.Context, config desired.Storage, j job.Job, meter *
 		return err
 	}
 	in := storage.Archive(j.Archive)
-	mark, err := awaitMark(ctx, in, j.Timeline)
+	mark, err := awaitReach(ctx, in, j)
 	if err != nil {
 		return err
 	}
@@ -83,17 +83,35 @@ func catchUpFrom(ctx context.Context, config desired.Storage, j job.Job, meter *
 	return nil
 }
 
-// awaitMark gives one on the leader's timeline. An earlier one may name a branch that was abandoned.
-func awaitMark(ctx context.Context, in archive.Archive, timeline ha.Timeline) (mark archive.Mark, err error) {
-	limit := time.Now().Add(markWait)
+func awaitReach(ctx context.Context, in archive.Archive, j job.Job) (mark archive.Mark, err error) {
+	limit := time.Now().Add(firstAnswerWait)
 	_ = retry.Until(ctx, retry.Every(time.Second), func() bool {
-		mark, err = in.Mark(ctx)
-		return err == nil && mark.End.Timeline >= timeline || archive.IsRefusal(err) || time.Now().After(limit)
+		mark, err = reach(ctx, in, j)
+		return err == nil || archive.IsRefusal(err) || time.Now().After(limit)
 	})
-	if err == nil && mark.End.Timeline != timeline {
-		err = fmt.Errorf("it has no WAL of timeline %d", timeline)
-	}
 	return mark, err
+}
+
+// reach gives the part of the leader's history that an archive has.
+//
+// A new leader leaves no mark until it has archived the backlog of the timeline before, which may
+// take hours, and an older mark may name a branch that was abandoned. But the leader sends
+// its history file first, and drops no WAL that a storage still waits for.
+func reach(ctx context.Context, in archive.Archive, j job.Job) (archive.Mark, error) {
+	mark, err := in.Mark(ctx)
+	if err != nil || mark.End.Timeline == j.Timeline {
+		return mark, err
+	}
+	historyFile, err := in.Read(ctx, archive.WALFile(wal.HistoryName(j.Timeline)), nil)
+	if err != nil {
+		return mark, fmt.Errorf("it has no WAL of timeline %d: %w", j.Timeline, err)
+	}
+	var leaders archive.Mark
+	leaders.Forks = wal.ParseHistory(historyFile)
+	leaders.End.Timeline = j.Timeline
+	marked := leaders.Lineage().Common(mark.History)
+	leaders.End.LSN = max(marked.LSN, j.Oldest)
+	return leaders, nil
 }
 
 // release lets the standby remove what it has replayed of the WAL before a place. The leader
