@@ -22,7 +22,7 @@ var spiloVariables = []spiloVariable{
 	{
 		regexp.MustCompile(`^(WAL[EG]?_|USE_WAL|BACKUP_|AWS_|AZURE_|GOOGLE_APPLICATION_CREDENTIALS|SWIFT_|SSH_)`),
 		"Howdah does not run WAL-G; " +
-			"spec.backup takes an S3 bucket or a volume, with its credentials, CA and encryption",
+			"spec.backup takes S3, Azure, Google Cloud Storage or a volume, with its credentials and encryption",
 	},
 	{
 		regexp.MustCompile(`^LOGICAL_BACKUP_`),
