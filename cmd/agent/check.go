@@ -31,12 +31,13 @@ func init() {
 			if err := cobra.MaximumNArgs(1)(command, args); err != nil {
 				return quit(cannotRead, err)
 			}
-			_, findings, err := source(args).Load(command.Context())
+			file, findings, err := source(args).Load(command.Context())
 			if err != nil {
 				return quit(cannotRead, err)
 			}
 			// The output may block, as in a pager, and there is nothing to clean up.
 			signal.Reset(syscall.SIGTERM, syscall.SIGINT)
+			findings = findings.With(file.Backups.CheckDirectories())
 			for _, finding := range findings {
 				fmt.Fprintln(command.OutOrStdout(), finding)
 			}

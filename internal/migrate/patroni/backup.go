@@ -2,6 +2,7 @@ package patroni
 
 import (
 	"cmp"
+	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -31,6 +32,24 @@ const WALLimit = "max_slot_wal_keep_size"
 func (b Backups) LosesWAL(parameters map[string]string) bool {
 	limit, limited := parameters[WALLimit]
 	return len(b.State.Storages) > 0 && !b.State.DropWAL && limited && strings.TrimSpace(limit) != "-1"
+}
+
+// CheckDirectories names the storages whose directories are not there. That keeps no member
+// from running, since a share may be away for a while.
+func (b Backups) CheckDirectories() (findings Findings) {
+	for i, storage := range b.State.Storages {
+		if storage.Dir == "" {
+			continue
+		}
+		if _, err := os.Stat(storage.Dir); err != nil {
+			findings = append(findings, Finding{
+				Key:     "backup." + item("storages", i) + ".directory",
+				Verdict: Honoured,
+				Why:     "WAL piles up, and no backup is taken, until the directory is there: " + err.Error(),
+			})
+		}
+	}
+	return findings
 }
 
 var storageName = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,28}[a-z0-9])?$`)

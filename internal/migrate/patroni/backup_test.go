@@ -77,3 +77,17 @@ func TestMethodsGetPatronisArguments(t *testing.T) {
 		t.Errorf("got %+v", got)
 	}
 }
+
+func TestAStoragesDirectoryThatIsNotThereIsNamed(t *testing.T) {
+	there := t.TempDir()
+	section := fmt.Sprintf("backup: {storages: [{name: a, directory: %s}, {name: b, directory: %[1]s/typo}]}\n", there)
+	file, err := read(t, example(t)+section)
+	if err != nil {
+		t.Fatal(err)
+	}
+	const key = "backup.storages[1].directory"
+	findings := Findings{{Key: key, Verdict: Honoured}}.With(file.Backups.CheckDirectories())
+	if len(findings) != 1 || findings[0].Key != key || !strings.Contains(findings[0].Why, there+"/typo") {
+		t.Errorf("got %v", findings)
+	}
+}

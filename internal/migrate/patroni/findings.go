@@ -57,6 +57,15 @@ func (f Findings) sorted() Findings {
 	return f
 }
 
+// With adds findings, each in the place of one that only says that its key is honoured.
+func (f Findings) With(more Findings) Findings {
+	isReplaced := func(old Finding) bool {
+		return old.Why == "" && slices.ContainsFunc(more, func(added Finding) bool { return added.Key == old.Key })
+	}
+	kept := slices.DeleteFunc(slices.Clone(f), isReplaced)
+	return append(kept, more...).sorted()
+}
+
 // Notable leaves out the keys that are honoured just as they are written.
 func (f Findings) Notable() Findings {
 	return slices.DeleteFunc(slices.Clone(f), func(finding Finding) bool { return finding.Why == "" || finding.Part })
