@@ -167,6 +167,9 @@ func (c configuration) sourceServer() *desired.Server {
 
 func termCredential(term ha.Term) string { return fmt.Sprintf("%s.%d", copyCredential, term) }
 
+// keepsUnarchivedWAL says that the slots of storages have no limit.
+func (c configuration) keepsUnarchivedWAL() bool { return c.archives() && !c.state.Backup.DropWAL }
+
 // render gives postgresql.conf.
 func (c configuration) render() string {
 	values := maps.Clone(defaults)
@@ -175,9 +178,9 @@ func (c configuration) render() string {
 	if c.archives() {
 		// This closes a segment that holds anything but commits, which the archiver sees.
 		values["archive_timeout"] = "45s"
-		if !c.state.Backup.DropWAL && !c.limitSlots {
-			values["max_slot_wal_keep_size"] = "-1"
-		}
+	}
+	if c.keepsUnarchivedWAL() && !c.limitSlots {
+		values["max_slot_wal_keep_size"] = "-1"
 	}
 	for name, value := range c.settings.Parameters {
 		values[strings.ToLower(name)] = value

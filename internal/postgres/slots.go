@@ -29,6 +29,8 @@ type slot struct {
 	Restart, Checkpoint           ha.LSN
 }
 
+func (s slot) ofStorage() bool { return strings.HasPrefix(s.Name, layout.ArchiveSlots) }
+
 const slotsQuery = `SELECT slot_name::text,
 		slot_type = 'physical' AND starts_with(slot_name, $1),
 		active,
@@ -80,6 +82,24 @@ func (c configuration) wantedSlots() map[string]ha.LSN {
 	return wanted
 }
 
+// slotFloor gives the position before which no member's slot may keep WAL, given the WAL's end.
+// It is zero where PostgreSQL's own limit is always in force.
+func (c configuration) slotFloor(end ha.LSN) ha.LSN {
+	limit := ha.LSN(c.slotLimit)
+	if !c.keepsUnarchivedWAL() || end < limit {
+		return 0
+	}
+	return end - limit
+}
+
+// slotGoal is what the slots of one server should be.
+type slotGoal struct {
+	// wanted is as wantedSlots gives it, and floor as slotFloor does.
+	wanted  map[string]ha.LSN
+	floor   ha.LSN
+	primary bool
+}
+
 // slotPlanner decides what is done to Howdah's slots. It does no I/O.
 type slotPlanner struct {
 	// idleSince is when each slot with an xmin was first seen without its standby.
@@ -101,25 +121,30 @@ func (p *slotPlanner) noteIdle(slots []slot, now time.Time) {
 }
 
 // plan leaves alone the slots that others made, and those that are in use. A wanted slot
-// that has lost its WAL or holds back vacuum is dropped and made again.
-func (p *slotPlanner) plan(slots []slot, wanted map[string]ha.LSN, primary bool, now time.Time) []slotChange {
+// that has lost its WAL, keeps too much or holds back vacuum is dropped and made again.
+func (p *slotPlanner) plan(slots []slot, goal slotGoal, now time.Time) []slotChange {
 	var changes []slotChange
-	missing := maps.Clone(wanted)
+	missing := maps.Clone(goal.wanted)
 	for _, slot := range slots {
 		if !slot.Ours {
 			continue
 		}
-		holds, needed := wanted[slot.Name]
+		holds, needed := goal.wanted[slot.Name]
 		abandoned := now.Sub(p.idleSince[slot.Name]) > absenceLimit
-		holdsBackVacuum := slot.HoldsXmin && (!primary || abandoned)
-		// A demoted leader needs the WAL since the last checkpoint for its rewind.
-		target := min(holds, slot.Checkpoint)
+		holdsBackVacuum := slot.HoldsXmin && (!goal.primary || abandoned)
+		target := slot.Restart
+		if !goal.primary {
+			// A demoted leader needs the WAL since the last checkpoint for its rewind.
+			target = max(target, min(holds, slot.Checkpoint))
+		}
+		// A new slot begins at the last checkpoint, so one that is there already has nothing to give up.
+		keepsTooMuch := !slot.ofStorage() && target < min(goal.floor, slot.Checkpoint)
 		switch {
 		case slot.Active:
-		case !needed || slot.Lost || holdsBackVacuum:
+		case !needed || slot.Lost || keepsTooMuch || holdsBackVacuum:
 			changes = append(changes, slotChange{action: dropSlot, name: slot.Name})
 			continue
-		case !primary && target > slot.Restart:
+		case target > slot.Restart:
 			changes = append(changes, slotChange{action: advanceSlot, name: slot.Name, to: target})
 		}
 		delete(missing, slot.Name)
@@ -145,8 +170,9 @@ func (s *Server) keepSlots(ctx context.Context, conn *pgx.Conn, view View, plann
 
 	now := time.Now()
 	planner.noteIdle(slots, now)
+	goal := slotGoal{wanted: config.wantedSlots(), floor: config.slotFloor(view.End.LSN), primary: primary}
 	var failures []error
-	for _, change := range planner.plan(slots, config.wantedSlots(), primary, now) {
+	for _, change := range planner.plan(slots, goal, now) {
 		failures = append(failures, change.apply(ctx, conn))
 	}
 	if config.data.canSyncSlots() && !primary {
@@ -167,7 +193,7 @@ type retainedWAL struct {
 	unarchived map[string]int64
 	// limitSlots says that max_slot_wal_keep_size must be in force. PostgreSQL has one limit
 	// for all slots, and those of storages must have none. So it is in force only while another
-	// slot is past it, and they are far from it.
+	// slot is past it, and they are far from it. The slot of a member that is away does not wait for that.
 	limitSlots bool
 	// passed is the position that every slot has reached.
 	passed ha.LSN
@@ -181,7 +207,7 @@ func weighSlots(slots []slot, end ha.LSN, limit int64) retainedWAL {
 		held := max(0, int64(end-slot.Restart))
 		switch {
 		case slot.Lost:
-		case strings.HasPrefix(slot.Name, layout.ArchiveSlots):
+		case slot.ofStorage():
 			unarchived[slot.Name] = held
 			ofStorages = max(ofStorages, held)
 		default:

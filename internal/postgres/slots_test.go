@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/pkg/ha"
 	"github.com/howdah-pg/howdah/test/support/pgtest"
@@ -44,6 +45,7 @@ func TestThePlanForOneSlot(t *testing.T) {
 		slot     slot
 		unwanted bool
 		primary  bool
+		floor    ha.LSN
 		idleFor  time.Duration
 		want     []slotChange
 	}{
@@ -67,6 +69,20 @@ func TestThePlanForOneSlot(t *testing.T) {
 			slot: slot{Ours: true, Checkpoint: 500},
 			want: []slotChange{{action: advanceSlot, name: name, to: 100}},
 		},
+		"past the limit, on the primary": {
+			slot: slot{Ours: true, Restart: 100, Checkpoint: 500}, primary: true, floor: 200,
+			want: []slotChange{drop, create},
+		},
+		"past the limit, as its member is": {
+			slot: slot{Ours: true, Restart: 50, Checkpoint: 500}, floor: 200,
+			want: []slotChange{drop, create},
+		},
+		"past the limit, as its member is not": {
+			slot: slot{Ours: true, Restart: 50, Checkpoint: 500}, floor: 80,
+			want: []slotChange{{action: advanceSlot, name: name, to: 100}},
+		},
+		"past the limit, but at the checkpoint": {slot: slot{Ours: true, Restart: 50, Checkpoint: 50}, floor: 200},
+		"past the limit, but in use":            {slot: slot{Ours: true, Active: true, Checkpoint: 500}, floor: 200},
 	} {
 		c.slot.Name = name
 		slots := []slot{c.slot}
@@ -79,9 +95,27 @@ func TestThePlanForOneSlot(t *testing.T) {
 		now := first.Add(c.idleFor)
 		planner.noteIdle(slots, first)
 		planner.noteIdle(slots, now)
-		if got := planner.plan(slots, wanted, c.primary, now); !slices.Equal(got, c.want) {
+		goal := slotGoal{wanted: wanted, floor: c.floor, primary: c.primary}
+		if got := planner.plan(slots, goal, now); !slices.Equal(got, c.want) {
 			t.Errorf("%s: got %v, want %v", title, got, c.want)
 		}
+	}
+}
+
+func TestAnAbsentMembersSlotIsDroppedWhileAStorageIsBehind(t *testing.T) {
+	member, storage := SlotName("b"), layout.ArchiveSlot("s3")
+	slots := []slot{
+		{Name: member, Ours: true, Restart: 100, Checkpoint: 900},
+		{Name: storage, Ours: true, Restart: 100, Checkpoint: 900},
+	}
+	config := configuration{slotLimit: 200, peers: map[string]Peer{"b": {}}}
+	config.state.Backup.Storages = []desired.Storage{{Name: "s3"}}
+	goal := slotGoal{wanted: config.wantedSlots(), floor: config.slotFloor(1000), primary: true}
+	var planner slotPlanner
+	got := planner.plan(slots, goal, time.Now())
+	want := []slotChange{{action: dropSlot, name: member}, {action: createSlot, name: member}}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
 	}
 }
 
