@@ -17,7 +17,7 @@ import (
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
-func TestMain(m *testing.M) { lab.Main(m) }
+func TestMain(m *testing.M) { lab.Main(m, buildRelease) }
 
 // quick shortens the lease, which several tests must outwait.
 const quick = "lease_duration: 4s, "

@@ -12,10 +12,13 @@ import (
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 )
 
+// buildRelease builds the last release once, and prints where its programs are.
+const buildRelease = "../../scripts/released"
+
 // startReleased starts a member with the agent and the supervisor of the last release.
 func startReleased(t *testing.T, m *lab.Member) {
 	t.Helper()
-	build := exec.Command("../../scripts/released")
+	build := exec.Command(buildRelease)
 	build.Stderr = os.Stderr
 	built, err := build.Output()
 	if err != nil {

@@ -7,7 +7,6 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"syscall"
@@ -144,11 +143,6 @@ func TestBootstrapSlotsSchedulesAndTheOnlyGoodCopy(t *testing.T) {
 func TestAStandbyClusterFollowsAndIsPromoted(t *testing.T) {
 	t.Parallel()
 	c := lab.Start(t, lab.Options{BinDir: pgtest.Newest(t), Members: 1})
-	out, err := exec.Command("go", "build", "-o", filepath.Dir(agentProgram()),
-		"github.com/howdah-pg/howdah/cmd/archiver").CombinedOutput()
-	if err != nil {
-		t.Fatalf("%v: %s", err, out)
-	}
 	source, m := c.Members[0], c.Add()
 	edit(t, m, "scope: lab", "scope: copy", "dcs: {", "dcs: {standby_cluster: {host: "+source.IP+"}")
 	m.Start()

@@ -18,9 +18,18 @@ const programsEnv = "HOWDAH_LAB_PROGRAMS"
 
 // Main is a TestMain. It builds the programs, and runs the tests in namespaces
 // of their own, where every process, link and mount ends with them.
-func Main(m *testing.M) {
+//
+// No module can be fetched in there. So a script that a test runs, and that builds other
+// source than this, is named here too, and is run beforehand.
+func Main(m *testing.M, scripts ...string) {
 	if os.Getenv(programsEnv) != "" || os.Geteuid() != 0 || needs.Short() {
 		os.Exit(m.Run())
+	}
+	for _, script := range scripts {
+		// Only the tests that need the script fail with it.
+		if out, err := exec.Command(script).CombinedOutput(); err != nil {
+			fmt.Fprintf(os.Stderr, "lab: %s: %v\n%s", script, err, out)
+		}
 	}
 	code, err := runIsolated()
 	if err != nil {
