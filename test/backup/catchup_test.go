@@ -43,6 +43,14 @@ func (c *cluster) leaveBehind(standby *member) (segment string) {
 	return wal.SegmentName(end, end.End.LSN+3<<24, 1<<24)
 }
 
+// expectNotCloned checks that a member still has the data that it once reported.
+func (m *member) expectNotCloned(volume string) {
+	m.t.Helper()
+	if now := m.report().Volume; now != volume {
+		m.t.Errorf("the standby was cloned: its data was %s, and is %s", volume, now)
+	}
+}
+
 // startWithLittleWAL gives a cluster that soon drops the WAL of a standby that is away.
 func startWithLittleWAL(t *testing.T, storage desired.Storage) (c *cluster, leader *member) {
 	c = newCluster(t, 3, storage)
@@ -69,9 +77,7 @@ func TestAStandbyThatIsLeftBehindCatchesUpFromTheArchive(t *testing.T) {
 	c.awaitWhole()
 	c.start()
 	c.awaitWhole()
-	if now := standby.report().Volume; now != volume {
-		t.Errorf("the standby was cloned: its data was %s, and is %s", volume, now)
-	}
+	standby.expectNotCloned(volume)
 
 	// A hole in the archive leaves only a clone.
 	segment := c.leaveBehind(standby)
@@ -110,7 +116,5 @@ func TestAStandbyCatchesUpWhileANewLeaderHasABacklog(t *testing.T) {
 	standby.start()
 	c.tell()
 	c.awaitWhole()
-	if now := standby.report().Volume; now != volume {
-		t.Errorf("the standby was cloned: its data was %s, and is %s", volume, now)
-	}
+	standby.expectNotCloned(volume)
 }

@@ -149,14 +149,23 @@ func (a Archive) listWAL(ctx context.Context, c *Catalog) error {
 	if err != nil || end.Timeline <= c.Mark.End.Timeline {
 		return err
 	}
-	var history []byte
+	var forks []ha.Position
 	if end.Timeline > 1 {
-		history, err = a.Read(ctx, WALFile(wal.HistoryName(end.Timeline)), nil)
+		forks, err = a.Forks(ctx, end.Timeline)
 		if err != nil {
 			c.Unreadable = errors.Join(c.Unreadable, err)
 			c.Backups = nil
 		}
 	}
-	c.Mark.History = ha.History{Forks: wal.ParseHistory(history), End: end}
+	c.Mark.History = ha.History{Forks: forks, End: end}
 	return nil
+}
+
+// Forks reads the history file of a timeline. The first timeline has none.
+func (a Archive) Forks(ctx context.Context, timeline ha.Timeline) ([]ha.Position, error) {
+	historyFile, err := a.Read(ctx, WALFile(wal.HistoryName(timeline)), nil)
+	if err != nil {
+		return nil, err
+	}
+	return wal.ParseHistory(historyFile), nil
 }

@@ -102,12 +102,12 @@ func reach(ctx context.Context, in archive.Archive, j job.Job) (archive.Mark, er
 	if err != nil || mark.End.Timeline == j.Timeline {
 		return mark, err
 	}
-	historyFile, err := in.Read(ctx, archive.WALFile(wal.HistoryName(j.Timeline)), nil)
+	forks, err := in.Forks(ctx, j.Timeline)
 	if err != nil {
 		return mark, fmt.Errorf("it has no WAL of timeline %d: %w", j.Timeline, err)
 	}
 	var leaders archive.Mark
-	leaders.Forks = wal.ParseHistory(historyFile)
+	leaders.Forks = forks
 	leaders.End.Timeline = j.Timeline
 	marked := leaders.Lineage().Common(mark.History)
 	leaders.End.LSN = max(marked.LSN, j.Oldest)
