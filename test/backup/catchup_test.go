@@ -118,3 +118,30 @@ func TestAStandbyCatchesUpWhileANewLeaderHasABacklog(t *testing.T) {
 	c.awaitWhole()
 	standby.expectNotCloned(volume)
 }
+
+func TestAStandbyThatIsKilledGoesOnCatchingUp(t *testing.T) {
+	t.Parallel()
+	gate := s3test.Start(t, "127.0.0.1").Gate(t)
+	c, leader := startWithLittleWAL(t, desired.Storage{Name: "main", Root: "default/shop", S3: &gate.S3})
+	standby := c.other(leader)
+	load := lab.StartLoad(t, c.members[0].uri(), c.members[1].uri(), c.members[2].uri())
+	volume := standby.report().Volume
+	segment := c.leaveBehind(standby)
+	began, _ := wal.End(standby.file.DataDir, 0)
+
+	gate.Set(awayAt(segment))
+	c.start()
+	wait.For(t, "the standby to take some WAL from the archive", func() error {
+		if now, _ := wal.End(standby.file.DataDir, 0); now.End.LSN < began.End.LSN+1<<24 {
+			return fmt.Errorf("its WAL ends at %s", now.End)
+		}
+		return nil
+	})
+	standby.kill()
+
+	gate.Set(nil)
+	c.start()
+	c.awaitWhole()
+	standby.expectNotCloned(volume)
+	load.Verify()
+}
