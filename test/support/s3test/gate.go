@@ -1,7 +1,9 @@
 package s3test
 
 import (
+	"bytes"
 	"crypto/tls"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -41,7 +43,7 @@ func (s *Server) Gate(t testing.TB) *Gate {
 	g.Endpoint = "https://" + listener.Addr().String()
 	g.Set(nil)
 	proxy := &httputil.ReverseProxy{
-		Transport: s.transport,
+		Transport: steady{s.transport},
 		// The signature covers the host as the client named it.
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = behind.Scheme, behind.Host
@@ -64,4 +66,28 @@ func (s *Server) Gate(t testing.TB) *Gate {
 	go func() { _ = server.ServeTLS(listener, "", "") }()
 	t.Cleanup(func() { _ = server.Close() })
 	return g
+}
+
+// steady repeats a write that SeaweedFS fails by itself, so that only a test's rule fails one.
+// SeaweedFS 4.18 sometimes closes a connection to its filer that other requests still use.
+type steady struct{ transport http.RoundTripper }
+
+func (s steady) RoundTrip(r *http.Request) (*http.Response, error) {
+	const attempts = 5
+	if r.Body == nil {
+		return s.transport.RoundTrip(r)
+	}
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return nil, err
+	}
+	for attempt := 1; ; attempt++ {
+		request := r.Clone(r.Context())
+		request.Body = io.NopCloser(bytes.NewReader(body))
+		response, err := s.transport.RoundTrip(request)
+		if err != nil || response.StatusCode != http.StatusInternalServerError || attempt == attempts {
+			return response, err
+		}
+		_ = response.Body.Close()
+	}
 }
