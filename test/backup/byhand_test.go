@@ -23,10 +23,9 @@ import (
 // restoreByHand follows the manual, with its steps for a plain tar or those for layers.
 func (o *origin) restoreByHand(layered bool) *pgtest.Server {
 	o.t.Helper()
-	manual, err := os.ReadFile("../../docs/backup-format.md")
-	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(string(manual), -1)
+	steps := regexp.MustCompile("(?s)```sh\n(.*?)```").FindAllStringSubmatch(os.Getenv(manualEnv), -1)
 	if len(steps) != 4 {
-		o.t.Fatal("the manual has other steps", err)
+		o.t.Fatalf("the manual has %d steps", len(steps))
 	}
 	filter(o.t, nil, "age", "--version")
 	filter(o.t, nil, "jq", "--version")

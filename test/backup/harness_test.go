@@ -26,7 +26,13 @@ import (
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
+// manualEnv holds the page on the format. The tests' user may not be allowed into the repository.
+const manualEnv = "HOWDAH_TEST_MANUAL"
+
 func TestMain(m *testing.M) {
+	if manual, err := os.ReadFile("../../docs/backup-format.md"); err == nil {
+		_ = os.Setenv(manualEnv, string(manual))
+	}
 	const programs = "github.com/howdah-pg/howdah/cmd/"
 	pgtest.Main(m, programs+"agent", programs+"archiver", programs+"supervisor")
 }
