@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime/debug"
+	"strconv"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -52,6 +53,9 @@ func run(args []string) error {
 		terminate, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
 		logging.Follow(args[1])
+		if err := limitHugePages(); err != nil {
+			logrus.WithError(err).Warn("PostgreSQL may take huge pages that this container has not asked for")
+		}
 		var binDir string
 		if len(args) == 3 {
 			binDir = args[2]
@@ -60,6 +64,19 @@ func run(args []string) error {
 	}
 	return errors.New("usage: supervisor serve RUN_DIR [BIN_DIR] | supervisor pool RUN_DIR | " +
 		"supervisor install DIR | supervisor --version")
+}
+
+// limitHugePages does nothing outside a pod.
+func limitHugePages() error {
+	given, inPod := os.LookupEnv(layout.EnvHugePages)
+	if !inPod {
+		return nil
+	}
+	limit, err := strconv.ParseUint(given, 10, 64)
+	if err != nil {
+		return fmt.Errorf("%s: %w", layout.EnvHugePages, err)
+	}
+	return supervisor.LimitHugePages(limit)
 }
 
 // install copies this program into dir, beside a passwd file that names the

@@ -52,9 +52,14 @@ const (
 	EnvPodUID    = "POD_UID"
 	EnvPodIP     = "POD_IP"
 	EnvNode      = "NODE_NAME"
+	// EnvPodIPs has the pod's address of each family, with commas between.
+	EnvPodIPs = "POD_IPS"
 	// EnvClaims lists the volumes that are claims, with commas between.
 	EnvClaims = "HOWDAH_CLAIMS"
 )
+
+// EnvHugePages tells the supervisor how many bytes of huge pages its container may take.
+const EnvHugePages = "HOWDAH_HUGE_PAGES"
 
 // The volumes that may be claims.
 const (
@@ -105,7 +110,7 @@ func Pooler(cluster string) string { return cluster + "-pooler" }
 // ReplicaPooler names the Deployment and the Service of the standbys' poolers.
 func ReplicaPooler(cluster string) string { return cluster + "-pooler-repl" }
 
-// Arbiter names the arbiter's StatefulSet.
+// Arbiter names the arbiter's StatefulSet and its Service.
 func Arbiter(cluster string) string { return cluster + "-arbiter" }
 
 // Claim names a member's claim for a volume, as a StatefulSet does.

@@ -52,7 +52,7 @@ func (s *PostgresqlSpec) ValidateMemory() field.ErrorList {
 	path := field.NewPath("spec", "parameters")
 	shared, names := s.sharedMemory()
 	hugePages := strings.ToLower(s.parameter("huge_pages"))
-	inHugePages := !isOff(hugePages) && shared <= s.hugePagesLimit()
+	inHugePages := !isOff(hugePages) && shared <= float64(s.HugePagesLimit())
 	if isOn(hugePages) && !inHugePages {
 		return field.ErrorList{field.Forbidden(path.Key("huge_pages"), fmt.Sprintf(
 			"on needs a spec.resources.limits.hugepages-2Mi or hugepages-1Gi above the %s of %s",
@@ -101,12 +101,12 @@ func (s *PostgresqlSpec) defaultSharedBuffers() float64 {
 	return stockSharedBuffers
 }
 
-// hugePagesLimit gives the largest, since PostgreSQL uses pages of one size. Kubernetes
+// HugePagesLimit gives the largest, since PostgreSQL uses pages of one size. Kubernetes
 // does not count them against the limit on memory.
-func (s *PostgresqlSpec) hugePagesLimit() (largest float64) {
+func (s *PostgresqlSpec) HugePagesLimit() (largest int64) {
 	for name, limit := range s.Resources.Limits {
 		if strings.HasPrefix(string(name), corev1.ResourceHugePagesPrefix) {
-			largest = max(largest, limit.AsApproximateFloat64())
+			largest = max(largest, limit.Value())
 		}
 	}
 	return largest

@@ -204,8 +204,9 @@ func (c Cluster) postgres() corev1.Container {
 
 // postgresEnv lets the user's variables replace Howdah's.
 func (c Cluster) postgresEnv() []corev1.EnvVar {
-	// These let psql work in the container as it is. The supervisor drops them.
 	env := append(identity(),
+		corev1.EnvVar{Name: layout.EnvHugePages, Value: fmt.Sprint(c.Spec.HugePagesLimit())},
+		// These let psql work in the container as it is. The supervisor drops them.
 		corev1.EnvVar{Name: "PGHOST", Value: layout.RunDir},
 		corev1.EnvVar{Name: "PGUSER", Value: "postgres"})
 	for _, given := range c.Spec.Pod.Env {
