@@ -5,12 +5,14 @@ import (
 	"errors"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/external"
 	"github.com/howdah-pg/howdah/pkg/users"
 )
@@ -26,11 +28,15 @@ func (p *pass) convergeExternal(ctx context.Context) error {
 		p.keepers.Forget(p.key())
 		return nil
 	}
-	o := p.wantedExternalObjects()
+	fullName, err := p.externalName(ctx, access)
+	if err != nil {
+		return err
+	}
+	o := p.wantedExternalObjects(fullName)
 	if err := p.read(ctx, o); err != nil {
 		return err
 	}
-	ok, err := p.prepareKeys(ctx, o)
+	ok, err = p.prepareKeys(ctx, o)
 	if err != nil || !ok {
 		return err
 	}
@@ -45,7 +51,7 @@ func (p *pass) convergeExternal(ctx context.Context) error {
 	}
 	p.advanceLedger(&o.users)
 
-	if err := p.clearRoute(ctx, o.slice); err != nil {
+	if err := p.clearRoute(ctx, o); err != nil {
 		return err
 	}
 	declared, err = p.applyExternal(ctx, o, declared)
@@ -61,10 +67,26 @@ func (p *pass) convergeExternal(ctx context.Context) error {
 	return errors.Join(copiesErr, secretsErr)
 }
 
-func (p *pass) wantedExternalObjects() *objects {
+// externalName gives the host's full name, or nothing if that is yet to be found. An operator
+// that has just started, or that has a new login, goes by what the Service says.
+func (p *pass) externalName(ctx context.Context, access desired.Server) (string, error) {
+	if found := p.keepers.FullName(p.key(), access.Host); found != "" {
+		return found, nil
+	}
+	service := &corev1.Service{}
+	if err := p.getCached(ctx, p.Name, service); err != nil {
+		return "", err
+	}
+	if service.Annotations[build.HostAnnotation] != access.Host {
+		return "", nil
+	}
+	return service.Spec.ExternalName, nil
+}
+
+func (p *pass) wantedExternalObjects(fullName string) *objects {
 	o := &objects{}
 	p.addSecrets(o)
-	service, slice, endpoints := p.ExternalService()
+	service, slice, endpoints := p.ExternalService(fullName)
 	o.service = o.add(service)
 	if slice != nil {
 		o.slice = o.add(slice)
@@ -117,18 +139,25 @@ func (p *pass) startJob(o *objects, access desired.Server, declared users.Spec) 
 	p.keepers.Keep(p.key(), job, memory)
 }
 
-// clearRoute deletes the endpoints of an address that the host no longer is, since
-// they cannot be changed to another family or to a name. For a name, wanted is nil.
-func (p *pass) clearRoute(ctx context.Context, wanted *managed) error {
+// clearRoute deletes what leads to an address that the host no longer is. Endpoints cannot be
+// changed to another family or to a name, nor a Service to another family.
+func (p *pass) clearRoute(ctx context.Context, o *objects) error {
 	slice, endpoints, err := p.readRoute(ctx)
 	if err != nil {
 		return err
 	}
 	var stale []client.Object
-	if wanted == nil {
+	if o.slice == nil {
 		stale = []client.Object{slice, endpoints}
-	} else if wanted.want.(*discoveryv1.EndpointSlice).AddressType != slice.AddressType {
-		stale = []client.Object{slice}
+	} else {
+		family := o.slice.want.(*discoveryv1.EndpointSlice).AddressType
+		if slice.AddressType != family {
+			stale = append(stale, slice)
+		}
+		service := o.service.have.(*corev1.Service)
+		if len(service.Spec.IPFamilies) > 0 && firstFamily(service) != corev1.IPFamily(family) {
+			stale = append(stale, service)
+		}
 	}
 	for _, object := range stale {
 		if p.ownershipOf(object) != ours {

@@ -103,6 +103,7 @@ func (v *view) holdsAddress(target *corev1.ObjectReference, address string) bool
 	status := m.pod.Status
 	ended := status.Phase == corev1.PodFailed || status.Phase == corev1.PodSucceeded
 	// The kubelet may give a new address later than the leader that has it.
-	readdressed := status.PodIP != "" && status.PodIP != address && m != v.leader()
+	hasAddress := status.PodIP == address || slices.Contains(status.PodIPs, corev1.PodIP{IP: address})
+	readdressed := status.PodIP != "" && !hasAddress && m != v.leader()
 	return !ended && !readdressed
 }

@@ -40,7 +40,9 @@ func TestArbiterKeepsCommits(t *testing.T) {
 	s.patch(`{"arbiter": {"pod": {"labels": {"rolled": "once"}}}}`)
 	s.awaitField("pod/shop-arbiter-0", "{.metadata.labels.rolled}", "once")
 	s.awaitRunning()
+	s.awaitField("service/shop-arbiter", "{.spec.ports[*].port}", "5432 8008")
 	s.patch(`{"arbiter": null}`)
+	s.awaitField("services", "{.items[*].metadata.name}", "shop shop-pods shop-repl")
 	s.await("the arbiter to go", func(status v1.PostgresqlStatus) bool {
 		return len(status.Members) == 2 && status.Phase == v1.PhaseRunning
 	})

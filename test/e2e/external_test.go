@@ -57,7 +57,7 @@ func TestExternalServer(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			name := "provider." + s.namespace + ".svc.cluster.local"
+			name := "provider." + s.namespace + ".svc"
 			server := startManaged(t, binDir, authority, clientHost, name)
 			manifest := strings.Replace(readExample(t, "external.yaml"), "db.example.com",
 				fmt.Sprintf("%s\n    port: %d", clientHost, silent.Addr().(*net.TCPAddr).Port), 1)
@@ -79,14 +79,14 @@ func TestExternalServer(t *testing.T) {
 			s.awaitSQL(s.secret("viewer", "uri"), "TABLE orders", "1")
 			s.awaitField("statefulsets,pods", "{.items[*].metadata.name}", "")
 
-			// The host becomes a name, and a password that was changed by hand is put back.
+			// The host becomes a short name, and a password that was changed by hand is put back.
 			s.apply(fmt.Sprintf(`{apiVersion: v1, kind: Service, metadata: {name: provider}, spec: {clusterIP: None}}
 ---
 {apiVersion: discovery.k8s.io/v1, kind: EndpointSlice,
   metadata: {name: provider, labels: {kubernetes.io/service-name: provider}},
   addressType: IPv4, endpoints: [{addresses: [%s]}], ports: [{port: %d}]}`, clientHost, server.Port))
 			s.patch(`{"external": {"host": "` + name + `"}}`)
-			s.awaitField("service/shop", "{.spec.externalName}", name)
+			s.awaitField("service/shop", "{.spec.externalName}", name+".cluster.local")
 			s.awaitRunning()
 			server.Exec(t, "postgres", "ALTER ROLE viewer PASSWORD 'by hand'")
 			admit := func(users string) {

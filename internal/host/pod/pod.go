@@ -48,6 +48,8 @@ type pod struct {
 	reporting                               trouble.Tracker
 	// exposure is nil in a pooler's pod.
 	exposure *exposure
+	// ips has an address of each family. A pod of the first release is told only ip.
+	ips []string
 }
 
 // Run returns when ctx ends, which hands nothing over, or when the supervisor
@@ -115,7 +117,8 @@ func enter(ctx context.Context, kind string) (*pod, *rest.Config, error) {
 		uid:       os.Getenv(layout.EnvPodUID),
 		ip:        os.Getenv(layout.EnvPodIP),
 		node:      os.Getenv(layout.EnvNode),
-		claims:    strings.FieldsFunc(os.Getenv(layout.EnvClaims), func(r rune) bool { return r == ',' }),
+		ips:       listVariable(layout.EnvPodIPs),
+		claims:    listVariable(layout.EnvClaims),
 	}
 	p.log = logrus.WithFields(logrus.Fields{"cluster": p.cluster, kind: p.name})
 	p.client, err = kube.New(access, p.namespace)
@@ -125,6 +128,10 @@ func enter(ctx context.Context, kind string) (*pod, *rest.Config, error) {
 	home, err := p.remember(ctx, "home", p.namespaceUID)
 	p.home = desired.Home(home)
 	return p, access, err
+}
+
+func listVariable(name string) []string {
+	return strings.FieldsFunc(os.Getenv(name), func(r rune) bool { return r == ',' })
 }
 
 func (p *pod) namespaceUID(ctx context.Context) ([]byte, error) {

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -151,12 +152,17 @@ func (p *pod) writeService() *writeService {
 
 // point writes the slice first, since that is what kube-proxy reads.
 func (p *pod) point(ctx context.Context, service *writeService, term ha.Term) error {
-	if err := service.slice.change(ctx, p.pointSlice(term)); err != nil {
+	var address string
+	err := service.slice.change(ctx, func(slice discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {
+		address = p.addressOf(slice.AddressType)
+		return p.pointSlice(term)(slice)
+	})
+	if err != nil {
 		service.published.Store(0)
 		return err
 	}
 	service.published.Store(uint64(term))
-	return service.endpoints.change(ctx, p.pointEndpoints(term))
+	return service.endpoints.change(ctx, p.pointEndpoints(term, address))
 }
 
 // withdraw takes this pod's address out of the write Service, since another pod may get it.
@@ -176,9 +182,22 @@ func (p *pod) leave(ctx context.Context, service *writeService) error {
 	return errors.Join(sliceErr, endpointsErr)
 }
 
+// addressOf gives the pod's address of a family, if it has one. The Service's family need
+// not be the pod's first, since that is up to each node.
+func (p *pod) addressOf(family discoveryv1.AddressType) string {
+	for _, address := range append([]string{p.ip}, p.ips...) {
+		if strings.Contains(address, ":") == (family == discoveryv1.AddressTypeIPv6) {
+			return address
+		}
+	}
+	return ""
+}
+
+func (p *pod) has(address string) bool { return address == p.ip || slices.Contains(p.ips, address) }
+
 // isIn goes by the address, which an earlier pod may have published. The slice may be nil.
 func (p *pod) isIn(slice *discoveryv1.EndpointSlice) bool {
-	isSelf := func(endpoint discoveryv1.Endpoint) bool { return slices.Contains(endpoint.Addresses, p.ip) }
+	isSelf := func(endpoint discoveryv1.Endpoint) bool { return slices.ContainsFunc(endpoint.Addresses, p.has) }
 	return slice != nil && slices.ContainsFunc(slice.Endpoints, isSelf)
 }
 
@@ -192,7 +211,7 @@ func (p *pod) leaveSlice(slice discoveryv1.EndpointSlice) (*discoveryv1.Endpoint
 
 func (p *pod) leaveEndpoints(endpoints kube.Endpoints) (*kube.Endpoints, error) {
 	subsets := endpoints.Subsets
-	if len(subsets) == 0 || len(subsets[0].Addresses) == 0 || subsets[0].Addresses[0].IP != p.ip {
+	if len(subsets) == 0 || len(subsets[0].Addresses) == 0 || !p.has(subsets[0].Addresses[0].IP) {
 		return nil, nil
 	}
 	endpoints.Subsets = nil
@@ -219,8 +238,13 @@ func (p *pod) reference() *corev1.ObjectReference {
 
 func (p *pod) pointSlice(term ha.Term) func(discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {
 	return func(slice discoveryv1.EndpointSlice) (*discoveryv1.EndpointSlice, error) {
+		address := p.addressOf(slice.AddressType)
+		if address == "" {
+			return nil, fmt.Errorf("the Service is for %s, and this pod knows no such address of its own",
+				slice.AddressType)
+		}
 		want := []discoveryv1.Endpoint{{
-			Addresses:  []string{p.ip},
+			Addresses:  []string{address},
 			Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
 			NodeName:   &p.node,
 			TargetRef:  p.reference(),
@@ -237,10 +261,10 @@ func (p *pod) pointSlice(term ha.Term) func(discoveryv1.EndpointSlice) (*discove
 	}
 }
 
-func (p *pod) pointEndpoints(term ha.Term) func(kube.Endpoints) (*kube.Endpoints, error) {
+func (p *pod) pointEndpoints(term ha.Term, address string) func(kube.Endpoints) (*kube.Endpoints, error) {
 	return func(endpoints kube.Endpoints) (*kube.Endpoints, error) {
 		want := []kube.EndpointSubset{{
-			Addresses: []corev1.EndpointAddress{{IP: p.ip, NodeName: &p.node, TargetRef: p.reference()}},
+			Addresses: []corev1.EndpointAddress{{IP: address, NodeName: &p.node, TargetRef: p.reference()}},
 			Ports: []corev1.EndpointPort{
 				{Name: "postgres", Port: layout.PostgresPort, Protocol: corev1.ProtocolTCP},
 			},

@@ -22,6 +22,9 @@ import (
 
 const portName = "postgres"
 
+// HostAnnotation holds the host that an ExternalName stands for, as the spec gave it.
+const HostAnnotation = "howdah.dev/host"
+
 // Host is the name by which clients in any namespace reach the leader.
 func (c Cluster) Host() string { return c.host(c.Name) }
 
@@ -88,24 +91,40 @@ func (c Cluster) WriteService() *corev1.Service {
 	return c.service(c.Name, c.Spec.Services.Primary, nil)
 }
 
-// OtherServices are those of the standbys, of all pods, and of each member.
+// OtherServices are those of the standbys, of all members, of each member, and of the arbiter.
 func (c Cluster) OtherServices() []*corev1.Service {
 	membersWith := func(label, value string) map[string]string {
 		return merged(Selector(c.Name), map[string]string{label: value})
 	}
 	standbys := c.service(layout.Replicas(c.Name), c.Spec.Services.Replicas,
 		membersWith(v1.LabelRole, string(report.Standby)))
-	headless := c.service(layout.Headless(c.Name), v1.Service{}, Selector(c.Name))
-	headless.Spec.ClusterIP = corev1.ClusterIPNone
-	headless.Spec.PublishNotReadyAddresses = true
-
-	services := []*corev1.Service{standbys, headless}
+	services := []*corev1.Service{standbys, c.headless(layout.Headless(c.Name), Selector(c.Name))}
+	if c.Spec.Arbiter != nil {
+		services = append(services, c.headless(layout.Arbiter(c.Name), c.component(layout.ArbiterComponent)))
+	}
 	if settings := c.Spec.Services.Members; settings != nil {
 		for _, name := range c.MemberNames() {
 			services = append(services, c.service(name, *settings, membersWith(appsv1.StatefulSetPodNameLabel, name)))
 		}
 	}
 	return services
+}
+
+// headless names every port on which members call each other. A service mesh secures a call to
+// a pod's address only if some Service has that pod and that port.
+func (c Cluster) headless(name string, selector map[string]string) *corev1.Service {
+	service := c.service(name, v1.Service{}, selector)
+	service.Spec.ClusterIP = corev1.ClusterIPNone
+	service.Spec.PublishNotReadyAddresses = true
+	service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
+		Name:     "agent",
+		Protocol: corev1.ProtocolTCP,
+		// The port takes both HTTP and TLS, so a mesh must not parse it.
+		AppProtocol: new("tcp"),
+		Port:        layout.AgentPort,
+		TargetPort:  intstr.FromInt32(layout.AgentPort),
+	})
+	return service
 }
 
 // EndpointSlice is that of the write Service, less the leader's address.
@@ -130,15 +149,16 @@ func (c Cluster) Endpoints() *kube.Endpoints {
 }
 
 // ExternalService leads to a server that runs elsewhere. It has endpoints only if
-// the host is an IP address.
-func (c Cluster) ExternalService() (*corev1.Service, *discoveryv1.EndpointSlice, *kube.Endpoints) {
+// the host is an IP address. Otherwise it is an alias for the host's full name, if that is known.
+func (c Cluster) ExternalService(fullName string) (*corev1.Service, *discoveryv1.EndpointSlice, *kube.Endpoints) {
 	server := c.Spec.External.WithDefaults()
 	service := c.WriteService()
 	service.Spec.Ports = servicePorts(server.Port)
 	ip := net.ParseIP(server.Host)
 	if ip == nil {
+		service.Annotations[HostAnnotation] = server.Host
 		service.Spec.Type = corev1.ServiceTypeExternalName
-		service.Spec.ExternalName = strings.ToLower(server.Host)
+		service.Spec.ExternalName = cmp.Or(fullName, strings.ToLower(server.Host))
 		return service, nil, nil
 	}
 
@@ -146,6 +166,7 @@ func (c Cluster) ExternalService() (*corev1.Service, *discoveryv1.EndpointSlice,
 	if ip.To4() == nil {
 		family = corev1.IPv6Protocol
 	}
+	service.Spec.IPFamilies = []corev1.IPFamily{family}
 	slice := c.EndpointSlice(family)
 	slice.Ports[0].Port = &server.Port
 	slice.Endpoints = []discoveryv1.Endpoint{{

@@ -143,6 +143,7 @@ func (c Cluster) agentContainer(command, claims []string, mounts ...corev1.Volum
 			corev1.EnvVar{Name: layout.EnvClaims, Value: strings.Join(claims, ",")},
 			fieldVariable(layout.EnvPodUID, "metadata.uid"),
 			fieldVariable(layout.EnvPodIP, "status.podIP"),
+			fieldVariable(layout.EnvPodIPs, "status.podIPs"),
 			fieldVariable(layout.EnvNode, "spec.nodeName")),
 		Ports:          tcpPort("metrics", layout.AgentPort),
 		ReadinessProbe: probe("/readyz", 2, 3),

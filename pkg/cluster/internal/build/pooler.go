@@ -143,6 +143,13 @@ func (c Cluster) poolerSidecar(pool Pool) corev1.Container {
 	// The probe holds PgBouncer back until the sidecar has written its configuration.
 	sidecar.StartupProbe = probe("/livez", 1, 300)
 	sidecar.Resources = smallResources("10m", "32Mi", "128Mi")
+	// A quota on limits.cpu admits a pod only if each of its containers has one.
+	if limit, limited := pool.Resources.Limits[corev1.ResourceCPU]; limited {
+		sidecar.Resources.Limits[corev1.ResourceCPU] = limit
+		if limit.Cmp(*sidecar.Resources.Requests.Cpu()) < 0 {
+			sidecar.Resources.Requests[corev1.ResourceCPU] = limit
+		}
+	}
 	return sidecar
 }
 

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
@@ -34,6 +35,21 @@ func TestAPoolersServiceKeepsAClientWithOnePodUnlessACloudMayRefuseThat(t *testi
 	} {
 		if got := shop().poolerService(Pool{Pool: c.pool}, nil).Spec.SessionAffinity; got != c.want {
 			t.Errorf("%+v gives %s", c.pool, got)
+		}
+	}
+}
+
+func TestAQuotaOnTheProcessorAdmitsALimitedPooler(t *testing.T) {
+	for _, limit := range []string{"5m", "2"} {
+		c := shop()
+		c.Spec.Pooler = &v1.Pooler{}
+		c.Spec.Pooler.Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(limit)}
+		pod := c.deployment(c.Pools()[0], nil).Spec.Template.Spec
+		for _, container := range append(pod.InitContainers, pod.Containers...) {
+			has := container.Resources
+			if has.Limits.Cpu().String() != limit || has.Requests.Cpu().Cmp(*has.Limits.Cpu()) > 0 {
+				t.Errorf("with a limit of %s, %s has %v", limit, container.Name, has)
+			}
 		}
 	}
 }

@@ -37,6 +37,8 @@ type Outcome struct {
 	Revision string
 	Failures []users.Failure
 	Notices  []report.Notice
+	// FullName is the host's, as it was last found.
+	FullName string
 }
 
 // Keepers are the goroutines of all servers, by resource.
@@ -102,13 +104,25 @@ func (ks *Keepers) Outcome(resource types.NamespacedName) Outcome {
 	return Outcome{}
 }
 
+// FullName gives that of a host, if the resource's job is for that host and has found it.
+func (ks *Keepers) FullName(resource types.NamespacedName, host string) string {
+	ks.mutex.Lock()
+	defer ks.mutex.Unlock()
+	if k := ks.all[resource]; k != nil && k.job.Access.Host == host {
+		return k.outcome.FullName
+	}
+	return ""
+}
+
 func (ks *Keepers) run(ctx context.Context, resource types.NamespacedName, k *keeper, memory syncer.Memory) {
 	s := server{Server: syncer.Server{Passwords: map[string]string{}, Memory: memory}}
 	var pace usersync.Pace
 	for ctx.Err() == nil {
 		job := ks.jobOf(k)
 		result, err := s.pass(ctx, job)
-		if changed := ks.setOutcome(k, outcomeOf(job, result, err)); changed {
+		outcome := outcomeOf(job, result, err)
+		outcome.FullName = s.fullName
+		if changed := ks.setOutcome(k, outcome); changed {
 			ks.Changed(resource)
 		}
 		select {

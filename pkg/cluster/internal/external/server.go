@@ -3,6 +3,7 @@ package external
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -21,7 +22,8 @@ import (
 type server struct {
 	syncer.Server
 	// tried counts the logins that have been tried, to take them in turn.
-	tried int
+	tried    int
+	fullName string
 }
 
 const (
@@ -41,6 +43,12 @@ func (s *server) pass(ctx context.Context, job Job) (syncer.Result, error) {
 	config, err := connConfig(job.Access)
 	if err != nil {
 		return syncer.Result{}, err
+	}
+	name, err := fullName(ctx, net.DefaultResolver, job.Access.Host)
+	if err == nil {
+		s.fullName = name
+	} else if s.fullName == "" {
+		return syncer.Result{}, fmt.Errorf("find the host: %w", err)
 	}
 	logins := watchLogins(config)
 	s.Config = config
