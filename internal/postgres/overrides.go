@@ -18,7 +18,6 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -225,17 +224,10 @@ func (s *Server) scrubAutoConf() (changed bool, err error) {
 	return len(undone) > 0, file.Sync()
 }
 
-// noteUndone puts the time into the message, so that a repeat is a new event. It leaves
-// the values out, which may be secret.
 func (s *Server) noteUndone(names []string) {
 	if len(names) == 0 {
 		return
 	}
-	slices.Sort(names)
-	now := time.Now()
-	message := fmt.Sprintf("ALTER SYSTEM was undone on %s at %s for %s; "+
-		"declare parameters in the cluster's configuration",
-		s.Name, now.UTC().Format("2006-01-02T15:04:05.000Z"), report.List(slices.Compact(names)))
-	s.findings.changeUndone(report.Notice{Reason: report.AlterSystemUndone, Message: message}, now)
+	s.undoneOverrides.note(time.Now(), names...)
 	wake.Up(s.changed)
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
-	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
 	"github.com/howdah-pg/howdah/pkg/users"
@@ -212,10 +211,7 @@ func grantToReplicator(ctx context.Context, conn *pgx.Conn, role string) error {
 		"GRANT pg_checkpoint TO "+name+inherit)
 }
 
-// notePutBack puts the time into the message, so that a repeat is a new event.
 func (s *Server) notePutBack(what string) {
-	now := time.Now()
-	message := fmt.Sprintf("%s put back what Howdah needs at %s: %s", s.Name, now.UTC().Format(time.RFC3339), what)
-	s.findings.changeUndone(report.Notice{Reason: report.PutBack, Message: message}, now)
+	s.putBack.note(time.Now(), what)
 	wake.Up(s.changed)
 }

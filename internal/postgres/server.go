@@ -112,6 +112,8 @@ type Server struct {
 	findings   settingsFindings
 	entrances  entrances
 	troubles   troubles
+	// undoneOverrides has the names of parameters, and putBack what else Howdah needs.
+	undoneOverrides, putBack undoings
 
 	// The rest share one lock, because a View must show them as of one moment. For example,
 	// it must not give a new postmaster the role or the applied settings of the last one.

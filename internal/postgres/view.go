@@ -181,7 +181,7 @@ func (s *Server) notices(collations collationResult) []report.Notice {
 		notices = append(notices, lostTablespaceNotice(s.Name, s.lostTablespace))
 	}
 	notices = append(notices, s.troubleNotices(time.Now())...)
-	return append(notices, s.findings.recentlyUndone(time.Now())...)
+	return append(notices, s.undoneNotices(time.Now())...)
 }
 
 // role is View().Role, for the loops that ask many times a second.
