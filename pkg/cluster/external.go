@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -28,15 +29,12 @@ func (p *pass) convergeExternal(ctx context.Context) error {
 		p.keepers.Forget(p.key())
 		return nil
 	}
-	fullName, err := p.externalName(ctx, access)
-	if err != nil {
-		return err
-	}
-	o := p.wantedExternalObjects(fullName)
+	o := p.wantedExternalObjects()
 	if err := p.read(ctx, o); err != nil {
 		return err
 	}
-	ok, err = p.prepareKeys(ctx, o)
+	p.completeExternalName(o.service, access.Host)
+	ok, err := p.prepareKeys(ctx, o)
 	if err != nil || !ok {
 		return err
 	}
@@ -67,26 +65,24 @@ func (p *pass) convergeExternal(ctx context.Context) error {
 	return errors.Join(copiesErr, secretsErr)
 }
 
-// externalName gives the host's full name, or nothing if that is yet to be found. An operator
+// completeExternalName puts the host's full name into the Service, once that is known. An operator
 // that has just started, or that has a new login, goes by what the Service says.
-func (p *pass) externalName(ctx context.Context, access desired.Server) (string, error) {
-	if found := p.keepers.FullName(p.key(), access.Host); found != "" {
-		return found, nil
+func (p *pass) completeExternalName(service *managed, host string) {
+	want, have := service.want.(*corev1.Service), service.have.(*corev1.Service)
+	if want.Spec.Type != corev1.ServiceTypeExternalName {
+		return
 	}
-	service := &corev1.Service{}
-	if err := p.getCached(ctx, p.Name, service); err != nil {
-		return "", err
+	var earlier string
+	if have.Annotations[build.HostAnnotation] == host {
+		earlier = have.Spec.ExternalName
 	}
-	if service.Annotations[build.HostAnnotation] != access.Host {
-		return "", nil
-	}
-	return service.Spec.ExternalName, nil
+	want.Spec.ExternalName = cmp.Or(p.keepers.FullName(p.key(), host), earlier, want.Spec.ExternalName)
 }
 
-func (p *pass) wantedExternalObjects(fullName string) *objects {
+func (p *pass) wantedExternalObjects() *objects {
 	o := &objects{}
 	p.addSecrets(o)
-	service, slice, endpoints := p.ExternalService(fullName)
+	service, slice, endpoints := p.ExternalService()
 	o.service = o.add(service)
 	if slice != nil {
 		o.slice = o.add(slice)

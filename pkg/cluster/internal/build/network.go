@@ -149,8 +149,8 @@ func (c Cluster) Endpoints() *kube.Endpoints {
 }
 
 // ExternalService leads to a server that runs elsewhere. It has endpoints only if
-// the host is an IP address. Otherwise it is an alias for the host's full name, if that is known.
-func (c Cluster) ExternalService(fullName string) (*corev1.Service, *discoveryv1.EndpointSlice, *kube.Endpoints) {
+// the host is an IP address.
+func (c Cluster) ExternalService() (*corev1.Service, *discoveryv1.EndpointSlice, *kube.Endpoints) {
 	server := c.Spec.External.WithDefaults()
 	service := c.WriteService()
 	service.Spec.Ports = servicePorts(server.Port)
@@ -158,7 +158,7 @@ func (c Cluster) ExternalService(fullName string) (*corev1.Service, *discoveryv1
 	if ip == nil {
 		service.Annotations[HostAnnotation] = server.Host
 		service.Spec.Type = corev1.ServiceTypeExternalName
-		service.Spec.ExternalName = cmp.Or(fullName, strings.ToLower(server.Host))
+		service.Spec.ExternalName = strings.ToLower(server.Host)
 		return service, nil, nil
 	}
 

@@ -31,7 +31,7 @@ func TestAnExternalServersServiceIsOfItsFamily(t *testing.T) {
 	for host, want := range map[string]corev1.IPFamily{"192.0.2.1": "IPv4", "2001:db8::1": "IPv6"} {
 		c := shop()
 		c.Spec.External = &v1.Server{Host: host}
-		service, slice, _ := c.ExternalService("")
+		service, slice, _ := c.ExternalService()
 		families := service.Spec.IPFamilies
 		if !slices.Equal(families, []corev1.IPFamily{want}) || string(slice.AddressType) != string(want) {
 			t.Errorf("%s gives %v and %s", host, families, slice.AddressType)
