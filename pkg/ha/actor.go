@@ -5,8 +5,6 @@ package ha
 type actor struct {
 	view
 	random func() uint64
-	// rewindTo is the volume's RewindTo. It stays until a rewind has touched the data.
-	rewindTo LSN
 
 	// plan and reason are the result of the Step that is under way.
 	plan   Plan

@@ -39,14 +39,14 @@ func (e *election) mayStand(b ballot, needed threshold) bool {
 	}
 	// A pause lets the leader move only if a person asked for that, or if the
 	// failover was under way already.
-	mayMove := record.movesLeader() || record.Cause == CauseForced || record.Cause == CauseLeaderLost
+	mayMove := record.movesLeader() || record.Cause == CauseForced || record.Cause == CauseLeaderLost || record.Promoting
 	if record.Paused && !mayMove && b.Member != record.LastLeader {
 		return false
 	}
 	// Without the store, the old leader extends its deadline only while every voter echoes
 	// its term. So only a voter can be sure that the deadline passed while it waited.
 	_, leaderVoted := e.lastLeaderEnd()
-	reliesOnLease := needed.unproven && !leaderVoted
+	reliesOnLease := needed.unproven && !leaderVoted && record.hasHadPrimary()
 	return !reliesOnLease || record.Quorum.Has(b.Member)
 }
 
@@ -180,6 +180,7 @@ func (e *election) winningRecord(count *tally) Record {
 	next.Floor = held.End
 	next.Quorum = quorumOf(next.Mode, next.WantedAcks, e.firstVoters())
 	next.HearAll = false
+	next.Promoting = false
 	if !slices.Contains(next.Members, own.Member.Name) {
 		next.Members = append(slices.Clone(next.Members), own.Member.Name)
 	}
@@ -200,7 +201,24 @@ func (e *election) freshTimeline(forced bool) Timeline {
 		// Members that are away may have taken numbers that only the lost record knew.
 		highest += unknownTimelines
 	}
-	return highest + 1
+	return highest + e.timelinesOfOtherSite() + 1
+}
+
+// timelinesOfOtherSite gives how many numbers the promotion of a standby cluster leaves to the other
+// site, which is to be rewound to this one. Each costs the first commit a little time.
+func (e *election) timelinesOfOtherSite() Timeline {
+	record := e.record
+	switch {
+	case !record.Promoting || record.Unprovable:
+		return 0
+	case record.Handover != Position{}:
+		// It holds elections only if it loses a leader before its demotion is complete.
+		return unknownTimelines / 4
+	case record.wrote(e.own().wal().End):
+		// It may have been promoted from this very history, and have passed over numbers itself.
+		return 2 * unknownTimelines
+	}
+	return unknownTimelines
 }
 
 // firstVoters lists the members that can stream from this one as soon as it is promoted.

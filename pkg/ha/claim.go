@@ -31,7 +31,6 @@ func (r *Record) claimed(cause Cause, candidate string) Record {
 	next.Leader = Member{}
 	next.Cause = cause
 	next.Candidate = candidate
-	next.Standby = r.Standby && cause != CausePromotion
 	return next
 }
 
@@ -44,6 +43,8 @@ func (a *actor) maintainRecord() {
 	case !a.record.initialized() || a.leaving():
 	case a.store.behind:
 		a.putRecordBack()
+	case a.forcedToLead() && a.record.Standby:
+		a.waiveProof()
 	case a.forcedToLead():
 		a.claim(CauseForced, a.name)
 	case a.record.Restored:
@@ -68,7 +69,10 @@ func (v *view) forcedToLead() bool {
 	request := v.pendingRequest()
 	ordered := request.Force && request.Candidate == v.name
 	able := v.volume.Data == DataReady && !v.spec.NeverLead
-	return ordered && able && !v.leads() && !v.record.Standby
+	if v.record.Standby {
+		return ordered && able && !v.spec.Standby
+	}
+	return ordered && able && !v.leads()
 }
 
 // claimAfterStoreLoss waits for every member, since any of them may have a newer copy.

@@ -28,8 +28,9 @@
 //
 // A switchover (handover.go), the handover of a primary that nobody reaches
 // (unreachable.go), a restore in place (restore.go) and the promotion of a standby
-// cluster (source.go) are elections too. An arbiter votes with WAL
-// alone (arbiter.go).
+// cluster (promotion.go) are elections too. An arbiter votes with WAL
+// alone (arbiter.go). A cluster that is demoted (demotion.go) follows its source
+// (source.go), after a rewind if need be (rejoin.go).
 //
 // # Between elections
 //

@@ -56,7 +56,7 @@ func (m *Machine) perform(duty duty) {
 	case dutyRestore:
 		m.restorer.step()
 	case dutyFollowSource:
-		m.source.step()
+		m.relay.step()
 	case dutyLead:
 		m.leader.step()
 	case dutyElect:
@@ -75,6 +75,9 @@ func (m *Machine) mustKillPrimary(duty duty) bool {
 	switch duty {
 	case dutyWithheld, dutyRestore, dutyFollow:
 		return true
+	case dutyFollowSource:
+		// It was deposed before the cluster was demoted.
+		return true
 	case dutyLead:
 		return m.leader.hasResigned()
 	case dutyElect:
@@ -85,7 +88,7 @@ func (m *Machine) mustKillPrimary(duty duty) bool {
 		// must not outlive its term. A server that was never ours is left running.
 		return m.volume.Data == DataReady && !m.leads()
 	}
-	// A founder, an arbiter and a member of a standby cluster run no primary that takes clients.
+	// A founder and an arbiter run no primary that takes clients.
 	return false
 }
 

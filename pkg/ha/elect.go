@@ -36,6 +36,8 @@ func (b *bidState) recordSent(openedAt Instant, outageBefore time.Duration, unpr
 	b.victory.Fence = b.candidateSince.Sub(openedAt)
 }
 
+func (b *bidState) promotes(standbyCluster bool) { b.victory.OverSource = standbyCluster }
+
 func (b *bidState) accepted(chosenAt Instant) { b.victory.Choose = chosenAt.Sub(b.candidateSince) }
 
 func (c *candidateRole) stopFetching() { c.fetchingFrom = "" }
@@ -198,6 +200,7 @@ func (c *candidateRole) sendBid(election *election, count *tally) {
 	}
 	if c.tryWrite(next) {
 		c.bid.recordSent(c.term.since, c.outageBeforeTerm(), count.unproven && !c.restoring())
+		c.bid.promotes(c.record.Promoting)
 	}
 }
 

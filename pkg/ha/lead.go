@@ -3,8 +3,8 @@ package ha
 import "slices"
 
 // leaderRole runs the member that the record names. It opens a primary, serves, and
-// resigns when it cannot. Its other work is in voters.go, lease.go, confirm.go and
-// handover.go.
+// resigns when it cannot. Its other work is in voters.go, lease.go, confirm.go,
+// handover.go and demotion.go.
 type leaderRole struct {
 	*actor
 	bid   *bidState
@@ -47,15 +47,28 @@ func (l *leaderRole) step() {
 		l.stepDown()
 	case l.pg.Role == RolePrimary && !l.running(TaskPromote, TaskResume):
 		l.serve()
+	case l.holdsOwnFarewell() && !l.work.busy:
+		l.completeDemotion()
 	case l.leaving():
 		l.shutDown()
 	case l.work.busy || l.pg.Role == RolePromoting:
-		l.explain(ReasonPromoting)
+		l.explainOpening()
+	case l.mustDemote():
+		l.beginDemotion()
+	case l.spec.Standby && !l.record.Demoting && !l.caughtUpOnPeers():
+		l.wakeAt(l.peersOverdueAt())
 	case l.justWon():
 		l.promote()
 	default:
 		l.resume()
 	}
+}
+
+func (l *leaderRole) explainOpening() {
+	if l.record.Demoting {
+		l.explain(ReasonDemoting)
+	}
+	l.explain(ReasonPromoting)
 }
 
 // primaryIsUp forgets all that was known of the WAL's end, since a primary writes more.
@@ -175,7 +188,7 @@ func (l *leaderRole) stepDown() {
 // promote turns the winner's standby into a primary, with the record's quorum in force
 // from the first commit.
 func (l *leaderRole) promote() {
-	l.explain(ReasonPromoting)
+	l.explainOpening()
 	l.bid.accepted(l.term.chosenAt)
 	if l.tryOpen(Task{Kind: TaskPromote, Timeline: l.record.Timeline}) {
 		l.promoted = true
@@ -189,7 +202,7 @@ func (l *leaderRole) resume() {
 		l.explain(ReasonPaused)
 		return
 	}
-	l.explain(ReasonPromoting)
+	l.explainOpening()
 	if l.term.fence.wal == nil {
 		l.fence(0)
 		return
@@ -223,6 +236,9 @@ func (l *leaderRole) tryOpen(task Task) bool {
 		return false
 	}
 	task.Quorum = l.record.Quorum
+	if l.record.Demoting {
+		task.Quorum = nobody
+	}
 	task.Deadline = deadline
 	task.Confirmation = l.confirmation()
 	if !l.tryRun(task) {
@@ -240,6 +256,10 @@ func (l *leaderRole) serve() {
 	l.noteReplies()
 	request := l.pendingRequest()
 	switch {
+	case l.record.Demoting:
+		l.sayFarewell()
+	case l.mustDemote() && !l.stopping():
+		l.prepareDemotion()
 	case l.leaving():
 		l.leave()
 	case l.restarting():
@@ -256,6 +276,9 @@ func (l *leaderRole) serve() {
 	}
 	if l.pg.Stalled > l.spec.FailureTimeout {
 		l.explain(ReasonStalled)
+	}
+	if l.spec.Standby && l.sourceIsForeign() {
+		l.explain(ReasonForeignSource)
 	}
 }
 

@@ -12,7 +12,7 @@ type Machine struct {
 	standby   standbyRole
 	follower  followerRole
 	arbiter   arbiterRole
-	source    sourceRole
+	relay     sourceRole
 
 	// These outlive a term.
 	restorer  restorerRole
@@ -59,7 +59,9 @@ func (m *Machine) SetSpec(spec Spec) {
 // Step decides what to do next.
 func (m *Machine) Step(now Instant) Plan {
 	m.beginStep(now)
-	if m.work.task.Term != m.record.Term {
+	// A copy of the source does not depend on who leads the standby cluster.
+	copiesSource := m.record.Standby && m.work.task.From == Source
+	if m.work.task.Term != m.record.Term && !copiesSource {
 		m.cancelTask()
 	}
 	if observed := m.pg.Role != ""; observed {
@@ -89,6 +91,7 @@ func (m *Machine) decide() {
 		m.endRestart()
 		m.restorer.prepare()
 		m.reconcileData()
+		m.noteSource()
 	}
 
 	duty := m.duty()
@@ -124,6 +127,6 @@ func (m *Machine) beginTerm(now Instant) {
 	m.standby = standbyRole{actor: &m.actor}
 	m.follower = followerRole{standbyRole: &m.standby}
 	m.arbiter = arbiterRole{standbyRole: &m.standby}
-	m.source = sourceRole{actor: &m.actor}
+	m.relay = sourceRole{actor: &m.actor}
 	m.restorer.beginTerm()
 }

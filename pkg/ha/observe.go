@@ -7,7 +7,7 @@ func (m *Machine) Observe(now Instant, pg Postgres) {
 		m.roleChanged(now, &pg)
 	}
 	walArrived := pg.Streaming && m.pg.Streaming && pg.End.After(m.pg.End)
-	if walArrived && m.pg.Upstream.Name != Source {
+	if walArrived && !m.record.Standby {
 		// The leader sent it at some time since the previous observation.
 		m.term.sawLeaderAlive(m.pg.Answered)
 		m.sawServing(m.pg.Answered)
@@ -31,7 +31,7 @@ func (m *Machine) roleChanged(now Instant, pg *Postgres) {
 	m.work.stoppedByHand = false
 
 	exited := pg.Role == RoleStopped && m.pg.Role != ""
-	if exited && !m.running(TaskFence, TaskStop, TaskClone, TaskRecover, TaskRewind, TaskRestore) {
+	if exited && !m.running(TaskFence, TaskStop, TaskClone, TaskRecover, TaskRewind, TaskRestore, TaskKeep) {
 		m.work.stoppedByHand = pg.Shutdown != ShutdownCrashed
 		m.work.exited = true
 		m.work.failed(now)
@@ -85,6 +85,8 @@ func (m *Machine) passOutcomeToRole(now Instant, task *Task, outcome Outcome) {
 	case TaskClone, TaskRewind:
 		m.standby.copyEnded(done)
 		m.arbiter.emptied()
+	case TaskKeep:
+		m.relay.keepEnded(outcome.History)
 	case TaskTrim:
 		if done {
 			m.arbiter.trimDone(task.Start)

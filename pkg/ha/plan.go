@@ -46,6 +46,8 @@ type Probe struct {
 type Victory struct {
 	// Unproven is set if the winner may lack acknowledged commits.
 	Unproven bool
+	// OverSource is set if the winner takes the place of a standby cluster's source.
+	OverSource bool
 	// Detect runs from when a primary last served to the claim, Fence to
 	// having enough ballots, Choose to the new record, and Promote to writes.
 	Detect, Fence, Choose, Promote time.Duration

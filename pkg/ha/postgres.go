@@ -77,6 +77,14 @@ type Postgres struct {
 	ClientAt Instant
 	// Clonable is true of a primary that is ready to be copied.
 	Clonable bool
+	// Relays is true of a standby to which other members can log in. A source that is not Howdah has no role for that.
+	Relays bool
+	// Farewell is the end of the WAL, if that is a demoted primary's last word. It is known after a
+	// fence, and while a standby cluster waits to be promoted.
+	Farewell Position
+	// SiteSlots gives the position of each slot that this server keeps for another site. No
+	// decision rests on it: it is passed on, so that the other members keep the same.
+	SiteSlots map[string]LSN
 	// OldestWAL is the start of the oldest segment that the member keeps, or zero if that is not known.
 	OldestWAL LSN
 	// Room is how much WAL an arbiter may keep, or a spool may take over from the past.

@@ -39,6 +39,14 @@ const (
 	ReasonRestoring           ReasonCode = "Restoring"
 	ReasonArbiterWaiting      ReasonCode = "ArbiterWaiting"
 	ReasonArbiterFull         ReasonCode = "ArbiterFull"
+	ReasonDemoting            ReasonCode = "Demoting"
+	ReasonWaitingForHandover  ReasonCode = "WaitingForHandover"
+	ReasonTakingLastWAL       ReasonCode = "TakingLastWAL"
+	ReasonWaitingForSource    ReasonCode = "WaitingForSource"
+	ReasonForeignSource       ReasonCode = "ForeignSource"
+	ReasonSourceIsOlder       ReasonCode = "SourceIsOlder"
+	ReasonDiverged            ReasonCode = "Diverged"
+	ReasonLeftBehind          ReasonCode = "LeftBehind"
 	ReasonPaused              ReasonCode = "Paused"
 	ReasonStopping            ReasonCode = "Stopping"
 )
@@ -83,8 +91,18 @@ var sentences = map[ReasonCode]string{
 	ReasonArbiterWaiting:      "the arbiter does not vote until it has all the WAL that any data member lacks",
 	ReasonArbiterFull: "the arbiter is full of WAL that a data member lacks, and acknowledges no more; " +
 		"bring that member back, or grow the volume",
-	ReasonPaused:   "the cluster is paused, so nothing is done by itself",
-	ReasonStopping: "shutting down",
+	ReasonDemoting: "the cluster is becoming a standby cluster",
+	ReasonWaitingForHandover: "the promotion waits until the source has been demoted and all its WAL is here; " +
+		"demote the source, or force the promotion",
+	ReasonTakingLastWAL:    "taking the last WAL that can be had from the source, before the promotion",
+	ReasonWaitingForSource: "the data is not replaced until the source answers",
+	ReasonForeignSource:    "the source is another database, so this cluster cannot follow it and is left as it is",
+	ReasonSourceIsOlder: "the source has left this member's history for an earlier timeline, and may be out of date; " +
+		"the data is left as it is",
+	ReasonDiverged:   "this member has WAL that the source lacks, and keeps a copy of that before it rejoins",
+	ReasonLeftBehind: "the source no longer has the WAL that this member needs, so it is to be copied anew",
+	ReasonPaused:     "the cluster is paused, so nothing is done by itself",
+	ReasonStopping:   "shutting down",
 }
 
 // Reason says what a member does or waits for. It is zero when all is well.

@@ -37,6 +37,8 @@ const (
 	CauseRestore            Cause = "Restore"
 	// CausePromotion makes the first primary of data that came from elsewhere.
 	CausePromotion Cause = "Promotion"
+	// CauseDemotion begins the first term of a standby cluster that has had a primary. It needs no election.
+	CauseDemotion Cause = "Demotion"
 )
 
 // Record is the one document on which a cluster agrees. Its slices are shared
@@ -55,7 +57,20 @@ type Record struct {
 	Restores uint64 `json:"restores,omitempty"`
 	// Standby is set while the cluster follows a source, and has no primary.
 	Standby bool `json:"standby,omitempty"`
-	Term    Term `json:"term"`
+	// Demoting is set from the moment at which no new primary may take a commit, until Standby is.
+	Demoting bool `json:"demoting,omitempty"`
+	// Demoted is where the WAL ended at the last demotion.
+	Demoted Position `json:"demoted,omitzero"`
+	// Unprovable says that the source is no Howdah, and will say no farewell. Waived says that
+	// a person has ordered the promotion without one.
+	Unprovable bool `json:"unprovable,omitempty"`
+	Waived     bool `json:"waived,omitempty"`
+	// Promoting marks the election that promotes a standby cluster. Handover is the
+	// source's farewell that allowed it, or zero if there was none.
+	Promoting bool     `json:"promoting,omitempty"`
+	Handover  Position `json:"handover,omitzero"`
+
+	Term Term `json:"term"`
 	// Leader is zero during an election. LastLeader is the one before it.
 	Leader     Member `json:"leader,omitzero"`
 	LastLeader Member `json:"lastLeader,omitzero"`
@@ -65,7 +80,8 @@ type Record struct {
 
 	// Timeline is the leader's, and the highest ever reserved.
 	Timeline Timeline `json:"timeline"`
-	// Lineage is the WAL that the leader held when it won.
+	// Lineage is the WAL that the leader held when it won. In a standby cluster it is what the last
+	// primary wrote, until the source is found to lack some of that.
 	Lineage History `json:"lineage,omitzero"`
 	// Floor is beyond every acknowledged commit that Quorum does not account for.
 	Floor  Position `json:"floor,omitzero"`

@@ -4,7 +4,7 @@ import "errors"
 
 // After these, Reinitialize may succeed if it is repeated in a moment.
 var (
-	ErrUnconfirmed = errors.New("no healthy leader has answered, so this may be the only good copy")
+	ErrUnconfirmed = errors.New("no healthy leader or source has answered, so this may be the only good copy")
 	ErrBusy        = errors.New("another task has not ended")
 )
 
@@ -23,10 +23,10 @@ func (s *standbyRole) checkReinitialize(asked Instant, force bool) error {
 	anotherClusters := s.pg.SystemID != "" && s.record.initialized() && !s.holdsClustersData()
 	neededForCommits := s.record.Mode == ModeStrict && !s.dispensable()
 	switch {
+	case s.record.Standby && !s.record.Paused && !anotherClusters:
+		return s.checkNewCopyOfSource(asked)
 	case s.record.Leader.Name == s.name:
 		return errors.New("this member is the leader; switch over first")
-	case s.record.Standby:
-		return errors.New("a standby cluster has no primary to copy")
 	case s.record.Paused:
 		return errors.New("the cluster is paused; resume it first")
 	case anotherClusters:
@@ -39,6 +39,19 @@ func (s *standbyRole) checkReinitialize(asked Instant, force bool) error {
 	case !s.leaderHealthySince(asked) || s.record.Restored || s.pg.Role.writes():
 		return ErrUnconfirmed
 	case s.work.busy && !s.running(TaskCatchUp):
+		return ErrBusy
+	}
+	return nil
+}
+
+// checkNewCopyOfSource lets the leader of a standby cluster go too, since no commit rests on it.
+func (s *standbyRole) checkNewCopyOfSource(asked Instant) error {
+	switch {
+	case s.sourceIsForeign():
+		return errors.New("the source is another database; to copy that, make the cluster anew")
+	case !s.seesSource() || s.source.look.At < asked:
+		return ErrUnconfirmed
+	case s.work.busy:
 		return ErrBusy
 	}
 	return nil

@@ -123,11 +123,11 @@ func (f *followerRole) repair() {
 	}
 }
 
-func (f *followerRole) nextRepair() (TaskKind, ReasonCode) {
+func (v *view) nextRepair() (TaskKind, ReasonCode) {
 	switch {
-	case f.volume.RewindTo != byClone:
+	case v.volume.RewindTo != byClone:
 		return TaskRecover, ReasonRewinding
-	case f.rewindTo != byClone:
+	case v.rewindTo != byClone:
 		return TaskRewind, ReasonRewinding
 	}
 	return TaskClone, ReasonCloning

@@ -52,7 +52,9 @@ func (m *Machine) Check(request Request) error {
 		return fmt.Errorf("%s is not running with usable data", request.Candidate)
 	case status.NeverLead:
 		return fmt.Errorf("%s may not lead", request.Candidate)
-	case status.Member == r.Leader:
+	case r.Standby && m.spec.Standby:
+		return errors.New("the cluster is still told to follow its source")
+	case status.Member == r.Leader && !r.Standby:
 		return fmt.Errorf("%s is the leader already", request.Candidate)
 	}
 	return nil

@@ -46,8 +46,12 @@ type Spec struct {
 	Place Place
 	// Arbiter says that this member keeps only recent WAL. It implies NeverLead.
 	Arbiter bool
-	// Standby has a new cluster follow its source, and is cleared to promote it.
+	// Standby has the cluster follow its source. Setting it demotes the cluster, and clearing it promotes it.
 	Standby bool
+	// FromArchive says that the source is an archive, and Delayed that its stream is replayed after a delay.
+	FromArchive, Delayed bool
+	// Unarchived says that a storage has yet to get the last WAL from before a demotion.
+	Unarchived bool
 	// Archives says that the leader's WAL can also be had from an archive.
 	Archives bool
 	// Withheld says that this member's data is not what the user asked for.

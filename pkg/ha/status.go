@@ -62,20 +62,28 @@ type Status struct {
 	Arbiter bool `json:"arbiter,omitempty"`
 	Full    bool `json:"full,omitempty"`
 
+	// Relays says that the other members of a standby cluster can take its WAL. Astray says that it
+	// cannot take the source's, and Rejoins that it is to be repaired for that.
+	Relays  bool `json:"relays,omitempty"`
+	Astray  bool `json:"astray,omitempty"`
+	Rejoins bool `json:"rejoins,omitempty"`
+
 	// These are as in Postgres.
+	SiteSlots         map[string]LSN           `json:"siteSlots,omitzero"`
 	FlushTimes        map[string]time.Duration `json:"flushTimes,omitempty"`
 	CrowdedOut        Crowding                 `json:"crowdedOut,omitempty"`
 	CollationMismatch string                   `json:"collationMismatch,omitempty"`
 	Unlogged          string                   `json:"unlogged,omitempty"`
 
-	Leaving    bool    `json:"leaving,omitempty"`
-	Strained   bool    `json:"strained,omitempty"`
-	NeverLead  bool    `json:"neverLead,omitempty"`
-	NeverVote  bool    `json:"neverVote,omitempty"`
-	Place      Place   `json:"place,omitzero"`
-	Priority   int     `json:"priority,omitempty"`
-	WantsPause bool    `json:"wantsPause,omitempty"`
-	Request    Request `json:"request,omitzero"`
+	Leaving      bool    `json:"leaving,omitempty"`
+	Strained     bool    `json:"strained,omitempty"`
+	NeverLead    bool    `json:"neverLead,omitempty"`
+	NeverVote    bool    `json:"neverVote,omitempty"`
+	Place        Place   `json:"place,omitzero"`
+	Priority     int     `json:"priority,omitempty"`
+	WantsPause   bool    `json:"wantsPause,omitempty"`
+	WantsStandby bool    `json:"wantsStandby,omitempty"`
+	Request      Request `json:"request,omitzero"`
 }
 
 // Status gives this member's status as of the last Step.
@@ -109,6 +117,10 @@ func (v *view) commonStatus() Status {
 		Place:             v.spec.Place,
 		Priority:          v.spec.Priority,
 		WantsPause:        v.spec.Paused,
+		WantsStandby:      v.spec.Standby,
+		Relays:            v.relays(),
+		Astray:            v.record.Standby && v.standing().astray(),
+		Rejoins:           v.record.Standby && v.mustRejoin(),
 		Request:           v.request,
 	}
 	// An arbiter must not become a voter before it is ready on disk as well.
@@ -153,6 +165,7 @@ func (m *Machine) updateStatus() {
 	if m.leads() {
 		m.status.Keep = m.heldByAllDataMembers()
 		m.status.Settled = m.store.settled
+		m.status.SiteSlots = m.pg.SiteSlots
 		m.status.Missed = m.leader.missedStandbys()
 		m.status.Successor = m.leader.successor.name
 		m.status.Unready = m.leader.successorIsStuck()
@@ -179,7 +192,7 @@ type urgentStatus struct {
 	crowdedOut   Crowding
 	// replayAt is set in an election only.
 	replayAt LSN
-	flags    [12]bool
+	flags    [15]bool
 }
 
 func (s *Status) urgent() urgentStatus {
@@ -196,6 +209,7 @@ func (s *Status) urgent() urgentStatus {
 		flags: [...]bool{
 			s.Streaming, s.Suspects, s.Resigned, s.Clonable, s.Leaving,
 			s.Strained, s.WantsPause, s.Restoring, s.Full, s.Promoting, s.Unreachable, s.Unready,
+			s.WantsStandby, s.Relays, s.Rejoins,
 		},
 	}
 	if s.FencedWAL != nil {

@@ -161,6 +161,7 @@ func (a *agent) tick() {
 	a.advanceTask()
 	a.archive()
 	a.probe()
+	a.lookAtSource()
 	if a.draining && !a.holds(activityDrain) {
 		a.machine.Drained()
 	}

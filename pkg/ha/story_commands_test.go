@@ -18,7 +18,7 @@ type command struct {
 
 // command carries out the first command whose pattern fits.
 func (w *world) command(words []string) {
-	for _, c := range w.commands() {
+	for _, c := range slices.Concat(w.sourceCommands(), w.commands()) {
 		if args, ok := match(c.pattern, words); ok {
 			c.do(args)
 			return
@@ -52,7 +52,6 @@ func (w *world) commands() []command {
 		{"wait TIME", w.wait},
 		{"quietly COMMAND...", w.quietly},
 
-		{"commit source", func([]string) { w.source.End.LSN += commitSize }},
 		each("commit NAME", (*member).commit),
 		each("serve a client on NAME", func(m *member) { m.pg.clientAt = w.now }),
 		on("commit NAME N times", (*member).commitMany),
@@ -76,7 +75,7 @@ func (w *world) commands() []command {
 		each("snapshot NAME", func(m *member) { m.snapshot = new(m.pg.files) }),
 		each("roll back data of NAME", (*member).rollBack),
 		each("give NAME foreign data", func(m *member) {
-			m.replaceFiles(files{systemID: "foreign", span: span{wal: w.source}})
+			m.replaceFiles(files{systemID: "foreign", span: w.source.span})
 		}),
 		each("empty data of NAME", func(m *member) { m.replaceFiles(files{}) }),
 		each("damage wal of NAME", func(m *member) { m.pg.damaged = true }),

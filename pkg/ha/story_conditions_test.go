@@ -49,6 +49,10 @@ func (w *world) conditions() []condition {
 		{"voters QUORUM...", func(args []string) bool {
 			return w.log.quorum(record.Quorum) == strings.Join(args, " ")
 		}},
+		{"standby cluster", func([]string) bool { return record.Standby }},
+		{"POSITION is kept", func(args []string) bool {
+			return slices.ContainsFunc(w.kept, func(h ha.History) bool { return h.Contains(parsePosition(args[0])) })
+		}},
 		{"all is well", func([]string) bool { return w.allIsWell() }},
 		{"POSITION is acknowledged", func(args []string) bool {
 			commit := parsePosition(args[0])
@@ -68,6 +72,9 @@ func (w *world) conditions() []condition {
 		}),
 		about("NAME is recorded as leader", func(m *member, _ []string) bool { return record.Leader.Name == m.name }),
 		about("NAME is ROLE", func(m *member, args []string) bool { return m.pg.role == oneOf(args[0], roles) }),
+		about("NAME follows the source", func(m *member, _ []string) bool {
+			return m.pg.streaming && m.pg.upstream.Name == ha.Source
+		}),
 		about("NAME follows NAME", func(m *member, args []string) bool {
 			return m.pg.streaming && m.pg.upstream.Name == w.member(args[0]).name
 		}),

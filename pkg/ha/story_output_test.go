@@ -89,6 +89,10 @@ func (l *eventLog) change(old, next ha.Record) string {
 		return fmt.Sprintf("claims term %d (%s)", next.Term, next.Cause)
 	case next.Term != old.Term && next.SystemID == "":
 		return fmt.Sprintf("becomes the founder in term %d", next.Term)
+	case next.Standby && !old.Standby && next.Term != old.Term:
+		return fmt.Sprintf("records a standby cluster, and leads its term %d", next.Term)
+	case next.Waived && !old.Waived:
+		return fmt.Sprintf("records that the proof is waived, and leads term %d", next.Term)
 	case next.Term != old.Term:
 		return fmt.Sprintf("records itself as the leader of term %d", next.Term)
 	case next.Leader != old.Leader:
@@ -120,6 +124,9 @@ func (l *eventLog) amendment(old, next ha.Record) string {
 	note(next.WantedAcks != old.WantedAcks, "that %d acks are wanted", next.WantedAcks)
 	note(next.LeaseDuration != old.LeaseDuration, "a lease of %s", next.LeaseDuration)
 	note(!slices.Equal(next.Members, old.Members), "members %v", next.Members)
+	note(next.Demoting && !old.Demoting, "the demotion")
+	note(next.Unprovable && !old.Unprovable, "that the source is no Howdah")
+	note(next.Epoch != old.Epoch, "epoch %d", next.Epoch)
 	note(next.Paused && !old.Paused, "the pause")
 	note(!next.Paused && old.Paused, "the end of the pause")
 	if len(changes) == 0 {

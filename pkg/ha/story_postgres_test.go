@@ -154,6 +154,8 @@ func (m *member) observe() ha.Postgres {
 		Replay:            ha.Replay{At: pg.replayed, Rate: replayRate, Flush: m.flushTime, Paused: m.replayPaused},
 		Senders:           slices.Clone(pg.senders),
 		Clonable:          pg.role == ha.RolePrimary,
+		Relays:            !m.world.source.noHowdah,
+		Farewell:          m.farewell(),
 		OldestWAL:         pg.oldest,
 		LowDisk:           m.lowDisk,
 		CollationMismatch: m.collation,
@@ -259,13 +261,12 @@ func (w *world) replicate() {
 }
 
 func (m *member) receive() {
-	w, pg := m.world, &m.pg
+	pg := &m.pg
 	switch {
 	case m.spool != nil:
 		m.receiveInto(&m.spool.span, &m.spool.stream, true)
 	case pg.upstream.Name == ha.Source:
-		pg.streaming = true
-		m.takeWAL(&pg.span, w.source)
+		m.receiveFromSource()
 	case pg.standIn:
 		m.receiveInto(&pg.span, &pg.stream, true)
 	case m.holds(activityPostgres):

@@ -54,6 +54,8 @@ func (w *world) buildCluster(words []string) {
 	w.members[0].pg.wal.End.LSN = firstLSN
 	w.run(w.spec.LeaseDuration, never)
 	w.expect(strings.Fields("all is well and term 1"))
+	// The other site has followed it so far.
+	w.source = source{span: w.members[0].pg.span, systemID: w.members[0].pg.systemID}
 
 	for _, m := range w.members {
 		clear(m.started)
@@ -74,6 +76,8 @@ func (w *world) set(words []string) {
 			w.member(value).spec.Arbiter = true
 		case key == "from-source":
 			w.fromSource = yes(value)
+		case key == "source":
+			w.source.noHowdah = oneOf(value, []string{"howdah", "other"}) == "other"
 		case everyone:
 			setSpec(&w.spec, key, value)
 			for _, m := range w.members {

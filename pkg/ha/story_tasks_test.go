@@ -8,7 +8,7 @@ import (
 
 var taskKinds = []ha.TaskKind{
 	ha.TaskInit, ha.TaskRestore, ha.TaskClone, ha.TaskRecover, ha.TaskRewind, ha.TaskFollow, ha.TaskFence,
-	ha.TaskPromote, ha.TaskResume, ha.TaskEnforce, ha.TaskCheckpoint, ha.TaskTrim, ha.TaskStop,
+	ha.TaskPromote, ha.TaskResume, ha.TaskEnforce, ha.TaskCheckpoint, ha.TaskTrim, ha.TaskStop, ha.TaskKeep,
 }
 
 // runningTask has a beginning and an end, and a story can hold either.
@@ -67,6 +67,9 @@ func (a *agent) canBegin(task ha.Task) bool {
 	if a.failing[activity(task.Kind)] {
 		return false
 	}
+	if task.From == ha.Source {
+		return task.Kind == ha.TaskFollow || !a.world.source.down
+	}
 	switch task.Kind {
 	case ha.TaskClone, ha.TaskRecover, ha.TaskRewind:
 		from := a.world.member(task.From)
@@ -98,9 +101,13 @@ func (a *agent) begin(task ha.Task) ha.Outcome {
 	case ha.TaskRecover:
 		a.requireWholeData("recovers")
 		a.pg.stop(ha.ShutdownCrashed)
-		a.keepSpooling(task)
+		if task.From != ha.Source {
+			a.keepSpooling(task)
+		}
 	case ha.TaskRewind:
 		a.rewind(task)
+	case ha.TaskKeep:
+		return a.keep(task)
 	case ha.TaskFollow:
 		a.follow(task)
 	case ha.TaskFence:
@@ -121,6 +128,10 @@ func (a *agent) begin(task ha.Task) ha.Outcome {
 	case ha.TaskStop:
 		a.shutDown()
 		a.say("shuts down at %s", position(a.pg.wal.End))
+		if task.Farewell && a.pg.shutdown == ha.ShutdownAsPrimary {
+			a.say("has said farewell")
+			a.world.farewells = append(a.world.farewells, a.pg.wal.End)
+		}
 	default:
 		abort("the stories do not know the task %q", task.Kind)
 	}
@@ -134,10 +145,8 @@ func (m *member) replaceFiles(next files) {
 
 func (a *agent) initialize() {
 	w := a.world
-	if a.spec.Standby || w.fromSource {
-		a.say("copies the source")
-		copied := span{wal: w.source}
-		a.replaceFiles(files{systemID: "source", halfWritten: true, span: copied, shutdown: ha.ShutdownAsStandby})
+	if a.spec.Standby || w.fromSource || w.store.record.Standby {
+		a.copySource()
 		return
 	}
 	a.say("runs initdb")
@@ -162,6 +171,10 @@ func (a *agent) clone(task ha.Task) {
 }
 
 func (a *agent) rewind(task ha.Task) {
+	if task.From == ha.Source {
+		a.rewindToSource()
+		return
+	}
 	a.requireWholeData("rewinds")
 	from := &a.world.member(task.From).pg
 	a.keepSpooling(task)

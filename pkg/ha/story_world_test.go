@@ -31,10 +31,12 @@ type world struct {
 	// serial makes ids unique.
 	serial uint64
 
-	// source is the WAL of the server that a standby cluster follows. With fromSource,
-	// an ordinary cluster begins as a copy of it too.
-	source     ha.History
+	// With fromSource, an ordinary cluster begins as a copy of the source too.
+	source     source
 	fromSource bool
+	// farewells are those of both sites, and kept is the WAL that members have kept before a rewind.
+	farewells []ha.Position
+	kept      []ha.History
 	// archived is the WAL that members have archived for a restore in place.
 	archived []ha.History
 
@@ -67,10 +69,14 @@ const (
 func newWorld() *world {
 	start := ha.Instant(time.Second)
 	return &world{
-		now:    start,
-		cuts:   map[link]bool{},
-		log:    eventLog{start: start},
-		source: ha.History{End: ha.Position{Timeline: 1, LSN: firstLSN}},
+		now:  start,
+		cuts: map[link]bool{},
+		log:  eventLog{start: start},
+		source: source{
+			span:     span{wal: ha.History{End: ha.Position{Timeline: 1, LSN: firstLSN}}},
+			systemID: sourceID,
+			primary:  true,
+		},
 		spec: ha.Spec{
 			Mode:           ha.ModeQuorum,
 			Acks:           1,

@@ -265,15 +265,25 @@ func (e *election) thresholdAfterPrimary() tally {
 
 // thresholdForFirstPrimary is for data that came from elsewhere. It requires all the WAL
 // that any member in sight could lead with. No commit was acknowledged in this cluster,
-// so nobody who is away need be waited for.
+// so nobody who is away need be waited for, unless it alone has the source's farewell.
 func (e *election) thresholdForFirstPrimary(stragglers bool) tally {
+	// A member that has yet to be rewound can seem to be ahead.
+	base := e.record.Handover
+	if last := e.named(e.record.LastLeader.Name); base == (Position{}) && last.usable() && last.heard {
+		base = last.end
+	}
 	var required Position
 	for b := range e.usable {
-		if b.heard && !b.walOnly() && b.willingToLead() {
+		if b.heard && !b.walOnly() && b.willingToLead() && b.wal().Contains(base) {
 			required = later(required, b.end)
 		}
 	}
 	count := e.requiring(required)
+	count.floor = e.record.Handover
+	if required != (Position{}) {
+		count.floor = base
+	}
+	count.unproven = e.record.Promoting && e.record.Handover == Position{}
 	if stragglers || e.named(e.record.LastLeader.Name).expected() {
 		count.changesAt = e.openedAt.Add(e.record.LeaseDuration)
 		count.decided = e.now >= count.changesAt

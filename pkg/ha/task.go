@@ -20,8 +20,11 @@ const (
 	// too, and can be repeated wherever it is cut short.
 	TaskRecover TaskKind = "recover"
 	// TaskRewind takes the data directory back to where it left From's history, and ends
-	// as TaskClone does.
+	// as TaskClone does. If From is the Source there is no spool, here and in TaskRecover.
 	TaskRewind TaskKind = "rewind"
+	// TaskKeep copies all the WAL that the source's Lineage lacks to a place of its own, and then
+	// stops PostgreSQL. It gives the History on disk, and leaves the data as it is.
+	TaskKeep TaskKind = "keep"
 	// TaskFollow makes PostgreSQL a standby of From, or of nobody, starting it if
 	// need be. With StandIn it must follow a fence.
 	TaskFollow TaskKind = "follow"
@@ -76,6 +79,12 @@ type Task struct {
 	StandIn bool
 	// FromFenced says that From is no leader, but a fenced member from which WAL is fetched.
 	FromFenced bool
+	// Follows says that the member is in a standby cluster.
+	Follows bool
+	// OwnCommits says that the WAL to keep was written by this cluster.
+	OwnCommits bool
+	// Farewell has a primary that stops leave its farewell, and a fence look for that.
+	Farewell bool
 	// Start is the first WAL that an arbiter or a spool needs.
 	Start LSN
 }

@@ -16,11 +16,14 @@ type view struct {
 	woke Instant
 
 	volume Volume
+	// rewindTo is the volume's RewindTo. It stays until a rewind has touched the data.
+	rewindTo LSN
 	// record points into volume. It is the newest known from the store, a peer or the disk.
 	record *Record
 	pg     Postgres
 	peers  []*peer
 	term   termState
+	source sourceState
 	// status is this member's own, as of the end of the last Step.
 	status Status
 

@@ -109,6 +109,7 @@ func (a *actor) setData(data Data) {
 	a.volume.SpoolVotes = false
 	a.setRewindTo(0)
 	a.term.fence.void()
+	a.source.dataAt = a.now
 	if data == DataReady {
 		a.work.copies = 0
 	}

@@ -3,6 +3,7 @@ package ha
 import (
 	"cmp"
 	"fmt"
+	"slices"
 )
 
 // LSN is a byte offset in the write-ahead log.
@@ -63,6 +64,20 @@ func (h History) Contains(p Position) bool {
 		}
 	}
 	return false
+}
+
+// Parting is Common for the histories of two sites. Each reserves its numbers alone, so
+// timelines count as one only if they also began at one place.
+func (h History) Parting(other History) Position {
+	ours, theirs := append(slices.Clone(h.Forks), h.End), append(slices.Clone(other.Forks), other.End)
+	for i, end := range slices.Backward(ours) {
+		k := slices.IndexFunc(theirs, func(p Position) bool { return p.Timeline == end.Timeline })
+		if k < 0 || i > 0 && k > 0 && ours[i-1] != theirs[k-1] {
+			continue
+		}
+		return Position{end.Timeline, min(end.LSN, theirs[k].LSN)}
+	}
+	return Position{}
 }
 
 // Common returns the last position that both histories contain, or zero.

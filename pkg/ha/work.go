@@ -137,7 +137,7 @@ func (v *view) stoppedByPerson() bool { return v.record.Paused && v.work.stopped
 func (a *actor) fence(grace time.Duration) {
 	switch data := a.volume.Data; {
 	case data == DataReady:
-		a.tryRun(Task{Kind: TaskFence, Grace: grace})
+		a.tryRun(Task{Kind: TaskFence, Grace: grace, Farewell: a.record.Demoting})
 	case data == DataEmpty || a.spec.Arbiter:
 		a.term.fence.doneWithoutData()
 	case data == DataDirty:

@@ -15,6 +15,10 @@ func (j *job) erase(source *node, systemID string) {
 }
 
 func (j *job) initialize() {
+	if j.pair != nil && (j.copied || j.From == ha.Source) {
+		j.copySource()
+		return
+	}
 	j.spool = nil
 	j.erase(nil, strconv.FormatUint(j.random.Uint64(), 10))
 	j.then(j.upTo(500*time.Millisecond), func() {
@@ -40,6 +44,10 @@ func (j *job) canCopy(source *node) bool {
 
 // copy clones, rewinds, or does the recovery before a rewind.
 func (j *job) copy() {
+	if j.From == ha.Source {
+		j.copySource()
+		return
+	}
 	source := j.named(j.From)
 	if !j.canCopy(source) {
 		j.end(ha.Outcome{Result: ha.ResultUntouched})

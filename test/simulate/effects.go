@@ -28,6 +28,9 @@ const (
 	fetchFromAgent
 	fetchFromSpool
 	unreachablePrimary
+	sitesSwapped
+	divergedWALKept
+	rewoundToOtherSite
 	noDataLeft
 	effectKinds
 )
@@ -56,6 +59,9 @@ var effectNames = [effectKinds]string{
 	fetchFromAgent:       "a candidate fetches WAL from a member whose server could not give it",
 	fetchFromSpool:       "a candidate fetches WAL from a spool",
 	unreachablePrimary:   "a leader hands over because its port is closed",
+	sitesSwapped:         "two sites swap with proof",
+	divergedWALKept:      "a demoted site keeps commits that the other lacks",
+	rewoundToOtherSite:   "a member is rewound to the other site",
 	noDataLeft:           "the world has destroyed every copy that could lead",
 }
 

@@ -1,6 +1,7 @@
 package simulate
 
 import (
+	"slices"
 	"time"
 
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -56,6 +57,12 @@ var rareFaults = []fault{
 	{"its promotion is forced", ask(func(a *agent) { a.force(a.machine.Status().Record.Term) }), nil},
 }
 
+// notWithTwoSites are the faults that destroy data or override an election. The judge of two sites has no excuse for them.
+var notWithTwoSites = []string{
+	"the volume is replaced", "the WAL is damaged", "it is given another cluster's data", "it is promoted by hand",
+	"it is given a copy that went its own way", "its promotion is forced",
+}
+
 // storm applies one fault after another, until the calm.
 func (w *world) storm() {
 	if w.calm {
@@ -64,6 +71,10 @@ func (w *world) storm() {
 	f := pick(w, faults...)
 	if w.oneIn(5) {
 		f = pick(w, rareFaults...)
+	}
+	if w.pair != nil && slices.Contains(notWithTwoSites, f.name) {
+		w.after(0, w.storm)
+		return
 	}
 	n := pick(w, w.nodes...)
 	if leader := w.store.record.Leader.Name; leader != "" && w.oneIn(3) {

@@ -18,6 +18,16 @@ const (
 func (w *world) heal() {
 	w.tell("the faults stop")
 	w.calm = true
+	w.mend()
+	if w.pair == nil {
+		w.judge.awaitHealing(w, w.now)
+		return
+	}
+	w.other.mend()
+	w.pair.awaitHealing(w.now)
+}
+
+func (w *world) mend() {
 	w.store.down = false
 	w.spec.Paused = false
 	if w.spec.Mode == ha.ModeStrict && w.spec.Acks >= len(w.nodes) {
@@ -27,7 +37,6 @@ func (w *world) heal() {
 		n.heal()
 	}
 	w.resize(len(w.nodes))
-	w.judge.awaitHealing(w, w.now)
 }
 
 func (n *node) heal() {
@@ -50,7 +59,7 @@ func (j *judge) awaitHealing(w *world, calmSince ha.Instant) {
 	idle, waited := w.now.Sub(w.store.wroteAt), w.now.Sub(calmSince)
 	switch {
 	case j.whole(w) && idle > time.Second:
-		j.satisfied = true
+		w.over = true
 		return
 	case waited >= calmLimit:
 		w.violate("no healing: the record is %s", describe{&w.store.record})
@@ -128,7 +137,7 @@ func (j *judge) rescue(w *world) {
 	if best == nil {
 		w.tell("no member is left that could lead")
 		w.count(noDataLeft, true)
-		j.satisfied = true
+		w.over = true
 		return
 	}
 	w.tell("a person forces %s", best.name)

@@ -29,8 +29,7 @@ type judge struct {
 	// strayed is set once a person has promoted a standby by hand.
 	strayed bool
 	// rescued is set once a person has had to force a promotion after the faults.
-	rescued   bool
-	satisfied bool
+	rescued bool
 }
 
 // write is a member's request to replace the record.
@@ -53,6 +52,12 @@ func (j *judge) written(w *world, write *write) {
 	if !j.books.checkMode(old, write) {
 		w.violate("unasked: %s goes into async mode", write.author.name)
 	}
+	if next.Standby && !next.Restored {
+		w.followedUntil = max(w.followedUntil, next.Term)
+	}
+	if w.pair != nil {
+		w.pair.written(w, old, next)
+	}
 	if old.Electing() && !next.Electing() && !next.Restored {
 		w.result.Elections++
 		w.count(unreachablePrimary, old.Cause == ha.CausePrimaryUnreachable)
@@ -71,14 +76,19 @@ func (j *judge) opened(n *node) {
 		n.violate("%s serves another cluster's data, or a second initdb", n.name)
 	}
 	j.systemID = data.systemID
+	if n.pair != nil {
+		n.pair.opened(n)
+	}
 
 	switch {
 	case pg.term == j.newest:
 		if !data.wal.Contains(j.promised.End) {
 			n.violate("lost commit: %s leads again in term %d without %s", n.name, pg.term, j.promised.End)
 		}
-		// A restart shows readers the commits that were still waiting.
-		j.acknowledged(n, data.wal.End)
+		// A restart shows readers the commits that were still waiting, unless it is only to say farewell.
+		if !n.volume.Record.Demoting {
+			j.acknowledged(n, data.wal.End)
+		}
 	case pg.term > j.newest:
 		j.beginTerm(n)
 	}
@@ -132,6 +142,9 @@ func cutAt(history ha.History, end ha.Position) ha.History {
 // acknowledged checks a commit of which a client has been told.
 func (j *judge) acknowledged(n *node, commit ha.Position) {
 	term := n.pg.term
+	if n.pair != nil {
+		n.pair.acknowledged(n, commit)
+	}
 	if term == j.newest {
 		j.promised = cutAt(n.data.wal, commit)
 		j.promisedIn = term

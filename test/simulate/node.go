@@ -82,6 +82,9 @@ func (n *node) boot() {
 	n.agent = a
 	a.wake(n.upTo(20 * time.Millisecond))
 	n.stage()
+	if n.pair != nil || n.copied {
+		a.after(0, a.keepLooking)
+	}
 }
 
 // killAgent closes its connections, which peers notice if they can be reached.

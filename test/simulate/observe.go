@@ -75,6 +75,8 @@ func (a *agent) observe() ha.Postgres {
 		Room:      spoolRoom,
 		Replay:    ha.Replay{At: segmentStart(n.data.replayed), Rate: believedReplayRate},
 		Replaying: v.running && n.pg.started,
+		Relays:    n.pair != nil,
+		Farewell:  n.farewell(),
 	}
 	if v.running {
 		seen.Upstream = v.upstream

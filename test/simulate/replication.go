@@ -21,6 +21,9 @@ type sender struct {
 
 // replicate is one round: every primary takes a commit, and every standby some WAL.
 func (w *world) replicate() {
+	if w.pair != nil {
+		w.publish()
+	}
 	for _, n := range w.nodes {
 		n.enforceDeadline()
 		if n.pg.role == ha.RolePrimary && !n.frozen() && !n.diskHung() {
@@ -115,11 +118,7 @@ func (n *node) receive(limit ha.LSN) {
 	case stream.upstream.Name == "", n.diskHung():
 		return
 	case stream.upstream.Name == ha.Source:
-		stream.streaming = true
-		if limit != 0 && n.makeRoom(n.data.wal.End.LSN+recordSize) {
-			n.data.writeRecord()
-			stream.received = n.data.flushed
-		}
+		n.receiveFromSource(limit)
 		return
 	}
 

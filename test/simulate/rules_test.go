@@ -243,6 +243,32 @@ var rules = []rule{
 		scripted: true,
 	},
 
+	// Two sites.
+	{
+		name:  "a promotion waits for the source's farewell",
+		story: "safety/promotion-waits-for-farewell",
+		edits: []edit{{"promotion.go", "s.record.Waived || s.record.Unprovable", "true"}},
+	},
+	{
+		name:  "a cluster's own farewell is no proof",
+		story: "safety/own-farewell-is-no-proof",
+		edits: []edit{{"promotion.go", " && !v.record.wrote(farewell)", ""}},
+	},
+	{
+		name:  "a demoted cluster acknowledges nothing",
+		story: "safety/demoted-cluster-acknowledges-nothing",
+		edits: []edit{{"lead.go", "task.Quorum = nobody", ""}},
+	},
+	{
+		name:  "the winner holds the farewell",
+		story: "safety/winner-holds-farewell",
+		edits: []edit{{"promotion.go", "next.Handover = handover", ""}},
+	},
+	{
+		name:  "diverged WAL is kept before a rewind",
+		story: "safety/diverged-wal-is-kept",
+		edits: []edit{{"rejoin.go", "case !isKept:", "case !isKept && false:"}},
+	},
 	// Arbiters.
 	{
 		name:  "an arbiter votes once it has what data members lack",

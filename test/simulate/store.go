@@ -103,6 +103,12 @@ func (d describe) String() string {
 		text += voter.Name
 	}
 	text += fmt.Sprintf("], floor %s", r.Floor)
+	if r.Demoting {
+		text += ", demoting"
+	}
+	if r.Standby {
+		text += ", standby"
+	}
 	if r.Paused {
 		text += ", paused"
 	}

@@ -22,6 +22,7 @@ var jobs = map[ha.TaskKind]func(*job){
 	ha.TaskClone:      (*job).copy,
 	ha.TaskRecover:    (*job).copy,
 	ha.TaskRewind:     (*job).copy,
+	ha.TaskKeep:       (*job).keep,
 	ha.TaskFollow:     (*job).follow,
 	ha.TaskCatchUp:    (*job).catchUp,
 	ha.TaskFence:      (*job).fence,
@@ -185,6 +186,7 @@ func (j *job) shutDown() {
 				standby.receive(receiveRate)
 			}
 		}
+		j.sendToOtherSite()
 		j.stopPostgres(ha.ShutdownAsPrimary)
 	default:
 		j.stopPostgres(ha.ShutdownAsStandby)
@@ -193,7 +195,11 @@ func (j *job) shutDown() {
 
 func (j *job) stop() {
 	j.stopAgentsReceiver()
-	j.shutDown()
+	if j.Farewell && j.pg.role == ha.RolePrimary {
+		j.sayFarewell()
+	} else {
+		j.shutDown()
+	}
 	j.then(j.latency(50*time.Millisecond), j.succeed)
 }
 

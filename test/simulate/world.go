@@ -63,19 +63,28 @@ type Result struct {
 	Story string
 }
 
-type world struct {
+// universe is what all sites of a run share.
+type universe struct {
 	random *rand.Rand
 	flaw   Flaw
 	now    ha.Instant
 	queue  queue
+	// calm is set once the faults have stopped, and over once all has healed.
+	calm, over bool
+
+	result Result
+	story  *strings.Builder
+}
+
+// world is one cluster, with its store and its network.
+type world struct {
+	*universe
 
 	nodes []*node
 	store store
 	// cut[a][b] drops what a sends to b.
 	cut  [maxMembers][maxMembers]bool
 	spec ha.Spec
-	// calm is set once the faults have stopped.
-	calm bool
 	// copied is set if the data comes from a source.
 	copied bool
 	// room is the arbiter's, or zero if there is none.
@@ -88,25 +97,40 @@ type world struct {
 	oldSupervisors bool
 
 	judge  judge
-	result Result
-	story  *strings.Builder
 	places [maxMembers]ha.Place
+
+	// The rest is zero unless there are two sites.
+	pair  *pair
+	other *world
+	label string
+	// left ends with the last commit that was acknowledged before this site was demoted.
+	left ha.History
+	// published is the member to which the other site connects.
+	published *node
+	// followedUntil is the last term in which this was a standby cluster, or zero once it has been promoted.
+	followedUntil ha.Term
 }
 
-// Run simulates one seed.
-func Run(seed uint64, flaw Flaw, tell bool) Result {
+func newWorld(u *universe, seed uint64) *world {
 	w := &world{
-		random:         rand.New(rand.NewPCG(seed, 0)),
-		flaw:           flaw,
-		now:            beginning,
+		universe:       u,
 		spec:           ha.Spec{FailureTimeout: failureTimeout, LeaseDuration: leaseDuration},
 		places:         placesOf(seed),
 		oldSupervisors: hasOldSupervisors(seed),
 		judge:          judge{longestLease: map[ha.Term]time.Duration{}},
 	}
 	w.store.world = w
+	return w
+}
+
+// Run simulates one seed.
+func Run(seed uint64, flaw Flaw, tell bool) Result {
+	w := newWorld(&universe{random: rand.New(rand.NewPCG(seed, 0)), flaw: flaw, now: beginning}, seed)
 	if tell {
 		w.story = &strings.Builder{}
+	}
+	if hasTwoSites(seed) {
+		w.addSite(seed)
 	}
 	if seed >= FirstScripted {
 		w.follow(scripts[seed%uint64(len(scripts))])
@@ -116,7 +140,7 @@ func Run(seed uint64, flaw Flaw, tell bool) Result {
 	w.after(0, w.replicate)
 	w.after(stormLength, w.heal)
 
-	for w.result.Violation == "" && !w.judge.satisfied {
+	for w.result.Violation == "" && !w.over {
 		next := w.queue.pop()
 		w.now = next.at
 		if next.agent != nil {
@@ -152,7 +176,7 @@ func (w *world) improvise(seed uint64) {
 
 func (w *world) tell(format string, args ...any) {
 	if w.story != nil {
-		fmt.Fprintf(w.story, "%8.3f  %s\n", time.Duration(w.now).Seconds(), fmt.Sprintf(format, args...))
+		fmt.Fprintf(w.story, "%8.3f  %s%s\n", time.Duration(w.now).Seconds(), w.label, fmt.Sprintf(format, args...))
 	}
 }
 
@@ -163,25 +187,25 @@ func (w *world) violate(format string, args ...any) {
 	}
 }
 
-func (w *world) upTo(limit time.Duration) time.Duration {
-	return time.Duration(w.random.Int64N(int64(limit))) + 1
+func (u *universe) upTo(limit time.Duration) time.Duration {
+	return time.Duration(u.random.Int64N(int64(limit))) + 1
 }
 
-func (w *world) oneIn(n int) bool { return w.random.IntN(n) == 0 }
+func (u *universe) oneIn(n int) bool { return u.random.IntN(n) == 0 }
 
 // pick draws one of the choices.
 func pick[T any](w *world, choices ...T) T { return choices[w.random.IntN(len(choices))] }
 
 // latency is mostly short, and during the storm now and then very long.
-func (w *world) latency(usual time.Duration) time.Duration {
-	if !w.calm && w.oneIn(16) {
-		return w.upTo(slowestLatency)
+func (u *universe) latency(usual time.Duration) time.Duration {
+	if !u.calm && u.oneIn(16) {
+		return u.upTo(slowestLatency)
 	}
-	return w.upTo(usual)
+	return u.upTo(usual)
 }
 
-func (w *world) after(delay time.Duration, run func()) {
-	w.queue.push(event{at: w.now.Add(delay), run: run})
+func (u *universe) after(delay time.Duration, run func()) {
+	u.queue.push(event{at: u.now.Add(delay), run: run})
 }
 
 func (w *world) named(name string) *node { return w.nodes[name[0]-'A'] }
