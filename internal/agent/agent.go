@@ -55,8 +55,8 @@ type Agent struct {
 	logs   chan logLine
 	// changed is signalled when the member's report changes.
 	changed chan struct{}
-	// These wake the goroutines of users.go, registration.go and jobs.go.
-	usersDue, registrationDue, jobsDue chan struct{}
+	// These wake the goroutines of users.go, registration.go, jobs.go and sourcewatch.go.
+	usersDue, registrationDue, jobsDue, lookDue chan struct{}
 
 	// fetchingWAL is held while an archive's WAL may be laid into pg_wal. A fence takes it
 	// too, since no WAL may arrive after a fence.
@@ -89,6 +89,7 @@ type loopState struct {
 	synced      syncedUsers
 	results     jobResults
 	firstData   firstDataNotices
+	source      sourceWatch
 	// election is the last one that this member has won.
 	election   *report.Election
 	operations operations
@@ -106,6 +107,7 @@ func New(config Config, state desired.State) (*Agent, error) {
 		usersDue:        make(chan struct{}, 1),
 		registrationDue: make(chan struct{}, 1),
 		jobsDue:         make(chan struct{}, 1),
+		lookDue:         make(chan struct{}, 1),
 	}
 	a.state = state
 	a.revision = state.Revision()
@@ -184,6 +186,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	if !a.Arbiter() {
 		go a.syncUsers(ctx)
 		go a.keepJobsRunning(ctx)
+		go a.watchSource(ctx)
 	}
 
 	left := a.loop(ctx)
@@ -234,6 +237,7 @@ func (a *Agent) SetDesired(state desired.State) error {
 		a.refreshSpec()
 		wake.Up(a.jobsDue)
 		wake.Up(a.usersDue)
+		wake.Up(a.lookDue)
 	})
 	return nil
 }

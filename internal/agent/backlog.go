@@ -52,7 +52,7 @@ func (b *backlog) note(now ha.Instant, end ha.LSN, replay ha.Replay) {
 }
 
 func (a *Agent) watchBacklog(now ha.Instant) {
-	if a.view.Role != ha.RoleStandby || a.Arbiter() {
+	if a.view.Role != ha.RoleStandby || a.Arbiter() || a.trails() {
 		a.backlog = backlog{}
 		return
 	}

@@ -80,7 +80,7 @@ func (a *Agent) renewing(j job.Job) job.Job {
 	made := j
 	j.Renew = func(name string) desired.Storage {
 		was := made.Storage(name)
-		present, _ := ask(a, func() []desired.Storage { return a.state.Backup.With(a.state.Source) })
+		present, _ := ask(a, func() []desired.Storage { return a.state.Backup.With(a.state.SourceToFollow()) })
 		if at := slices.IndexFunc(present, was.Renews); at >= 0 {
 			return present[at]
 		}
@@ -160,6 +160,7 @@ func (a *Agent) describeArchives(record *ha.Record) []report.Archive {
 		}
 		pending := a.view.Unarchived[layout.ArchiveSlot(storage.Name)]
 		account.Reached = time.Time{}
+		account.Through = 0
 		account.Filling = pending > fillingAt
 		if account.Failure != "" || account.Filling {
 			account.Pending = coarse(pending)

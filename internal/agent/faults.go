@@ -11,7 +11,7 @@ import (
 // ownCauses are the protocol's reasons that say more than a fault of PostgreSQL would.
 var ownCauses = []ha.ReasonCode{
 	ha.ReasonStopping, ha.ReasonLowDisk, ha.ReasonForeignData, ha.ReasonCloning, ha.ReasonRewinding,
-	ha.ReasonCatchingUp,
+	ha.ReasonCatchingUp, ha.ReasonDiverged,
 }
 
 // faultOf gives what to report in place of the protocol's reason, or nothing.

@@ -58,6 +58,9 @@ func (a *Agent) describeElection(victory ha.Victory) report.Election {
 	}
 	failedOver := !record.Orderly() && !record.Standby && election.From != election.To
 	switch {
+	case victory.OverSource && victory.Unproven:
+		election.MayHaveLost = describeLossAtSource(election.Fork, a.source.lastSeen)
+	case victory.OverSource:
 	case victory.Unproven:
 		election.MayHaveLost = describeLoss(election.Fork, lastLeader)
 	case failedOver && a.commitsWithoutWaiting():
@@ -74,6 +77,19 @@ func describeLoss(fork ha.Position, lastLeader *ha.Status) string {
 		loss += fmt.Sprintf(", which is at least %d bytes of WAL", lastLeader.End.LSN-fork.LSN)
 	}
 	return loss
+}
+
+// describeLossAtSource says what the promotion of a standby cluster without proof has put at risk.
+func describeLossAtSource(fork ha.Position, seen sourceEnd) string {
+	loss := "every commit that the source made after " + fork.String()
+	if seen.at.IsZero() {
+		return loss
+	}
+	when := seen.at.UTC().Format(time.RFC3339)
+	if seen.end.LSN > fork.LSN {
+		return fmt.Sprintf("%s, which at %s were %d bytes of WAL", loss, when, seen.end.LSN-fork.LSN)
+	}
+	return loss + ", of which there were none at " + when
 }
 
 // commitsWithoutWaiting goes by this member's own synchronous_commit, which the last

@@ -22,8 +22,6 @@ type jobResults struct {
 	// archives has each storage's account, by the storage's name.
 	archives              map[string]report.Archive
 	backup, restore, seed report.Work
-	// archiveDrained is set once a standby cluster that is to be promoted has all of its archive.
-	archiveDrained bool
 	// lastWAL is the job for when this member, last a primary, has left.
 	lastWAL job.Job
 }
@@ -37,23 +35,27 @@ type jobPlan struct {
 	poll bool
 }
 
+// jobFacts runs in the loop.
+func (a *Agent) jobFacts() jobFacts {
+	return jobFacts{
+		name:     a.config.Name,
+		site:     a.server.Site(),
+		status:   a.machine.Status(),
+		archival: a.machine.Archival(),
+		state:    &a.state,
+		assigned: a.operations.assigned,
+		results:  &a.results,
+	}
+}
+
 // planJobs runs in the loop.
 func (a *Agent) planJobs() jobPlan {
 	a.dropOutdatedNotices()
 	a.reviewRestore()
 	status := a.machine.Status()
 	_, restores := a.ownRestore()
-	facts := jobFacts{
-		name:     a.config.Name,
-		site:     a.server.Site(),
-		status:   status,
-		archival: a.machine.Archival(),
-		state:    &a.state,
-		assigned: a.operations.assigned,
-		results:  &a.results,
-	}
 	return jobPlan{
-		wanted:     facts.wanted(),
+		wanted:     a.jobFacts().wanted(),
 		keepStaged: restores || status.Restoring || !a.hasObserved(),
 		poll:       a.watchesRestore(),
 	}

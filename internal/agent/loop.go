@@ -34,6 +34,7 @@ func (a *Agent) loop(ctx context.Context) (left bool) {
 		plan := a.machine.Step(now)
 		a.execute(ctx, plan)
 		a.publish()
+		a.steerSourceWatch()
 		a.tellPoolers(plan)
 		if plan.Left {
 			return true
@@ -56,6 +57,11 @@ func (a *Agent) observe(now ha.Instant) {
 		a.machine.Leave(now)
 	}
 	a.watchBacklog(now)
+	if a.machine.Status().Record.Standby {
+		a.source.lag.advance(a.progress())
+	} else {
+		a.source.lag = lagMeter{}
+	}
 	a.restartIfOutgrown(now)
 	a.dispatch(now)
 	if a.poolers.Drained() {

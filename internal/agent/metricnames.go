@@ -55,6 +55,14 @@ var (
 	lagDesc = newDesc("howdah_replication_lag_bytes",
 		"WAL that a connected standby has yet to replay, as the leader sees it.",
 		"standby")
+	sourceUpDesc = newDesc("howdah_source_up",
+		"On the leader of a standby cluster, 1 if its source has answered the last look.")
+	sourceLagDesc = newDesc("howdah_source_lag_bytes",
+		"WAL that the leader of a standby cluster has yet to replay, of what its source had when it last answered.")
+	sourceUnreceivedDesc = newDesc("howdah_source_unreceived_bytes",
+		"The part of that which has not arrived, and which a promotion would lose if the source were lost now.")
+	sourceAgeDesc = newDesc("howdah_source_lag_seconds",
+		"How old the data on the leader of a standby cluster may be. It grows while the source does not answer.")
 	restartDesc = newDesc("howdah_pending_restart_parameters",
 		"Parameters that wait for a restart of PostgreSQL.")
 	storeDesc = newDesc("howdah_store_up",

@@ -12,7 +12,8 @@ import (
 // describeNotices gathers what each part of the agent has to tell.
 func (a *Agent) describeNotices(self *report.Member) []report.Notice {
 	notices := slices.Concat(
-		a.view.Notices, a.firstData.all(), a.guardNotices(), a.rehearsalNotices(), a.queriesNotices())
+		a.view.Notices, a.firstData.all(), a.guardNotices(), a.rehearsalNotices(), a.queriesNotices(),
+		a.sourceNotices(self))
 	if self.Leads() {
 		notices = slices.Concat(notices, a.leaderNotices(), a.state.Orders.Notices)
 	}

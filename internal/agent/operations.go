@@ -70,6 +70,11 @@ func (a *Agent) ownRestore() (operation.Restore, bool) {
 	return restore, found && o.Member == a.config.Name
 }
 
+func (a *Agent) reinitializes() bool {
+	_, _, found := operation.Find[operation.Reinitialize](a.operations.all())
+	return found
+}
+
 // Runner holds the operations that this member has stored for itself.
 func (a *Agent) Runner() *runner.Runner { return a.runner }
 

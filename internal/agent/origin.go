@@ -15,7 +15,8 @@ func (a *Agent) withheld(record *ha.Record) bool {
 	if !origin.Unproven || a.madeUnder == origin.Resource {
 		return false
 	}
-	// A standby cluster that is asked to stay one follows the source that is now given.
-	goesOnFollowing := source != nil && source.Standby && record.Standby
+	// A standby cluster that is asked to stay one follows the source that is now given. A writable
+	// one is demoted, once that source is seen to be the same database.
+	goesOnFollowing := source != nil && source.Standby && (record.Standby || a.source.systemID == record.SystemID)
 	return !goesOnFollowing
 }

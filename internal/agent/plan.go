@@ -24,7 +24,7 @@ type inFlight struct {
 // failures has the last error of each kind of work, until that work succeeds.
 // The report shows them, and the log shows each once.
 type failures struct {
-	task, store, save, confirm string
+	task, store, save, confirm, source string
 }
 
 // execute starts all that a plan asks for. Each part runs in a goroutine of its own,

@@ -47,7 +47,7 @@ func (a *Agent) leaderNotices() (notices []report.Notice) {
 	if notice, found := a.sharedNode(&a.machine.Status().Record); found {
 		notices = append(notices, notice)
 	}
-	if _, takeover := a.machine.Readiest(); takeover > slowTakeover {
+	if _, takeover := a.machine.Readiest(); takeover > slowTakeover && !a.trails() {
 		message := fmt.Sprintf("a failover would take more than %s, since each standby has WAL to replay", slowTakeover)
 		notices = append(notices, report.Notice{Reason: report.SlowTakeover, Message: message, Warning: true})
 	}
@@ -61,7 +61,7 @@ func (a *Agent) readyToTakeOver() bool {
 	record := &status.Record
 	self := &a.reported
 	isFit := self.Role == report.Standby && self.Streaming && self.Reason == "" && !self.Impeded()
-	isQuick := status.Replay.Takeover(status.End.LSN) <= slowTakeover
+	isQuick := status.Replay.Takeover(status.End.LSN) <= slowTakeover || a.trails()
 	mayElect := !record.Paused && !record.Restored && a.failures.store == ""
 	// A leader that commits alone must be waited for.
 	hasBallots := len(record.Quorum.Voters) > 0 && (record.Quorum.Acks > 0 || record.Mode == ha.ModeAsync)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"math/bits"
+	"slices"
 	"strconv"
 	"time"
 
@@ -18,7 +19,8 @@ func roleOf(status *ha.Status, record *ha.Record) report.Role {
 	switch status.Role {
 	case ha.RolePrimary:
 		// A new primary is reported together with the election that made it.
-		if status.Promoting {
+		// One that is being demoted is to get no more clients.
+		if status.Promoting || record.Demoting {
 			return report.Starting
 		}
 		if status.Member == record.Leader && !status.Resigned {
@@ -76,9 +78,10 @@ func (a *Agent) describeSelf() report.Member {
 		Backup:         a.results.backup,
 		Restore:        a.results.restore,
 	}
-	describeSource(&self, a.results.seed)
+	describeSource(&self, a.results.seed, a.failures.source)
 	failure := cmp.Or(a.failures.save, a.failures.task, a.failures.store)
-	if failure != "" && reason.Code != "" && self.Seed.Step == "" {
+	copies := self.Seed.Step != "" && self.Role != report.Standby
+	if failure != "" && reason.Code != "" && !copies {
 		self.Message += ": " + failure
 	}
 	if code, message := faultOf(&a.view, ha.ReasonCode(self.Reason), a.backlog.far); code != "" {
@@ -99,7 +102,7 @@ func (a *Agent) describeSelf() report.Member {
 }
 
 // describeSource adds how copying or following the cluster's source is going.
-func describeSource(self *report.Member, seed report.Work) {
+func describeSource(self *report.Member, seed report.Work, lookFailure string) {
 	if self.Born && !self.Follows {
 		return
 	}
@@ -113,11 +116,22 @@ func describeSource(self *report.Member, seed report.Work) {
 		return
 	}
 	// To follow an archive counts as streaming, and an arbiter has nothing to take yet.
-	self.Streaming = self.Streaming || working || self.Arbiter
-	if !self.Streaming {
+	isAstray := slices.Contains(astrayReasons, ha.ReasonCode(self.Reason))
+	self.Streaming = self.Streaming || working && !isAstray || self.Arbiter
+	failure := cmp.Or(seed.Failure, lookFailure)
+	switch {
+	case self.Streaming:
+	case self.Reason == "":
 		self.Reason = string(ha.ReasonConnecting)
-		self.Message = "not receiving the source's WAL: " + cmp.Or(seed.Failure, "PostgreSQL's log says why")
+		self.Message = "not receiving the source's WAL: " + cmp.Or(failure, "PostgreSQL's log says why")
+	case failure != "":
+		self.Message += "; the source does not answer: " + failure
 	}
+}
+
+// astrayReasons are those of a member that cannot take its source's WAL.
+var astrayReasons = []ha.ReasonCode{
+	ha.ReasonForeignSource, ha.ReasonSourceIsOlder, ha.ReasonDiverged, ha.ReasonLeftBehind,
 }
 
 // neededMembers names those without which the cluster could not go on.
@@ -140,6 +154,9 @@ func (a *Agent) describeLeading(record *ha.Record, primary bool) *report.Leading
 	if a.election != nil && a.election.Term == record.Term {
 		leading.Election = a.election
 	}
+	if record.Standby {
+		leading.Source = coarseLag(a.sourceLag(), a.usualLag())
+	}
 	if a.synced.term == record.Term {
 		leading.UsersRevision = a.synced.revision
 		leading.UserFailures = a.synced.failures
@@ -161,7 +178,7 @@ func (a *Agent) describeLeading(record *ha.Record, primary bool) *report.Leading
 				acknowledging++
 			}
 		}
-		// In a standby cluster every member follows the source, so the leader has no WAL sender for it.
+		// In a standby cluster a member may follow the source by itself, and the leader is no primary to list it.
 		peer, heard := a.machine.Peer(name)
 		if record.Standby && heard {
 			standby.Streaming = peer.Role == ha.RoleStandby
@@ -210,6 +227,9 @@ func (a *Agent) describeCluster() report.Cluster {
 		ReplayPaused:  a.view.Replay.Paused,
 		StoreSeenAt:   a.lastStore.at,
 		StoreFailure:  a.failures.store,
+	}
+	if leading := cluster.Self.Leading; leading != nil && record.Standby {
+		leading.Source = a.sourceLag()
 	}
 	if len(a.state.Backup.Storages) > 0 {
 		cluster.Archive = job.ArchiveOf(record)

@@ -88,6 +88,9 @@ func (s *samples) addCluster(cluster report.Cluster) {
 	if cluster.Readiest != "" {
 		s.gauge(takeoverDesc, self.Leading.TakeoverSeconds)
 	}
+	if self.Leading != nil && self.Leading.Source != nil {
+		s.addSource(self.Leading.Source)
+	}
 	s.flag(pausedDesc, self.Paused)
 	s.flag(streamingDesc, self.Streaming)
 	s.gauge(acksDesc, float64(cluster.Acks))
@@ -101,6 +104,17 @@ func (s *samples) addCluster(cluster report.Cluster) {
 	s.gauge(votersDesc, float64(voters))
 	for standby, lag := range cluster.Lag {
 		s.gauge(lagDesc, float64(lag), standby)
+	}
+}
+
+func (s *samples) addSource(lag *report.SourceLag) {
+	s.flag(sourceUpDesc, lag.Failure == "" && !lag.SeenAt.IsZero())
+	if lag.Bytes != nil {
+		s.gauge(sourceLagDesc, float64(*lag.Bytes))
+		s.gauge(sourceUnreceivedDesc, float64(*lag.UnreceivedBytes))
+	}
+	if lag.Seconds != nil {
+		s.gauge(sourceAgeDesc, *lag.Seconds)
 	}
 }
 
@@ -136,7 +150,7 @@ func (a *Agent) backupSamples() samples {
 		account := a.results.archives[storage.Name]
 		s.gauge(pendingDesc, float64(a.view.Unarchived[layout.ArchiveSlot(storage.Name)]), storage.Name)
 		s.flag(failingDesc, account.Failure != "", storage.Name)
-		if account.Survey == nil || a.reported.Role != report.Primary {
+		if account.Survey == nil || !a.reported.Leads() {
 			continue
 		}
 		s.timestamp(backupDesc, account.Survey.Newest, storage.Name)

@@ -4,15 +4,17 @@ import (
 	"context"
 	"errors"
 	"reflect"
+	"slices"
 	"time"
 
 	"github.com/sirupsen/logrus"
 
+	"github.com/howdah-pg/howdah/internal/contract/clock"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
-	"github.com/howdah-pg/howdah/internal/sys/wake"
+	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 const (
@@ -41,6 +43,8 @@ func (a *Agent) seed(ctx context.Context, j job.Job) error {
 	if a.seedFailure.holdsBack(source) {
 		return a.seedFailure.err
 	}
+	record, _ := ask(a, func() ha.Record { return a.machine.Status().Record })
+	j.Follows, j.Archive = record.Standby, job.ArchiveOf(&record)
 	began := time.Now()
 	result := a.attempt(ctx, j, &a.results.seed)
 	if ctx.Err() != nil {
@@ -77,17 +81,51 @@ func (a *Agent) followArchive(ctx context.Context, j job.Job) {
 	if !stillStandby {
 		return
 	}
+	tell := func(event job.Event) {
+		a.post(func() {
+			switch {
+			case ctx.Err() != nil:
+			case event.Look != nil:
+				a.sawSource(*event.Look, nil)
+			default:
+				a.results.seed = *event.Work
+			}
+		})
+	}
 	retry.Forever(ctx, retry.Every(jobRetryPause), func() {
-		result := a.attempt(ctx, j, &a.results.seed)
-		if ctx.Err() != nil {
+		err := job.Run(ctx, a.config.Archiver, a.renewing(j), tell)
+		if err == nil || ctx.Err() != nil {
 			return
 		}
 		a.post(func() {
-			a.results.seed = result
-			a.results.archiveDrained = result.Failure == ""
-			a.refreshSpec()
-			wake.Up(a.jobsDue)
+			a.results.seed = report.Work{Failure: err.Error()}
+			a.sawSource(job.Look{SourceLook: ha.SourceLook{At: clock.Now()}}, err)
 		})
+	})
+	a.post(func() { a.results.seed = report.Work{} })
+}
+
+// followsArchive reports whether the source of a standby cluster is an archive.
+func (a *Agent) followsArchive() bool {
+	source := a.state.SourceToFollow()
+	return source != nil && source.Storage != nil
+}
+
+// trails reports whether the cluster is meant to stay behind its source.
+func (a *Agent) trails() bool { return a.state.WantsStandby() && a.state.Source.Delay > 0 }
+
+// takesStreamItself stays true while a promotion catches up, so that the stream is not interrupted.
+func (a *Agent) takesStreamItself() bool {
+	source := a.state.SourceToFollow()
+	return source != nil && source.Server != nil && source.Delay > 0
+}
+
+// lacksLastWAL reports whether a storage that works has yet to get the WAL up to a demotion.
+func (a *Agent) lacksLastWAL(record *ha.Record) bool {
+	hasIt := a.view.Role == ha.RoleStandby && a.view.End == record.Demoted
+	return hasIt && slices.ContainsFunc(a.state.Backup.Storages, func(storage desired.Storage) bool {
+		account := a.results.archives[storage.Name]
+		return account.Failure == "" && account.Through < record.Demoted.LSN
 	})
 }
 

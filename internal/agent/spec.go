@@ -34,7 +34,10 @@ func (a *Agent) spec(record *ha.Record) ha.Spec {
 		Arbiter:        a.Arbiter(),
 		Archives:       len(state.Backup.Storages) > 0 && !record.Standby && !a.Arbiter(),
 		Withheld:       a.withheld(record),
-		Standby:        a.staysStandby(record),
+		Standby:        state.WantsStandby(),
+		FromArchive:    a.followsArchive(),
+		Delayed:        a.takesStreamItself(),
+		Unarchived:     a.lacksLastWAL(record),
 	}
 	if restore, isOwn := a.ownRestore(); isOwn {
 		spec.Restore = restore.Sequence
@@ -75,17 +78,6 @@ func (a *Agent) memberNames(record *ha.Record) []string {
 	return slices.Compact(names)
 }
 
-// staysStandby reports whether the cluster should follow its source. One that is to be
-// promoted does so until it has all that the source's archive holds.
-func (a *Agent) staysStandby(record *ha.Record) bool {
-	source := a.state.Source
-	if source == nil {
-		return false
-	}
-	drainingArchive := record.Standby && source.Storage != nil && !a.results.archiveDrained
-	return source.Standby || drainingArchive
-}
-
 // refreshSpec passes the desired state and the members on to the machine and the engine.
 func (a *Agent) refreshSpec() {
 	record := &a.machine.Status().Record
@@ -94,7 +86,7 @@ func (a *Agent) refreshSpec() {
 	a.machine.SetSpec(spec)
 
 	a.members.names = spec.Members
-	// Members can log in to each other once a primary has made their role. A standby cluster has none.
+	// Members copy each other only where there is a primary, which makes their role.
 	hasReplicator := !record.Standby && !record.Electing()
 	peers := make(map[string]postgres.Peer, len(spec.Members))
 	for name, address := range a.peerAddresses() {
@@ -111,4 +103,7 @@ func (a *Agent) refreshSpec() {
 		peers[name] = entry
 	}
 	a.engine.SetPeers(peers)
+	if !a.Arbiter() {
+		a.server.SetSites(a.sites())
+	}
 }

@@ -27,7 +27,7 @@ func (f jobFacts) wanted() map[job.Kind]job.Job {
 	switch {
 	case record.SystemID == "" || f.status.Restoring:
 	case record.Standby:
-		candidates = append(candidates, f.follow)
+		candidates = append(candidates, f.follow, f.ship, f.backup)
 	default:
 		candidates = append(candidates, f.ship, f.backup, f.restore)
 	}
@@ -70,16 +70,27 @@ func (f jobFacts) seal() (job.Job, bool) {
 
 // follow takes a standby cluster's WAL from its source's archive.
 func (f jobFacts) follow() (job.Job, bool) {
-	source := f.state.Source
-	fromArchive := source != nil && source.Storage != nil
-	// A standby may need more WAL before it opens.
-	replays := f.postgresOpen() || f.status.Role == ha.RoleStarting && f.status.Data == ha.DataReady
-	if !fromArchive || !replays || f.results.archiveDrained {
-		return job.Job{}, false
+	j := f.atSource(job.Follow)
+	return j, j.Source.Storage != nil && replays(f.status)
+}
+
+// replays is also true of a standby that needs more WAL before it opens.
+func replays(status *ha.Status) bool {
+	return status.Data == ha.DataReady && (status.Role == ha.RoleStandby || status.Role == ha.RoleStarting)
+}
+
+func (f jobFacts) atSource(kind job.Kind) job.Job {
+	j := f.newJob(kind)
+	if source := f.state.SourceToFollow(); source != nil {
+		j.Source = *source
 	}
-	j := f.newJob(job.Follow)
-	j.Source = *source
-	return j, true
+	return j
+}
+
+// onClustersHistory is false of a member of a standby cluster whose WAL the source has abandoned.
+// What the cluster wrote itself counts until it has begun a new archive.
+func (f jobFacts) onClustersHistory() bool {
+	return !f.status.Astray || f.status.Record.Lineage.End != ha.Position{}
 }
 
 // ship archives WAL as it is written.
@@ -87,12 +98,18 @@ func (f jobFacts) ship() (job.Job, bool) {
 	orders := &f.state.Orders
 	j := f.newJob(job.Ship)
 	j.Backup = f.state.Backup
-	j.Timeline = f.status.Record.Timeline
+	record := &f.status.Record
+	if record.Standby {
+		j.Follows = true
+		j.Leads = f.status.Member == record.Leader
+	} else {
+		j.Timeline = record.Timeline
+	}
 	j.Order = orders.Finished
 	j.Verified = orders.Drill.Verified
 	_, restore, _ := operation.Find[operation.Restore](f.assigned)
 	j.Asked = restore.Asked
-	return j, f.postgresOpen() && len(f.state.Backup.Storages) > 0
+	return j, f.postgresOpen() && len(f.state.Backup.Storages) > 0 && f.onClustersHistory()
 }
 
 // backup makes the backup that is assigned to this member.
@@ -101,6 +118,9 @@ func (f jobFacts) backup() (job.Job, bool) {
 	due := o.Member == f.name && !f.results.backup.Ended(string(o.ID))
 	// A member that is past a fork must not add to the archive.
 	onCurrentTimeline := f.status.End.Timeline == f.status.Record.Timeline
+	if f.status.Record.Standby {
+		onCurrentTimeline = !f.status.Astray
+	}
 	// One that has begun goes on through an election, and itself checks where it has ended.
 	hasBegun := f.results.backup.Order == string(o.ID)
 	storage, known := f.storage(backup.Storage)

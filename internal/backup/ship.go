@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/sirupsen/logrus"
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
@@ -64,6 +65,11 @@ type shipper struct {
 	// wroteMark says that mark is this shipper's own.
 	wroteMark bool
 	surveys   surveyor
+	// In a standby cluster. partEnd is the end of what has been sent of the last segment, at partAt.
+	sender  *pgconn.PgConn
+	partEnd ha.LSN
+	partAt  time.Time
+
 	// As a standby.
 	missingSince time.Time
 
@@ -139,6 +145,9 @@ func (s *shipper) look(ctx context.Context) (p position, err error) {
 	row := s.conn.QueryRow(ctx, positionSQL, layout.ArchiveSlot(s.storage.Name))
 	err = row.Scan(&p.primary, &p.timeline, &p.slot, &p.safe, &p.at, &p.snapshot, &p.lsn)
 	p.at = p.at.UTC().Truncate(time.Millisecond)
+	if err == nil && s.job.Follows && !p.primary {
+		err = s.lookAsFollower(ctx, &p)
+	}
 	return p, err
 }
 
@@ -149,8 +158,8 @@ func (s *shipper) step(ctx context.Context) (pause time.Duration, err error) {
 		return time.Second, err
 	}
 	// A standby that has lost its leader names no timeline, and may hold the only copy.
-	lostLeader := p.timeline == 0 && s.segments != nil
-	onTimeline := p.timeline == s.job.Timeline || lostLeader
+	lostLeader := p.timeline == 0 && s.segments != nil && !s.job.Follows
+	onTimeline := p.timeline != 0 && p.timeline == s.job.Timeline || lostLeader
 	hasSlot := p.slot != 0
 	if !onTimeline || !hasSlot {
 		return time.Second, nil
@@ -166,10 +175,13 @@ func (s *shipper) step(ctx context.Context) (pause time.Duration, err error) {
 		s.surveys.hurry()
 	}
 	began := s.cursor
-	if p.primary {
-		pause = time.Second
+	pause = time.Second
+	switch {
+	case p.primary:
 		err = s.shipAsPrimary(ctx, p)
-	} else {
+	case s.job.Leads:
+		err = s.shipAsFollower(ctx, p)
+	default:
 		pause = 5 * time.Second
 		err = s.shipAsStandby(ctx, p)
 	}
@@ -194,7 +206,7 @@ func (s *shipper) open(ctx context.Context, p position) error {
 	if err != nil {
 		return err
 	}
-	if p.primary {
+	if p.primary || s.job.Leads {
 		s.mark, err = to.Mark(ctx)
 		if err != nil {
 			return err
@@ -221,13 +233,20 @@ func (s *shipper) shipAsPrimary(ctx context.Context, p position) error {
 			return err
 		}
 	}
-	sendErr := s.sendBatch(ctx, p)
-	// The segments that were sent before a failure count.
-	s.coverage.archived(s.cursor)
+	return s.account(ctx, s.sendBatch(ctx, p))
+}
+
+// archivedEnd is where the WAL ends that has been sent.
+func (s *shipper) archivedEnd() ha.LSN { return max(s.cursor, s.partEnd) }
+
+// account leaves a mark for what has been sent. The segments that were sent before a failure count.
+func (s *shipper) account(ctx context.Context, sendErr error) error {
+	s.coverage.archived(s.archivedEnd())
 	markErr := s.leaveMark(ctx)
 	if err := errors.Join(sendErr, markErr); err != nil {
 		return err
 	}
+	s.status.Through = s.archivedEnd()
 	if !s.coverage.reached.IsZero() {
 		s.surveys.collect(&s.status)
 		s.surveys.startIfDue(ctx, &s.job, s.archive, s.upTo(s.cursor))
@@ -253,7 +272,7 @@ func (s *shipper) sendBatch(ctx context.Context, p position) error {
 
 // leaveMark also shows, on a quiet cluster, whether the storage still works.
 func (s *shipper) leaveMark(ctx context.Context) error {
-	next := archive.Mark{History: s.upTo(s.cursor), Time: s.coverage.reached}
+	next := archive.Mark{History: s.upTo(s.archivedEnd()), Time: s.coverage.reached}
 	if next.Time.IsZero() {
 		next.Time = s.mark.Time
 	}

@@ -145,9 +145,7 @@ func (c configuration) supportFiles() map[string]string {
 func (c configuration) ownTLS() bool { return c.state.Server.Cert != "" }
 
 // archives reports whether WAL is kept for storages.
-func (c configuration) archives() bool {
-	return len(c.state.Backup.Storages) > 0 && c.role.Upstream.Name != ha.Source
-}
+func (c configuration) archives() bool { return len(c.state.Backup.Storages) > 0 }
 
 // canSyncSlots reports whether PostgreSQL can copy logical slots to standbys.
 func (d dataDirectory) canSyncSlots() bool { return d.major >= 17 }
@@ -159,10 +157,15 @@ func (c configuration) syncsSlots(walLevel string) bool {
 
 // sourceServer gives the server that a member of a standby cluster streams from, if any.
 func (c configuration) sourceServer() *desired.Server {
-	if c.role.Upstream.Name != ha.Source || c.state.Source == nil {
+	source := c.state.SourceToFollow()
+	if c.role.Upstream.Name != ha.Source || source == nil || source.Server == nil {
 		return nil
 	}
-	return c.state.Source.Server
+	addresses := source.Server.Addresses()
+	if slices.Contains(addresses, c.role.Address) {
+		return new(source.Server.At(c.role.Address))
+	}
+	return new(source.Server.At(addresses[0]))
 }
 
 func termCredential(term ha.Term) string { return fmt.Sprintf("%s.%d", copyCredential, term) }
@@ -219,6 +222,7 @@ func (c configuration) managedSettings(values map[string]string) map[string]stri
 		"synchronous_standby_names":    c.role.standbyNames(),
 		"wal_receiver_status_interval": ha.ReplyInterval.String(),
 		"wal_retrieve_retry_interval":  c.retryInterval,
+		sitesSetting:                   "on",
 	}
 	if c.ownTLS() {
 		managed["ssl"] = "on"
@@ -257,6 +261,10 @@ func (c configuration) addStandbySettings(managed, values map[string]string) {
 			managed[name] = strconv.Itoa(least)
 		}
 	}
+	if c.state.WantsStandby() && c.state.Source.Delay > 0 {
+		// This does not depend on the role, so that a fence does not let replay run ahead.
+		managed["recovery_min_apply_delay"] = fmt.Sprintf("%dms", c.state.Source.Delay.Milliseconds())
+	}
 	credential := termCredential(c.role.Upstream.Term)
 	switch c.role.ownUpstream().Name {
 	case "":
@@ -265,12 +273,14 @@ func (c configuration) addStandbySettings(managed, values map[string]string) {
 			managed["wal_retrieve_retry_interval"] = "100ms"
 		}
 	case ha.Source:
-		// Each look for WAL is logged.
-		managed["wal_retrieve_retry_interval"] = "2s"
 		if source := c.sourceServer(); source != nil {
 			conninfo := source.Conninfo(c.runFile(credential), c.runFile(sourceCA), c.state.Version)
 			conninfo["application_name"] = "howdah " + c.Name
+			if c.role.Slot != "" {
+				conninfo["options"] = "-c wal_sender_timeout=" + senderTimeout
+			}
 			managed["primary_conninfo"] = pgtext.Conninfo(conninfo)
+			managed["primary_slot_name"] = c.role.Slot
 		}
 	default:
 		conninfo := c.conninfo(c.state, c.role.Address, credential)
@@ -278,9 +288,17 @@ func (c configuration) addStandbySettings(managed, values map[string]string) {
 		conninfo["options"] = "-c wal_sender_timeout=" + senderTimeout
 		managed["primary_conninfo"] = pgtext.Conninfo(conninfo)
 		managed["primary_slot_name"] = SlotName(c.Name)
-		if c.syncsSlots(values["wal_level"]) {
+		// PostgreSQL syncs slots only from a primary.
+		if c.syncsSlots(values["wal_level"]) && !c.role.Follows {
 			managed["sync_replication_slots"] = "on"
 			managed["hot_standby_feedback"] = "on"
+		}
+	}
+	if c.role.Follows && (c.role.Upstream.Name == ha.Source || c.role.StandIn) {
+		// Each look for WAL is logged, so they come quickly only while a promotion waits for them.
+		managed["wal_retrieve_retry_interval"] = "2s"
+		if c.awaitsFarewell() {
+			managed["wal_retrieve_retry_interval"] = "100ms"
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,8 +24,8 @@ var errUntouched = errors.New("the data is as it was")
 
 func (s *Server) initialize(ctx context.Context, task ha.Task) error {
 	state := s.desired()
-	if task.From == ha.Source && state.Source == nil {
-		return errors.New("there is no source any more")
+	if task.From == ha.Source {
+		return s.copySource(ctx, state)
 	}
 	// This is asked before every initdb, so that no crash or change of founder gets past it.
 	if state.Backup.GuardsInitdb(state.Source) {
@@ -32,13 +33,7 @@ func (s *Server) initialize(ctx context.Context, task ha.Task) error {
 			return err
 		}
 	}
-	if err := s.checkVersion(ctx); err != nil {
-		return err
-	}
-	if err := s.Kill(ctx); err != nil {
-		return fmt.Errorf("stop PostgreSQL before initdb: %w", err)
-	}
-	if err := s.forgetWAL(); err != nil {
+	if err := s.prepareFirstData(ctx); err != nil {
 		return err
 	}
 	var err error
@@ -53,6 +48,34 @@ func (s *Server) initialize(ctx context.Context, task ha.Task) error {
 	return s.forgetPlaces()
 }
 
+func (s *Server) prepareFirstData(ctx context.Context) error {
+	if err := s.checkVersion(ctx); err != nil {
+		return err
+	}
+	if err := s.Kill(ctx); err != nil {
+		return fmt.Errorf("stop PostgreSQL before its data is replaced: %w", err)
+	}
+	return s.forgetWAL()
+}
+
+// copySource gives a member of a standby cluster its first data, or replaces what it has.
+func (s *Server) copySource(ctx context.Context, state desired.State) error {
+	state.Source = state.SourceToFollow()
+	if state.Source == nil {
+		return errors.New("there is no source any more")
+	}
+	if err := s.prepareFirstData(ctx); err != nil {
+		return err
+	}
+	if err := s.setOwnFilesAside(); err != nil {
+		return err
+	}
+	if err := s.seed(ctx, state); err != nil {
+		return err
+	}
+	return s.settleCopy(ctx)
+}
+
 func (s *Server) startEmpty(ctx context.Context, state desired.State) error {
 	if err := s.clearForFirstData(ctx); err != nil {
 		return err
@@ -63,6 +86,9 @@ func (s *Server) startEmpty(ctx context.Context, state desired.State) error {
 // seed keeps what a restore from a storage has done so far, with which its next attempt goes on.
 func (s *Server) seed(ctx context.Context, state desired.State) (err error) {
 	j := job.Job{Kind: job.Seed, Site: s.Site(), Source: *state.Source, Tablespaces: s.tablespacePlaces()}
+	if server := j.Source.Server; server != nil && len(server.Addresses()) > 1 {
+		j.Source.Server = new(server.At(cmp.Or(s.currentRoute().address, server.Addresses()[0])))
+	}
 	if method := j.Source.Method; method != nil {
 		j.Source.Method = new(method.With("--datadir=" + s.DataDir))
 	}
@@ -172,6 +198,8 @@ func (s *Server) prepareRepair(ctx context.Context, task ha.Task) (err error) {
 // forgetData comes before the data is replaced. The caller holds s.mutex.
 func (s *Server) forgetData() {
 	s.seen.onDisk = ha.Position{}
+	s.seen.farewell = farewellWatch{}
+	s.seen.relays = false
 	s.exits = exits{}
 	s.tablespaces = nil
 }
@@ -242,9 +270,16 @@ func (s *Server) finishCopy(ctx context.Context, task ha.Task) error {
 	if err := s.awaitSpool(ctx, task); err != nil {
 		return err
 	}
-	if err := s.checkWALFromRedo(); err != nil {
+	// The copy's own segments must lead up to the spool's.
+	spooled := s.currentSpool().Held()
+	if err := s.checkWALUpTo(spooled.History(), spooled.Oldest); err != nil {
 		return err
 	}
+	return s.settleCopy(ctx)
+}
+
+// settleCopy gives a copy this host's own files, and returns once it is on disk.
+func (s *Server) settleCopy(ctx context.Context) error {
 	if err := s.putBackOwnFiles(); err != nil {
 		return err
 	}
@@ -257,8 +292,8 @@ func (s *Server) finishCopy(ctx context.Context, task ha.Task) error {
 	return os.RemoveAll(s.ownFilesDir())
 }
 
-// checkWALFromRedo makes sure that the copy's own segments lead up to the spool's.
-func (s *Server) checkWALFromRedo() error {
+// checkWALUpTo makes sure that a copy has the WAL from its checkpoint up to a place.
+func (s *Server) checkWALUpTo(lineage ha.History, end ha.LSN) error {
 	dir, err := wal.Open(s.DataDir)
 	if err != nil {
 		return err
@@ -267,9 +302,8 @@ func (s *Server) checkWALFromRedo() error {
 	if err != nil {
 		return err
 	}
-	spooled := s.currentSpool().Held()
-	for at := redo - redo%dir.SegmentSize(); at < spooled.Oldest; at += dir.SegmentSize() {
-		if !slices.Contains(dir.Segments, dir.SegmentAlong(spooled.History(), at)) {
+	for at := redo - redo%dir.SegmentSize(); at < end; at += dir.SegmentSize() {
+		if !slices.Contains(dir.Segments, dir.SegmentAlong(lineage, at)) {
 			return fmt.Errorf("the WAL at %s, which the copy must replay, is no longer to be had", at)
 		}
 	}

@@ -26,11 +26,7 @@ func (s *Server) keepDiverged(lineage ha.History) error {
 		return err
 	}
 	fork, size := held.Common(lineage), dir.SegmentSize()
-	free := s.measureDisk().free
-	s.mutex.Lock()
-	limit := min(max(s.volumeBytes()/20, int64(size)), 1<<30, free/2)
-	s.mutex.Unlock()
-
+	limit := s.divergedLimit(size)
 	var segments []ha.Position
 	for _, segment := range dir.Segments {
 		if segment.Timeline >= fork.Timeline && segment.LSN+size > fork.LSN && segment.LSN < held.End.LSN {
@@ -38,19 +34,11 @@ func (s *Server) keepDiverged(lineage ha.History) error {
 		}
 	}
 	kept := segments[:min(len(segments), int(limit/int64(size)))]
-	root := filepath.Join(s.StateDir, "diverged")
-	older, _ := os.ReadDir(root)
-	needed := int64(len(kept)) * int64(size)
-	for _, oldest := range older {
-		// The slack is for the directories themselves.
-		if treeSize(root)+needed <= limit+64<<10 {
-			break
-		}
-		if err := os.RemoveAll(filepath.Join(root, oldest.Name())); err != nil {
-			return err
-		}
+	if err := s.pruneDiverged(int64(len(kept))*int64(size), size); err != nil {
+		return err
 	}
-	target := filepath.Join(root, time.Now().UTC().Format("20060102T150405.000Z"))
+
+	target := filepath.Join(s.divergedRoot(), time.Now().UTC().Format(divergedTime))
 	if err := os.MkdirAll(target, 0o700); err != nil {
 		return err
 	}
@@ -65,6 +53,35 @@ func (s *Server) keepDiverged(lineage ha.History) error {
 		err = errors.Join(err, fmt.Errorf("only %d of %d segments fit the limit", len(kept), len(segments)))
 	}
 	return err
+}
+
+// divergedTime begins the name of each copy, so that the oldest comes first.
+const divergedTime = "20060102T150405.000Z"
+
+func (c Config) divergedRoot() string { return filepath.Join(c.StateDir, "diverged") }
+
+// divergedLimit is how much all copies together may take.
+func (s *Server) divergedLimit(segmentSize ha.LSN) int64 {
+	free := s.measureDisk().free
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return min(max(s.volumeBytes()/20, int64(segmentSize)), 1<<30, free/2)
+}
+
+// pruneDiverged removes older copies until a new one fits, or none is left.
+func (s *Server) pruneDiverged(needed int64, segmentSize ha.LSN) error {
+	root, limit := s.divergedRoot(), s.divergedLimit(segmentSize)
+	older, _ := os.ReadDir(root)
+	for _, oldest := range older {
+		// The slack is for the directories themselves.
+		if treeSize(root)+needed <= limit+64<<10 {
+			break
+		}
+		if err := os.RemoveAll(filepath.Join(root, oldest.Name())); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func copyFile(from, to string) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/howdah-pg/howdah/internal/postgres/stream"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -46,13 +47,45 @@ func (s *Server) GiveWAL(conn net.Conn) {
 	if _, greeted := greeting.(*pgproto3.StartupMessage); !greeted {
 		return
 	}
-	fenced := s.fenced.Load()
-	if fenced == nil {
-		session.Refuse("57P03", errors.New("an agent gives its WAL only while it is fenced"))
+	given, err := s.walToGive()
+	if err != nil {
+		session.Refuse("57P03", err)
 		return
 	}
 	_ = conn.SetDeadline(time.Time{})
-	if err := session.Give(fenced.lasts, fenced.source); err != nil {
+	if err := session.Give(given.lasts, given.source); err != nil {
 		session.Refuse("55000", err)
 	}
+}
+
+// walToGive also lets a delayed standby cluster's leader pass on the WAL that its agent takes.
+// PostgreSQL would pass on only what it has replayed.
+func (s *Server) walToGive() (*fenceResult, error) {
+	if fenced := s.fenced.Load(); fenced != nil {
+		return fenced, nil
+	}
+	current := s.currentIntake()
+	if current.standIn == nil || current.upstream.Name != ha.Source {
+		return nil, errors.New("an agent gives its WAL only while it is fenced, or takes the source's")
+	}
+	dir, err := wal.Open(s.DataDir)
+	if err != nil {
+		return nil, err
+	}
+	source, err := givenWAL(dir, current.standIn.end())
+	source.End = current.standIn.end
+	return &fenceResult{source: source, lasts: current.lasts}, err
+}
+
+// givenWAL describes the WAL on disk, up to an end.
+func givenWAL(dir *wal.Directory, end ha.Position) (stream.Source, error) {
+	forks, err := dir.Forks(end.Timeline)
+	whole := ha.History{Forks: forks, End: end}
+	return stream.Source{
+		SystemID:    dir.Control.SystemID,
+		History:     whole,
+		Oldest:      dir.Oldest(),
+		SegmentSize: dir.SegmentSize(),
+		File:        func(lsn ha.LSN) string { return dir.SegmentPath(dir.SegmentAlong(whole, lsn)) },
+	}, err
 }

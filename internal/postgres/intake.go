@@ -24,6 +24,9 @@ type intake struct {
 	address  string
 	// standIn is nil if the WAL goes into the spool.
 	standIn *standIn
+	// lasts ends with the intake.
+	lasts context.Context
+	end   context.CancelFunc
 }
 
 // takeWAL starts a receiver under the name and on the slot that PostgreSQL's would have.
@@ -34,12 +37,19 @@ func (s *Server) takeWAL(task ha.Task, sink stream.Sink, next intake) {
 	next.receiver = &stream.Receiver{
 		Dial:     s.dialer(task.From, StandbyName(task.Self)),
 		Timeline: task.Timeline,
-		Slot:     SlotName(s.Name),
+		Slot:     func() string { return SlotName(s.Name) },
 		Sink:     sink,
 		Changed:  func() { wake.Up(s.changed) },
 		Log:      s.Log.WithField("leader", task.From),
 	}
-	if task.FromFenced {
+	next.lasts, next.end = context.WithCancel(context.Background())
+	if task.Follows {
+		next.receiver.Timeline = stream.AnyTimeline
+	}
+	if task.From == ha.Source {
+		next.receiver.Dial = s.sourceDialer
+		next.receiver.Slot = func() string { return s.currentRoute().slot }
+	} else if task.FromFenced || task.Follows {
 		next.receiver.Dial = s.fencedDialer(task.From, next.receiver.Dial)
 	}
 	if next.standIn != nil {
@@ -60,6 +70,9 @@ func (s *Server) currentIntake() intake {
 func (s *Server) hangUp() {
 	last := s.currentIntake()
 	last.receiver.Stop()
+	if last.end != nil {
+		last.end()
+	}
 	s.update(func() {
 		s.intake = intake{}
 		if last.standIn != nil {

@@ -99,6 +99,8 @@ func (s *Server) removeSupersededWAL(view View) error {
 	return nil
 }
 
+const relaysQuery = `SELECT count(*) > 0 FROM pg_roles WHERE rolname = $1 AND rolcanlogin AND (rolreplication OR rolsuper)`
+
 func (s *Server) maintainReplication(ctx context.Context, view View, work *maintenance) error {
 	primary := view.Role == ha.RolePrimary
 	dir, err := wal.Open(s.DataDir)
@@ -116,6 +118,13 @@ func (s *Server) maintainReplication(ctx context.Context, view View, work *maint
 		}
 		// The server may have stopped meanwhile.
 		s.update(func() { s.seen.clonable = clonable && s.seen.sample.primary })
+	}
+	if s.assignedRole().Follows {
+		var relays bool
+		if err := work.conn.QueryRow(ctx, relaysQuery, s.desired().Replication.Name).Scan(&relays); err != nil {
+			return fmt.Errorf("look for the role of the standbys: %w", err)
+		}
+		s.update(func() { s.seen.relays = relays })
 	}
 	if primary || view.Streaming {
 		// The member serves again, so the data from before a clone or a restore in place can go.

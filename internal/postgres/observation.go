@@ -47,6 +47,10 @@ type observation struct {
 	timeline   ha.Timeline
 	// clonable is set once this primary has the role that standbys log in as.
 	clonable bool
+	// relays is the same for a standby, and siteSlots is as in ha.Postgres.
+	relays    bool
+	siteSlots map[string]ha.LSN
+	farewell  farewellWatch
 
 	// hurryUntil is the end of a time in which samples are taken quickly.
 	hurryUntil ha.Instant
@@ -175,6 +179,7 @@ func (o *observation) takeProcess(state supervisor.State) (change processChange)
 		o.generation++
 		o.sample = sqlSample{}
 		o.clonable = false
+		o.siteSlots = nil
 		o.replaying = 0
 	}
 	o.process = state
@@ -205,6 +210,7 @@ func (o *observation) takeSample(next sqlSample, generation uint64) sampleChange
 	o.pace.note(&o.sample, &next)
 	if next.primary {
 		o.onDisk = ha.Position{}
+		o.farewell = farewellWatch{}
 	}
 	o.sample = next
 	o.timeline = cmp.Or(next.timeline, o.timeline, o.data.control.Checkpoint.Timeline)

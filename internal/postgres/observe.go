@@ -131,9 +131,13 @@ func (s *Server) observe(ctx context.Context) {
 		s.mutex.Lock()
 		seen := s.seen
 		spec := ha.Spec{FailureTimeout: s.state.FailureTimeout}
+		awaitsFarewell := s.configuration().awaitsFarewell()
 		s.mutex.Unlock()
 		pause := seen.samplePause(spec.Heartbeat(), clock.Now())
 		timer.Reset(pause)
+		if awaitsFarewell {
+			timer.Reset(min(pause, farewellPoll))
+		}
 
 		hurried := pause < spec.Heartbeat()
 		if seen.process.Terminating && !hurried {
@@ -180,6 +184,9 @@ func (s *Server) look(ctx context.Context, conn *pgx.Conn, room *roomMaker) erro
 	}
 	if s.role() == ha.RolePrimary {
 		return s.makeRoom(ctx, conn, room)
+	}
+	if err := s.watchForFarewell(); err != nil {
+		s.Log.WithError(err).Debug("Could not read the end of the WAL")
 	}
 	return s.endConflicts(ctx, conn)
 }

@@ -18,6 +18,9 @@ import (
 
 // recoverForRewind does the slow work that leaves the data whole.
 func (s *Server) recoverForRewind(ctx context.Context, task ha.Task) error {
+	if task.From == ha.Source {
+		return s.recoverForRejoin(ctx, task)
+	}
 	if err := s.prepareRepair(ctx, task); err != nil {
 		return err
 	}
@@ -25,6 +28,10 @@ func (s *Server) recoverForRewind(ctx context.Context, task ha.Task) error {
 		// The leader may still have it.
 		s.Log.WithError(err).Warn("Could not keep the WAL since the last checkpoint")
 	}
+	return s.recoverPastFork(ctx, task)
+}
+
+func (s *Server) recoverPastFork(ctx context.Context, task ha.Task) error {
 	if err := s.recoverAlone(ctx); err != nil {
 		return err
 	}
@@ -112,6 +119,9 @@ func (s *Server) putBackKeptWAL(self ha.Member) error {
 }
 
 func (s *Server) rewind(ctx context.Context, task ha.Task) error {
+	if task.From == ha.Source {
+		return s.rewindToSource(ctx, task)
+	}
 	if err := s.prepareRepair(ctx, task); err != nil {
 		return err
 	}
@@ -122,15 +132,26 @@ func (s *Server) rewind(ctx context.Context, task ha.Task) error {
 	if err != nil {
 		return fmt.Errorf("%w: check %s: %w", errUntouched, task.From, err)
 	}
+	defer conn.Close(ctx)
+	if err := s.keepDiverged(task.Lineage); err != nil {
+		s.Log.WithError(err).Warn("Could not keep all of the diverged WAL")
+	}
+	if err := s.runRewind(ctx, conn, task); err != nil {
+		return err
+	}
+	if err := s.putBackKeptWAL(task.Self); err != nil {
+		return err
+	}
+	return s.finishCopy(ctx, task)
+}
+
+// runRewind gives the session to pg_rewind.
+func (s *Server) runRewind(ctx context.Context, conn *pgx.Conn, task ha.Task) error {
 	loan, err := lend(ctx, conn.PgConn(), s.RunDir)
 	if err != nil {
 		return fmt.Errorf("%w: %w", errUntouched, err)
 	}
 	defer loan.close()
-
-	if err := s.keepDiverged(task.Lineage); err != nil {
-		s.Log.WithError(err).Warn("Could not keep all of the diverged WAL")
-	}
 	if err := s.checkRewindable(); err != nil {
 		return fmt.Errorf("cloning instead, since pg_rewind would delete what the leader lacks: %w", err)
 	}
@@ -143,13 +164,7 @@ func (s *Server) rewind(ctx context.Context, task ha.Task) error {
 	if err != nil {
 		return err
 	}
-	if err := putBackSlots(); err != nil {
-		return err
-	}
-	if err := s.putBackKeptWAL(task.Self); err != nil {
-		return err
-	}
-	return s.finishCopy(ctx, task)
+	return putBackSlots()
 }
 
 // prepareRewind notes what a clone would need to know if the rewind failed.
@@ -162,7 +177,7 @@ func (s *Server) prepareRewind(ctx context.Context, task ha.Task) error {
 		if err := checkNotShared(ctx, conn, task.From, s.mayBeShared(own)); err != nil {
 			return err
 		}
-		return showTimeline(ctx, conn, task.Timeline)
+		return showTimeline(ctx, conn, task.Timeline, onPrimary)
 	})
 	if err != nil {
 		return fmt.Errorf("check %s: %w", task.From, err)
@@ -198,10 +213,16 @@ func (s *Server) connectForRewind(ctx context.Context, task ha.Task) (conn *pgx.
 	return conn, cmp.Or(err, waitErr)
 }
 
-// showTimeline makes the leader's control file show its timeline, without which pg_rewind
+// The servers that a rewind may go by, as conditions in SQL.
+const (
+	onPrimary   = "NOT pg_is_in_recovery()"
+	onAnyServer = "true"
+)
+
+// showTimeline makes a server's control file show its timeline, without which pg_rewind
 // finds nothing to do. That takes a checkpoint, so one is asked for if need be.
-func showTimeline(ctx context.Context, conn *pgx.Conn, timeline ha.Timeline) error {
-	const query = "SELECT NOT pg_is_in_recovery() AND timeline_id = $1 FROM pg_control_checkpoint()"
+func showTimeline(ctx context.Context, conn *pgx.Conn, timeline ha.Timeline, condition string) error {
+	query := "SELECT " + condition + " AND timeline_id = $1 FROM pg_control_checkpoint()"
 	for _, before := range []string{"SELECT", "CHECKPOINT"} {
 		if err := execute(ctx, conn, before); err != nil {
 			return err
@@ -211,5 +232,5 @@ func showTimeline(ctx context.Context, conn *pgx.Conn, timeline ha.Timeline) err
 			return err
 		}
 	}
-	return fmt.Errorf("it is not the primary of timeline %d", timeline)
+	return fmt.Errorf("it does not lead timeline %d", timeline)
 }

@@ -38,6 +38,9 @@ type assignedRole struct {
 	Upstream ha.Upstream `json:"upstream,omitzero"`
 	Address  string      `json:"address,omitempty"`
 	Self     ha.Member   `json:"self,omitzero"`
+	// Follows says that this is a member of a standby cluster. Slot is the one that it uses on the source, if any.
+	Follows bool   `json:"follows,omitempty"`
+	Slot    string `json:"slot,omitempty"`
 }
 
 // primaryRole is for a server that has the quorum from its first moment as a primary.
@@ -76,6 +79,8 @@ func readAssignedRole(path string) assignedRole {
 	if json.Unmarshal(data, &stored) != nil || stored.Format != roleFormat {
 		return assignedRole{}
 	}
+	// The first release wrote no Follows.
+	stored.Follows = stored.Follows || stored.Upstream.Name == ha.Source
 	return stored.assignedRole
 }
 
@@ -89,6 +94,11 @@ func (s *Server) assignedRole() assignedRole {
 func (s *Server) assignRole(next assignedRole) error {
 	s.files.Lock()
 	defer s.files.Unlock()
+	return s.writeRole(next)
+}
+
+// writeRole is assignRole for a caller that holds s.files.
+func (s *Server) writeRole(next assignedRole) error {
 	if err := s.keepRunDir(); err != nil {
 		return err
 	}

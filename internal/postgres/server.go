@@ -2,7 +2,7 @@
 // and tells what that server is doing.
 //
 // Server.Do runs the tasks, which are in standby.go, primary.go, copy.go, rewind.go, shutdown.go
-// and staging.go. Where PostgreSQL cannot take WAL, the agent does (intake.go, spool.go).
+// and staging.go, and for two sites in farewell.go, kept.go and rejoin.go. Where PostgreSQL cannot take WAL, the agent does (intake.go, spool.go).
 // Server.View gives what the loops of observe.go have seen. Work that no election waits
 // for is in maintenance.go and rehearsal.go. The decisions behind these do no I/O: see observation,
 // settingsState, configuration, overridePolicy and slotPlanner. docs/traps.md explains
@@ -103,6 +103,7 @@ type Server struct {
 	fenced atomic.Pointer[fenceResult]
 	// releaser sees to it that no commit waits while the primary is alone.
 	releaser background
+	source   sourceLink
 
 	// Each of these has its own lock. It may be taken while mutex is held, and
 	// nothing else is locked while it is held.
@@ -130,6 +131,9 @@ type Server struct {
 	lostTablespace string
 	retained       retainedWAL
 	intake         intake
+	sites          Sites
+	// route is what the last look at the source has found.
+	route sourceRoute
 	// spool is nil unless one has been opened.
 	spool *heldSpool
 	// hastening is set while queries must give way to replay, since this standby is to lead.
@@ -148,6 +152,9 @@ func New(config Config, state desired.State) *Server {
 		revision:    state.Revision(),
 	}
 	s.assigned = readAssignedRole(s.runFile(roleFile))
+	if s.assigned.Upstream.Name == ha.Source {
+		s.route = sourceRoute{s.assigned.Address, s.assigned.Slot}
+	}
 	s.settings = newSettingsState(readProvenSettings(s.settingsPath()))
 	s.seen.lastAlive = lastAlive(config.StateDir)
 	if s.assigned.Bridged {
@@ -209,6 +216,8 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 		err = s.recoverForRewind(ctx, task)
 	case ha.TaskRewind:
 		err = s.rewind(ctx, task)
+	case ha.TaskKeep:
+		outcome.History, err = s.keep(ctx, task)
 	case ha.TaskFollow:
 		err = s.follow(ctx, task)
 	case ha.TaskCatchUp:
@@ -224,7 +233,7 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 	case ha.TaskCheckpoint:
 		err = s.checkpoint(ctx)
 	case ha.TaskStop:
-		err = s.stop(ctx, ha.WhileItProgresses)
+		err = s.shutDown(ctx, task)
 	}
 	if err != nil {
 		outcome.Result = resultOfFailure(task.Kind, err)

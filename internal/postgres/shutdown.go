@@ -24,6 +24,13 @@ const (
 	shutdownStall = 30 * time.Second
 )
 
+func (s *Server) shutDown(ctx context.Context, task ha.Task) error {
+	if task.Farewell {
+		return s.sayFarewell(ctx)
+	}
+	return s.stop(ctx, ha.WhileItProgresses)
+}
+
 // stop returns once every process has exited. It tries a clean shutdown for as long as grace.
 func (s *Server) stop(ctx context.Context, grace time.Duration) error {
 	s.hangUp()

@@ -26,7 +26,8 @@ const absenceLimit = 30 * time.Minute
 type slot struct {
 	Name                          string
 	Ours, Active, Lost, HoldsXmin bool
-	Restart, Checkpoint           ha.LSN
+	// Checkpoint is where replay begins from the server's last checkpoint, which lies at CheckpointRecord.
+	Restart, Checkpoint, CheckpointRecord ha.LSN
 }
 
 func (s slot) ofStorage() bool { return strings.HasPrefix(s.Name, layout.ArchiveSlots) }
@@ -37,8 +38,9 @@ const slotsQuery = `SELECT slot_name::text,
 		restart_lsn IS NULL OR wal_status = 'lost',
 		xmin IS NOT NULL OR catalog_xmin IS NOT NULL,
 		coalesce(restart_lsn - '0/0', 0)::int8,
-		(SELECT (redo_lsn - '0/0')::int8 FROM pg_control_checkpoint())
-	FROM pg_replication_slots`
+		(redo_lsn - '0/0')::int8,
+		(checkpoint_lsn - '0/0')::int8
+	FROM pg_replication_slots, pg_control_checkpoint()`
 
 // slotAction is a statement that changes the slot whose name is its first argument.
 type slotAction string
@@ -98,6 +100,7 @@ type slotGoal struct {
 	wanted  map[string]ha.LSN
 	floor   ha.LSN
 	primary bool
+	sites   Sites
 }
 
 // slotPlanner decides what is done to Howdah's slots. It does no I/O.
@@ -124,14 +127,16 @@ func (p *slotPlanner) noteIdle(slots []slot, now time.Time) {
 // that has lost its WAL, keeps too much or holds back vacuum is dropped and made again.
 func (p *slotPlanner) plan(slots []slot, goal slotGoal, now time.Time) []slotChange {
 	var changes []slotChange
+	holdsBackVacuum := func(slot slot) bool {
+		abandoned := now.Sub(p.idleSince[slot.Name]) > absenceLimit
+		return slot.HoldsXmin && (!goal.primary || abandoned)
+	}
 	missing := maps.Clone(goal.wanted)
 	for _, slot := range slots {
-		if !slot.Ours {
+		if !slot.Ours || slot.ofSite() {
 			continue
 		}
 		holds, needed := goal.wanted[slot.Name]
-		abandoned := now.Sub(p.idleSince[slot.Name]) > absenceLimit
-		holdsBackVacuum := slot.HoldsXmin && (!goal.primary || abandoned)
 		target := slot.Restart
 		if !goal.primary {
 			// A demoted leader needs the WAL since the last checkpoint for its rewind.
@@ -141,7 +146,7 @@ func (p *slotPlanner) plan(slots []slot, goal slotGoal, now time.Time) []slotCha
 		keepsTooMuch := !slot.ofStorage() && target < min(goal.floor, slot.Checkpoint)
 		switch {
 		case slot.Active:
-		case !needed || slot.Lost || keepsTooMuch || holdsBackVacuum:
+		case !needed || slot.Lost || keepsTooMuch || holdsBackVacuum(slot):
 			changes = append(changes, slotChange{action: dropSlot, name: slot.Name})
 			continue
 		case target > slot.Restart:
@@ -152,7 +157,7 @@ func (p *slotPlanner) plan(slots []slot, goal slotGoal, now time.Time) []slotCha
 	for _, name := range slices.Sorted(maps.Keys(missing)) {
 		changes = append(changes, slotChange{action: createSlot, name: name})
 	}
-	return changes
+	return append(changes, planSites(slots, goal, holdsBackVacuum)...)
 }
 
 // keepSlots makes every change that it can, even if some fail.
@@ -166,11 +171,13 @@ func (s *Server) keepSlots(ctx context.Context, conn *pgx.Conn, view View, plann
 	}
 	s.mutex.Lock()
 	s.retained = weighSlots(slots, view.End.LSN, config.slotLimit)
+	s.seen.siteSlots = sitePositions(slots)
+	sites := s.sites
 	s.mutex.Unlock()
 
 	now := time.Now()
 	planner.noteIdle(slots, now)
-	goal := slotGoal{wanted: config.wantedSlots(), floor: config.slotFloor(view.End.LSN), primary: primary}
+	goal := slotGoal{wanted: config.wantedSlots(), floor: config.slotFloor(view.End.LSN), primary: primary, sites: sites}
 	var failures []error
 	for _, change := range planner.plan(slots, goal, now) {
 		failures = append(failures, change.apply(ctx, conn))

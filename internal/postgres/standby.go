@@ -7,7 +7,6 @@ import (
 	"os"
 
 	"github.com/howdah-pg/howdah/internal/contract/job"
-	"github.com/howdah-pg/howdah/internal/postgres/stream"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -37,7 +36,11 @@ func (s *Server) fence(ctx context.Context, task ha.Task) (ha.History, error) {
 	if err := s.emptySpoolIntoCopy(task.Self); err != nil {
 		return ha.History{}, err
 	}
-	return s.readFencedWAL(replayed)
+	held, err := s.readFencedWAL(replayed)
+	if err != nil || !task.Farewell {
+		return held, err
+	}
+	return held, s.lookForFarewell(held)
 }
 
 // readFencedWAL finds where the WAL of a fenced server begins and ends. Unless replayed
@@ -52,18 +55,11 @@ func (s *Server) readFencedWAL(replayed ha.LSN) (ha.History, error) {
 	if err != nil {
 		return ha.History{}, err
 	}
-	whole := ha.History{End: history.End}
-	whole.Forks, err = dir.Forks(history.End.Timeline)
+	given, err := givenWAL(dir, history.End)
 	if err != nil {
 		return ha.History{}, err
 	}
-	s.holdFence(stream.Source{
-		SystemID:    dir.Control.SystemID,
-		History:     whole,
-		Oldest:      dir.Oldest(),
-		SegmentSize: dir.SegmentSize(),
-		File:        func(lsn ha.LSN) string { return dir.SegmentPath(dir.SegmentAlong(whole, lsn)) },
-	})
+	s.holdFence(given)
 	s.update(func() {
 		s.seen.foundWAL(history.End)
 		s.seen.oldestWAL = dir.Oldest()
@@ -159,15 +155,19 @@ func (s *Server) catchUp(ctx context.Context, task ha.Task) error {
 
 func (s *Server) standbyRole(task ha.Task) (assignedRole, error) {
 	if task.From == "" {
-		return assignedRole{}, nil
+		return assignedRole{Follows: task.Follows}, nil
 	}
 	role := assignedRole{
 		Upstream: ha.Upstream{Term: task.Term, Name: task.From},
 		Address:  s.address(task.From),
 		Self:     task.Self,
 		StandIn:  task.StandIn,
+		Follows:  task.Follows,
 	}
-	if role.Address == "" && task.From != ha.Source {
+	if task.From == ha.Source {
+		route := s.currentRoute()
+		role.Address, role.Slot = route.address, route.slot
+	} else if role.Address == "" {
 		return assignedRole{}, fmt.Errorf("the address of %s is not known", task.From)
 	}
 	return role, nil

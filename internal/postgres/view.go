@@ -82,6 +82,7 @@ func (s *Server) View() View {
 	} else if s.spool != nil {
 		s.describeSpool(&v)
 	}
+	v.Farewell = seen.farewell.at(v.End.LSN)
 	return v
 }
 
@@ -99,6 +100,8 @@ func (s *Server) describeRunning(v *View) {
 		v.ClientAt = latest.clientAt
 		v.CommitsHeld = s.seen.commitsHeld
 	}
+	v.Relays = s.seen.relays && !latest.primary
+	v.SiteSlots = s.seen.siteSlots
 	v.Replaying = !s.seen.data.written.Equal(s.seen.controlAtStart)
 	v.End = s.end()
 	// A server that takes no connections shows only its segment, and in the last one has little left.
@@ -179,6 +182,9 @@ func (s *Server) notices(collations collationResult) []report.Notice {
 	}
 	if s.lostTablespace != "" {
 		notices = append(notices, lostTablespaceNotice(s.Name, s.lostTablespace))
+	}
+	if dirs := s.volume.space().lostCommits; len(dirs) > 0 {
+		notices = append(notices, lostCommitsNotice(s.Name, dirs))
 	}
 	notices = append(notices, s.troubleNotices(time.Now())...)
 	return append(notices, s.undoneNotices(time.Now())...)

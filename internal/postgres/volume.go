@@ -25,12 +25,14 @@ type volumeSpace struct {
 	walFree  int64
 	// tablespaces are their directories.
 	tablespaces []string
+	// lostCommits are the directories of kept.go.
+	lostCommits []string
 }
 
-func (v volumeSpace) low() bool {
-	reserve := min(max(v.size/20, 32<<20), 1<<30)
-	return v.otherLow || v.size > 0 && v.free < reserve
-}
+// reserve is the room that a volume should always have.
+func (v volumeSpace) reserve() int64 { return min(max(v.size/20, 32<<20), 1<<30) }
+
+func (v volumeSpace) low() bool { return v.otherLow || v.size > 0 && v.free < v.reserve() }
 
 // volumeMonitor holds the last measurement of the volume, and knows of a probe that hangs.
 type volumeMonitor struct {
@@ -112,6 +114,7 @@ func (s *Server) measureDisk() volumeSpace {
 	}
 	linked := linkedPlaces(s.DataDir)
 	space.tablespaces = linked.locations()
+	space.lostCommits = s.listLostCommits()
 	for _, dir := range append(linked.all(), s.WALDir) {
 		space.otherLow = space.otherLow || measure(dir).low()
 	}

@@ -1,10 +1,6 @@
 package postgres
 
-import (
-	"context"
-
-	"github.com/howdah-pg/howdah/pkg/ha"
-)
+import "context"
 
 // A client that takes a standby for the primary gets an error at its first write, which
 // applications do not retry. So a standby that such clients may reach lets nobody log in.
@@ -16,8 +12,7 @@ func (s *Server) turnedAway() string {
 	startsAsPrimary := s.seen.process.PID == 0
 	writable := s.assigned.Primary && (s.seen.sample.primary || startsAsPrimary)
 	// Whoever connects to a standby cluster knows that it takes no writes.
-	followsSource := s.assigned.Upstream.Name == ha.Source
-	if writable || followsSource || !s.expectsWriters() {
+	if writable || s.assigned.Follows || !s.expectsWriters() {
 		return ""
 	}
 	return "all"

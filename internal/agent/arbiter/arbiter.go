@@ -220,7 +220,7 @@ func (a *Arbiter) follow(task ha.Task) {
 		receiver := &stream.Receiver{
 			Dial:     a.dialer(task.From, postgres.StandbyName(task.Self)),
 			Timeline: task.Timeline,
-			Slot:     postgres.SlotName(a.name),
+			Slot:     func() string { return postgres.SlotName(a.name) },
 			Sink:     a.store,
 			Changed:  func() { wake.Up(a.changed) },
 			Log:      a.log.WithField("leader", task.From),

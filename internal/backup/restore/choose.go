@@ -62,6 +62,11 @@ func choose(
 	if err != nil {
 		return archive.Plan{}, err
 	}
+	if j.Follows {
+		// Two sites may share a storage under one name.
+		isOwn := func(c archive.Catalog) bool { return job.SiblingsOf(c.ID) == job.SiblingsOf(j.Archive) }
+		catalogs = slices.DeleteFunc(catalogs, isOwn)
+	}
 	if begun != nil && !begun.Failed {
 		keepTo(catalogs, begun)
 	}

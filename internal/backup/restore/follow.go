@@ -2,14 +2,12 @@ package restore
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
-	"os"
-	"path/filepath"
+	"io/fs"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
+	"github.com/howdah-pg/howdah/internal/contract/clock"
 	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
@@ -17,126 +15,174 @@ import (
 )
 
 const (
-	originFile   = "howdah_source.json"
-	originFormat = 1
+	// lookPause is the time between two looks at the source's archive, and lastLookPause the
+	// same while a promotion waits for it.
+	lookPause     = 3 * time.Second
+	lastLookPause = 500 * time.Millisecond
+	feedPause     = 100 * time.Millisecond
 )
 
-// origin, in the data directory of a standby cluster, names the archive that it came from.
-type origin struct {
-	Format  int    `json:"format"`
-	Archive string `json:"archive"`
-}
-
-func writeOrigin(dataDir, archive string) error {
-	data, _ := json.Marshal(origin{originFormat, archive}) // no field can fail
-	return os.WriteFile(filepath.Join(dataDir, originFile), data, 0o600)
-}
-
-func readOrigin(dataDir string) (o origin, err error) {
-	data, err := os.ReadFile(filepath.Join(dataDir, originFile))
-	if err != nil {
-		return o, fmt.Errorf("the data did not come from an archive; replace the member: %w", err)
-	}
-	if json.Unmarshal(data, &o) != nil || o.Format != originFormat {
-		return o, fmt.Errorf("%s is damaged, or from a later Howdah", originFile)
-	}
-	return o, nil
+// follower feeds a member of a standby cluster from its source's archive.
+type follower struct {
+	job     job.Job
+	meter   *job.Meter
+	source  *sourceArchives
+	feed    *feed
+	standby *runningStandby
+	// held is where the member's WAL ended when the feed took its present timeline.
+	held ha.Position
+	// failure is why the feed does not go on.
+	failure error
 }
 
 // Follow carries out a job of that kind.
 func Follow(ctx context.Context, j job.Job, meter *job.Meter) error {
-	storage, err := archive.Open(*j.Source.Storage)
+	source, err := openSource(j)
 	if err != nil {
 		return err
 	}
-	dir, err := wal.Open(j.Site.DataDir)
+	control, err := wal.ReadControl(j.Site.DataDir)
 	if err != nil {
 		return err
 	}
-	followed, err := readOrigin(j.Site.DataDir)
-	if err != nil {
-		return err
+	size := control.SegmentSize
+	f := &follower{
+		job:     j,
+		meter:   meter,
+		source:  source,
+		feed:    &feed{dataDir: j.Site.DataDir, systemID: control.SystemID, size: size, ended: true},
+		standby: &runningStandby{site: j.Site, size: size, replayed: control.Redo},
 	}
-	f := &feed{
-		dataDir:  j.Site.DataDir,
-		systemID: dir.Control.SystemID,
-		size:     dir.SegmentSize(),
-		last:     !j.Source.Standby,
-		ended:    true,
+	defer f.standby.close(ctx)
+	pause := lookPause
+	if !j.Source.Standby {
+		pause = lastLookPause
 	}
-	// What was laid before may not have reached the disk.
-	f.next = dir.Control.Redo - dir.Control.Redo%f.size
-	standby := &runningStandby{site: j.Site, size: f.size, replayed: f.next}
-	defer standby.close(ctx)
-	var announced string
-	for {
-		if f.ended {
-			if err := f.renew(ctx, storage, job.SiblingsOf(followed.Archive), standby); err != nil {
-				return err
-			}
-		}
-		tried, err := f.keepAhead(ctx, standby)
-		var pause time.Duration
-		switch {
-		case err != nil:
+	for ctx.Err() == nil {
+		nextLook := time.Now().Add(pause)
+		if err := f.look(ctx); err != nil {
 			return err
-		case !tried:
-			pause = 100 * time.Millisecond
-		case f.ended && f.last:
-			return nil
-		case f.ended:
-			pause = 3 * time.Second
 		}
-		if announced != f.archive.ID {
-			announced = f.archive.ID
-			meter.Begin("following archive %s", announced)
+		f.layUntil(ctx, nextLook)
+	}
+	return ctx.Err()
+}
+
+// layUntil keeps the standby fed. It returns early only if ctx ends.
+func (f *follower) layUntil(ctx context.Context, limit time.Time) {
+	for time.Now().Before(limit) && ctx.Err() == nil {
+		tried := false
+		if !f.feed.ended {
+			tried, f.failure = f.feed.keepAhead(ctx, f.standby)
+			f.feed.ended = f.feed.ended || f.failure != nil
 		}
-		if err := retry.Sleep(ctx, pause); err != nil {
-			return err
+		if !tried {
+			_ = retry.Sleep(ctx, feedPause)
 		}
 	}
 }
 
-// renew takes the source's newest mark, which a forced promotion or a restore there
-// puts in another archive.
-func (f *feed) renew(ctx context.Context, storage *archive.Storage, siblings string, standby *runningStandby) error {
-	archives, err := storage.Archives(ctx, siblings)
+// look tells the agent what the archive holds, and has the feed go on with that if it can.
+func (f *follower) look(ctx context.Context) error {
+	look := job.Look{SourceLook: ha.SourceLook{At: clock.Now(), HandsOver: true, SystemID: f.feed.systemID}}
+	in, mark, err := f.source.newest(ctx)
 	if err != nil {
 		return err
 	}
-	var mark archive.Mark
-	for _, a := range archives {
-		other, err := a.Mark(ctx)
+	look.History, look.Reached = wal.Shorten(mark.History), mark.Time
+	look.Arrived = min(f.feed.next, mark.End.LSN)
+	if f.feed.ended && f.failure == nil && f.feed.mark.End == mark.End {
+		look.Arrived = mark.End.LSN
+	}
+	sameTimeline := mark.End.Timeline == f.feed.mark.End.Timeline
+	if !sameTimeline || f.failure != nil {
+		look.Held, err = f.readHeld(ctx)
 		if err != nil {
 			return err
 		}
-		if other.End.Timeline > mark.End.Timeline {
-			f.archive, mark = a, other
-		}
 	}
-	dir, err := wal.Open(f.dataDir)
+	parting := look.Held.Parting(look.History)
+	hasParted := look.Held.End != ha.Position{} && parting != look.Held.End && parting != mark.End
+	if hasParted || f.failure != nil {
+		return f.tellOfTrouble(ctx, look, hasParted)
+	}
+	f.meter.Tell(job.Event{Look: &look})
+	if in.ID != f.feed.archive.ID {
+		f.meter.Begin("following archive %s", in.ID)
+	}
+	f.feed.archive = in
+	if !sameTimeline {
+		f.beginTimeline(look.Held)
+	}
+	return f.renew(mark)
+}
+
+func (f *follower) readHeld(ctx context.Context) (ha.History, error) {
+	exact, err := f.standby.look(ctx)
+	if err != nil {
+		return ha.History{}, err
+	}
+	if !exact {
+		return wal.End(f.job.Site.DataDir, 0)
+	}
+	return wal.End(f.job.Site.DataDir, f.standby.replayed)
+}
+
+// beginTimeline goes back to where replay is. What an earlier process has laid beyond that may not have reached the disk.
+func (f *follower) beginTimeline(held ha.History) {
+	f.held = held.End
+	if f.feed.next == 0 {
+		f.feed.next = f.standby.replayed - f.standby.replayed%f.feed.size
+	}
+}
+
+// renew leaves the feed alone while the archive has nothing beyond the member's own WAL, as when
+// it is that of a site which has followed this one.
+func (f *follower) renew(mark archive.Mark) error {
+	isBusy := !f.feed.ended && mark.End.Timeline == f.feed.mark.End.Timeline
+	if isBusy || !mark.End.After(f.held) {
+		return nil
+	}
+	// The part of a segment may be WAL that the source's next leader will lack, so it is taken only for a promotion.
+	f.feed.last = !f.job.Source.Standby
+	if hasAll := f.feed.last && f.feed.ended && f.feed.mark.End == mark.End; hasAll {
+		return nil
+	}
+	return f.feed.follow(mark)
+}
+
+// tellOfTrouble gives a look on which the member's data may be replaced. So it first makes sure that
+// there is a backup to replace it with, and finds out whose that is.
+func (f *follower) tellOfTrouble(ctx context.Context, look job.Look, hasParted bool) error {
+	backup, err := f.source.newestBackup(ctx)
+	if err != nil {
+		return errors.Join(f.failure, err)
+	}
+	look.SystemID = backup.SystemID
+	look.Dropped = errors.Is(f.failure, fs.ErrNotExist) && backup.Start.LSN > look.Held.End.LSN
+	f.meter.Tell(job.Event{Look: &look})
+	if hasParted || look.Dropped || look.SystemID != f.feed.systemID {
+		return nil
+	}
+	return f.failure
+}
+
+// LookAt carries out a job of that kind.
+func LookAt(ctx context.Context, j job.Job, tell func(job.Event)) error {
+	source, err := openSource(j)
 	if err != nil {
 		return err
 	}
-	if mark.End.Timeline == 0 {
-		return errors.New("the source has archived no WAL")
+	backup, err := source.newestBackup(ctx)
+	if err != nil {
+		return err
 	}
-	if mark.End.Timeline != f.mark.End.Timeline {
-		exact, err := standby.look(ctx)
-		if err != nil {
-			return err
-		}
-		var recordEnd ha.LSN
-		if exact {
-			recordEnd = standby.replayed
-		}
-		held, err := dir.History(recordEnd)
-		if err != nil {
-			return err
-		}
-		if at := (ha.Position{Timeline: held.End.Timeline, LSN: standby.replayed}); !mark.Lineage().Contains(at) {
-			return fmt.Errorf("the source has left this member's history before %s; replace the member", at)
-		}
+	look := job.Look{SourceLook: ha.SourceLook{At: clock.Now(), HandsOver: true, SystemID: backup.SystemID}}
+	_, mark, err := source.newest(ctx)
+	if err != nil {
+		return err
 	}
-	return f.follow(mark)
+	look.History, look.Reached = wal.Shorten(mark.History), mark.Time
+	tell(job.Event{Look: &look})
+	return nil
 }

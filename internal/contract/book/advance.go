@@ -17,7 +17,7 @@ func (b *Book) Advance(v View) {
 	restoresAlone := self.Leader == "" && slices.ContainsFunc(b.open(operation.KindRestore), func(e *Entry) bool {
 		return e.Operation.Member == self.Name
 	})
-	if self.Role == report.Primary && self.Leads() {
+	if self.Leads() {
 		b.schedule(v)
 		b.Drill.plan(v, b.isEquipped(v))
 		b.Lacking = b.findLacking(v)
@@ -129,7 +129,7 @@ func (b *Book) facts(v View) operation.Facts {
 		facts.Worker = self.Leader
 	}
 	for _, p := range v.Cluster.Members {
-		member := operation.Member{Ready: p.Heard, Healthy: v.keepsUp(p), Report: report.Member{Follows: self.Follows}}
+		member := operation.Member{Ready: p.Heard, Healthy: v.keepsUp(p)}
 		for _, e := range b.Entries {
 			switch {
 			case e.Reporter != p.Name || e.Operation.Ended():

@@ -1,6 +1,7 @@
 package desired
 
 import (
+	"net"
 	"path"
 	"reflect"
 	"regexp"
@@ -201,6 +202,28 @@ type Source struct {
 	Databases []string `json:"databases,omitempty"`
 	// Standby has the cluster follow it.
 	Standby bool `json:"standby,omitempty"`
+	// Delay is how long a standby cluster waits before it replays a commit.
+	Delay time.Duration `json:"delay,omitempty"`
+	// Slot is one that a person keeps on the Server.
+	Slot string `json:"slot,omitempty"`
+}
+
+// SlotName gives the Slot of a source that may be nil.
+func (s *Source) SlotName() string {
+	if s == nil {
+		return ""
+	}
+	return s.Slot
+}
+
+// Left gives a copy that is no longer to be followed, for State.Followed. It gives nil for nil.
+func (s *Source) Left() *Source {
+	if s == nil {
+		return nil
+	}
+	left := *s
+	left.Standby = false
+	return &left
 }
 
 // Method is a user's own command that fills a data directory, as Patroni runs them.
@@ -226,12 +249,33 @@ func (m Method) With(parameters ...string) Method {
 
 // Server is a PostgreSQL outside the cluster.
 type Server struct {
+	// Host may list several for a standby cluster, with commas. Each may then have a port of its own.
 	Host     string `json:"host"`
 	Port     int    `json:"port"`
 	Database string `json:"database"`
 	Login    Login  `json:"login"`
 	SSLMode  string `json:"sslMode"`
 	CA       string `json:"ca,omitempty"`
+}
+
+// Addresses gives each host with its port.
+func (s Server) Addresses() (addresses []string) {
+	for host := range strings.SplitSeq(s.Host, ",") {
+		host = strings.TrimSpace(host)
+		if _, _, err := net.SplitHostPort(host); err != nil {
+			host = net.JoinHostPort(host, strconv.Itoa(s.Port))
+		}
+		addresses = append(addresses, host)
+	}
+	return addresses
+}
+
+// At gives the server at one of its Addresses.
+func (s Server) At(address string) Server {
+	host, port, _ := net.SplitHostPort(address)
+	s.Host = host
+	s.Port, _ = strconv.Atoi(port)
+	return s
 }
 
 // Passfile gives the content of a password file.

@@ -3,6 +3,7 @@
 package desired
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -119,7 +120,16 @@ type State struct {
 	Orders Orders `json:"orders,omitzero"`
 	// Source replaces initdb.
 	Source *Source `json:"source,omitempty"`
+	// Followed is the last source of a standby cluster, if that has been taken out. The cluster
+	// goes on following it until it is promoted.
+	Followed *Source `json:"followed,omitempty"`
 }
+
+// WantsStandby reports whether the cluster is to follow its source.
+func (s State) WantsStandby() bool { return s.Source != nil && s.Source.Standby }
+
+// SourceToFollow gives that of a standby cluster, or nil.
+func (s State) SourceToFollow() *Source { return cmp.Or(s.Followed, s.Source) }
 
 // Member holds what differs between members.
 type Member struct {
@@ -206,6 +216,7 @@ func (s State) Revision() string {
 	s.Request = ha.Request{}
 	s.Orders = Orders{}
 	s.Source = nil
+	s.Followed = nil
 	s.Arbiter = false
 	s.Holder = ""
 	s.Origin.Unproven = false

@@ -29,9 +29,10 @@ const (
 	// Seed fills a data directory from a source. It leaves a stopped standby, or
 	// after an import a stopped primary.
 	Seed Kind = "seed"
-	// Follow feeds a running standby from an archive. Unless the source is still
-	// to be followed, it ends with the last WAL.
+	// Follow feeds a running standby from an archive, and tells of a Look every few seconds.
 	Follow Kind = "follow"
+	// LookAt tells of one Look at an archive, for a member that does not follow it now.
+	LookAt Kind = "look-at"
 	// CatchUp feeds a running standby from the cluster's own archive, from End on.
 	CatchUp Kind = "catch-up"
 	// Replicate has the source's method restore a copy for a standby, and replays that up to Oldest.
@@ -62,6 +63,9 @@ type Job struct {
 	// Archive is the one to write to, while the server is on Timeline.
 	Archive  string
 	Timeline ha.Timeline
+	// Follows says that the server is in a standby cluster, whose timeline only the server knows.
+	// Leads then has it archive as a primary would.
+	Follows, Leads bool
 	// Order is the backup's to take, or the last finished one.
 	Order string
 	// Verified is a backup that retention leaves.

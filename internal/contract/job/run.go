@@ -15,6 +15,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/sys/environ"
+	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 // Event is news of a job.
@@ -23,6 +24,7 @@ type Event struct {
 	Work    *report.Work    `json:",omitempty"`
 	Notice  *report.Notice  `json:",omitempty"`
 	Choice  *Choice         `json:",omitempty"`
+	Look    *Look           `json:",omitempty"`
 
 	Holdings []report.Holding `json:",omitempty"`
 	Output   []byte           `json:",omitempty"`
@@ -30,6 +32,13 @@ type Event struct {
 	Renew string `json:",omitempty"`
 	// Failure ends the job.
 	Failure string `json:",omitempty"`
+}
+
+// Look is one at the archive of a cluster's source.
+type Look struct {
+	ha.SourceLook
+	// Reached is a time before which all the source's commits are in that archive.
+	Reached time.Time
 }
 
 // Choice is the backup from which a restore begins.

@@ -60,8 +60,6 @@ func (b Backup) proceed(o Operation, facts Facts, hasTurn bool) Progress {
 		return wait("another backup is running")
 	case member == "":
 		return wait("the cluster has no leader")
-	case facts.Members[member].Report.Follows:
-		return wait("a standby cluster takes no backups")
 	}
 	return Progress{Phase: Running, Member: member}
 }

@@ -24,6 +24,8 @@ type Archive struct {
 	// minute. A member's metrics have Reached, which also moves while all is quiet.
 	Changed time.Time `json:"changed,omitzero"`
 	Reached time.Time `json:"reached,omitzero"`
+	// Through is the end of the archived WAL. Only the archiver's own account has it.
+	Through ha.LSN `json:"through,omitempty"`
 }
 
 // Survey is what a listing of a storage showed.

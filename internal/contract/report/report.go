@@ -156,6 +156,8 @@ type Leading struct {
 	UsersRevision string          `json:"usersRevision,omitempty"`
 	UserFailures  []users.Failure `json:"userFailures,omitempty"`
 	Archives      []Archive       `json:"archives,omitempty"`
+	// Source is set in a standby cluster.
+	Source *SourceLag `json:"source,omitempty"`
 	// Election is the one that made this leader, if this agent saw it.
 	Election *Election `json:"election,omitempty"`
 }

@@ -61,12 +61,16 @@ func (o Origin) TimelineAt(lsn ha.LSN) ha.Timeline {
 	return wal.Until(o.History.End.Timeline, o.History.Forks, lsn+1).End.Timeline
 }
 
+// AnyTimeline is for a server that need not have reached a certain one.
+const AnyTimeline ha.Timeline = 0
+
 // Identify waits until a server has been promoted to its timeline, and says whose WAL it has.
 func Identify(ctx context.Context, conn *pgconn.PgConn, timeline ha.Timeline) (Origin, error) {
 	system, err := awaitTimeline(ctx, conn, timeline)
 	if err != nil {
 		return Origin{}, err
 	}
+	timeline = ha.Timeline(number(system[1], 10))
 	high, low, _ := strings.Cut(system[2], "/")
 	end := ha.Position{Timeline: timeline, LSN: ha.LSN(number(high, 16)<<32 | number(low, 16))}
 	origin := Origin{SystemID: system[0], History: ha.History{End: end}}
@@ -89,7 +93,7 @@ func awaitTimeline(ctx context.Context, conn *pgconn.PgConn, timeline ha.Timelin
 		if err != nil {
 			return nil, err
 		}
-		if system[1] == fmt.Sprint(timeline) {
+		if timeline == AnyTimeline || system[1] == fmt.Sprint(timeline) {
 			return system, nil
 		}
 		pause := min(2*time.Millisecond+time.Since(began)/20, 50*time.Millisecond)

@@ -45,8 +45,8 @@ type Receiver struct {
 	Dial Dialer
 	// Timeline is the one that the server is on, or is being promoted to.
 	Timeline ha.Timeline
-	// Slot is empty to use none.
-	Slot string
+	// Slot names the one to use, if any, each time that the receiver has connected. It may be nil.
+	Slot func() string
 	Sink Sink
 	// Applied gives the WAL that readers can see. Without it, all counts as applied, since there are no readers.
 	Applied func() ha.LSN
@@ -60,8 +60,10 @@ type Receiver struct {
 
 	began     time.Time
 	streaming atomic.Bool
-	stop      context.CancelFunc
-	running   sync.WaitGroup
+	// hangUp ends the present connection.
+	hangUp  atomic.Pointer[context.CancelFunc]
+	stop    context.CancelFunc
+	running sync.WaitGroup
 }
 
 // Start has the receiver stream until Stop, and connect again whenever it must.
@@ -77,6 +79,13 @@ func (r *Receiver) Stop() {
 	if r != nil {
 		r.stop()
 		r.running.Wait()
+	}
+}
+
+// Reconnect has the receiver dial again.
+func (r *Receiver) Reconnect() {
+	if hangUp := r.hangUp.Load(); hangUp != nil {
+		(*hangUp)()
 	}
 }
 
@@ -112,6 +121,9 @@ func (r *Receiver) receive(ctx context.Context) {
 
 // stream takes one stretch of WAL, and gives no error at the end of that.
 func (r *Receiver) stream(ctx context.Context) (progressed bool, err error) {
+	ctx, hangUp := context.WithCancel(ctx)
+	defer hangUp()
+	r.hangUp.Store(&hangUp)
 	opening, cancel := context.WithTimeout(ctx, SilenceLimit)
 	defer cancel()
 	conn, err := r.Dial(opening)
@@ -134,8 +146,8 @@ func (r *Receiver) stream(ctx context.Context) (progressed bool, err error) {
 	start := out.At()
 	from, stop := nextStretch(origin.History, start, out.SegmentSize())
 	slot := ""
-	if r.Slot != "" {
-		slot = "SLOT " + r.Slot + " "
+	if r.Slot != nil && r.Slot() != "" {
+		slot = "SLOT " + r.Slot() + " "
 	}
 	command := fmt.Sprintf("START_REPLICATION %sPHYSICAL %s TIMELINE %d", slot, from.LSN, from.Timeline)
 	if err := startCopy(ctx, conn, command); err != nil {

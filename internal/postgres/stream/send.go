@@ -24,7 +24,7 @@ const (
 	chunkSize    = 128 << 10
 )
 
-// Source is the WAL that a fenced member can give.
+// Source is the WAL that a member can give.
 type Source struct {
 	SystemID string
 	// History is whole, and ends where the WAL does.
@@ -32,6 +32,8 @@ type Source struct {
 	Oldest, SegmentSize ha.LSN
 	// File gives the path of the segment that holds a place.
 	File func(ha.LSN) string
+	// End is nil unless more WAL arrives. It then gives where the WAL ends by now.
+	End func() ha.Position
 }
 
 // Session is the server's end of a connection.
@@ -160,11 +162,12 @@ func (s *giving) replicate(start ha.Position) error {
 		return err
 	}
 	last := at == len(ends)-1
-	for last && len(done) == 0 {
-		if err := s.Send(&pgproto3.CopyData{Data: append(streamMessage(keepalive, ends[at].LSN), 0)}); err != nil {
+	for sent := ends[at]; last && len(done) == 0; {
+		var err error
+		sent, err = s.sendMore(sent)
+		if err != nil {
 			return err
 		}
-		time.Sleep(ha.ReplyInterval)
 	}
 	if err := s.Send(&pgproto3.CopyDone{}); err != nil {
 		return err
@@ -179,6 +182,29 @@ func (s *giving) replicate(start ha.Position) error {
 		}
 	}
 	return s.Send(&pgproto3.CommandComplete{CommandTag: []byte("START_REPLICATION")})
+}
+
+// sendMore sends a sign of life, and what arrives for a while after that. It gives how far it has come.
+func (s *giving) sendMore(sent ha.Position) (ha.Position, error) {
+	if err := s.Send(&pgproto3.CopyData{Data: append(streamMessage(keepalive, sent.LSN), 0)}); err != nil {
+		return sent, err
+	}
+	const looks = 20
+	for range looks {
+		time.Sleep(ha.ReplyInterval / looks)
+		if s.source.End == nil {
+			continue
+		}
+		end := s.source.End()
+		if end.Timeline != sent.Timeline || end.LSN < sent.LSN {
+			return sent, errors.New("this member's WAL has gone on to another timeline")
+		}
+		if err := s.sendWAL(sent.LSN, end.LSN); err != nil {
+			return sent, err
+		}
+		sent = end
+	}
+	return sent, nil
 }
 
 func (s *giving) awaitCopyDone() error {

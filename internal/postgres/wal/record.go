@@ -6,18 +6,29 @@ type kind struct{ manager, info byte }
 const infoAt, resourceManagerAt = 16, 17
 
 var (
-	segmentSwitch    = kind{0, 0x40}
-	restorePoint     = kind{0, 0x70}
-	createTablespace = kind{5, 0x00}
+	shutdownCheckpoint = kind{0, 0x00}
+	logicalMessage     = kind{21, 0x00}
+	segmentSwitch      = kind{0, 0x40}
+	restorePoint       = kind{0, 0x70}
+	createTablespace   = kind{5, 0x00}
 )
 
 func kindOf(header []byte) kind { return kind{header[resourceManagerAt], header[infoAt] & 0xF0} }
 
-// endsTransaction is true of a commit and of an abort, whether or not it was prepared.
-func (k kind) endsTransaction() bool {
-	const transactions, operationMask = 1, 0x70
+// The kinds of record about transactions. The highest bit of the info is no part of those.
+const (
+	transactions, operationMask                  = 1, 0x70
+	commit, abort, commitPrepared, abortPrepared = 0x00, 0x20, 0x30, 0x40
+)
+
+func (k kind) commits() bool {
 	operation := k.info & operationMask
-	return k.manager == transactions && (operation == 0x00 || 0x20 <= operation && operation <= 0x40)
+	return k.manager == transactions && (operation == commit || operation == commitPrepared)
+}
+
+func (k kind) endsTransaction() bool {
+	operation := k.info & operationMask
+	return k.commits() || k.manager == transactions && (operation == abort || operation == abortPrepared)
 }
 
 // mainData gives that of a record which refers to no block, or nil if it is malformed.

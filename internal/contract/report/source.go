@@ -1,0 +1,34 @@
+package report
+
+import (
+	"time"
+
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// The notices about two sites.
+const (
+	// LostCommitsKept says where a member keeps the commits that a forced promotion of the other site left behind.
+	LostCommitsKept NoticeReason = "LostCommitsKept"
+	// CannotRewind says that the login on the source lacks the rights for a rewind.
+	CannotRewind NoticeReason = "CannotRewind"
+)
+
+// SourceLag is how far the leader of a standby cluster is behind its source. The figures are exact in a
+// Cluster. In a Member they are rounded down, to 0 or to a power of two.
+type SourceLag struct {
+	// Failure says why the source did not answer the last look. The rest goes by the last that it did answer.
+	Failure string `json:"failure,omitempty"`
+	// End is where its WAL ended then, and SeenAt when that was. They are zero if it has never answered,
+	// and in a Member.
+	End    ha.Position `json:"end,omitzero"`
+	SeenAt time.Time   `json:"seenAt,omitzero"`
+	// Primary says that it took writes. That is not known of an archive.
+	Primary bool `json:"primary,omitempty"`
+	// Bytes is the WAL that has not been replayed, and UnreceivedBytes the part that has not even arrived.
+	// They are absent if the source has never answered, or has left this cluster's history.
+	Bytes           *int64 `json:"bytes,omitempty"`
+	UnreceivedBytes *int64 `json:"unreceivedBytes,omitempty"`
+	// Seconds is how old the data may be. It is absent if that is not known.
+	Seconds *float64 `json:"seconds,omitempty"`
+}
