@@ -3805,6 +3805,12 @@ spec:
                     description: Cluster is a running Postgresql in this namespace.
                     maxLength: 52
                     type: string
+                  delay:
+                    description: |-
+                      Delay is how long a standby cluster waits before it replays a commit, up to 24d. It has all the WAL
+                      meanwhile, and a promotion replays that first.
+                    pattern: ^([0-9]{1,9}[dhms]){1,4}$
+                    type: string
                   empty:
                     description: |-
                       Empty asks for an empty cluster, even if its storages hold backups under its name.
@@ -3981,8 +3987,9 @@ spec:
                     - username
                     type: object
                   standby:
-                    description: Standby keeps following the source, read-only. Clearing
-                      it promotes the cluster for good.
+                    description: |-
+                      Standby keeps following the source, read-only. Setting it on a cluster that takes writes demotes
+                      that. Clearing it promotes the cluster, once the source has been demoted and all its WAL is here.
                     type: boolean
                 type: object
                 x-kubernetes-validations:
@@ -4770,6 +4777,29 @@ spec:
               selector:
                 description: Selector matches the members' pods.
                 type: string
+              source:
+                description: Source is present in a standby cluster.
+                properties:
+                  lagBytes:
+                    description: 'LagBytes is the source''s WAL that has not been
+                      replayed: 0, or 16 MiB times a power of two.'
+                    format: int64
+                    type: integer
+                  lagSeconds:
+                    description: LagSeconds is how old the data may be. It goes on
+                      rising while the source is silent.
+                    format: int64
+                    type: integer
+                  message:
+                    description: Message says why the source does not answer. The
+                      bytes then go by its last answer.
+                    type: string
+                  unreceivedBytes:
+                    description: UnreceivedBytes is the part of it that has not arrived,
+                      and that a forced promotion would lose.
+                    format: int64
+                    type: integer
+                type: object
               standbys:
                 description: Standbys sums up the other members, with their lag, in
                   one line.
@@ -4846,14 +4876,6 @@ spec:
         - message: metadata.name must be at most 52 lower-case letters, digits and
             dashes, start with a letter and not end with a dash
           rule: self.metadata.name.matches('^[a-z]([-a-z0-9]{0,50}[a-z0-9])?$')
-        - fieldPath: .spec.source.standby
-          message: cannot be set on a cluster that exists, since its data has left
-            the source's history
-          rule: '!has(self.spec.source) || !has(self.spec.source.standby) || !self.spec.source.standby
-            || (has(oldSelf.spec.source) && has(oldSelf.spec.source.standby) && oldSelf.spec.source.standby)
-            || (has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c,
-            c.type == ''Stalled'' && c.reason in [''BackupsFound'', ''StorageUnreadable'',
-            ''SourceFailed'']))'
     served: true
     storage: true
     subresources:

@@ -164,14 +164,18 @@ func (v *verb) open(args []string) (cli.Target, error) {
 	case v.dir != "":
 		return cli.OpenDirectory(name, v.dir)
 	case len(v.agents) > 0:
-		return cli.OpenAgents(name, v.agents, cli.AgentAccess{
-			LoginFile:   v.loginFile,
-			Authority:   v.overrides.ClusterInfo.CertificateAuthority,
-			Certificate: v.overrides.AuthInfo.ClientCertificate,
-			Key:         v.overrides.AuthInfo.ClientKey,
-		})
+		return cli.OpenAgents(name, v.agents, v.agentAccess())
 	}
 	return nil, errors.New("--dir or --agent is empty")
+}
+
+func (v *verb) agentAccess() cli.AgentAccess {
+	return cli.AgentAccess{
+		LoginFile:   v.loginFile,
+		Authority:   v.overrides.ClusterInfo.CertificateAuthority,
+		Certificate: v.overrides.AuthInfo.ClientCertificate,
+		Key:         v.overrides.AuthInfo.ClientKey,
+	}
 }
 
 func (v *verb) access() clientcmd.ClientConfig {

@@ -57,7 +57,10 @@ func (m *lagMeter) advance(p progress) {
 
 // measure gives no time for a member that has all of a stream. An archive is itself behind the source.
 func (m *lagMeter) measure(p progress, fromArchive bool, now time.Time) report.SourceLag {
-	lag := report.SourceLag{End: m.last.History.End, SeenAt: m.seenAt, Primary: m.last.Primary}
+	lag := report.SourceLag{End: m.last.History.End, SeenAt: m.seenAt}
+	lag.Archive = fromArchive
+	lag.Primary = m.last.Primary
+	lag.HandsOver = m.last.HandsOver
 	end := lag.End.LSN
 	if end != 0 && !p.astray && p.replayed != 0 {
 		lag.Bytes = new(max(0, int64(end-p.replayed)))
@@ -96,7 +99,9 @@ func (a *Agent) sourceLag() *report.SourceLag {
 
 // coarseLag keeps a busy cluster from changing its report all the time.
 func coarseLag(exact *report.SourceLag, floor time.Duration) *report.SourceLag {
-	lag := report.SourceLag{Failure: exact.Failure, Primary: exact.Primary}
+	lag := *exact
+	lag.End = ha.Position{}
+	lag.SeenAt = time.Time{}
 	if exact.Bytes != nil {
 		lag.Bytes = new(coarse(*exact.Bytes))
 		lag.UnreceivedBytes = new(coarse(*exact.UnreceivedBytes))

@@ -106,6 +106,9 @@ func Failover(ctx context.Context, target Target, t *Terminal, options FailoverO
 	switch {
 	case err != nil:
 		return err
+	case status.Follows && status.Leader != "":
+		return refuse("%s is a standby cluster; to move its leader use howdah switchover, "+
+			"and to have it take writes: howdah promote %s", status.Name, view.Target)
 	case !options.Force:
 		return refuse("a failover that is safe happens by itself, and one by hand may lose commits: "+
 			"give --force, or use: howdah switchover %s", view.Target)

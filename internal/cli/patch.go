@@ -25,6 +25,10 @@ type mergePatch struct {
 			// Mode is left out if it is nil, and is null if it points to nil.
 			Mode **string `json:"mode,omitempty"`
 		} `json:"durability,omitzero"`
+		Source struct {
+			// Standby is left out if it is nil, and is null if it points to nil.
+			Standby **bool `json:"standby,omitempty"`
+		} `json:"source,omitzero"`
 		// Restore is left out if it is nil, and is null if it points to nil.
 		Restore **restoreFields `json:"restore,omitempty"`
 	} `json:"spec,omitzero"`
@@ -61,6 +65,17 @@ func pausePatch(paused bool) mergePatch {
 func modePatch(mode v1.DurabilityMode) mergePatch {
 	var patch mergePatch
 	patch.Spec.Durability.Mode = new(nullIfEmpty(string(mode)))
+	return patch
+}
+
+// standbyPatch sets spec.source.standby, or removes it.
+func standbyPatch(standby bool) mergePatch {
+	var value *bool
+	if standby {
+		value = &standby
+	}
+	var patch mergePatch
+	patch.Spec.Source.Standby = &value
 	return patch
 }
 

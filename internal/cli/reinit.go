@@ -74,6 +74,8 @@ func reinitLoss(view *health.View, status *health.Status, member string) string 
 	arbiter := status.Member(member).Arbiter
 	if arbiter {
 		loss += ". As an arbiter it then takes only recent WAL from " + status.Leader + "."
+	} else if status.Follows {
+		return loss + ", with any commits that the source lacks. It then copies the source."
 	} else {
 		loss += ". It then copies the leader " + status.Leader + "."
 	}

@@ -149,6 +149,9 @@ func writeStatus(w io.Writer, view *health.View, s *health.Status) {
 // writeSummary writes the lines below the members, on failover, backups and certificates.
 func writeSummary(w io.Writer, s *health.Status) {
 	table := newTable(w)
+	if s.Follows {
+		fmt.Fprintf(table, "Source\t%s\n", s.DescribeSource())
+	}
 	if len(s.Members) > 0 {
 		fmt.Fprintf(table, "Failover\t%s\n", s.Failover.Summary)
 	}

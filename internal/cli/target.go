@@ -32,6 +32,10 @@ type Target interface {
 	pause(ctx context.Context, paused bool) error
 	// lowerToQuorum changes the durability mode from strict, and says how to change it back.
 	lowerToQuorum(ctx context.Context) (wayBack string, err error)
+	// promote tells a standby cluster to take writes, and gives the way to take that back.
+	promote(ctx context.Context) (undo func(context.Context) error, err error)
+	// demotion gives the way to make the cluster follow another site, or says why there is none.
+	demotion(ctx context.Context, own, other *health.View) (func(context.Context) error, error)
 	// restart asks for the restart of the members in the given order, and calls await for each.
 	restart(ctx context.Context, members []string, during waiter, await func(member string) error) error
 	psql(ctx context.Context, t *Terminal, view *health.View, member string, args []string) error

@@ -46,9 +46,8 @@ func (p *pass) backupDue(
 		return time.Time{}
 	}
 	scheduled := p.advanceSchedule(storage)
-	follows := p.view.newest != nil && p.view.newest.Follows
 	switch {
-	case busy || p.Spec.Hibernate || follows:
+	case busy || p.Spec.Hibernate:
 		return time.Time{}
 	case !scheduled.IsZero() || !p.view.lacksBackup(storage.Name, finished):
 		return scheduled

@@ -29,6 +29,7 @@ func warningNews(why health.Cause) news { return news{kind: corev1.EventTypeWarn
 func newsBetween(old, status *v1.PostgresqlStatus, v *view) []news {
 	return slices.Concat(
 		newsOfElection(old, status, v),
+		newsOfDemotion(old, status),
 		newsOfProgress(old, status),
 		newsOfBackups(old, status),
 		newsOfRestore(old.Restore, status.Restore),
@@ -50,6 +51,9 @@ func newsOfElection(old, status *v1.PostgresqlStatus, v *view) []news {
 	e := leader.Leading.Election
 	took := (e.Detect + e.Fence + e.Choose + e.Promote).Round(time.Millisecond)
 	message := fmt.Sprintf("%s took over from %s in term %d (%s), in %s", e.To, e.From, e.Term, e.Cause, took)
+	if ha.Cause(e.Cause) == ha.CausePromotion {
+		message = fmt.Sprintf("the standby cluster was promoted, and %s takes writes in term %d", e.To, e.Term)
+	}
 	if e.MayHaveLost != "" {
 		message += "; it may have lost " + e.MayHaveLost
 	}
@@ -60,10 +64,20 @@ func newsOfElection(old, status *v1.PostgresqlStatus, v *view) []news {
 		return []news{warningNews(health.ReasonFailover.Because(message))}
 	}
 	why := health.Reason(e.Cause).Because(message)
-	if e.Emptied != "" {
+	if e.Emptied != "" || e.MayHaveLost != "" {
 		return []news{warningNews(why)}
 	}
 	return []news{normalNews(why)}
+}
+
+func newsOfDemotion(old, status *v1.PostgresqlStatus) []news {
+	tookWrites := old.Source == nil && old.Origin != nil && old.Origin.Accepted
+	// A standby cluster of an earlier release has no status.source either.
+	followed := causeOf(old, v1.ConditionReady).Reason == health.ReasonFollowing
+	if !tookWrites || followed || status.Source == nil {
+		return nil
+	}
+	return []news{normalNews(health.ReasonDemoted.Because("the cluster takes no more writes, and is a standby cluster"))}
 }
 
 // announcedSteps are the reasons of the condition Reconciling that are events too.

@@ -129,14 +129,11 @@ func describeBackupSource(backup *v1.BackupSource, name string) string {
 // noticeOfUnusedSource tells of a source that a serving cluster was given too late.
 func noticeOfUnusedSource(p *v1.Postgresql, v *view, origin v1.OriginStatus) []report.Notice {
 	leader := v.leader()
-	if !origin.Accepted || leader == nil || leader.report.Follows || sourceFits(p, origin) {
+	if !origin.Accepted || leader == nil || leader.report.Follows || sourceFits(p, origin) || p.Spec.Source.Standby {
 		return nil
 	}
-	if p.Spec.Source.Standby {
-		const message = "spec.source asks for a standby cluster, but this one takes writes and follows nothing"
-		return []report.Notice{{Reason: report.SourceUnused, Message: message, Warning: true}}
-	}
-	message := fmt.Sprintf("spec.source asks for %s, and has no effect: the data began as %s",
+	message := fmt.Sprintf("spec.source asks for %s, and has no effect until it has standby: true; "+
+		"the data began as %s",
 		describeSource(p), origin.Source)
 	return []report.Notice{{Reason: report.SourceUnused, Message: message}}
 }

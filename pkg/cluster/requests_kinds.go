@@ -85,7 +85,12 @@ func switchoverOf(_ *pass, receipt v1.RequestStatus) operation.Parameters {
 
 func judgeForcePromote(p *pass, receipt *v1.RequestStatus) string {
 	m := p.view.named(subjectOf(*receipt))
-	if refusal := p.view.whyNoStandby(m); refusal != "" {
+	follows := p.view.newest != nil && p.view.newest.Follows
+	if follows && p.Spec.Source != nil && p.Spec.Source.Standby {
+		return "this would promote a standby cluster, so spec.source.standby must be cleared first"
+	}
+	promotesCluster := follows && m != nil
+	if refusal := p.view.whyNoStandby(m); refusal != "" && !promotesCluster {
 		return refusal
 	}
 	if !mayLead(p.Postgresql, m) || m.report == nil {

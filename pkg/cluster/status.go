@@ -55,6 +55,7 @@ func describe(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 	status.Instances = countPods(v)
 	status.Selector = labels.Set(build.Selector(p.Name)).String()
 	status.Origin = &f.origin
+	status.Source = describeLag(v, p.Status.Source)
 	status.Storages = f.storages
 	status.Drill = f.drill
 	status.Restore = f.restore
@@ -142,7 +143,7 @@ func describeStandbys(members []v1.MemberStatus, leader string) string {
 		case m.LagBytes != nil:
 			lag := resource.NewQuantity(*m.LagBytes, resource.BinarySI)
 			standbys = append(standbys, fmt.Sprintf("%s(lag=%s)", m.Name, lag))
-		// The lag is not known in a standby cluster.
+		// The lag of a standby cluster is in status.source.
 		case m.Streaming:
 			standbys = append(standbys, m.Name)
 		case m.Name != leader:
@@ -150,6 +151,31 @@ func describeStandbys(members []v1.MemberStatus, leader string) string {
 		}
 	}
 	return strings.Join(standbys, ",")
+}
+
+// describeLag is nil unless this is a standby cluster. While no member runs, it stays what it was.
+func describeLag(v *view, last *v1.SourceStatus) *v1.SourceStatus {
+	follows := last != nil
+	if v.newest != nil {
+		follows = v.newest.Follows && v.newest.Born
+	}
+	if !follows {
+		return nil
+	}
+	leader := v.leaderReport()
+	if leader == nil || leader.Leading.Source == nil {
+		return &v1.SourceStatus{}
+	}
+	lag := leader.Leading.Source
+	status := &v1.SourceStatus{
+		LagBytes:        lag.Bytes,
+		UnreceivedBytes: lag.UnreceivedBytes,
+		Message:         shorten(lag.Failure, memberMessageLimit),
+	}
+	if lag.Seconds != nil {
+		status.LagSeconds = new(int64(*lag.Seconds))
+	}
+	return status
 }
 
 // countPods leaves the arbiter out, as spec.instances does.

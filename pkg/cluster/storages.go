@@ -44,7 +44,7 @@ func (p *pass) source() *desired.Source {
 	if spec == nil || spec.Empty {
 		return nil
 	}
-	source := &desired.Source{Standby: spec.Standby}
+	source := &desired.Source{Standby: spec.Standby, Delay: spec.Delay.Or(0)}
 	if !p.view.needsSource(p.Postgresql) {
 		return source
 	}
@@ -62,10 +62,22 @@ func (p *pass) source() *desired.Source {
 	return source
 }
 
-// needsSource reports whether the members have yet to get their data, or follow the source.
+// followed keeps a source that has been taken out of the spec, until the promotion has all its WAL.
+func (p *pass) followed(source *desired.Source, inForce *desired.State) *desired.Source {
+	if source != nil || inForce == nil {
+		return nil
+	}
+	mayFollow := p.view.newest == nil || p.view.newest.Follows
+	if !mayFollow || !inForce.WantsStandby() && inForce.Followed == nil && p.Status.Source == nil {
+		return nil
+	}
+	return inForce.SourceToFollow().Left()
+}
+
+// needsSource reports whether the members have yet to get their data, follow the source, or are to.
 func (v *view) needsSource(p *v1.Postgresql) bool {
 	if v.newest == nil {
 		return !p.Spec.Hibernate
 	}
-	return !v.newest.Born || v.newest.Follows
+	return !v.newest.Born || v.newest.Follows || p.Spec.Source.Standby
 }

@@ -153,17 +153,18 @@ func (h *handlers) changeLeader(
 	if change.Force {
 		parameters = operation.ForcePromote{Term: self.Term, Candidate: change.Candidate}
 	}
+	promotesCluster := self.Follows && change.Force
 	var leader string
 	err := h.agent.Perform(ctx, newOperation(parameters))
 	if err == nil {
-		leader, err = h.awaitPrimary(ctx)
+		leader, err = h.awaitLeader(ctx, self.Follows && !change.Force)
 	}
 	switch {
 	case errors.Is(err, agent.ErrUnfit):
 		return reply{}, refusal{http.StatusPreconditionFailed, err.Error()}
 	case err != nil:
 		return reply{}, h.explainWait(ctx, err, "no new leader yet")
-	case leader == self.Leader:
+	case leader == self.Leader && !promotesCluster:
 		return reply{}, errors.New("no other member took over")
 	case change.Candidate != "" && leader != change.Candidate:
 		return done(fmt.Sprintf("Changed over to %q instead of %q", leader, change.Candidate)), nil
@@ -171,11 +172,13 @@ func (h *handlers) changeLeader(
 	return done(fmt.Sprintf("Successfully %s over to %q", verb, leader)), nil
 }
 
-// awaitPrimary gives the name of the primary of the newest term, once there is one.
-func (h *handlers) awaitPrimary(ctx context.Context) (name string, err error) {
+// awaitLeader gives the name of the primary of the newest term, once there is one, or that of the
+// leader of a cluster that goes on following.
+func (h *handlers) awaitLeader(ctx context.Context, follows bool) (name string, err error) {
 	err = retry.Until(ctx, retry.Every(primaryPoll), func() bool {
-		for _, member := range h.view().Members {
-			if member.Role == report.Primary {
+		cluster := h.view()
+		for _, member := range cluster.Members {
+			if member.Role == report.Primary || follows && member.Name == cluster.Self.Leader {
 				name = member.Name
 			}
 		}

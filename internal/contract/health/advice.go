@@ -69,10 +69,6 @@ func advise(v *View, s *Status, f Finding) (cause, next string) {
 	next = found.next
 	if v.Resource == nil {
 		next = cmp.Or(found.nextOnHosts, next)
-		// The usual advice ends in reinit, which an agent refuses in a standby cluster.
-		if s.Follows && f.Reason == ReasonRecovering {
-			next = ifLong
-		}
 	}
 	return found.cause, placeholders(v, s, f).Replace(next)
 }

@@ -70,7 +70,20 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 	},
 	report.SourceUnused: {
 		cause: "A source is used only while a cluster has no data, or is a standby cluster.",
-		next:  "Take spec.source out, or apply it under another name. To go back in time, use spec.restore.",
+		next: "If it names the site to follow after a swap, nothing. " +
+			"Otherwise take spec.source out, or apply it under another name. To go back in time, use spec.restore.",
+	},
+	report.LostCommitsKept: {
+		cause: "The other site was promoted by force, and this one had commits that never reached it. " +
+			"This WAL may be their only copy.",
+		next: "Copy the directory away from {member}, and read it with pg_waldump, or replay it on a backup. " +
+			"The notice goes when you remove the directory.",
+	},
+	report.CannotRewind: {
+		cause: "A rewind reads the source's files through SQL, which a login for replication alone may not do.",
+		next:  "At the source, give that user memberOf: [howdah_replication], and let it into the database postgres.",
+		nextOnHosts: "Let the replication user into the database postgres in the source's pg_hba, " +
+			"from this site's addresses.",
 	},
 	report.StrictPending: {
 		cause: "Three or more members are strict by default, which would stop all commits while too few standbys vote.",

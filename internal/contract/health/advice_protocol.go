@@ -175,6 +175,42 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 		cause: "A restore in place was asked for. One member restores and takes over, and the others then copy it.",
 		next:  "Wait, and follow it with: howdah status {target} --watch",
 	},
+	ha.ReasonDemoting: {
+		cause: "The cluster has been told to follow its source. The primary makes a checkpoint while it serves, " +
+			"marks the end of its WAL for the other site, and stops.",
+		next: ifLong,
+	},
+	ha.ReasonWaitingForHandover: {
+		cause: "The source may still take writes, or its last WAL has not arrived. A promotion now could lose commits.",
+		next: "Make the source a standby cluster. If it is lost, and cannot come back as a writer: " +
+			"howdah promote {target} --force",
+	},
+	ha.ReasonTakingLastWAL: {
+		cause: "The promotion needs no proof, since it was forced or the source cannot give one.",
+		next:  "Wait: this ends when the source has no more WAL, or sends none.",
+	},
+	ha.ReasonWaitingForSource: {
+		cause: "The member is to be rewound or copied anew, and its data is touched only while the source answers.",
+		next:  "Mend the source, or the way to it. The error is in: {log}",
+	},
+	ha.ReasonForeignSource: {
+		cause: "The source has another system identifier, so neither of the two was copied from the other.",
+		next:  "Correct the source's address or storage. To follow that database, make a new standby cluster of it.",
+	},
+	ha.ReasonSourceIsOlder: {
+		cause: "The source may be a deposed primary, or a site that was put back to an earlier state.",
+		next: "Check that the source's address leads to the site that takes writes. " +
+			"If its data is to count: howdah reinit {target} --member {member}",
+	},
+	ha.ReasonDiverged: {
+		cause: "The source was promoted, or has failed over, without some WAL that this member has. " +
+			"Members rejoin one at a time.",
+		next: "If the message gives an error, mend that. Otherwise wait.",
+	},
+	ha.ReasonLeftBehind: {
+		cause: "This cluster was out of reach for longer than the source keeps WAL. Members are copied one at a time.",
+		next:  "Wait. If the source is not Howdah, have it keep more WAL, with wal_keep_size.",
+	},
 	ha.ReasonPaused: {
 		cause: "Someone has paused the cluster, so there are no failovers, repairs or rollouts.",
 		next:  "When the maintenance is over: howdah resume {target}",

@@ -30,18 +30,17 @@ func TestAdviceNamesOnlyCommandsThatReachTheCluster(t *testing.T) {
 }
 
 func TestReinitIsAdvisedOnlyWhereItCanWork(t *testing.T) {
-	offered := func(v *View, follows bool, reason Reason) bool {
-		_, next := advise(v, &Status{Follows: follows}, Finding{Reason: reason})
+	offered := func(v *View, reason Reason) bool {
+		_, next := advise(v, &Status{}, Finding{Reason: reason})
 		return strings.Contains(next, "howdah reinit")
 	}
 	// The operator deletes the volume. Without it, the member's own agent must answer and agree.
-	inStandbyCluster := map[Reason]bool{ReasonForeignData: false, ReasonNotHeard: false, ReasonRecovering: true}
-	for reason, follows := range inStandbyCluster {
-		if !offered(newScene().View, follows, reason) || offered(&View{}, follows, reason) {
+	for _, reason := range []Reason{ReasonForeignData, ReasonNotHeard} {
+		if !offered(newScene().View, reason) || offered(&View{}, reason) {
 			t.Errorf("%s must advise reinit with a resource, and only then", reason)
 		}
 	}
-	if !offered(&View{}, false, ReasonRecovering) {
+	if !offered(&View{}, ReasonRecovering) {
 		t.Error("an agent can mend a damaged standby, and that is not advised")
 	}
 }

@@ -70,6 +70,7 @@ var checks = []check{
 	{clientsLockedOut, both, ready},
 	{settingsRejected, both, stalled},
 	{foreignData, operator, stalled},
+	{foreignSource, operator, stalled},
 	{rolloutStopped, operator, stalled},
 	{memberNotices, commandLine, noCondition},
 	{sourceFailed, commandLine, noCondition},
@@ -95,6 +96,7 @@ var checks = []check{
 	{podsNotReady, operator, replicasReady},
 
 	// A change only needs time.
+	{demotionPending, operator, reconciling},
 	{settingsOnTheirWay, operator, reconciling},
 	{objectChanging, operator, reconciling},
 	{poolersNotReady, operator, reconciling},

@@ -47,10 +47,9 @@ func storageFailing(f *facts) (found []Finding) {
 	return found
 }
 
-// nothingArchived finds a cluster that has storages, and no primary to write to them.
+// nothingArchived finds a cluster that has storages, and no leader to write to them.
 func nothingArchived(f *facts) []Finding {
-	hasPrimary := f.leader != "" && !f.follows
-	if hasPrimary || len(f.archives) == 0 {
+	if f.leader != "" || len(f.archives) == 0 {
 		return nil
 	}
 	return only(warning(ReasonNoPrimary.Because("nothing is archived while there is no primary")))

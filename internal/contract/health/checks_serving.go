@@ -55,6 +55,23 @@ func promotionPending(f *facts) []Finding {
 	return only(critical(ReasonPromoting.Because(message)))
 }
 
+// demotionPending finds a cluster that takes writes, and that the spec has told to follow its source.
+func demotionPending(f *facts) []Finding {
+	source := f.resource.Spec.Source
+	if f.leaderReport == nil || f.follows || source == nil || !source.Standby {
+		return nil
+	}
+	return only(notice(Reason(ha.ReasonDemoting).Because(ha.Reason{Code: ha.ReasonDemoting}.String())))
+}
+
+// foreignSource finds a source that can never be followed.
+func foreignSource(f *facts) []Finding {
+	if f.leaderReport == nil || f.leaderReport.Reason != string(ha.ReasonForeignSource) {
+		return nil
+	}
+	return only(warning(Reason(ha.ReasonForeignSource).Because(f.leaderReport.Message)))
+}
+
 // commitsWait finds a primary that lacks the standbys which must acknowledge a commit.
 func commitsWait(f *facts) []Finding {
 	if f.leaderReport == nil || f.follows || f.leaderReport.Leading.Commits {

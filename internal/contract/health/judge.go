@@ -57,6 +57,9 @@ func (s *Status) takeAgents(v *View) {
 	s.Acks = newest.Acks
 	s.Paused = newest.Self.Paused
 	s.Follows = newest.Self.Follows
+	if leading := newest.Self.Leading; leading != nil {
+		s.SourceLag = leading.Source
+	}
 	for _, name := range v.Names() {
 		s.Members = append(s.Members, s.liveMember(v, newest, name))
 	}
@@ -135,6 +138,9 @@ func (m *Member) takeOwnAnswer(own *report.Cluster, newestTerm ha.Term) {
 // lagOf prefers the leader's own measure. Without that it compares the positions that the
 // agents have told each other. It is nil if neither is known.
 func (s *Status) lagOf(m Member, v *View, newest *report.Cluster) *int64 {
+	if s.Follows {
+		return s.lagBehindSource(m, v.Peer(m.Name).Replayed)
+	}
 	measured, known := newest.Lag[m.Name]
 	if known && m.Streaming {
 		return &measured
@@ -157,7 +163,8 @@ func (s *Status) takeOperator(v *View) {
 	if spec.External != nil {
 		return
 	}
-	s.Follows = spec.Source != nil && spec.Source.Standby
+	s.Follows = status.Source != nil
+	s.SourceLag = relayedLag(status.Source)
 
 	record := cmp.Or(v.Record, &ha.Record{})
 	relayed := status.Members

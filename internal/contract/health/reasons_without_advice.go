@@ -15,6 +15,7 @@ const (
 // The reasons that only events have.
 const (
 	ReasonFailover          Reason = "Failover"
+	ReasonDemoted           Reason = "Demoted"
 	ReasonRotated           Reason = "Rotated"
 	ReasonSecretReplaced    Reason = "SecretReplaced"
 	ReasonCopied            Reason = "Copied"

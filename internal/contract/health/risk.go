@@ -53,11 +53,7 @@ func (s *Status) risk() Risk {
 	case best.Name == "":
 		return Risk{Summary: "none is possible: no standby that may lead is known to run"}
 	case s.Follows:
-		return Risk{
-			Automatic:  !s.Paused,
-			LosesBytes: new(int64(0)),
-			Summary:    "would lose nothing: a standby cluster takes no commits",
-		}
+		return Risk{Automatic: !s.Paused, Summary: "within this standby cluster puts no commit at risk"}
 	case s.Paused:
 		return Risk{Summary: "would not happen: the cluster is paused"}
 	case s.Member(s.Leader).Reason == Reason(report.ReasonCannotObserve):
@@ -190,6 +186,9 @@ func (s *Status) Discardable(name string) error {
 	leaderSound := leader.Heard && (leader.Reason == "" || leader.Reason == ReasonWaitingForStandbys)
 	hasCopy := slices.ContainsFunc(s.Members, func(m Member) bool { return m.Streaming && !m.Arbiter })
 	switch {
+	case s.Follows && s.SourceLag != nil && s.SourceLag.Failure == "" && (name != s.Leader || !hasCopy):
+		// The member copies the source, which answers.
+		return nil
 	case s.Leader == "":
 		return fmt.Errorf("there is no leader, so %s may hold the only good copy", name)
 	case s.Leader == name && !hasCopy:

@@ -49,15 +49,16 @@ type Status struct {
 	Mode   ha.Mode `json:"mode,omitempty"`
 	Acks   int     `json:"acks"`
 	Paused bool    `json:"paused"`
-	// Follows is set in a standby cluster.
-	Follows      bool            `json:"follows,omitempty"`
-	Members      []Member        `json:"members"`
-	Failover     Risk            `json:"failover,omitzero"`
-	Backups      []Storage       `json:"backups,omitempty"`
-	Drill        *v1.DrillStatus `json:"drill,omitempty"`
-	Certificates []Certificate   `json:"certificates,omitempty"`
-	Findings     []Finding       `json:"findings"`
-	Notes        []string        `json:"notes,omitempty"`
+	// Follows is set in a standby cluster, and SourceLag too if its leader has said.
+	Follows      bool              `json:"follows,omitempty"`
+	SourceLag    *report.SourceLag `json:"sourceLag,omitempty"`
+	Members      []Member          `json:"members"`
+	Failover     Risk              `json:"failover,omitzero"`
+	Backups      []Storage         `json:"backups,omitempty"`
+	Drill        *v1.DrillStatus   `json:"drill,omitempty"`
+	Certificates []Certificate     `json:"certificates,omitempty"`
+	Findings     []Finding         `json:"findings"`
+	Notes        []string          `json:"notes,omitempty"`
 }
 
 // Member is one row of a Status.
@@ -75,7 +76,8 @@ type Member struct {
 	NeverLead bool        `json:"neverLead,omitempty"`
 	Arbiter   bool        `json:"arbiter,omitempty"`
 	Timeline  ha.Timeline `json:"timeline,omitempty"`
-	// Written is the WAL written or received, and LagBytes that yet to be replayed.
+	// Written is the WAL written or received, and LagBytes that yet to be replayed. In a standby
+	// cluster that goes by the source's WAL.
 	Written        ha.LSN   `json:"written,omitempty"`
 	LagBytes       *int64   `json:"lagBytes,omitempty"`
 	PendingRestart []string `json:"pendingRestart,omitempty"`

@@ -23,8 +23,11 @@ type SourceLag struct {
 	// and in a Member.
 	End    ha.Position `json:"end,omitzero"`
 	SeenAt time.Time   `json:"seenAt,omitzero"`
-	// Primary says that it took writes. That is not known of an archive.
+	// Archive says that the source is one. Primary says that it is a server that took writes.
+	Archive bool `json:"archive,omitempty"`
 	Primary bool `json:"primary,omitempty"`
+	// HandsOver says that a promotion waits for its demotion. One that is not Howdah cannot prove that.
+	HandsOver bool `json:"handsOver,omitempty"`
 	// Bytes is the WAL that has not been replayed, and UnreceivedBytes the part that has not even arrived.
 	// They are absent if the source has never answered, or has left this cluster's history.
 	Bytes           *int64 `json:"bytes,omitempty"`

@@ -36,7 +36,9 @@ func (m *member) Reload() {
 }
 
 // Settings implements api.Host.
-func (m *member) Settings() api.Settings { return patroni.Config{Store: m.settings} }
+func (m *member) Settings() api.Settings {
+	return patroni.Config{Store: m.settings, HasSource: m.current.Load().file.Backups.Source != nil}
+}
 
 // Schedule implements api.Host.
 func (m *member) Schedule(ctx context.Context, next *api.Switchover) (old *api.Switchover, err error) {

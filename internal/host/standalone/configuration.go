@@ -3,6 +3,7 @@ package standalone
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"time"
 
@@ -55,6 +56,11 @@ func (m *member) configure(tree patroni.Tree, authority pki.Pair) error {
 	}
 	state := m.file.State(settings)
 	state.Internal = m.keys
+	if settings.Follows() {
+		m.keepFollowed(tree)
+	} else {
+		state.Followed = m.lastFollowed()
+	}
 	if m.file.Backups.LosesWAL(state.Parameters) {
 		delete(state.Parameters, patroni.WALLimit)
 		m.warnOfWALLimit.Do(func() {
@@ -79,6 +85,25 @@ func (m *member) configure(tree patroni.Tree, authority pki.Pair) error {
 	return nil
 }
 
+// keepFollowed notes a standby cluster's source on the volume. Taking that out of the settings asks for
+// a promotion, which has to go on following it until all its WAL is here.
+func (m *member) keepFollowed(settings patroni.Tree) {
+	own := patroni.Tree{patroni.StandbyKey: settings[patroni.StandbyKey]}
+	if data, err := json.Marshal(envelope[patroni.Tree]{sharedFormat, own}); err == nil {
+		m.followed.keepCopy(data)
+	}
+}
+
+// lastFollowed is nil if this member has never been in a standby cluster.
+func (m *member) lastFollowed() *desired.Source {
+	tree, err := m.followed.kept()
+	if err != nil {
+		return nil
+	}
+	settings, _ := patroni.ReadSettings(tree)
+	return m.file.State(settings).Source.Left()
+}
+
 // issueKeys gives the member a certificate of the peers' CA, unless it has one.
 func (m *member) issueKeys(authority pki.Pair) error {
 	if m.keys.CA == authority.Cert {
@@ -98,7 +123,7 @@ func (m *member) fitPrograms(state *desired.State) error {
 	if err := m.dropUnknown(state.Parameters); err != nil {
 		return err
 	}
-	if state.Source == nil && len(state.Backup.Storages) == 0 && len(state.Copies.Methods) == 0 {
+	if state.SourceToFollow() == nil && len(state.Backup.Storages) == 0 && len(state.Copies.Methods) == 0 {
 		return nil
 	}
 	version, err := ProgramsVersion(m.file.BinDir)

@@ -47,6 +47,8 @@ type member struct {
 	authority shared[pki.Pair]
 	apiState  shared[apiState]
 	adoption  shared[adoption]
+	// followed is only ever on the volume.
+	followed shared[patroni.Tree]
 
 	// file, keys, known and queries belong to follow, which publishes what comes of them in current.
 	file         patroni.File
@@ -78,6 +80,7 @@ func newMember(file patroni.File, config agent.Config) *member {
 	pace := &store.Pace{}
 	m := &member{
 		config:         config,
+		followed:       shared[patroni.Tree]{key: "followed", dir: config.StateDir},
 		etcd:           config.Store.(*etcdstore.Store),
 		pace:           pace,
 		log:            config.Log,

@@ -19,6 +19,8 @@ type SettingsStore interface {
 // Config is the api.Settings of a cluster whose settings have the keys of Patroni's.
 type Config struct {
 	Store SettingsStore
+	// HasSource says that the member's file has the section backup.source.
+	HasSource bool
 }
 
 // Show implements api.Settings.
@@ -39,10 +41,10 @@ func (c Config) Change(ctx context.Context, change api.Change) (Tree, error) {
 		return nil, api.BadRequest("the body holds " + hidden + " in place of a value; " +
 			"read the settings again as a caller who may write")
 	}
-	return c.Store.Change(ctx, func(old Tree) (Tree, error) { return applyChange(old, change) })
+	return c.Store.Change(ctx, func(old Tree) (Tree, error) { return c.applyChange(old, change) })
 }
 
-func applyChange(old Tree, change api.Change) (Tree, error) {
+func (c Config) applyChange(old Tree, change api.Change) (Tree, error) {
 	if change.Replace {
 		old = nil
 	}
@@ -51,9 +53,8 @@ func applyChange(old Tree, change api.Change) (Tree, error) {
 	if err := findings.Err(); err != nil {
 		return nil, api.BadRequest(err.Error())
 	}
-	hasPrimary := change.Self.Born && !change.Self.Follows
-	if settings.Follows() && hasPrimary {
-		return nil, api.BadRequest("standby_cluster: unsupported: a cluster that has a primary cannot be demoted")
+	if settings.FollowsArchive() && !c.HasSource && change.Body[StandbyKey] != nil {
+		return nil, api.BadRequest(StandbyKey + ".archive: needs the section backup.source in every member's file")
 	}
 	for _, finding := range findings.Notable() {
 		topKey, _, _ := strings.Cut(finding.Key, ".")

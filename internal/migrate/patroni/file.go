@@ -89,13 +89,7 @@ func readRoot(root *section) File {
 		root.refuse("backups", "the section is named backup")
 	}
 	f.readBackups(root.own("backup"), namespace)
-	follows := len(root.section("bootstrap").section("dcs").section("standby_cluster").tree) > 0
-	if f.Backups.Source != nil && (f.Bootstrap.Method != nil || follows) {
-		root.own("backup").refuse("source", "does not go with bootstrap.method or a standby_cluster")
-	}
-	if f.Bootstrap.Method != nil && follows {
-		root.section("bootstrap").ignore("a standby cluster takes its data from its source", "method")
-	}
+	f.checkSource(root)
 	return f
 }
 

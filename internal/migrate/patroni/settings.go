@@ -75,7 +75,7 @@ func readSettings(s *section) Settings {
 	} else if strict {
 		state.Mode = ha.ModeStrict
 	}
-	state.Source = readStandbyCluster(s.section("standby_cluster"))
+	state.Source = readStandbyCluster(s.section(StandbyKey))
 	settings := Settings{
 		state:           state,
 		CallsVotersSync: !quorum,
@@ -101,21 +101,6 @@ func readSettings(s *section) Settings {
 	postgres := s.section("postgresql")
 	settings.Postgres = readShared(postgres, false)
 	return settings
-}
-
-func readStandbyCluster(s *section) *desired.Source {
-	if len(s.tree) == 0 {
-		return nil
-	}
-	host := s.literal("host")
-	if host == "" || strings.Contains(host, ",") {
-		s.judge("host", Unsupported, "a standby cluster streams from exactly one host")
-	}
-	s.unsupported("a standby cluster streams at once, without a slot or an archive",
-		"primary_slot_name", "restore_command", "archive_cleanup_command", "recovery_min_apply_delay")
-	s.ignore("every copy in a standby cluster is made by pg_basebackup", "create_replica_methods")
-	server := &desired.Server{Host: host, Port: s.integer("port", 5432, 1, 65535), Database: "postgres"}
-	return &desired.Source{Standby: true, Server: server}
 }
 
 var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)
@@ -321,15 +306,7 @@ func (f *File) State(settings Settings) desired.State {
 	case state.Source == nil:
 		state.Source = f.Backups.Source
 	default:
-		server := *state.Source.Server
-		server.Login, server.SSLMode = f.Replication, cmp.Or(f.ReplicationTLS["sslmode"], "prefer")
-		if authority, err := readLimited(f.ReplicationTLS["sslrootcert"]); err == nil {
-			server.CA = string(authority)
-		}
-		state.Source = &desired.Source{Standby: true, Server: &server}
+		state.Source = f.completeSource(*state.Source)
 	}
 	return state
 }
-
-// Follows reports whether the settings describe a standby cluster.
-func (s Settings) Follows() bool { return s.state.Source != nil }

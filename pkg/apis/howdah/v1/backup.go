@@ -231,8 +231,12 @@ type Source struct {
 	Server *Server `json:"server,omitempty"`
 	// Import, if present, copies by dump and restore, and so works from an older version.
 	Import *Import `json:"import,omitempty"`
-	// Standby keeps following the source, read-only. Clearing it promotes the cluster for good.
+	// Standby keeps following the source, read-only. Setting it on a cluster that takes writes demotes
+	// that. Clearing it promotes the cluster, once the source has been demoted and all its WAL is here.
 	Standby bool `json:"standby,omitempty"`
+	// Delay is how long a standby cluster waits before it replays a commit, up to 24d. It has all the WAL
+	// meanwhile, and a promotion replays that first.
+	Delay Period `json:"delay,omitempty"`
 }
 
 // BackupSource names another cluster's backups, which need not exist any more.

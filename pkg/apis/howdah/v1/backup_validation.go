@@ -154,7 +154,24 @@ func (p *Postgresql) validateSource(path *field.Path) (errs field.ErrorList) {
 			errs = append(errs, validateOptional(path.Child("import", "databases").Index(i), name)...)
 		}
 	}
+	errs = append(errs, s.validateDelay(path.Child("delay"))...)
 	return append(errs, validateReference(path.Child("cluster"), s.Cluster)...)
+}
+
+// maxDelay is about the most that PostgreSQL takes.
+const maxDelay Period = "24d"
+
+// validateDelay lets a delay stay in the spec of a cluster that has been promoted, for its next demotion.
+func (s *Source) validateDelay(path *field.Path) field.ErrorList {
+	switch errs := s.Delay.validate(path, "0s"); {
+	case len(errs) > 0 || s.Delay == "":
+		return errs
+	case s.Empty || s.Import != nil:
+		return field.ErrorList{field.Forbidden(path, "is only for a source that can be followed")}
+	case s.Delay.seconds() > maxDelay.seconds():
+		return field.ErrorList{field.Invalid(path, s.Delay, "must be at most "+string(maxDelay))}
+	}
+	return nil
 }
 
 // contradiction gives the first way in which the source of a cluster makes no sense as a whole.

@@ -22,7 +22,6 @@ import (
 // +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.status.mode`,priority=1
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z]([-a-z0-9]{0,50}[a-z0-9])?$')",message="metadata.name must be at most 52 lower-case letters, digits and dashes, start with a letter and not end with a dash"
-// +kubebuilder:validation:XValidation:rule="!has(self.spec.source) || !has(self.spec.source.standby) || !self.spec.source.standby || (has(oldSelf.spec.source) && has(oldSelf.spec.source.standby) && oldSelf.spec.source.standby) || (has(oldSelf.status.conditions) && oldSelf.status.conditions.exists(c, c.type == 'Stalled' && c.reason in ['BackupsFound', 'StorageUnreadable', 'SourceFailed']))",fieldPath=".spec.source.standby",message="cannot be set on a cluster that exists, since its data has left the source's history"
 type Postgresql struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`

@@ -43,6 +43,8 @@ type PostgresqlStatus struct {
 	// +listType=atomic
 	Notices []Notice      `json:"notices,omitempty"`
 	Origin  *OriginStatus `json:"origin,omitempty"`
+	// Source is present in a standby cluster.
+	Source *SourceStatus `json:"source,omitempty"`
 	// Requests are the annotations that have been taken up.
 	// +listType=atomic
 	Requests []RequestStatus `json:"requests,omitempty"`
@@ -175,6 +177,19 @@ type OriginStatus struct {
 	Source string `json:"source,omitempty"`
 	// Accepted is true once this resource has served the data.
 	Accepted bool `json:"accepted"`
+}
+
+// SourceStatus says how far the leader of a standby cluster is behind its source. The figures are rounded
+// down, so that a busy cluster does not change its status all the time. Each is absent if it is not known.
+type SourceStatus struct {
+	// LagBytes is the source's WAL that has not been replayed: 0, or 16 MiB times a power of two.
+	LagBytes *int64 `json:"lagBytes,omitempty"`
+	// UnreceivedBytes is the part of it that has not arrived, and that a forced promotion would lose.
+	UnreceivedBytes *int64 `json:"unreceivedBytes,omitempty"`
+	// LagSeconds is how old the data may be. It goes on rising while the source is silent.
+	LagSeconds *int64 `json:"lagSeconds,omitempty"`
+	// Message says why the source does not answer. The bytes then go by its last answer.
+	Message string `json:"message,omitempty"`
 }
 
 // RequestStatus ties an annotation to the state that it was made in, so that it
