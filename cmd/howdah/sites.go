@@ -41,11 +41,11 @@ func addSwap() {
 		}
 		return cli.Swap(ctx, from, to, t)
 	}
-	v = newVerb("swap NAME --to-context CONTEXT", "Move the writes to a standby cluster, which this one then follows", run)
+	v = newVerb("swap NAME --to-context CONTEXT", "Move the writes to a standby cluster, and then follow that", run)
 	v.progressing().withLogin().asking().without("dir")
 	flags := v.Flags()
 	flags.StringVar(&other.context, "to-context", "", "context of the standby cluster")
-	flags.StringVar(&other.namespace, "to-namespace", "", "its namespace (default: that of --namespace, or its context's)")
+	flags.StringVar(&other.namespace, "to-namespace", "", "its namespace (default: --namespace, or its context's)")
 	flags.StringVar(&other.name, "to-name", "", "its name (default: NAME)")
 	flags.StringSliceVar(&other.agents, "to-agent", nil, "URLs of its agents, if it runs on hosts")
 	flags.StringVar(&other.loginFile, "to-login-file", "", "file with their NAME:PASSWORD (default: as for --agent)")

@@ -73,7 +73,8 @@ func (a *Agent) planLook() (plan lookPlan) {
 	}
 	plan.order.HasData = record.Standby && (status.Data == ha.DataReady || status.Data == ha.DataRecovering)
 	plan.order.Rejoined = leads && record.Demoted != ha.Position{} && a.allFollow()
-	plan.atServer = leads || !record.Standby || !status.Streaming || a.view.Upstream.Name == ha.Source || a.reinitializes()
+	streamsFromLeader := record.Standby && status.Streaming && a.view.Upstream.Name != ha.Source
+	plan.atServer = leads || !streamsFromLeader || a.reinitializes()
 	plan.urgent = leads && !status.Streaming
 	return plan
 }

@@ -59,8 +59,8 @@ func promotionRisk(s *health.Status, force bool) string {
 	case force:
 		return s.PromotionLoss()
 	case lag != nil && !lag.SeenAt.IsZero() && !lag.HandsOver:
-		return "The source of " + s.Name + " cannot prove that it has stopped, so the promotion does not wait for that. " +
-			"Stop its writers first: what they commit afterwards is missing here."
+		return "The source of " + s.Name + " cannot prove that it has stopped, so the promotion " +
+			"does not wait for that. Stop its writers first: what they commit afterwards is missing here."
 	}
 	return ""
 }
@@ -80,11 +80,14 @@ func waiveProof(ctx context.Context, target Target, t *Terminal) error {
 	if err != nil || !status.Follows {
 		return err
 	}
-	return target.ask(ctx, request{kind: operation.KindForcePromote, member: status.Leader, during: waiterFor(ctx, target, t)})
+	order := request{kind: operation.KindForcePromote, member: status.Leader, during: waiterFor(ctx, target, t)}
+	return target.ask(ctx, order)
 }
 
 // awaitWrites does not ask for a leader that commits, which in strict mode may never have the standbys for that.
-func awaitWrites(ctx context.Context, target Target, t *Terminal) (view *health.View, status *health.Status, err error) {
+func awaitWrites(
+	ctx context.Context, target Target, t *Terminal,
+) (view *health.View, status *health.Status, err error) {
 	isUnpublished := func(f health.Finding) bool { return f.Reason == health.ReasonNotPublished }
 	err = follow(ctx, target, t, func(v *health.View, s *health.Status) (string, bool) {
 		view, status = v, s

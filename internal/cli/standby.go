@@ -80,8 +80,8 @@ func (a *agents) demotion(ctx context.Context, own, other *health.View) (func(co
 		return nil, refuse("the way from %s into Kubernetes is not known; "+
 			"use howdah promote there, and add standby_cluster to the settings here", own.Name)
 	}
-	// An empty change shows that the login is good, before the other site is touched.
-	if err := send(ctx, a, a.answering, http.MethodPatch, "/config", struct{}{}); err != nil {
+	// This changes nothing in a cluster that is not paused. It shows that the login is good.
+	if err := send(ctx, a, a.answering, http.MethodPatch, "/config", map[string]*bool{"pause": nil}); err != nil {
 		return nil, err
 	}
 	newest := other.Newest()

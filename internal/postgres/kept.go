@@ -84,7 +84,10 @@ func (s *Server) copyAfterParting(ctx context.Context, held ha.History, task ha.
 	s.Log.WithFields(logrus.Fields{"from": parting.String(), "to": held.End.String(), "directory": target}).
 		Warnf("Kept the WAL that the source lacks, with %d commits", commits)
 	s.measureDisk()
-	return errors.Join(disk.Flush(root), disk.Flush(s.StateDir))
+	if err := disk.Flush(root); err != nil {
+		return err
+	}
+	return disk.Flush(s.StateDir)
 }
 
 func isNamed(suffix string) func(os.DirEntry) bool {

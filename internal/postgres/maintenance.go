@@ -99,7 +99,8 @@ func (s *Server) removeSupersededWAL(view View) error {
 	return nil
 }
 
-const relaysQuery = `SELECT count(*) > 0 FROM pg_roles WHERE rolname = $1 AND rolcanlogin AND (rolreplication OR rolsuper)`
+const relaysQuery = `SELECT count(*) > 0 FROM pg_roles
+	WHERE rolname = $1 AND rolcanlogin AND (rolreplication OR rolsuper)`
 
 func (s *Server) maintainReplication(ctx context.Context, view View, work *maintenance) error {
 	primary := view.Role == ha.RolePrimary

@@ -39,7 +39,10 @@ func (s *Server) recoverForRejoin(ctx context.Context, task ha.Task) error {
 		return nil
 	case control.Consistent.LSN != 0 && control.Consistent.LSN <= parting.LSN && control.Checkpoint.LSN < parting.LSN:
 		// None of that WAL has reached the data. This keeps a delayed standby as far behind as it was.
-		return errors.Join(dir.Cut(held, parting.LSN), syncTree(ctx, s.dataFile("pg_wal")+"/"))
+		if err := dir.Cut(held, parting.LSN); err != nil {
+			return err
+		}
+		return syncTree(ctx, s.dataFile("pg_wal")+"/")
 	}
 	return s.recoverPastFork(ctx, task)
 }

@@ -158,7 +158,7 @@ func (s *Server) runRewind(ctx context.Context, conn *pgx.Conn, task ha.Task) er
 	if err := s.removeOwnFiles(); err != nil {
 		return err
 	}
-	putBackSlots := s.saveArchiveSlots(task.Lineage)
+	putBackSlots := s.saveSlots(task.Lineage)
 	_, err = s.supervisor.Run(ctx, "pg_rewind",
 		"--target-pgdata="+s.DataDir, "--source-server="+loan.conninfo, "--no-ensure-shutdown", "--no-sync")
 	if err != nil {

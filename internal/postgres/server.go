@@ -2,7 +2,8 @@
 // and tells what that server is doing.
 //
 // Server.Do runs the tasks, which are in standby.go, primary.go, copy.go, rewind.go, shutdown.go
-// and staging.go, and for two sites in farewell.go, kept.go and rejoin.go. Where PostgreSQL cannot take WAL, the agent does (intake.go, spool.go).
+// and staging.go, and for two sites in farewell.go, kept.go and rejoin.go.
+// Where PostgreSQL cannot take WAL, the agent does (intake.go, spool.go).
 // Server.View gives what the loops of observe.go have seen. Work that no election waits
 // for is in maintenance.go and rehearsal.go. The decisions behind these do no I/O: see observation,
 // settingsState, configuration, overridePolicy and slotPlanner. docs/traps.md explains

@@ -177,7 +177,12 @@ func (s *Server) keepSlots(ctx context.Context, conn *pgx.Conn, view View, plann
 
 	now := time.Now()
 	planner.noteIdle(slots, now)
-	goal := slotGoal{wanted: config.wantedSlots(), floor: config.slotFloor(view.End.LSN), primary: primary, sites: sites}
+	goal := slotGoal{
+		wanted:  config.wantedSlots(),
+		floor:   config.slotFloor(view.End.LSN),
+		primary: primary,
+		sites:   sites,
+	}
 	var failures []error
 	for _, change := range planner.plan(slots, goal, now) {
 		failures = append(failures, change.apply(ctx, conn))
@@ -228,13 +233,15 @@ func weighSlots(slots []slot, end ha.LSN, limit int64) retainedWAL {
 	}
 }
 
-// saveArchiveSlots gives the means to put back the slots that pg_rewind removes.
-// The WAL that they hold comes back with the leader's. One that is past the fork
+// saveSlots gives the means to put back the slots for storages and other sites, which
+// pg_rewind removes. The WAL that they hold comes back with the leader's. One that is past the fork
 // would pass over the new history's WAL, and is left out.
-func (s *Server) saveArchiveSlots(lineage ha.History) (putBack func() error) {
+func (s *Server) saveSlots(lineage ha.History) (putBack func() error) {
 	// This is where ReplicationSlotOnDisk has restart_lsn.
 	const restartAt = 96
 	paths, _ := filepath.Glob(s.dataFile("pg_replslot/" + layout.ArchiveSlots + "*/state"))
+	ofSites, _ := filepath.Glob(s.dataFile("pg_replslot/" + siteSlots + "*/state"))
+	paths = append(paths, ofSites...)
 	var fork ha.Position
 	if len(paths) > 0 {
 		held, _ := wal.End(s.DataDir, 0)

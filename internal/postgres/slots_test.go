@@ -27,7 +27,7 @@ func TestARewindKeepsOnlyTheArchiveSlotsBeforeTheFork(t *testing.T) {
 			"DROP TABLE t", "CHECKPOINT", "SELECT pg_create_physical_replication_slot('howdah__archive_past', true)")
 		server.Stop()
 		s := &Server{Config: Config{DataDir: server.DataDir}}
-		putBack := s.saveArchiveSlots(ha.History{End: fork})
+		putBack := s.saveSlots(ha.History{End: fork})
 		_ = os.RemoveAll(s.dataFile("pg_replslot"))
 		err := putBack()
 		slots, _ := filepath.Glob(s.dataFile("pg_replslot/*"))

@@ -224,7 +224,8 @@ func (s *Server) sourceConfig(address string) (*pgx.ConnConfig, error) {
 	if err != nil {
 		return nil, err
 	}
-	config, err := clientConfig(server.Conninfo(s.runFile("no-password"), s.runFile(sourceCA), desired.RequireAuthSince))
+	conninfo := server.Conninfo(s.runFile("no-password"), s.runFile(sourceCA), desired.RequireAuthSince)
+	config, err := clientConfig(conninfo)
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ func TestAServerThatWritersMayReachAdmitsThemOnlyAsAPrimary(t *testing.T) {
 		"a primary that is about to start": {expected: true, role: primary, admits: true},
 		"a standby that no writer reaches": {running: true, role: follower, admits: true},
 		"the leader of a standby cluster": {
-			expected: true, running: true, role: assignedRole{Upstream: ha.Upstream{Name: ha.Source}}, admits: true,
+			expected: true, running: true, role: assignedRole{Follows: true}, admits: true,
 		},
 	} {
 		s := &Server{Config: Config{ExpectsWriters: func() bool { return c.expected }}, assigned: c.role}

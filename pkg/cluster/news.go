@@ -77,7 +77,8 @@ func newsOfDemotion(old, status *v1.PostgresqlStatus) []news {
 	if !tookWrites || followed || status.Source == nil {
 		return nil
 	}
-	return []news{normalNews(health.ReasonDemoted.Because("the cluster takes no more writes, and is a standby cluster"))}
+	why := health.ReasonDemoted.Because("the cluster takes no more writes, and is a standby cluster")
+	return []news{normalNews(why)}
 }
 
 // announcedSteps are the reasons of the condition Reconciling that are events too.

@@ -39,7 +39,8 @@ func (e *election) mayStand(b ballot, needed threshold) bool {
 	}
 	// A pause lets the leader move only if a person asked for that, or if the
 	// failover was under way already.
-	mayMove := record.movesLeader() || record.Cause == CauseForced || record.Cause == CauseLeaderLost || record.Promoting
+	wasAskedFor := record.movesLeader() || record.Cause == CauseForced || record.Promoting
+	mayMove := wasAskedFor || record.Cause == CauseLeaderLost
 	if record.Paused && !mayMove && b.Member != record.LastLeader {
 		return false
 	}

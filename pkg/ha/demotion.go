@@ -66,6 +66,7 @@ func (l *leaderRole) completeDemotion() {
 	next.Demoting = false
 	next.Lineage = *l.term.fence.wal
 	next.Demoted = next.Lineage.End
+	next.KeptAfter = Position{}
 	next.Handover = Position{}
 	next.Unprovable = false
 	next.Floor = Position{}

@@ -61,6 +61,8 @@ type Record struct {
 	Demoting bool `json:"demoting,omitempty"`
 	// Demoted is where the WAL ended at the last demotion.
 	Demoted Position `json:"demoted,omitzero"`
+	// KeptAfter is where the source has left that WAL, once a member has kept all the rest of it.
+	KeptAfter Position `json:"keptAfter,omitzero"`
 	// Unprovable says that the source is no Howdah, and will say no farewell. Waived says that
 	// a person has ordered the promotion without one.
 	Unprovable bool `json:"unprovable,omitempty"`

@@ -16,7 +16,10 @@ func (v *view) mustRejoin() bool {
 func (s *sourceRole) rejoin() {
 	look := &s.source.look
 	diverged := s.standing() == standingDiverged
+	parting := look.Held.Parting(look.History)
 	isKept := !s.kept.empty() && s.kept.End == look.Held.End
+	// A member that was copied after the parting has never had the WAL from there on.
+	isKeptByAnother := s.work.keepsFailing() && s.anotherHasKept(parting)
 	if s.record.Paused {
 		s.explain(ReasonPaused)
 	} else if diverged {
@@ -31,13 +34,25 @@ func (s *sourceRole) rejoin() {
 	case !diverged || s.volume.Data == DataRecovering:
 		// A fresh copy holds nothing that did not come from the source or the last leader.
 		s.markForRepair(byClone)
-	case !isKept:
+	case !isKept && !isKeptByAnother:
 		s.keepDivergedWAL()
+	case look.Held.End == s.record.Demoted && s.record.KeptAfter != parting && !s.record.Restored:
+		next := *s.record
+		next.KeptAfter = parting
+		s.tryWrite(next)
 	case s.spec.FromArchive:
 		s.markForRepair(byClone)
 	default:
-		s.markForRepair(s.kept.Parting(look.History).LSN)
+		s.markForRepair(parting.LSN)
 	}
+}
+
+// anotherHasKept reports whether all this member's WAL from there on is safe with one that has rejoined.
+func (s *sourceRole) anotherHasKept(parting Position) bool {
+	end, demoted := s.source.look.Held.End, s.record.Demoted
+	isCovered := s.record.KeptAfter == parting && end.Timeline == demoted.Timeline && end.LSN <= demoted.LSN
+	hasRejoined := func(other *Status) bool { return other.Data == DataReady && other.Streaming && !other.Astray }
+	return isCovered && s.anyPeerInTerm(hasRejoined)
 }
 
 // serveMeanwhile lets readers see the data for as long as it is not touched.

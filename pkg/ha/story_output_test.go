@@ -126,6 +126,7 @@ func (l *eventLog) amendment(old, next ha.Record) string {
 	note(!slices.Equal(next.Members, old.Members), "members %v", next.Members)
 	note(next.Demoting && !old.Demoting, "the demotion")
 	note(next.Unprovable && !old.Unprovable, "that the source is no Howdah")
+	note(next.KeptAfter != old.KeptAfter, "that the WAL after %s is kept", position(next.KeptAfter))
 	note(next.Epoch != old.Epoch, "epoch %d", next.Epoch)
 	note(next.Paused && !old.Paused, "the pause")
 	note(!next.Paused && old.Paused, "the end of the pause")

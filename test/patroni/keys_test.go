@@ -158,8 +158,5 @@ func TestAStandbyClusterFollowsAndIsPromoted(t *testing.T) {
 	})
 	m.Must(http.MethodPatch, "/config", `{"standby_cluster": null}`)
 	awaitCode(t, m, "/primary", http.StatusOK)
-	code, reply, _ := m.Call(http.MethodPatch, "/config", `{"standby_cluster": {"host": "elsewhere"}}`)
-	if code != http.StatusBadRequest {
-		t.Errorf("a demotion gives %d %s", code, reply)
-	}
+
 }

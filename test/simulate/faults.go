@@ -57,7 +57,8 @@ var rareFaults = []fault{
 	{"its promotion is forced", ask(func(a *agent) { a.force(a.machine.Status().Record.Term) }), nil},
 }
 
-// notWithTwoSites are the faults that destroy data or override an election. The judge of two sites has no excuse for them.
+// notWithTwoSites are the faults that destroy data or override an election.
+// The judge of two sites has no excuse for them.
 var notWithTwoSites = []string{
 	"the volume is replaced", "the WAL is damaged", "it is given another cluster's data", "it is promoted by hand",
 	"it is given a copy that went its own way", "its promotion is forced",

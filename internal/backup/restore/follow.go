@@ -128,7 +128,8 @@ func (f *follower) readHeld(ctx context.Context) (ha.History, error) {
 	return wal.End(f.job.Site.DataDir, f.standby.replayed)
 }
 
-// beginTimeline goes back to where replay is. What an earlier process has laid beyond that may not have reached the disk.
+// beginTimeline goes back to where replay is. What an earlier process has laid beyond that
+// may not have reached the disk.
 func (f *follower) beginTimeline(held ha.History) {
 	f.held = held.End
 	if f.feed.next == 0 {

@@ -210,6 +210,15 @@ var checkCases = map[string][]checkCase{
 			s.report(0).Born = true
 		}), nothingFound},
 	},
+	"demotionPending": {
+		{"it takes writes, and is told to follow", func(s *scene) {
+			s.Resource.Spec.Source = &v1.Source{Cluster: "other", Standby: true}
+		}, "notice Demoting"},
+		{"it follows", following, nothingFound},
+	},
+	"foreignSource": {
+		{"the leader has found another database", says(0, ha.ReasonForeignSource), "warning ForeignSource"},
+	},
 	"promotionPending": {
 		{"the source has been taken out", all(following, func(s *scene) {
 			s.Resource.Spec.Source = nil
@@ -303,7 +312,7 @@ var checkCases = map[string][]checkCase{
 	},
 	"nothingArchived": {
 		{"there is no leader", all(archives(restorable), stopped), "warning NoPrimary"},
-		{"it is a standby cluster", all(archives(restorable), following), "warning NoPrimary"},
+		{"it is a standby cluster", all(archives(restorable), following), nothingFound},
 		{"there is no storage", stopped, nothingFound},
 	},
 	"noBackup": {

@@ -26,7 +26,11 @@ func readStandbyCluster(s *section) *desired.Source {
 		s.unsupported("a standby cluster follows either an archive or a server", "host", "port", "primary_slot_name")
 		return source
 	}
-	source.Server = &desired.Server{Host: s.literal("host"), Port: s.integer("port", 5432, 1, 65535), Database: "postgres"}
+	source.Server = &desired.Server{
+		Host:     s.literal("host"),
+		Port:     s.integer("port", 5432, 1, 65535),
+		Database: "postgres",
+	}
 	for _, address := range source.Server.Addresses() {
 		host, port, _ := net.SplitHostPort(address)
 		if number, err := strconv.ParseUint(port, 10, 16); host == "" || number == 0 || err != nil {

@@ -71,8 +71,12 @@ type Member struct {
 }
 
 // New makes a cluster and starts nothing but etcd.
-func New(t testing.TB, options Options) *Cluster {
-	c := &Cluster{t: t, Options: options, Network: NewNetwork(t)}
+func New(t testing.TB, options Options) *Cluster { return NewNetwork(t).NewCluster(options) }
+
+// NewCluster is New for one of several clusters that reach each other. Each has its own etcd.
+func (n *Network) NewCluster(options Options) *Cluster {
+	t := n.t
+	c := &Cluster{t: t, Options: options, Network: n}
 	c.Etcd = etcdtest.StartWith(t, etcdtest.Options{Host: c.Network.Gateway, Production: options.Production})
 	for range options.Members {
 		c.Add()
