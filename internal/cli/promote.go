@@ -46,10 +46,18 @@ func Promote(ctx context.Context, target Target, t *Terminal, force bool) error 
 	if election != nil && election.MayHaveLost != "" {
 		outcome += " This may have lost " + election.MayHaveLost + "."
 	}
-	if err := t.sayf("%s", outcome); err != nil {
+	if err := t.sayf("%s%s", outcome, gitReminder(view)); err != nil {
 		return err
 	}
 	return sayIfCommitsWait(t, view, status)
+}
+
+// gitReminder is needed because a manifest that is applied again would demote the site that takes writes.
+func gitReminder(view *health.View) string {
+	if view.Resource == nil {
+		return ""
+	}
+	return "\nThis has changed spec.source.standby. Change it in your manifests too, before they are applied again."
 }
 
 // promotionRisk is empty if the promotion will wait for proof.

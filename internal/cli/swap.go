@@ -65,7 +65,7 @@ func Swap(ctx context.Context, from, to Target, t *Terminal) error {
 	if err != nil {
 		return err
 	}
-	return t.sayf("%s takes writes, and %s follows it.", next.view.Target, old.view.Target)
+	return t.sayf("%s takes writes, and %s follows it.%s", next.view.Target, old.view.Target, gitReminder(old.view))
 }
 
 // checkSwap makes sure that the promotion will wait for the demotion, and then go ahead.

@@ -67,9 +67,9 @@ func aClusterOfTheFirstReleaseIsLeftAsItIs(b *bench) {
 		b.t.Errorf("it has the origin %+v and the image %s", state.Origin, image)
 	}
 	b.runLeader()
-	b.await("shop", "a warning that it is no standby", func(s *v1.PostgresqlStatus) bool {
-		return len(s.Notices) == 1 && s.Notices[0].Warning && strings.Contains(s.Notices[0].Message, "takes writes")
-	})
+	if source := b.desiredState().Source; !source.Standby || source.Storage == nil {
+		b.t.Errorf("it takes writes, and is told to follow %+v", source)
+	}
 	b.expectShielded(
 		map[string]client.Object{"shop.gone": &corev1.Secret{}, "data-shop-0": &corev1.PersistentVolumeClaim{}},
 	)

@@ -38,6 +38,7 @@ func TestOperator(t *testing.T) {
 		"claims grow, or status says why they did not": claimsGrow,
 		"an image that admission rewrote is no change": rewrittenImagesStay,
 		"a cluster that found backups takes a source":  aClusterThatFoundBackupsTakesAnySource,
+		"a standby cluster keeps its source":           aStandbyClusterKeepsItsSourceUntilItIsPromoted,
 		"a source must have made kept volumes":         aSourceMustHaveMadeKeptVolumes,
 		"a cluster of the first release is left as is": aClusterOfTheFirstReleaseIsLeftAsItIs,
 		"a pod on an old kubelet is left alone":        aPodOnAnOldKubeletIsLeftAlone,

@@ -21,9 +21,6 @@ func aClusterThatFoundBackupsTakesAnySource(b *bench) {
 		b.t.Error("with no source, initdb may run beside backups")
 	}
 	const standby = withStorage + ", source: {standby: true, backup: {volume: {claimName: c}}}"
-	if err := b.setSpec(standby); !strings.Contains(fmt.Sprint(err), "cannot be set on a cluster that exists") {
-		b.t.Errorf("a cluster that may have run initdb is made a standby: %v", err)
-	}
 
 	b.stop()
 	b.addClaim("shop-0")

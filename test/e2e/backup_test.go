@@ -261,21 +261,19 @@ func TestStandbyCluster(t *testing.T) {
 	s.write(addRows)
 	want := s.read(allRows)
 	follows(byStream, want)
-	s.patch(`{"hibernate": true}`)
-	s.awaitField("pods", "{.items[*].metadata.name}", "")
 
+	// The proof of a demotion reaches one through the stream, and the other through the archive.
 	for _, standby := range standbys {
 		standby.patch(`{"source": {"standby": false}}`)
 	}
+	const login = `{"secretKeyRef": {"name": "shop.copier"}}`
+	s.patch(`{"source": {"standby": true, "server": {"host": "shop.` + byStream.namespace + `.svc", ` +
+		`"username": ` + login + `, "password": ` + login + `}}}`)
 	for _, standby := range standbys {
 		standby.awaitCondition(v1.ConditionReady, "Serving")
 		standby.awaitRunning()
 		standby.awaitSQL(standby.secret("app", "read-only-uri"), allRows, want)
 		standby.write(addRows)
-	}
-	_, err := byStream.try("patch", "postgresql/shop", "--type=merge", "-p", `{"spec": {"source": {"standby": true}}}`)
-	if !strings.Contains(fmt.Sprint(err), "cannot be set") {
-		t.Errorf("going back gave %v", err)
 	}
 }
 

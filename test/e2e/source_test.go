@@ -64,8 +64,8 @@ func TestSourceIsNeverIgnored(t *testing.T) {
 
 	// The pods of a resource that is deleted without them go on running.
 	s.kubectl("delete", "postgresql/shop", "--cascade=orphan")
-	s.apply(manifest("    standby: true"))
-	s.awaitMismatch("asks for a standby cluster")
+	s.apply(manifest(`      target: {time: "2031-01-01T00:00:00Z"}`))
+	s.awaitMismatch("up to 2031-01-01T00:00:00Z")
 
 	s.deleteResource()
 	s.apply(manifest(`      target: {time: "2030-01-01T00:00:00Z"}`))
