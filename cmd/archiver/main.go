@@ -78,6 +78,8 @@ func work(ctx context.Context, j job.Job, tell func(job.Event)) error {
 		return restore.Finish(ctx, j, meter)
 	case job.CatchUp:
 		return restore.CatchUp(ctx, j, meter)
+	case job.Replay:
+		return restore.Replay(ctx, j, meter)
 	case job.LookAt:
 		return restore.LookAt(ctx, j, tell)
 	case job.Follow:

@@ -90,6 +90,7 @@ type loopState struct {
 	results     jobResults
 	firstData   firstDataNotices
 	source      sourceWatch
+	copied      copyState
 	// election is the last one that this member has won.
 	election   *report.Election
 	operations operations
@@ -131,6 +132,7 @@ func New(config Config, state desired.State) (*Agent, error) {
 	}
 	a.volume = files
 	a.residence = settleIn(&saved, config.Home(), config.Address, state.Holder)
+	a.residence.noteName(&saved, config.FullName, state.Holder)
 	a.madeUnder = saved.MadeUnder
 	a.noteOrigin(&saved.Record)
 	a.members = newDirectory(saved.Addresses)
@@ -139,7 +141,7 @@ func New(config Config, state desired.State) (*Agent, error) {
 		return nil, errors.Join(err, files.Close())
 	}
 	a.machine = ha.New(clock.Now(), config.Name, a.spec(&saved.Record), saved.Volume, rand.Uint64)
-	if saved.Home != a.residence.home {
+	if saved.Home != a.residence.home || saved.FullName != config.FullName {
 		a.machine.SaveAgain()
 	}
 	a.metrics = newMetrics(a)
@@ -151,6 +153,7 @@ func (a *Agent) openEngine() error {
 	config := a.config.Config
 	config.Seed = a.seed
 	config.RunJob = a.runForTask
+	config.ReplayArchive = a.replayArchive
 	config.CheckUnused = a.checkUnused
 	if !a.state.IsArbiter(config.Name) {
 		config.DialAgent = a.network.DialForWAL
@@ -247,6 +250,12 @@ func (a *Agent) Leave() { a.post(func() { a.machine.Leave(clock.Now()) }) }
 
 // Changed signals that the member's own report has changed.
 func (a *Agent) Changed() <-chan struct{} { return a.changed }
+
+// Report gives this member's own, with the rounded figures that are fit to be stored.
+func (a *Agent) Report() report.Member {
+	self, _ := ask(a, a.describeSelf)
+	return self
+}
 
 // Cluster gives this member's view, which is empty once it has stopped.
 func (a *Agent) Cluster() report.Cluster {

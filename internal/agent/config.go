@@ -16,6 +16,8 @@ import (
 type Config struct {
 	postgres.Config
 	Cluster string
+	// FullName is the namespace and name of the resource. It is empty outside Kubernetes.
+	FullName string
 	// Address is how peers and clients reach this member.
 	Address report.Address
 	// Listener carries the peers' mutual TLS and, in plain HTTP, /metrics and Routes.

@@ -97,6 +97,8 @@ func (a *Agent) startSave(held ha.Volume) {
 		Home:       a.residence.home,
 		Address:    volume.Address(a.config.Address),
 		CopiedFrom: a.residence.copiedFrom,
+		FullName:   a.config.FullName,
+		Renamed:    a.residence.renamed,
 		MadeUnder:  a.madeUnder,
 	}
 	go func() {

@@ -58,6 +58,9 @@ func (a *Agent) describeElection(victory ha.Victory) report.Election {
 	}
 	failedOver := !record.Orderly() && !record.Standby && election.From != election.To
 	switch {
+	case record.Cause == ha.CauseCopies:
+		election.RestoredTo = a.describeRestoredPoint(election.Fork)
+		election.MayHaveLost = describeLoss(election.Fork, nil)
 	case victory.OverSource && victory.Unproven:
 		election.MayHaveLost = describeLossAtSource(election.Fork, a.source.lastSeen)
 	case victory.OverSource:

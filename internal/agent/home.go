@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"path"
 
 	"github.com/howdah-pg/howdah/internal/agent/peer"
 	"github.com/howdah-pg/howdah/internal/agent/volume"
@@ -23,6 +24,8 @@ type residence struct {
 	moved bool
 	// copiedFrom is the id of the cluster of which this one is a copy.
 	copiedFrom string
+	// renamed says that the original has another name.
+	renamed bool
 }
 
 // settleIn compares where a volume was last used with where it is now, and takes from
@@ -38,12 +41,31 @@ func settleIn(saved *volume.State, home desired.Home, address report.Address, ho
 		return r
 	}
 	saved.Addresses = nil
+	if saved.Copied || inPod && newHome {
+		saved.CopyOf = cmp.Or(saved.CopyOf, saved.Record.Cluster)
+	}
 	if inPod && newHome && saved.Record.Cluster != "" {
 		r.copiedFrom = saved.Record.Cluster
 		saved.Record.Cluster = idOfCopy(r.copiedFrom, holder)
 		saved.ID = ""
 	}
 	return r
+}
+
+// noteName comes after settleIn. A copy whose original's name is not known counts as renamed.
+func (r *residence) noteName(saved *volume.State, fullName, holder string) {
+	newHome := r.home.Differs(saved.Home)
+	hasOtherName := saved.FullName != "" && saved.FullName != fullName
+	mayHaveOtherName := saved.FullName == "" && fullName != "" && newHome
+	record := &saved.Record
+	if hasOtherName && record.Cluster != "" {
+		record.RenameMembers(path.Base(saved.FullName), path.Base(fullName))
+		if !newHome {
+			r.copiedFrom = record.Cluster
+			record.Cluster = idOfCopy(r.copiedFrom, holder)
+		}
+	}
+	r.renamed = hasOtherName || mayHaveOtherName || saved.Renamed && record.Detached == ""
 }
 
 // idOfCopy gives a copy of a cluster an id of its own, and with it an archive of its own.

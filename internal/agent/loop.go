@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -47,6 +48,7 @@ func (a *Agent) loop(ctx context.Context) (left bool) {
 func (a *Agent) observe(now ha.Instant) {
 	a.view = a.engine.View()
 	a.postmasters.see(a.view)
+	a.copied.lastCommit = cmp.Or(a.view.ReplayedAt, a.copied.lastCommit)
 	if a.hasObserved() {
 		a.machine.Observe(now, a.view.Postgres)
 	}

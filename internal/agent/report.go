@@ -79,6 +79,9 @@ func (a *Agent) describeSelf() report.Member {
 		Restore:        a.results.restore,
 	}
 	describeSource(&self, a.results.seed, a.failures.source)
+	if replay := a.copied.replay; replay.Step != "" {
+		self.Message += fmt.Sprintf("; %s, %d%%", replay.Step, replay.Percent)
+	}
 	failure := cmp.Or(a.failures.save, a.failures.task, a.failures.store)
 	copies := self.Seed.Step != "" && self.Role != report.Standby
 	if failure != "" && reason.Code != "" && !copies {
@@ -269,6 +272,10 @@ func (a *Agent) describePeer(name string, record *ha.Record) report.Peer {
 	peer.Timeline = status.End.Timeline
 	if status.Data == ha.DataReady || status.Arbiter {
 		peer.Written = status.End.LSN
+	}
+	// A server that has just started knows only as much of its WAL as it has replayed.
+	if ballot := status.FencedWAL; ballot != nil && status.Data == ha.DataReady && ballot.End.After(status.End) {
+		peer.Timeline, peer.Written = ballot.End.Timeline, ballot.End.LSN
 	}
 	peer.Arbiter = status.Arbiter
 	peer.NeverLead = status.NeverLead

@@ -122,7 +122,7 @@ func (a *Agent) watchSource(ctx context.Context) {
 			next = time.After(archiveLookPause)
 		case plan.atServer:
 			look := a.lookAtServer(ctx, plan.order)
-			if plan.order.Leads && look.HandsOver && time.Since(rehearsedAt) > rewindRehearsalPause {
+			if plan.order.Leads && look.HandsOver && look.Primary && time.Since(rehearsedAt) > rewindRehearsalPause {
 				rehearsedAt = time.Now()
 				refusal := a.server.RehearseRewind(ctx)
 				a.post(func() { a.source.cannotRewind = refusal })

@@ -105,5 +105,6 @@ func (a *Agent) refreshSpec() {
 	a.engine.SetPeers(peers)
 	if !a.Arbiter() {
 		a.server.SetSites(a.sites())
+		a.server.HoldSubscriptions(a.holdsSubscriptions(record))
 	}
 }

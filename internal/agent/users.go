@@ -56,6 +56,9 @@ func (a *Agent) syncUsers(ctx context.Context) {
 		config, err := a.server.LocalConfig(postgres.OwnDatabase)
 		var unmonitored error
 		if err == nil {
+			err = a.detachSubscriptions(ctx)
+		}
+		if err == nil {
 			unmonitored = monitor.Admit(ctx, config)
 			result, err = pass.server(config, a.config.Store).Sync(ctx, hba.WithGuests(pass.state))
 		}

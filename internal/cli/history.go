@@ -93,7 +93,9 @@ func writeHistory(w io.Writer, elections []report.Election) {
 	}
 	table.Flush()
 	for _, e := range elections {
-		if e.MayHaveLost != "" {
+		if e.RestoredTo != "" {
+			fmt.Fprintf(w, "\nTerm %d began on copies of the volumes, restored to %s.\n", e.Term, e.RestoredTo)
+		} else if e.MayHaveLost != "" {
 			fmt.Fprintf(w, "\nTerm %d may have lost %s.\n", e.Term, e.MayHaveLost)
 		}
 	}

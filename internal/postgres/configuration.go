@@ -61,21 +61,24 @@ type configuration struct {
 	retryInterval string
 	// turnedAway, if not empty, is whom pg_hba.conf refuses over the network, other than members.
 	turnedAway string
+	// holdsSubscriptions is explained at subscriptionHold.
+	holdsSubscriptions bool
 }
 
 // configuration gives the inputs as they are at this moment. The caller holds s.mutex.
 func (s *Server) configuration() configuration {
 	return configuration{
-		Config:        s.Config,
-		state:         s.state,
-		role:          s.assigned,
-		peers:         s.peers,
-		settings:      s.settings.inUse,
-		data:          s.seen.data,
-		slotLimit:     max(64<<20, s.volumeBytes()/4),
-		limitSlots:    s.retained.limitSlots,
-		retryInterval: s.seen.retryInterval(clock.Now()),
-		turnedAway:    s.turnedAway(),
+		Config:             s.Config,
+		state:              s.state,
+		role:               s.assigned,
+		peers:              s.peers,
+		settings:           s.settings.inUse,
+		data:               s.seen.data,
+		slotLimit:          max(64<<20, s.volumeBytes()/4),
+		limitSlots:         s.retained.limitSlots,
+		retryInterval:      s.seen.retryInterval(clock.Now()),
+		turnedAway:         s.turnedAway(),
+		holdsSubscriptions: s.hold.wanted && !s.hold.needless,
 	}
 }
 
@@ -223,6 +226,9 @@ func (c configuration) managedSettings(values map[string]string) map[string]stri
 		"wal_receiver_status_interval": ha.ReplyInterval.String(),
 		"wal_retrieve_retry_interval":  c.retryInterval,
 		sitesSetting:                   "on",
+	}
+	if c.holdsSubscriptions {
+		managed["max_logical_replication_workers"] = "0"
 	}
 	if c.ownTLS() {
 		managed["ssl"] = "on"

@@ -65,6 +65,8 @@ type Config struct {
 	Seed func(context.Context, job.Job) error
 	// RunJob has the archiver do a task's work, with the cluster's storages.
 	RunJob func(context.Context, job.Job) error
+	// ReplayArchive is RunJob for a job.Replay.
+	ReplayArchive func(context.Context, job.Job) (lastEpoch uint64, err error)
 	// CheckUnused fails unless the storages are seen to hold no backup.
 	CheckUnused func(context.Context, desired.Backup) error
 	Log         *logrus.Entry
@@ -133,6 +135,7 @@ type Server struct {
 	retained       retainedWAL
 	intake         intake
 	sites          Sites
+	hold           subscriptionHold
 	// route is what the last look at the source has found.
 	route sourceRoute
 	// spool is nil unless one has been opened.
@@ -223,6 +226,8 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 		err = s.follow(ctx, task)
 	case ha.TaskCatchUp:
 		err = s.catchUp(ctx, task)
+	case ha.TaskReplay:
+		outcome.Epoch, err = s.replayOntoCopy(ctx, task)
 	case ha.TaskFence:
 		outcome.History, err = s.fence(ctx, task)
 	case ha.TaskPromote:
@@ -248,7 +253,7 @@ func resultOfFailure(kind ha.TaskKind, err error) ha.Result {
 	switch {
 	case errors.Is(err, errUntouched):
 		return ha.ResultUntouched
-	case kind == ha.TaskFence && errors.Is(err, wal.ErrDamaged):
+	case kind == ha.TaskFence && errors.Is(err, wal.ErrDamaged), errors.Is(err, errTornCopy):
 		return ha.ResultDamaged
 	}
 	return ha.ResultFailed

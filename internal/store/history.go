@@ -29,6 +29,7 @@ type Election struct {
 	Timeline    ha.Timeline   `json:"timeline"`
 	Epoch       uint64        `json:"epoch,omitempty"`
 	MayHaveLost string        `json:"mayHaveLost,omitempty"`
+	RestoredTo  string        `json:"restoredTo,omitempty"`
 	Emptied     string        `json:"emptied,omitempty"`
 	Detect      time.Duration `json:"detect"`
 	Fence       time.Duration `json:"fence"`

@@ -259,6 +259,11 @@ spec:
                     required:
                     - cron
                     type: object
+                  replayOntoCopies:
+                    description: |-
+                      ReplayOntoCopies has a cluster whose volumes were restored from copies replay the archive to its
+                      end, and is true by default. With false the cluster goes back to the moment of the copies.
+                    type: boolean
                   retention:
                     description: |-
                       Retention keeps a backup if either field asks for it, and all if neither is set.

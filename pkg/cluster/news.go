@@ -54,6 +54,11 @@ func newsOfElection(old, status *v1.PostgresqlStatus, v *view) []news {
 	if ha.Cause(e.Cause) == ha.CausePromotion {
 		message = fmt.Sprintf("the standby cluster was promoted, and %s takes writes in term %d", e.To, e.Term)
 	}
+	if e.RestoredTo != "" {
+		return []news{warningNews(health.ReasonRestoredFromCopies.Becausef(
+			"every member is on a copy of its volumes; %s leads in term %d, and the data is restored to %s",
+			e.To, e.Term, e.RestoredTo))}
+	}
 	if e.MayHaveLost != "" {
 		message += "; it may have lost " + e.MayHaveLost
 	}

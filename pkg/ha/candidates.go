@@ -47,7 +47,7 @@ func (e *election) mayStand(b ballot, needed threshold) bool {
 	// Without the store, the old leader extends its deadline only while every voter echoes
 	// its term. So only a voter can be sure that the deadline passed while it waited.
 	_, leaderVoted := e.lastLeaderEnd()
-	reliesOnLease := needed.unproven && !leaderVoted && record.hasHadPrimary()
+	reliesOnLease := needed.unproven && !needed.ofCopies && !leaderVoted && record.hasHadPrimary()
 	return !reliesOnLease || record.Quorum.Has(b.Member)
 }
 
@@ -175,7 +175,7 @@ func (e *election) winningRecord(count *tally) Record {
 
 	next := *e.record
 	next.Leader = own.Member
-	next.Timeline = e.freshTimeline(count.forced)
+	next.Timeline = e.freshTimeline(count.threshold)
 	next.Lineage = held
 	// The winner's WAL includes every commit so far, and the new voters answer only for later ones.
 	next.Floor = held.End
@@ -188,18 +188,21 @@ func (e *election) winningRecord(count *tally) Record {
 	if count.forced {
 		next.Epoch++
 	}
+	if count.ofCopies {
+		next.Cause = CauseCopies
+	}
 	return next
 }
 
 // freshTimeline gives a number that no member has had. PostgreSQL would take the one
 // after its own, which a winner that died unseen may have taken already.
-func (e *election) freshTimeline(forced bool) Timeline {
+func (e *election) freshTimeline(won threshold) Timeline {
 	highest := e.record.Timeline
 	for b := range e.usable {
 		highest = max(highest, b.wal().End.Timeline)
 	}
-	if forced && e.record.HearAll {
-		// Members that are away may have taken numbers that only the lost record knew.
+	if won.forced && e.record.HearAll || won.ofCopies {
+		// Members that are away, or the originals of copies, may have taken numbers that only a lost record knew.
 		highest += unknownTimelines
 	}
 	return highest + e.timelinesOfOtherSite() + 1

@@ -78,7 +78,11 @@ func (v *view) forcedToLead() bool {
 // claimAfterStoreLoss waits for every member, since any of them may have a newer copy.
 func (a *actor) claimAfterStoreLoss() {
 	if missing := a.unheard(a.record.Members); len(missing) > 0 {
-		a.replaceReason(Reason{ReasonStoreLost, missing})
+		reason := Reason{ReasonStoreLost, missing}
+		if a.volume.CopyOf != "" {
+			reason.Code = ReasonWaitingForCopies
+		}
+		a.replaceReason(reason)
 		return
 	}
 	a.claim(CauseStoreLost, a.record.Leader.Name)

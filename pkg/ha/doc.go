@@ -27,7 +27,8 @@
 //     if PostgreSQL cannot (standin.go, spool.go).
 //
 // A switchover (handover.go), the handover of a primary that nobody reaches
-// (unreachable.go), a restore in place (restore.go) and the promotion of a standby
+// (unreachable.go), a restore in place (restore.go), a start from copies of all
+// volumes (copies.go) and the promotion of a standby
 // cluster (promotion.go) are elections too. An arbiter votes with WAL
 // alone (arbiter.go). A cluster that is demoted (demotion.go) follows its source
 // (source.go), after a rewind if need be (rejoin.go).

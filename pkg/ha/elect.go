@@ -68,6 +68,13 @@ func (c *candidateRole) step(heldForRestore bool) {
 		c.replaceReason(count.obstacle)
 	}
 
+	if c.mustReplay(&count) {
+		c.replayArchive()
+		return
+	}
+	if c.running(TaskReplay) {
+		c.cancelTask()
+	}
 	if place, isCandidate := election.ownPlace(&count); isCandidate {
 		c.bid.becameCandidate(c.now)
 		turn := c.turnAt(place, election.hasStragglers()).Add(count.ownHandicap(c.name))
@@ -197,6 +204,9 @@ func (c *candidateRole) sendBid(election *election, count *tally) {
 	next.LeaseDuration = c.spec.LeaseDuration
 	if c.restoring() {
 		next.Restores = c.volume.Restore
+	}
+	if count.forced {
+		next.Epoch = max(next.Epoch, c.term.replay.lastEpoch+1)
 	}
 	if c.tryWrite(next) {
 		c.bid.recordSent(c.term.since, c.outageBeforeTerm(), count.unproven && !c.restoring())

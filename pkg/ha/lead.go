@@ -286,4 +286,5 @@ func (l *leaderRole) serve() {
 func (l *leaderRole) keepServing() {
 	l.drain = drainState{}
 	l.adjustVoters()
+	l.recordDetachment()
 }

@@ -92,6 +92,7 @@ func (m *Machine) decide() {
 		m.restorer.prepare()
 		m.reconcileData()
 		m.noteSource()
+		m.noteJoining()
 	}
 
 	duty := m.duty()

@@ -31,7 +31,8 @@ func (m *Machine) roleChanged(now Instant, pg *Postgres) {
 	m.work.stoppedByHand = false
 
 	exited := pg.Role == RoleStopped && m.pg.Role != ""
-	if exited && !m.running(TaskFence, TaskStop, TaskClone, TaskRecover, TaskRewind, TaskRestore, TaskKeep) {
+	wasAskedTo := m.running(TaskFence, TaskStop, TaskClone, TaskRecover, TaskRewind, TaskRestore, TaskKeep, TaskReplay)
+	if exited && !wasAskedTo {
 		m.work.stoppedByHand = pg.Shutdown != ShutdownCrashed
 		m.work.exited = true
 		m.work.failed(now)
@@ -87,6 +88,8 @@ func (m *Machine) passOutcomeToRole(now Instant, task *Task, outcome Outcome) {
 		m.arbiter.emptied()
 	case TaskKeep:
 		m.relay.keepEnded(outcome.History)
+	case TaskReplay:
+		m.candidate.replayEnded(outcome)
 	case TaskTrim:
 		if done {
 			m.arbiter.trimDone(task.Start)

@@ -39,6 +39,10 @@ const (
 	ReasonRestoring           ReasonCode = "Restoring"
 	ReasonArbiterWaiting      ReasonCode = "ArbiterWaiting"
 	ReasonArbiterFull         ReasonCode = "ArbiterFull"
+	ReasonWaitingForCopies    ReasonCode = "WaitingForCopies"
+	ReasonCopiesHaveNoVote    ReasonCode = "CopiesHaveNoVote"
+	ReasonCopiesUnusable      ReasonCode = "CopiesUnusable"
+	ReasonReplayingArchive    ReasonCode = "ReplayingArchive"
 	ReasonDemoting            ReasonCode = "Demoting"
 	ReasonWaitingForHandover  ReasonCode = "WaitingForHandover"
 	ReasonTakingLastWAL       ReasonCode = "TakingLastWAL"
@@ -91,7 +95,13 @@ var sentences = map[ReasonCode]string{
 	ReasonArbiterWaiting:      "the arbiter does not vote until it has all the WAL that any data member lacks",
 	ReasonArbiterFull: "the arbiter is full of WAL that a data member lacks, and acknowledges no more; " +
 		"bring that member back, or grow the volume",
-	ReasonDemoting: "the cluster is becoming a standby cluster",
+	ReasonWaitingForCopies: "only some members are back on copies of their volumes, " +
+		"and those that are away or empty may have had later commits",
+	ReasonCopiesHaveNoVote: "some members are on copies of their volumes, which have no vote, " +
+		"and the others cannot prove that they have every commit",
+	ReasonCopiesUnusable:   "every member is back on a copy of its volumes, and none of those holds whole data",
+	ReasonReplayingArchive: "members that are on copies of their volumes replay what the archive has beyond those",
+	ReasonDemoting:         "the cluster is becoming a standby cluster",
 	ReasonWaitingForHandover: "the promotion waits until the source has been demoted and all its WAL is here; " +
 		"demote the source, or force the promotion",
 	ReasonTakingLastWAL:    "taking the last WAL that can be had from the source, before the promotion",

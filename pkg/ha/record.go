@@ -37,6 +37,8 @@ const (
 	CauseRestore            Cause = "Restore"
 	// CausePromotion makes the first primary of data that came from elsewhere.
 	CausePromotion Cause = "Promotion"
+	// CauseCopies is given by the winner of an election among members that are all on copies of their volumes.
+	CauseCopies Cause = "RestoredFromCopies"
 	// CauseDemotion begins the first term of a standby cluster that has had a primary. It needs no election.
 	CauseDemotion Cause = "Demotion"
 )
@@ -55,6 +57,8 @@ type Record struct {
 	Epoch uint64 `json:"epoch,omitempty"`
 	// Restores is the sequence of the last restore in place.
 	Restores uint64 `json:"restores,omitempty"`
+	// Detached equals Cluster once a copy under another name has disabled the subscriptions that came with it.
+	Detached string `json:"detached,omitempty"`
 	// Standby is set while the cluster follows a source, and has no primary.
 	Standby bool `json:"standby,omitempty"`
 	// Demoting is set from the moment at which no new primary may take a commit, until Standby is.

@@ -20,6 +20,9 @@ type Status struct {
 	// FencedWAL is the member's ballot: its WAL, once it is fenced for the record's term.
 	// It is zero if the member has no usable data.
 	FencedWAL *History `json:"report,omitempty"`
+	// Copy says that it is on a copy of its volume, and Replayed that its ballot has all that the archive adds to that.
+	Copy     bool `json:"copy,omitempty"`
+	Replayed bool `json:"replayed,omitempty"`
 	// Suspects says that a standby takes the leader for dead.
 	Suspects bool `json:"suspects,omitempty"`
 	// Unreachable says that a standby hears the leader's agent, and cannot reach its PostgreSQL.
@@ -104,6 +107,8 @@ func (v *view) commonStatus() Status {
 		FlushTimes:        v.pg.FlushTimes,
 		CrowdedOut:        v.pg.CrowdedOut,
 		Promoting:         v.pg.Role == RolePrimary && v.running(TaskPromote, TaskResume),
+		Copy:              v.volume.CopyOf != "",
+		Replayed:          v.term.replay.counted,
 		Clonable:          v.pg.Clonable,
 		OldestWAL:         v.pg.OldestWAL,
 		Holds:             v.streamsOnFrom(),
@@ -192,7 +197,7 @@ type urgentStatus struct {
 	crowdedOut   Crowding
 	// replayAt is set in an election only.
 	replayAt LSN
-	flags    [15]bool
+	flags    [16]bool
 }
 
 func (s *Status) urgent() urgentStatus {
@@ -209,7 +214,7 @@ func (s *Status) urgent() urgentStatus {
 		flags: [...]bool{
 			s.Streaming, s.Suspects, s.Resigned, s.Clonable, s.Leaving,
 			s.Strained, s.WantsPause, s.Restoring, s.Full, s.Promoting, s.Unreachable, s.Unready,
-			s.WantsStandby, s.Relays, s.Rejoins,
+			s.WantsStandby, s.Relays, s.Rejoins, s.Replayed,
 		},
 	}
 	if s.FencedWAL != nil {

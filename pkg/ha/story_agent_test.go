@@ -18,6 +18,8 @@ type member struct {
 	pg      server
 	// snapshot is what "roll back" returns the data directory to.
 	snapshot *files
+	// copied is what "put on a copy" returns the whole volume to.
+	copied *volumeCopy
 	// staged is the WAL of the data that lies ready for a restore in place.
 	staged    ha.History
 	collation string

@@ -18,7 +18,7 @@ type command struct {
 
 // command carries out the first command whose pattern fits.
 func (w *world) command(words []string) {
-	for _, c := range slices.Concat(w.sourceCommands(), w.commands()) {
+	for _, c := range slices.Concat(w.sourceCommands(), w.copyCommands(), w.commands()) {
 		if args, ok := match(c.pattern, words); ok {
 			c.do(args)
 			return

@@ -9,6 +9,7 @@ import (
 var taskKinds = []ha.TaskKind{
 	ha.TaskInit, ha.TaskRestore, ha.TaskClone, ha.TaskRecover, ha.TaskRewind, ha.TaskFollow, ha.TaskFence,
 	ha.TaskPromote, ha.TaskResume, ha.TaskEnforce, ha.TaskCheckpoint, ha.TaskTrim, ha.TaskStop, ha.TaskKeep,
+	ha.TaskReplay,
 }
 
 // runningTask has a beginning and an end, and a story can hold either.
@@ -108,6 +109,8 @@ func (a *agent) begin(task ha.Task) ha.Outcome {
 		a.rewind(task)
 	case ha.TaskKeep:
 		return a.keep(task)
+	case ha.TaskReplay:
+		return a.replayArchive(task)
 	case ha.TaskFollow:
 		a.follow(task)
 	case ha.TaskFence:

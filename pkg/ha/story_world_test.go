@@ -20,6 +20,8 @@ const (
 // world is everything around the members' machines. Nothing in it is random, and
 // nothing goes wrong in it unless the story says so.
 type world struct {
+	// archive is the WAL that has been archived.
+	archive ha.History
 	now     ha.Instant
 	queue   []func()
 	members []*member

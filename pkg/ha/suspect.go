@@ -63,8 +63,15 @@ func (s *standbyRole) watchLeader() {
 		s.claimOnceSure()
 	case opinions.disagree > 0:
 		s.explain(ReasonCutOff, leader)
+	case s.leaderIsOnCopy():
+		s.explain(ReasonWaitingForStore)
+		s.claim(CauseLeaderLost, "")
 	default:
-		s.explain(ReasonWaitingForVoters, append(opinions.missing, leader)...)
+		reason := s.election().census().obstacle()
+		if reason.Code == "" {
+			reason = Reason{ReasonWaitingForVoters, append(opinions.missing, leader)}
+		}
+		s.explain(reason.Code, reason.Members...)
 	}
 }
 

@@ -135,6 +135,8 @@ type threshold struct {
 	// forced if that is by a person's order.
 	unproven bool
 	forced   bool
+	// ofCopies is set with both, if every member is on a copy of its volume.
+	ofCopies bool
 }
 
 // metBy reports whether a member may win with the WAL in its ballot. The floor is judged by
@@ -154,6 +156,8 @@ type tally struct {
 	obstacle Reason
 	// changesAt is when time alone may change the result. It is zero if it cannot.
 	changesAt Instant
+	// replays says that the election has no ordinary end, so that members on copies are to replay the archive.
+	replays bool
 }
 
 // ownHandicap is how much longer than the first candidate the named one would need to take
@@ -178,6 +182,9 @@ func (e *election) tally() tally {
 		if len(count.candidates) == 0 {
 			count.obstacle = Reason{ReasonNoCandidate, e.absent()}
 		}
+	}
+	if len(count.candidates) == 0 && count.obstacle.Code != "" && count.obstacle.Code != ReasonWaitingForLease {
+		count = e.tallyOfCopies(count)
 	}
 	// Even a forced election loses nothing if it can end in the ordinary way.
 	forced := e.record.Cause == CauseForced && e.record.Candidate == e.own().Member.Name

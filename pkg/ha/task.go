@@ -31,6 +31,9 @@ const (
 	// TaskCatchUp follows a fence. It makes PostgreSQL a standby of nobody, and gives it the WAL
 	// that the archive has of From's history. From has dropped the WAL before Start.
 	TaskCatchUp TaskKind = "catch-up"
+	// TaskReplay follows a fence. It gives PostgreSQL, as a standby of nobody, all the WAL that the archive
+	// has beyond a copy of the member's volume. It may leave PostgreSQL stopped.
+	TaskReplay TaskKind = "replay"
 	// TaskFence ends once every process of a primary or the WAL receiver of a standby is gone
 	// and cannot come back, and the agent takes no WAL either. It then reads the History on
 	// disk. A fresh copy first gets the WAL of its spool.
@@ -85,6 +88,8 @@ type Task struct {
 	OwnCommits bool
 	// Farewell has a primary that stops leave its farewell, and a fence look for that.
 	Farewell bool
+	// CopyOf is the cluster whose archive is to be replayed.
+	CopyOf string
 	// Start is the first WAL that an arbiter or a spool needs.
 	Start LSN
 }
@@ -98,7 +103,8 @@ const (
 	ResultFailed
 	// ResultUntouched is a failure that left the data directory as it was.
 	ResultUntouched
-	// ResultDamaged is a fence that could not find the last checkpoint in the WAL.
+	// ResultDamaged is a fence that could not find the last checkpoint in the WAL, or a replay that
+	// has left the data ahead of the WAL.
 	ResultDamaged
 )
 
@@ -107,4 +113,6 @@ type Outcome struct {
 	Result  Result
 	History History
 	Marker  LSN
+	// Epoch is the latest of which TaskReplay has found an archive.
+	Epoch uint64
 }

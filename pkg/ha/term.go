@@ -18,7 +18,8 @@ type termState struct {
 	// caughtUpFrom is where the WAL ended before the last TaskCatchUp.
 	caughtUpFrom Position
 
-	fence fenceState
+	fence  fenceState
+	replay replayState
 }
 
 func (t *termState) confirm(at Instant) { t.confirmedAt = max(t.confirmedAt, at) }

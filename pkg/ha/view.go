@@ -35,6 +35,9 @@ type view struct {
 	// written is about this member's own primary, and is zero while it has none.
 	written writtenWAL
 
+	// detachedBefore is as given to SubscriptionsDetached.
+	detachedBefore Position
+
 	request Request
 	// leavingSince is when Leave was called, and restartingSince when Restart was.
 	leavingSince    Instant

@@ -29,6 +29,8 @@ type Volume struct {
 	Restore uint64 `json:"restore,omitempty"`
 	// RestoreAfter is the record's timeline at that moment, when all WAL had been archived.
 	RestoreAfter Timeline `json:"restoreAfter,omitempty"`
+	// CopyOf is the id of the cluster from whose volume this one was copied, until the member has joined.
+	CopyOf string `json:"copyOf,omitempty"`
 	// Record is the newest seen. Its term is a promise: the member neither
 	// follows nor leads under a lower one.
 	Record Record `json:"record,omitzero"`

@@ -262,19 +262,25 @@ func TestStandbyCluster(t *testing.T) {
 	want := s.read(allRows)
 	follows(byStream, want)
 
-	// The proof of a demotion reaches one through the stream, and the other through the archive.
-	for _, standby := range standbys {
-		standby.patch(`{"source": {"standby": false}}`)
-	}
+	// The proof of the demotion comes through the archive. The other standby cluster goes on following.
+	byArchive.patch(`{"source": {"standby": false}}`)
 	const login = `{"secretKeyRef": {"name": "shop.copier"}}`
-	s.patch(`{"source": {"standby": true, "server": {"host": "shop.` + byStream.namespace + `.svc", ` +
+	byArchive.patch(`{"users": [{"name": "app"}, {"name": "copier", "replication": true, ` +
+		`"passwordSecret": {"name": "copier"}}]}`)
+	byArchive.applySecret("copier", map[string]string{"password": s.secret("copier", "password")})
+	s.patch(`{"source": {"standby": true, "server": {"host": "shop.` + byArchive.namespace + `.svc", ` +
 		`"username": ` + login + `, "password": ` + login + `}}}`)
-	for _, standby := range standbys {
-		standby.awaitCondition(v1.ConditionReady, "Serving")
-		standby.awaitRunning()
-		standby.awaitSQL(standby.secret("app", "read-only-uri"), allRows, want)
-		standby.write(addRows)
-	}
+	byArchive.awaitCondition(v1.ConditionReady, "Serving")
+	byArchive.awaitRunning()
+	byArchive.awaitSQL(byArchive.secret("app", "read-only-uri"), allRows, want)
+	byArchive.write(addRows)
+	wait.For(t, "the rows to come by way of the demoted cluster", func() error {
+		rows, err := byStream.try("exec", "shop-0", "--", "psql", "-d", "shop", "-Atc", allRows)
+		if rows != byArchive.read(allRows) {
+			return fmt.Errorf("they differ: %w", err)
+		}
+		return nil
+	})
 }
 
 func TestRestoreDrill(t *testing.T) {

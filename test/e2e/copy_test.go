@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -65,13 +66,20 @@ func (s shop) snapshot() snapshot {
 		"configmaps,serviceaccounts,roles,rolebindings,services,endpointslices,statefulsets"))
 	taken.resources = s.export("postgresqlbackups,postgresqls")
 	for claim := range strings.FieldsSeq(s.get("pvc", "{.items[*].metadata.name}")) {
-		wait.For(s.t, "a copy during which no file went", func() error {
-			_, err := try("", "cp", "-aT", volumeDir(s.get("pvc/"+claim, "{.spec.volumeName}")),
-				filepath.Join(taken.volumes, claim))
-			return err
-		})
+		s.copyClaim(claim, taken)
 	}
 	return taken
+}
+
+// copyClaim replaces what a snapshot has of a claim.
+func (s shop) copyClaim(claim string, into snapshot) {
+	s.t.Helper()
+	target := filepath.Join(into.volumes, claim)
+	wait.For(s.t, "a copy during which no file went", func() error {
+		_ = os.RemoveAll(target)
+		_, err := try("", "cp", "-aT", volumeDir(s.get("pvc/"+claim, "{.spec.volumeName}")), target)
+		return err
+	})
 }
 
 func (s shop) create(objects []unstructured.Unstructured, oldNamespace string) {
@@ -85,10 +93,25 @@ func (s shop) create(objects []unstructured.Unstructured, oldNamespace string) {
 	}
 }
 
-// restoreClaim binds a new claim to a volume of its own, with the given content.
-func (s shop) restoreClaim(claim, node, content string) {
+// restoreClaims binds new claims to volumes of their own, with what a snapshot has of them.
+func (s shop) restoreClaims(from snapshot, claims ...string) {
 	s.t.Helper()
-	volume := fmt.Sprintf("%s-%s-%s", node, s.namespace, claim)
+	for _, claim := range claims {
+		s.restoreVolume(claim, filepath.Join(from.volumes, claim))
+		s.createClaim(claim)
+	}
+}
+
+// restoredVolume gives the name of the volume for a claim, and its node.
+func (s shop) restoredVolume(claim string) (volume, node string) {
+	ordinal, _ := strconv.Atoi(claim[len(claim)-1:])
+	node = fmt.Sprint("node", ordinal+1)
+	return fmt.Sprintf("%s-%s-%s", node, s.namespace, claim), node
+}
+
+func (s shop) restoreVolume(claim, content string) {
+	s.t.Helper()
+	volume, node := s.restoredVolume(claim)
 	must(s.t, "", "cp", "-aT", content, volumeDir(volume))
 	s.t.Cleanup(func() {
 		s.kubectl("delete", "pv", volume, "--wait=false", "--ignore-not-found")
@@ -100,6 +123,11 @@ func (s shop) restoreClaim(claim, node, content string) {
 		nodeAffinity: {required: {nodeSelectorTerms: [{matchExpressions: [
 				{key: kubernetes.io/hostname, operator: In, values: [%s]}]}]}}}}`,
 		volume, node))
+}
+
+func (s shop) createClaim(claim string) {
+	s.t.Helper()
+	volume, _ := s.restoredVolume(claim)
 	s.apply(fmt.Sprintf(`{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: %s,
 		labels: {app.kubernetes.io/instance: shop, app.kubernetes.io/managed-by: howdah}}, spec: {
 		storageClassName: copied, volumeName: %s, accessModes: [ReadWriteOnce],
@@ -109,21 +137,12 @@ func (s shop) restoreClaim(claim, node, content string) {
 // restore makes a snapshot's cluster serve here. Its pods run before the operator learns of it.
 func (s shop) restore(from snapshot) {
 	s.t.Helper()
-	for ordinal := range 2 {
-		claim := fmt.Sprint("data-shop-", ordinal)
-		s.restoreClaim(claim, fmt.Sprint("node", ordinal+1), filepath.Join(from.volumes, claim))
-	}
+	s.restoreClaims(from, "data-shop-0", "data-shop-1")
 	s.create(from.objects, from.namespace)
 	s.awaitField("pods", "{.items[*].status.phase}", "Running Running")
 	s.create(from.resources, from.namespace)
 	s.awaitEvent("Copied")
 	s.awaitField("postgresqlbackups", "{.items[*].status.phase}", "Skipped Skipped")
-	// Every claim is new, so no member has a vote.
-	s.await("the members to wait for voters", func(status v1.PostgresqlStatus) bool {
-		return len(status.Members) == 2 && status.Members[0].Reason == "WaitingForVoters" &&
-			status.Members[1].Reason == "WaitingForVoters"
-	})
-	s.kubectl("annotate", "postgresql/shop", v1.AnnotationForcePromote+"="+from.leader)
 	s.awaitRunning()
 	s.awaitCondition(v1.ConditionArchiving, "Restorable")
 }

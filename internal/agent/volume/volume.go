@@ -49,6 +49,9 @@ type State struct {
 	Address Address      `json:"address,omitzero"`
 	// CopiedFrom is the id of the cluster of which this one is a copy.
 	CopiedFrom string `json:"copiedFrom,omitempty"`
+	// FullName is the namespace and name of the resource, and Renamed says that the volume was copied from another.
+	FullName string `json:"fullName,omitempty"`
+	Renamed  bool   `json:"renamed,omitempty"`
 	// MadeUnder is the UID of the resource that the member had when its data was made.
 	MadeUnder string `json:"madeUnder,omitempty"`
 	// Copied is set by Open if the state was saved by another member, or in another claim.

@@ -62,12 +62,27 @@ func catchUpFrom(ctx context.Context, config desired.Storage, j job.Job, meter *
 	standby := &runningStandby{site: j.Site, size: size, replayed: control.Redo}
 	defer standby.close(ctx)
 	meter.Begin("taking WAL from storage %s", config.Name)
+	err = f.feedUntil(ctx, standby, j.Oldest, func() bool {
+		meter.Advance(int64(f.next-first), int64(max(mark.End.LSN, f.next+1)-first))
+		return f.next+size > mark.End.LSN
+	})
+	if err != nil {
+		return err
+	}
+	if f.next == first {
+		return fmt.Errorf("its WAL ends at %s", mark.End)
+	}
+	return nil
+}
+
+// feedUntil keeps a standby fed until it is done, and lets it remove the WAL before a place that is archived.
+func (f *feed) feedUntil(ctx context.Context, standby *runningStandby, archived ha.LSN, done func() bool) error {
 	var releasedAt time.Time
-	for f.next+size <= mark.End.LSN {
+	for !done() {
 		laid, err := f.keepAhead(ctx, standby)
 		if err == nil && time.Since(releasedAt) > releaseInterval {
 			releasedAt = time.Now()
-			err = standby.release(ctx, j.Oldest)
+			err = standby.release(ctx, archived)
 		}
 		if err == nil && !laid {
 			err = retry.Sleep(ctx, 50*time.Millisecond)
@@ -75,10 +90,6 @@ func catchUpFrom(ctx context.Context, config desired.Storage, j job.Job, meter *
 		if err != nil {
 			return err
 		}
-		meter.Advance(int64(f.next-first), int64(mark.End.LSN-first))
-	}
-	if f.next == first {
-		return fmt.Errorf("its WAL ends at %s", mark.End)
 	}
 	return nil
 }

@@ -26,7 +26,9 @@ const (
 
 // feed lays an archive's segments into a standby's pg_wal, in order.
 type feed struct {
-	archive           archive.Archive
+	archive archive.Archive
+	// earlier are the archives that may have the WAL from before that one began.
+	earlier           []archive.Archive
 	dataDir, systemID string
 	size              ha.LSN
 	mark              archive.Mark
@@ -216,6 +218,11 @@ func (f *feed) readOwn(name string) ([]byte, error) {
 func (f *feed) readArchived(ctx context.Context, start ha.LSN, buffer []byte) (data []byte, partial bool, err error) {
 	end := f.mark.End.LSN
 	data, err = f.archive.Read(ctx, archive.WALFile(f.name(start)), buffer)
+	for _, other := range f.earlier {
+		if errors.Is(err, fs.ErrNotExist) {
+			data, err = other.Read(ctx, archive.WALFile(f.name(start)), buffer)
+		}
+	}
 	// Beyond the mark there may be more, but need not.
 	mayLack := end < start+f.size
 	needed := f.backup != nil && start < f.backup.EndSegment()

@@ -100,10 +100,11 @@ func Backup(p *v1.Postgresql, references References) desired.Backup {
 		return desired.Backup{}
 	}
 	backup := desired.Backup{
-		KeepCount:  int(spec.Retention.Count),
-		KeepAge:    spec.Retention.Age.Or(0),
-		DropWAL:    p.Spec.Unsafe.DropUnarchivedWAL,
-		StartEmpty: p.Spec.Source != nil && p.Spec.Source.Empty,
+		KeepCount:   int(spec.Retention.Count),
+		KeepAge:     spec.Retention.Age.Or(0),
+		DropWAL:     p.Spec.Unsafe.DropUnarchivedWAL,
+		SkipsReplay: spec.ReplayOntoCopies != nil && !*spec.ReplayOntoCopies,
+		StartEmpty:  p.Spec.Source != nil && p.Spec.Source.Empty,
 	}
 	for i, s := range spec.Storages {
 		field := fmt.Sprintf("spec.backup.storages[%d]", i)

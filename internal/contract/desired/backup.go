@@ -23,6 +23,8 @@ type Backup struct {
 	KeepAge   time.Duration `json:"keepAge,omitempty"`
 	// DropWAL lets a member give up unarchived WAL rather than fill its volume.
 	DropWAL bool `json:"dropWAL,omitempty"`
+	// SkipsReplay has a cluster that is back on copies of its volumes go on from those, whatever the archive has.
+	SkipsReplay bool `json:"skipsReplay,omitempty"`
 	// StartEmpty lets initdb run whatever the storages hold.
 	StartEmpty bool `json:"startEmpty,omitempty"`
 	// FromFile has messages name the keys of a member's file, and not the fields of a resource.

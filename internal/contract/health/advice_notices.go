@@ -79,6 +79,11 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 		next: "Copy the directory away from {member}, and read it with pg_waldump, or replay it on a backup. " +
 			"The notice goes when you remove the directory.",
 	},
+	report.SubscriptionsDisabled: {
+		cause: "They would take changes from the slots of the original, which would then miss those.",
+		next: "To use one here, give it a slot with ALTER SUBSCRIPTION ... SET (slot_name = ...), and ENABLE it. " +
+			"The notice goes after 15 minutes.",
+	},
 	report.CannotRewind: {
 		cause: "A rewind reads the source's files through SQL, which a login for replication alone may not do.",
 		next:  "At the source, give that user memberOf: [howdah_replication], and let it into the database postgres.",

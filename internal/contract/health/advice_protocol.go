@@ -175,6 +175,28 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 		cause: "A restore in place was asked for. One member restores and takes over, and the others then copy it.",
 		next:  "Wait, and follow it with: howdah status {target} --watch",
 	},
+	ha.ReasonWaitingForCopies: {
+		cause: "Copies of volumes have no vote. The cluster starts by itself once every member is on one.",
+		next: "Restore the volumes of the members that are named. To go on from {best}, which has the most WAL " +
+			"of those that are here: howdah failover {target} --force --to {best}",
+	},
+	ha.ReasonCopiesHaveNoVote: {
+		cause: "A copy may be older than its volume was, so it cannot vouch for the last commits.",
+		next: "Give the members that are named their own volumes back, or restore the others' too. To go on from " +
+			"{best}, which has the most WAL: howdah failover {target} --force --to {best}",
+	},
+	ha.ReasonCopiesUnusable: {
+		cause: "A member's data and WAL were copied at different moments, or while the member was being cloned.",
+		next:  "Restore other copies, or a backup: howdah restore {target} --latest",
+	},
+	ha.ReasonReplayingArchive: {
+		cause: "The archive may have commits from after the copies were taken.",
+		next: "Wait. If the message gives an error, mend that, or take the latest backup: " +
+			"howdah restore {target} --latest" +
+			"\nTo go back to the moment of the copies, set spec.backup.replayOntoCopies to false.",
+		nextOnHosts: "Wait. If the message gives an error, mend that, or go on without that WAL: " +
+			"howdah failover {target} --force --to {best}",
+	},
 	ha.ReasonDemoting: {
 		cause: "The cluster has been told to follow its source. The primary makes a checkpoint while it serves, " +
 			"marks the end of its WAL for the other site, and stops.",

@@ -14,15 +14,16 @@ const (
 
 // The reasons that only events have.
 const (
-	ReasonFailover          Reason = "Failover"
-	ReasonDemoted           Reason = "Demoted"
-	ReasonRotated           Reason = "Rotated"
-	ReasonSecretReplaced    Reason = "SecretReplaced"
-	ReasonCopied            Reason = "Copied"
-	ReasonBackupFailed      Reason = "BackupFailed"
-	ReasonBackupSkipped     Reason = "BackupSkipped"
-	ReasonRestoreFailed     Reason = "RestoreFailed"
-	ReasonRequestAccepted   Reason = "RequestAccepted"
-	ReasonRequestRefused    Reason = "RequestRefused"
-	ReasonPodMonitorRefused Reason = "PodMonitorRefused"
+	ReasonFailover           Reason = "Failover"
+	ReasonDemoted            Reason = "Demoted"
+	ReasonRestoredFromCopies Reason = "RestoredFromCopies"
+	ReasonRotated            Reason = "Rotated"
+	ReasonSecretReplaced     Reason = "SecretReplaced"
+	ReasonCopied             Reason = "Copied"
+	ReasonBackupFailed       Reason = "BackupFailed"
+	ReasonBackupSkipped      Reason = "BackupSkipped"
+	ReasonRestoreFailed      Reason = "RestoreFailed"
+	ReasonRequestAccepted    Reason = "RequestAccepted"
+	ReasonRequestRefused     Reason = "RequestRefused"
+	ReasonPodMonitorRefused  Reason = "PodMonitorRefused"
 )

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -35,6 +36,9 @@ const (
 	LookAt Kind = "look-at"
 	// CatchUp feeds a running standby from the cluster's own archive, from End on.
 	CatchUp Kind = "catch-up"
+	// Replay feeds a running standby, which is on a copy of its volume, with all that the archives of
+	// Archive's cluster have beyond History.
+	Replay Kind = "replay"
 	// Replicate has the source's method restore a copy for a standby, and replays that up to Oldest.
 	Replicate Kind = "replicate"
 	// Finish ends the recovery of data that a person has restored. It leaves a stopped primary.
@@ -66,6 +70,8 @@ type Job struct {
 	// Follows says that the server is in a standby cluster, whose timeline only the server knows.
 	// Leads then has it archive as a primary would.
 	Follows, Leads bool
+	// Held is the WAL that a copy has.
+	Held ha.History
 	// Order is the backup's to take, or the last finished one.
 	Order string
 	// Verified is a backup that retention leaves.
@@ -134,6 +140,12 @@ func (j Job) Continues(running Job) bool {
 // ArchiveOf names the archive of a record. A new epoch leaves the history of the
 // old one, and so gets an archive of its own.
 func ArchiveOf(record *ha.Record) string { return fmt.Sprintf("%s-%d", record.Cluster, record.Epoch) }
+
+// EpochOf gives that of the record to which an archive belongs.
+func EpochOf(archive string) uint64 {
+	epoch, _ := strconv.ParseUint(strings.TrimPrefix(archive, SiblingsOf(archive)), 10, 64)
+	return epoch
+}
 
 // SiblingsOf gives what the ids of all archives of the same record begin with.
 func SiblingsOf(archive string) string { return archive[:strings.LastIndex(archive, "-")+1] }

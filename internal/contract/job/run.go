@@ -20,11 +20,12 @@ import (
 
 // Event is news of a job.
 type Event struct {
-	Archive *report.Archive `json:",omitempty"`
-	Work    *report.Work    `json:",omitempty"`
-	Notice  *report.Notice  `json:",omitempty"`
-	Choice  *Choice         `json:",omitempty"`
-	Look    *Look           `json:",omitempty"`
+	Archive  *report.Archive `json:",omitempty"`
+	Work     *report.Work    `json:",omitempty"`
+	Notice   *report.Notice  `json:",omitempty"`
+	Choice   *Choice         `json:",omitempty"`
+	Look     *Look           `json:",omitempty"`
+	Replayed *Replayed       `json:",omitempty"`
 
 	Holdings []report.Holding `json:",omitempty"`
 	Output   []byte           `json:",omitempty"`
@@ -39,6 +40,13 @@ type Look struct {
 	ha.SourceLook
 	// Reached is a time before which all the source's commits are in that archive.
 	Reached time.Time
+}
+
+// Replayed is the result of a Replay.
+type Replayed struct {
+	Summary string
+	// LastEpoch is the latest that has an archive.
+	LastEpoch uint64
 }
 
 // Choice is the backup from which a restore begins.

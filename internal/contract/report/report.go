@@ -192,6 +192,8 @@ type Election struct {
 	Epoch uint64 `json:"epoch,omitempty"`
 	// MayHaveLost says what a forced or asynchronous election put at risk, or a lowered synchronous_commit.
 	MayHaveLost string `json:"mayHaveLost,omitempty"`
+	// RestoredTo says where a cluster goes on from whose members have all come back on copies of their volumes.
+	RestoredTo string `json:"restoredTo,omitempty"`
 	// Emptied names the unlogged tables that held rows, as the last leader last told them.
 	Emptied string `json:"emptied,omitempty"`
 	// The phases, as the winner timed them.

@@ -180,6 +180,7 @@ func (p *pod) config(access *rest.Config, state desired.State) (config agent.Con
 	port := func(number int) string { return net.JoinHostPort(p.ip, strconv.Itoa(number)) }
 	config = agent.Config{
 		Cluster:  p.cluster,
+		FullName: p.namespace + "/" + p.cluster,
 		Address:  report.Address{API: port(layout.AgentPort), Postgres: port(layout.PostgresPort)},
 		Node:     p.node,
 		Routes:   p.routes,

@@ -297,7 +297,7 @@ func (p *pod) report(ctx context.Context, member *agent.Agent, published *atomic
 		if retry.Sleep(ctx, reportPause) != nil {
 			return
 		}
-		self := member.Cluster().Self
+		self := member.Report()
 		self.Pod = p.uid
 		self.RefusesClients = p.exposure.exposed.Load() && self.Role == report.Standby && !self.Follows
 		if self.Leading != nil {

@@ -37,6 +37,8 @@ type Control struct {
 	InBackup bool
 	// Checkpoint is the start of the last checkpoint record.
 	Checkpoint ha.Position
+	// CheckpointTime is when that checkpoint began.
+	CheckpointTime time.Time
 	// Redo is where replay starts from it.
 	Redo ha.LSN
 	// Consistent is how far a standby must replay before it may open.
@@ -100,13 +102,14 @@ func parseControl(data []byte) (Control, error) {
 		return Control{}, errors.New("pg_control has a wrong checksum")
 	}
 	return Control{
-		SystemID:     strconv.FormatUint(order.Uint64(data), 10),
-		Shutdown:     map[uint32]ha.Shutdown{1: ha.ShutdownAsPrimary, 2: ha.ShutdownAsStandby}[u32(16)],
-		ShuttingDown: u32(16) == 3,
-		InBackup:     order.Uint64(data[152:]) != 0,
-		Checkpoint:   position(32, 48),
-		Redo:         position(40, 48).LSN,
-		Consistent:   position(136, 144),
+		SystemID:       strconv.FormatUint(order.Uint64(data), 10),
+		Shutdown:       map[uint32]ha.Shutdown{1: ha.ShutdownAsPrimary, 2: ha.ShutdownAsStandby}[u32(16)],
+		ShuttingDown:   u32(16) == 3,
+		InBackup:       order.Uint64(data[152:]) != 0,
+		Checkpoint:     position(32, 48),
+		CheckpointTime: time.Unix(int64(order.Uint64(data[104:])), 0),
+		Redo:           position(40, 48).LSN,
+		Consistent:     position(136, 144),
 		Limits: map[string]int{
 			"max_connections":           int(u32(180)),
 			"max_worker_processes":      int(u32(184)),

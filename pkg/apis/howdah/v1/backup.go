@@ -22,6 +22,9 @@ type Backup struct {
 	Retention Retention `json:"retention,omitzero"`
 	// Drill, if present, proves now and then that the latest point can be restored.
 	Drill *Drill `json:"drill,omitempty"`
+	// ReplayOntoCopies has a cluster whose volumes were restored from copies replay the archive to its
+	// end, and is true by default. With false the cluster goes back to the moment of the copies.
+	ReplayOntoCopies *bool `json:"replayOntoCopies,omitempty"`
 }
 
 // StorageName gives a storage's name, which defaults to the first one's.
