@@ -48,7 +48,9 @@ func run(args []string) error {
 		return bouncer.Run(terminate, args[1], logrus.WithFields(fields))
 	case len(args) >= 2 && len(args) <= 3 && args[0] == "serve":
 		// The log may be a pipe to a process that has gone.
-		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE, syscall.SIGHUP)
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+		// PostgreSQL inherits this until it has a handler, so that a reload cannot kill one that has just begun.
+		signal.Ignore(syscall.SIGHUP)
 		// PostgreSQL's images ask to be stopped with SIGINT.
 		terminate, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()

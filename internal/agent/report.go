@@ -74,6 +74,8 @@ func (a *Agent) describeSelf() report.Member {
 		WithoutRules:   a.view.WithoutRules,
 		Born:           record.SystemID != "",
 		Follows:        record.Standby,
+		Filling:        a.view.Filling,
+		DataBytes:      a.view.DataBytes,
 		Restores:       record.Restores,
 		Backup:         a.results.backup,
 		Restore:        a.results.restore,
@@ -273,9 +275,11 @@ func (a *Agent) describePeer(name string, record *ha.Record) report.Peer {
 	if status.Data == ha.DataReady || status.Arbiter {
 		peer.Written = status.End.LSN
 	}
-	// A server that has just started knows only as much of its WAL as it has replayed.
-	if ballot := status.FencedWAL; ballot != nil && status.Data == ha.DataReady && ballot.End.After(status.End) {
-		peer.Timeline, peer.Written = ballot.End.Timeline, ballot.End.LSN
+	if status.Data == ha.DataReady && status.CopyEnd.After(status.End) {
+		peer.Timeline, peer.Written = status.CopyEnd.Timeline, status.CopyEnd.LSN
+	}
+	if status.Copy {
+		peer.Voter = record.Quorum.Has(status.Member)
 	}
 	peer.Arbiter = status.Arbiter
 	peer.NeverLead = status.NeverLead

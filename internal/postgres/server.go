@@ -92,6 +92,8 @@ type Peer struct {
 // Server is one member's PostgreSQL, running or not.
 type Server struct {
 	Config
+	// dataBytes is the result of keepMeasuringData.
+	dataBytes  atomic.Int64
 	supervisor supervisor.Client
 	changed    chan struct{}
 	// observeNow and maintainNow wake the loops of observe.go and maintenance.go.
@@ -172,6 +174,7 @@ func New(config Config, state desired.State) *Server {
 func (s *Server) Run(ctx context.Context) {
 	go s.watchSupervisor(ctx)
 	go s.probeHealth(ctx)
+	go s.keepMeasuringData(ctx)
 	go s.maintain(ctx)
 	go s.keepRehearsing(ctx, &s.troubles.takingOver, new(takeoverRehearsal).run)
 	go s.keepRehearsing(ctx, &s.troubles.repairing, new(repairRehearsal).run)

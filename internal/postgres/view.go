@@ -17,6 +17,9 @@ type View struct {
 	// ReplayedAt the time of the last commit among those.
 	Replayed   ha.LSN
 	ReplayedAt time.Time
+	// Filling and DataBytes are as in a report.
+	Filling   report.Filling
+	DataBytes int64
 	// Outgrown names the settings that a standby must restart for, because its primary has raised them.
 	Outgrown []string
 	// StartFailure says why PostgreSQL keeps exiting, and Unobserved why the agent cannot see one that runs.
@@ -67,6 +70,8 @@ func (s *Server) View() View {
 			CrowdedOut:        seen.crowding.current(clock.Now()),
 			Replay:            ha.Replay{At: seen.replayed(), Rate: seen.pace.rate(), Flush: s.volume.flushTime()},
 		},
+		Filling:            report.Filling{Data: s.volume.space().fillingSize(), WAL: s.volume.space().walFilling},
+		DataBytes:          s.dataBytes.Load(),
 		Terminating:        seen.process.Terminating,
 		StartFailure:       s.exits.failure(),
 		LacksTablespace:    s.lostTablespace != "",

@@ -23,6 +23,8 @@ type volumeSpace struct {
 	// otherLow is about the volumes of the WAL and of tablespaces. walFree is about the one of the spool.
 	otherLow bool
 	walFree  int64
+	// walFilling is the fillingSize of the WAL's own volume.
+	walFilling int64
 	// tablespaces are their directories.
 	tablespaces []string
 	// lostCommits are the directories of kept.go.
@@ -110,7 +112,8 @@ func (s *Server) measureDisk() volumeSpace {
 	space := measure(s.StateDir)
 	space.walFree = space.free
 	if s.WALDir != "" {
-		space.walFree = measure(filepath.Dir(s.WALDir)).free
+		ofWAL := measure(filepath.Dir(s.WALDir))
+		space.walFree, space.walFilling = ofWAL.free, ofWAL.fillingSize()
 	}
 	linked := linkedPlaces(s.DataDir)
 	space.tablespaces = linked.locations()

@@ -205,31 +205,34 @@ spec:
                       written while a member is away.
                     properties:
                       className:
-                        description: ClassName is the storage class. It cannot be
-                          changed.
+                        description: ClassName is the storage class. Changing it replaces
+                          the members one at a time.
                         maxLength: 253
                         type: string
+                      growTo:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: |-
+                          GrowTo is the size up to which the claims grow by themselves, by half each time that one is 80% full.
+                          The spec's size stays as it is. An arbiter's claim does not grow so.
+                        maxLength: 32
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
                       size:
                         anyOf:
                         - type: integer
                         - type: string
                         default: 10Gi
-                        description: Size can grow if the storage class allows it.
+                        description: Size can be raised if the storage class allows
+                          it. Lowering it replaces the members one at a time.
                         maxLength: 32
                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be at least 256Mi; give a unit, as in 10Gi
                           rule: '!quantity(string(self)).isLessThan(quantity(''256Mi''))'
-                        - message: cannot be lowered, since Kubernetes cannot shrink
-                            a volume
-                          rule: '!quantity(string(self)).isLessThan(quantity(string(oldSelf)))'
                     type: object
-                    x-kubernetes-validations:
-                    - message: className cannot be changed, since the data would not
-                        move
-                      rule: has(self.className) == has(oldSelf.className) && (!has(self.className)
-                        || self.className == oldSelf.className)
                 type: object
               backup:
                 description: Backup archives WAL all the time, and takes backups.
@@ -3839,13 +3842,24 @@ spec:
                   hostPath is given.
                 properties:
                   className:
-                    description: ClassName is the storage class. It cannot be changed.
+                    description: ClassName is the storage class. Changing it replaces
+                      the members one at a time.
                     maxLength: 253
                     type: string
                   emptyDir:
                     description: EmptyDir keeps data only as long as the pod. It needs
                       spec.unsafe.emptyDir.
                     type: object
+                  growTo:
+                    anyOf:
+                    - type: integer
+                    - type: string
+                    description: |-
+                      GrowTo is the size up to which the claims grow by themselves, by half each time that one is 80% full.
+                      The spec's size stays as it is. An arbiter's claim does not grow so.
+                    maxLength: 32
+                    pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                    x-kubernetes-int-or-string: true
                   hostPath:
                     description: HostPath keeps data on the node. It needs spec.unsafe.hostPath.
                     properties:
@@ -3867,58 +3881,57 @@ spec:
                     - type: integer
                     - type: string
                     default: 10Gi
-                    description: Size can grow if the storage class allows it.
+                    description: Size can be raised if the storage class allows it.
+                      Lowering it replaces the members one at a time.
                     maxLength: 32
                     pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
                     - message: must be at least 256Mi; give a unit, as in 10Gi
                       rule: '!quantity(string(self)).isLessThan(quantity(''256Mi''))'
-                    - message: cannot be lowered, since Kubernetes cannot shrink a
-                        volume
-                      rule: '!quantity(string(self)).isLessThan(quantity(string(oldSelf)))'
                   wal:
-                    description: WAL is a second claim, for the write-ahead log.
+                    description: WAL is a second claim, for the write-ahead log. Adding
+                      or removing it replaces the members one at a time.
                     properties:
                       className:
-                        description: ClassName is the storage class. It cannot be
-                          changed.
+                        description: ClassName is the storage class. Changing it replaces
+                          the members one at a time.
                         maxLength: 253
                         type: string
+                      growTo:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: |-
+                          GrowTo is the size up to which the claims grow by themselves, by half each time that one is 80% full.
+                          The spec's size stays as it is. An arbiter's claim does not grow so.
+                        maxLength: 32
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
                       size:
                         anyOf:
                         - type: integer
                         - type: string
                         default: 10Gi
-                        description: Size can grow if the storage class allows it.
+                        description: Size can be raised if the storage class allows
+                          it. Lowering it replaces the members one at a time.
                         maxLength: 32
                         pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
                         x-kubernetes-int-or-string: true
                         x-kubernetes-validations:
                         - message: must be at least 256Mi; give a unit, as in 10Gi
                           rule: '!quantity(string(self)).isLessThan(quantity(''256Mi''))'
-                        - message: cannot be lowered, since Kubernetes cannot shrink
-                            a volume
-                          rule: '!quantity(string(self)).isLessThan(quantity(string(oldSelf)))'
                     type: object
-                    x-kubernetes-validations:
-                    - message: className cannot be changed, since the data would not
-                        move
-                      rule: has(self.className) == has(oldSelf.className) && (!has(self.className)
-                        || self.className == oldSelf.className)
                 type: object
                 x-kubernetes-validations:
                 - message: must be only one of a claim (className, wal), emptyDir
                     and hostPath
                   rule: '[has(self.emptyDir), has(self.hostPath), has(self.className)
                     || has(self.wal)].filter(x, x).size() <= 1'
-                - message: emptyDir, hostPath and wal cannot be added or removed,
-                    since the data would not move
+                - message: emptyDir and hostPath cannot be added or removed, since
+                    the data would not move
                   rule: has(self.emptyDir) == has(oldSelf.emptyDir) && has(self.hostPath)
-                    == has(oldSelf.hostPath) && has(self.wal) == has(oldSelf.wal)
-                - message: className cannot be changed, since the data would not move
-                  rule: has(self.className) == has(oldSelf.className) && (!has(self.className)
-                    || self.className == oldSelf.className)
+                    == has(oldSelf.hostPath)
               store:
                 description: |-
                   Store says where members agree on a leader: in the Kubernetes API, unless etcd
@@ -4585,7 +4598,7 @@ spec:
                       type: string
                     due:
                       description: 'Due lists what it has yet to get: a new Pod, a
-                        new Agent, or a restart for its Settings.'
+                        new Agent, new Storage, or a restart for its Settings.'
                       items:
                         description: Change is one thing that a rollout does to a
                           member.

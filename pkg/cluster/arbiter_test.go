@@ -8,6 +8,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
 
 // runArbiter turns the third member into the arbiter.
@@ -55,7 +56,7 @@ func TestAnArbiterIsReplacedLastUnlessItServesNobody(t *testing.T) {
 	expect := func(inputs, arbiterInputs, message string) {
 		t.Helper()
 		f := &findings{inputs: inputs, arbiterInputs: arbiterInputs}
-		got := nextStep(s.resource, s.view(), f, s.image, size{replicas: 2}, friday)
+		got := nextStep(build.Cluster{Postgresql: s.resource}, s.view(), f, s.image, size{replicas: 2}, friday)
 		if !strings.HasPrefix(got.Message, message) {
 			t.Errorf("got %q, want %q", got.Message, message)
 		}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"slices"
 	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -32,7 +33,11 @@ func slim(object any) (any, error) {
 			object.Data = onlyTerm(object.Data)
 		}
 	case *corev1.Pod:
-		object.Spec = corev1.PodSpec{NodeName: object.Spec.NodeName}
+		var volumes []corev1.Volume
+		if at := slices.IndexFunc(object.Spec.Volumes, isWALClaim); at >= 0 {
+			volumes = []corev1.Volume{object.Spec.Volumes[at]}
+		}
+		object.Spec = corev1.PodSpec{NodeName: object.Spec.NodeName, Volumes: volumes}
 	case *appsv1.StatefulSet:
 		if pod := &object.Spec.Template.Spec; len(pod.Containers) > 0 {
 			packed, err := pod.Marshal()

@@ -1,16 +1,20 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 )
 
 // reconcileClaims grows the claims, and ties them to the resource if they are to be
@@ -18,7 +22,7 @@ import (
 func (p *pass) reconcileClaims(ctx context.Context, replicas int32) error {
 	for _, m := range p.view.all() {
 		for _, claim := range m.claims {
-			if err := p.reconcileClaim(ctx, claim, p.usesClaim(m, claim, replicas)); err != nil {
+			if err := p.reconcileClaim(ctx, m, claim, p.usesClaim(m, claim, replicas)); err != nil {
 				return err
 			}
 		}
@@ -26,43 +30,116 @@ func (p *pass) reconcileClaims(ctx context.Context, replicas int32) error {
 	return nil
 }
 
-func volumeOf(claim *corev1.PersistentVolumeClaim) string {
-	volume, _, _ := strings.Cut(claim.Name, "-")
-	return volume
-}
-
 func (p *pass) usesClaim(m *member, claim *corev1.PersistentVolumeClaim, replicas int32) bool {
 	if m.arbiter {
 		return p.Spec.Arbiter != nil
 	}
 	isMember := ordinalOf(m.name) < max(replicas, p.Spec.Instances)
-	return isMember && slices.Contains(p.ClaimedVolumes(), volumeOf(claim))
+	return isMember && (slices.Contains(p.ClaimedVolumes(), volumeOf(claim)) || m.keepsWALApart())
 }
 
-func (p *pass) reconcileClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, used bool) error {
+func (p *pass) reconcileClaim(ctx context.Context, m *member, claim *corev1.PersistentVolumeClaim, used bool) error {
+	if !used && p.mayGiveBack(m, claim) {
+		return p.deleteExactly(ctx, claim)
+	}
 	next := claim.DeepCopy()
 	next.OwnerReferences = p.ownersOfClaim(claim)
-	if len(next.OwnerReferences) != len(claim.OwnerReferences) {
+	next.Annotations = p.annotationsOfClaim(m, claim)
+	if len(next.OwnerReferences) != len(claim.OwnerReferences) || !maps.Equal(next.Annotations, claim.Annotations) {
 		if err := p.patchIfUnchanged(ctx, claim, next); err != nil {
-			return err
-		}
-	}
-	if used && p.mustGrow(claim) {
-		before := next.DeepCopy()
-		next.Spec.Resources.Requests[corev1.ResourceStorage] = p.Volume(volumeOf(claim)).Size
-		if err := p.client.Patch(ctx, next, client.MergeFrom(before)); err != nil {
 			return p.unlessRefused(claim, err)
 		}
 	}
-	state, message := claimState(next, used)
+	wanted := requestOf(next)
+	isToStay := used && p.Volume(volumeOf(claim)) != nil && whyStorageIsOutdated(p.Cluster, m) == ""
+	// Only a claim that is bound can be changed.
+	if isToStay && isBound(claim) && claim.DeletionTimestamp == nil {
+		wanted = p.sizeToGrowTo(volumeOf(claim))
+		if err := p.resize(ctx, next, wanted); err != nil {
+			return p.unlessRefused(claim, err)
+		}
+	}
+	state, message := claimState(next, used, wanted)
 	p.note(claim, state, message)
 	return nil
 }
 
-// mustGrow is false until a claim is bound, since only then can it be changed.
-func (p *pass) mustGrow(claim *corev1.PersistentVolumeClaim) bool {
-	tooSmall := claim.Spec.Resources.Requests.Storage().Cmp(p.Volume(volumeOf(claim)).Size) < 0
-	return tooSmall && claim.Status.Phase == corev1.ClaimBound
+// resize grows a claim, or takes back a request that its class has not met.
+func (p *pass) resize(ctx context.Context, claim *corev1.PersistentVolumeClaim, wanted int64) error {
+	before := claim.DeepCopy()
+	declared := p.Volume(volumeOf(claim)).Size
+	request := max(wanted, requestOf(claim))
+	isTakenBack := declared.Value() < declaredSize(claim) && capacityOf(claim) < requestOf(claim)
+	if isTakenBack {
+		// Kubernetes takes only a request that is above the capacity.
+		request = min(request, max(wanted, capacityOf(claim)+1<<20))
+	}
+	claim.Annotations[build.SizeAnnotation] = declared.String()
+	if request != requestOf(claim) {
+		claim.Spec.Resources.Requests[corev1.ResourceStorage] = *quantity(request)
+	}
+	if equality.Semantic.DeepEqual(before, claim) {
+		return nil
+	}
+	err := p.patchIfUnchanged(ctx, before, claim)
+	if isTakenBack && isRefusal(err) {
+		// Before 1.32 it takes no lower request at all. The claim is then left asking.
+		claim.Spec = before.Spec
+		return p.patchIfUnchanged(ctx, before, claim)
+	}
+	return err
+}
+
+// mayGiveBack reports whether a claim was only borrowed, and the member that stays has all the data again.
+func (p *pass) mayGiveBack(m *member, claim *corev1.PersistentVolumeClaim) bool {
+	first := &p.view.members[0]
+	isBack := p.view.leader() == first && p.view.healthy(first)
+	return claim.Annotations[build.BorrowedAnnotation] != "" && claim.DeletionTimestamp == nil && m.pod == nil && isBack
+}
+
+func (p *pass) lacksAnnotations(claim *corev1.PersistentVolumeClaim) bool {
+	_, has := claim.Annotations[build.ClassAnnotation]
+	return !has && claim.DeletionTimestamp == nil && p.Volume(volumeOf(claim)) != nil
+}
+
+// annotationsOfClaim has one of an earlier release, or one that was made by hand, say what it is for.
+func (p *pass) annotationsOfClaim(m *member, claim *corev1.PersistentVolumeClaim) map[string]string {
+	annotations := map[string]string{}
+	if p.lacksAnnotations(claim) {
+		annotations = p.assumedAnnotations(m, volumeOf(claim))
+	}
+	maps.Copy(annotations, claim.Annotations)
+	switch ordinal := ordinalOf(m.name); {
+	case p.findings.storage.borrows && ordinal == 1:
+		annotations[build.BorrowedAnnotation] = "true"
+	case ordinal < p.Spec.Instances:
+		delete(annotations, build.BorrowedAnnotation)
+	}
+	return annotations
+}
+
+// assumedAnnotations go by the StatefulSet where there is one, since the spec may just have been edited.
+func (p *pass) assumedAnnotations(m *member, volume string) map[string]string {
+	annotations := p.ClaimAnnotations(volume)
+	var volumes []string
+	for _, claim := range m.claims {
+		volumes = append(volumes, volumeOf(claim))
+	}
+	if set := p.view.set; set != nil && !m.arbiter {
+		volumes = nil
+		for _, template := range set.Spec.VolumeClaimTemplates {
+			volumes = append(volumes, template.Name)
+			if template.Name == volume {
+				size := max(cmp.Or(declaredSize(&template), requestOf(&template)), p.Volume(volume).Size.Value())
+				annotations[build.SizeAnnotation] = quantity(min(size, requestOf(m.claim(volume)))).String()
+				annotations[build.ClassAnnotation] = *cmp.Or(template.Spec.StorageClassName, new(""))
+			}
+		}
+	}
+	if volume == layout.DataVolume {
+		annotations[build.VolumesAnnotation] = build.VolumeList(volumes)
+	}
+	return annotations
 }
 
 func (p *pass) ownersOfClaim(claim *corev1.PersistentVolumeClaim) []metav1.OwnerReference {
@@ -81,17 +158,19 @@ func (p *pass) otherOwners(object client.Object) []metav1.OwnerReference {
 	return slices.DeleteFunc(slices.Clone(object.GetOwnerReferences()), isResource)
 }
 
-func claimState(claim *corev1.PersistentVolumeClaim, used bool) (v1.ObjectState, string) {
+func claimState(claim *corev1.PersistentVolumeClaim, used bool, wanted int64) (v1.ObjectState, string) {
 	capacity, request := claim.Status.Capacity.Storage(), claim.Spec.Resources.Requests.Storage()
 	switch {
 	case claim.DeletionTimestamp != nil:
 		return v1.ObjectTerminating, ""
 	case !used:
 		return v1.ObjectRetained, "no member uses it"
-	case claim.Status.Phase != corev1.ClaimBound:
+	case !isBound(claim):
 		return v1.ObjectPending, "it is not bound"
-	case capacity.Cmp(*request) < 0:
+	case capacity.Value() < wanted:
 		return v1.ObjectResizing, fmt.Sprintf("it has %s of %s", capacity, request)
+	case capacity.Cmp(*request) < 0:
+		return v1.ObjectReady, fmt.Sprintf("it has %s, and still asks for %s", capacity, request)
 	}
 	return v1.ObjectReady, "it has " + capacity.String()
 }

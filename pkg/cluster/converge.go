@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/health"
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/rollout"
@@ -33,6 +35,7 @@ func (p *pass) converge(ctx context.Context) error {
 		backupsErr := p.holdBackups(ctx, p.key(), "an external server cannot be backed up")
 		return errors.Join(serverErr, backupsErr)
 	}
+	p.planStorage()
 	o, err := p.gather(ctx)
 	if err != nil {
 		return err
@@ -67,9 +70,14 @@ func (p *pass) converge(ctx context.Context) error {
 	}
 	state.Orders.Drill = drillOrder(p.Postgresql, p.findings.storages)
 	size := sizeFor(p.Postgresql, &p.view)
+	state.Orders.MeasureData = p.findings.storage.measures
 	p.findings.step = p.decideStep(size)
-
-	if err := p.carryOut(ctx, &plan{objects: o, state: state, size: size}); err != nil {
+	plan := &plan{objects: o, state: state, size: size}
+	o.set.want = p.wantedSet(size.replicas)
+	if err := p.beginStorageStep(ctx, plan); err != nil {
+		return err
+	}
+	if err := p.carryOut(ctx, plan); err != nil {
 		return err
 	}
 	p.noteOldKubelets()
@@ -89,7 +97,10 @@ func (v *view) checkVolumes(record *managed) error {
 		{"spec.storage", build.VolumesAnnotation},
 	} {
 		was := record.have.GetAnnotations()[setting.annotation]
-		if was != "" && was != record.want.GetAnnotations()[setting.annotation] {
+		wanted := record.want.GetAnnotations()[setting.annotation]
+		// The WAL can move to a claim of its own, and back.
+		staysInClaims := setting.annotation == build.VolumesAnnotation && was != build.NoClaims && wanted != build.NoClaims
+		if was != "" && was != wanted && !staysInClaims {
 			return fmt.Errorf("%s: the volumes that were kept are for %s; since that cannot be edited, delete this "+
 				"resource, which keeps them, and apply it again to suit them, or else delete them and ConfigMap %s",
 				setting.field, was, record.want.GetName())
@@ -108,7 +119,7 @@ func (p *pass) decideState(o *objects) (state desired.State, ok bool, err error)
 	if err != nil {
 		return state, false, err
 	}
-	state = compile.State(p.Postgresql, o.keyring, declared)
+	state = compile.State(p.withRealSizes(), o.keyring, declared)
 	if strictMustWait(p.Postgresql, &p.view, o.stateInForce) {
 		state.Mode = ha.ModeQuorum
 		p.findings.notices = append(p.findings.notices, strictPending)
@@ -121,7 +132,7 @@ func (p *pass) decideState(o *objects) (state desired.State, ok bool, err error)
 	}
 	// The arbiter is added here and in steer, since howdah local runs none.
 	if p.Spec.Arbiter != nil {
-		state.ArbiterBytes = p.Spec.Arbiter.Storage.Size.Value()
+		state.ArbiterBytes = p.smallestClaim(layout.ArbiterVolume)
 	}
 	state.Backup = p.backup()
 	state.Source = p.source()
@@ -145,11 +156,16 @@ func (p *pass) noteState(state *desired.State) {
 	f.inputs = p.Inputs()
 	f.arbiterInputs = p.ArbiterInputs()
 	f.origin = advanceOrigin(p.Postgresql, &p.view, f.origin, f.revision)
-	f.notices = append(f.notices, noticeOfUnusedSource(p.Postgresql, &p.view, f.origin)...)
+	f.notices = slices.Concat(f.notices, noticeOfUnusedSource(p.Postgresql, &p.view, f.origin), p.noticesOfLimits())
+	if held := f.storage.held; held.Reason == health.ReasonDataDoesNotFit {
+		p.obstruct(held.Reason, "%s", held.Message)
+	} else if held.Found() && !p.Spec.Hibernate {
+		f.pending = cmp.Or(f.pending, held)
+	}
 }
 
 func (p *pass) decideStep(s size) rollout.Step {
-	step := nextStep(p.Postgresql, &p.view, &p.findings, p.platform.AgentImage, s, p.now)
+	step := nextStep(p.Cluster, &p.view, &p.findings, p.platform.AgentImage, s, p.now)
 	p.comeBack(p.findings.nextProof)
 	// An invalid spec may be an attempt to take back, or to pause, the change that is being rolled out.
 	leavePodsAlone := p.specRefused || p.view.oldKubernetes != nil
@@ -185,13 +201,22 @@ func (p *pass) carryOut(ctx context.Context, plan *plan) error {
 	}
 	stepErr := p.takeStep(ctx, p.findings.step)
 	drillErr := p.reconcileDrill(ctx, plan.state.Orders.Drill)
-	return errors.Join(stepErr, drillErr)
+	podsErr := p.standInForController(ctx, p.view.set)
+	uselessErr := p.dropUselessClaims(ctx)
+	return errors.Join(stepErr, drillErr, podsErr, uselessErr)
 }
 
 // applyAll writes the objects in order.
 func (p *pass) applyAll(ctx context.Context, plan *plan) error {
 	for _, m := range plan.all {
 		if plan.waits(m) {
+			continue
+		}
+		if !hasTemplates(m) {
+			plan.refused = true
+			if err := p.dropSet(ctx, m); err != nil {
+				return err
+			}
 			continue
 		}
 		if err := p.complete(plan, m); err != nil {
@@ -235,7 +260,7 @@ func (o *objects) waits(m *managed) bool {
 		return !o.desired.applied
 	case kind == kindStatefulSet || kind == kindDeployment:
 		// New pods would use objects that are missing, or someone else's.
-		return m.ownership == absent && !o.intact()
+		return (m.ownership == absent || !hasTemplates(m)) && !o.intact()
 	}
 	return false
 }
@@ -257,10 +282,8 @@ func (p *pass) complete(plan *plan, m *managed) error {
 		m.want = p.Desired(encoded)
 	case plan.pooler:
 		m.want = p.PoolerSecret(p.poolerState(plan).Encode())
-	case plan.set:
-		m.want = p.StatefulSet(plan.size.replicas)
 	}
-	// Templates of claims cannot be changed: the claims themselves are grown.
+	// These are as they should be, and have come back with defaults.
 	if set, isSet := m.want.(*appsv1.StatefulSet); isSet && m.ownership == ours {
 		set.Spec.VolumeClaimTemplates = m.have.(*appsv1.StatefulSet).Spec.VolumeClaimTemplates
 	}

@@ -32,7 +32,8 @@ type objects struct {
 	keyring compile.Keys
 	// stateInForce is the desired state that the members have been given, or nil.
 	stateInForce *desired.State
-	// refused is set once the API server has refused an object other than a user's Secret.
+	// refused is set once the API server has refused an object other than a user's Secret,
+	// or a StatefulSet has to be made again.
 	refused bool
 }
 
@@ -87,7 +88,7 @@ func (p *pass) wantedObjects() *objects {
 	}
 	o.set = o.add(p.StatefulSet(0))
 	if p.Spec.Arbiter != nil {
-		o.arbiter = o.add(p.ArbiterSet())
+		o.arbiter = o.add(p.withSizes(p.ArbiterSet()))
 		if !p.Spec.DisruptionBudget.Disabled {
 			o.add(p.ArbiterBudget(p.view.arbiterSpare(p.Postgresql)))
 		}

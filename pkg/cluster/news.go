@@ -90,6 +90,7 @@ func newsOfDemotion(old, status *v1.PostgresqlStatus) []news {
 var announcedSteps = []health.Reason{
 	health.ReasonReplacingPod,
 	health.ReasonReplacingAgent,
+	health.ReasonReplacingStorage,
 	health.ReasonRestarting,
 	health.ReasonScalingDown,
 	health.ReasonWaitingForWindow,

@@ -66,6 +66,7 @@ func (p *pass) advanceOperations(ctx context.Context, secrets *userSecrets) (fin
 // advanceLedger decides what becomes of each operation, and gives the facts that it went by.
 func (p *pass) advanceLedger(secrets *userSecrets) operation.Facts {
 	p.takeRestore()
+	p.keepStorageOperation()
 	all := &p.view.operations
 	all.ledger.Retain(func(o operation.Operation) bool { return all.standing[o.ID] })
 	facts := p.operationFacts(secrets)

@@ -65,7 +65,7 @@ func (r *rolling) expect(after time.Duration, words string) {
 	r.t.Helper()
 	r.now = r.now.Add(after)
 	v, f := r.view(), &findings{inputs: r.inputs}
-	step := nextStep(r.resource, v, f, r.image, sizeFor(r.resource, v), r.now)
+	step := nextStep(build.Cluster{Postgresql: r.resource}, v, f, r.image, sizeFor(r.resource, v), r.now)
 	if !strings.HasPrefix(step.Message, words) || words == "" && step.Found() {
 		r.t.Fatalf("the step is %q, want %q", step.Message, words)
 	}
@@ -190,7 +190,7 @@ func TestAStoppedRolloutStallsTheResourceAndIsAnEvent(t *testing.T) {
 	r := replacedOne(t)
 	r.reports[2].CrashedAt = r.now
 	v, f := r.view(), &findings{inputs: r.inputs}
-	f.step = nextStep(r.resource, v, f, r.image, sizeFor(r.resource, v), r.now)
+	f.step = nextStep(build.Cluster{Postgresql: r.resource}, v, f, r.image, sizeFor(r.resource, v), r.now)
 	status := describe(r.resource, v, f)
 	events := fmt.Sprint(newsBetween(&v1.PostgresqlStatus{}, &status, v))
 	if status.Phase != v1.PhaseStalled || !strings.Contains(events, "Warning {RolloutStopped "+stopped) {

@@ -67,6 +67,7 @@ type findings struct {
 	// pending is a change that only needs time, and poolers says why those are not all ready.
 	pending, poolers health.Cause
 	step             rollout.Step
+	storage          storagePlan
 	// rollout is the progress of that, and nextProof when a member will have proved itself.
 	rollout   rollout.Progress
 	nextProof time.Time

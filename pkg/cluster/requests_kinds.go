@@ -167,6 +167,9 @@ func (p *pass) replaceMember(ctx context.Context) error {
 	if !replace.Discards(string(m.pod.UID)) && !keepsClaim {
 		return nil
 	}
+	if replace.Orderly {
+		return p.deleteExactly(ctx, m.pod)
+	}
 	// Its node may be gone, and would never confirm a graceful deletion.
 	return p.client.Delete(ctx, m.pod, client.Preconditions{UID: &m.pod.UID}, client.GracePeriodSeconds(0))
 }

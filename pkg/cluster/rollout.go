@@ -13,16 +13,25 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
-	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/pkg/cluster/internal/build"
 	"github.com/howdah-pg/howdah/pkg/cluster/internal/rollout"
 )
 
 // nextStep hands the facts to package rollout, which decides. It notes the progress in the findings.
-func nextStep(p *v1.Postgresql, v *view, f *findings, image string, s size, now time.Time) rollout.Step {
+func nextStep(c build.Cluster, v *view, f *findings, image string, s size, now time.Time) rollout.Step {
+	p := c.Postgresql
 	facts := func(m *member, inputs string) *rollout.Member {
+		var newStorage string
+		if !f.storage.held.Found() {
+			newStorage = whyStorageIsOutdated(c, m)
+		}
+		pod := podFacts(m, inputs, image)
+		hasNeedlessVolume := m.pod != nil && mountsWAL(m.pod) && p.Spec.Storage.WAL == nil && !m.keepsWALApart()
+		pod.Outdated = pod.Outdated || hasNeedlessVolume
 		return &rollout.Member{
+			NewStorage:   newStorage,
 			Name:         m.name,
-			Pod:          podFacts(m, inputs, image),
+			Pod:          pod,
 			Report:       m.report,
 			Healthy:      v.healthy(m),
 			MayLead:      mayLead(p, m),
@@ -39,6 +48,7 @@ func nextStep(p *v1.Postgresql, v *view, f *findings, image string, s size, now 
 		AgentImage: image,
 		Revision:   f.revision,
 		Restoring:  restoring(f.restore),
+		Replacing:  v.operations.replaces(),
 	}
 	leader := v.leader()
 	for ordinal := range v.members {

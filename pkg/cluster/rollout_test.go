@@ -77,7 +77,7 @@ var friday = time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)
 
 func (s *scene) nextStep() rollout.Step {
 	v := s.view()
-	return nextStep(s.resource, v, &findings{inputs: s.inputs}, s.image, sizeFor(s.resource, v), friday)
+	return nextStep(build.Cluster{Postgresql: s.resource}, v, &findings{inputs: s.inputs}, s.image, sizeFor(s.resource, v), friday)
 }
 
 // stepCase expects an act on a member. For a Hold, the subject is the reason.

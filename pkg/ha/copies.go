@@ -110,7 +110,7 @@ func (r *Record) everyMember() []string {
 func (e *election) chooseAmongCopies() tally {
 	var furthest Position
 	for b := range e.usable {
-		if b.heard && b.Replayed && !b.walOnly() {
+		if b.heard && b.CopyIsFinal && !b.walOnly() {
 			furthest = later(furthest, b.wal().End)
 		}
 	}
@@ -118,7 +118,7 @@ func (e *election) chooseAmongCopies() tally {
 	for b := range e.usable {
 		// One that keeps failing is not waited for, unless it has WAL that no other has.
 		isNeeded := !b.Strained || b.wal().End.After(furthest)
-		if b.heard && b.Copy && !b.Replayed && !b.walOnly() && isNeeded {
+		if b.heard && b.Copy && !b.CopyIsFinal && !b.walOnly() && isNeeded {
 			replaying = append(replaying, b.Member.Name)
 		}
 	}

@@ -20,9 +20,11 @@ type Status struct {
 	// FencedWAL is the member's ballot: its WAL, once it is fenced for the record's term.
 	// It is zero if the member has no usable data.
 	FencedWAL *History `json:"report,omitempty"`
-	// Copy says that it is on a copy of its volume, and Replayed that its ballot has all that the archive adds to that.
-	Copy     bool `json:"copy,omitempty"`
-	Replayed bool `json:"replayed,omitempty"`
+	// Copy says that it is on a copy of its volume, and CopyIsFinal that its ballot has all that the archive adds to that.
+	Copy        bool `json:"copy,omitempty"`
+	CopyIsFinal bool `json:"copyIsFinal,omitempty"`
+	// CopyEnd is where the WAL of a copy ends, even if its server does not run.
+	CopyEnd Position `json:"copyEnd,omitzero"`
 	// Suspects says that a standby takes the leader for dead.
 	Suspects bool `json:"suspects,omitempty"`
 	// Unreachable says that a standby hears the leader's agent, and cannot reach its PostgreSQL.
@@ -108,7 +110,7 @@ func (v *view) commonStatus() Status {
 		CrowdedOut:        v.pg.CrowdedOut,
 		Promoting:         v.pg.Role == RolePrimary && v.running(TaskPromote, TaskResume),
 		Copy:              v.volume.CopyOf != "",
-		Replayed:          v.term.replay.counted,
+		CopyIsFinal:       v.term.replay.counted,
 		Clonable:          v.pg.Clonable,
 		OldestWAL:         v.pg.OldestWAL,
 		Holds:             v.streamsOnFrom(),
@@ -132,6 +134,9 @@ func (v *view) commonStatus() Status {
 	// Otherwise it could come back from a crash and drop WAL that it had acknowledged.
 	if v.spec.Arbiter && v.volume.Data == DataReady && v.disk.saved.Data != DataReady {
 		status.Data = DataRecovering
+	}
+	if status.Copy && v.term.fence.wal != nil {
+		status.CopyEnd = v.term.fence.wal.End
 	}
 	if v.pg.Role == RolePrimary && !v.restarting() {
 		status.Quiet = v.now.Sub(max(v.pg.Answered, v.woke))
@@ -214,7 +219,7 @@ func (s *Status) urgent() urgentStatus {
 		flags: [...]bool{
 			s.Streaming, s.Suspects, s.Resigned, s.Clonable, s.Leaving,
 			s.Strained, s.WantsPause, s.Restoring, s.Full, s.Promoting, s.Unreachable, s.Unready,
-			s.WantsStandby, s.Relays, s.Rejoins, s.Replayed,
+			s.WantsStandby, s.Relays, s.Rejoins, s.CopyIsFinal,
 		},
 	}
 	if s.FencedWAL != nil {

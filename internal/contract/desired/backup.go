@@ -171,6 +171,8 @@ type Orders struct {
 	// Finished is the ID of the last backup that succeeded. A change has the leader
 	// survey the storages.
 	Finished string `json:"finished,omitempty"`
+	// MeasureData has each member report the size of its data.
+	MeasureData bool `json:"measureData,omitempty"`
 	// Notices are for the leader to report, where there is no resource to say what has failed.
 	Notices []report.Notice `json:"notices,omitempty"`
 }

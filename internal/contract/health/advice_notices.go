@@ -79,6 +79,10 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 		next: "Copy the directory away from {member}, and read it with pg_waldump, or replay it on a backup. " +
 			"The notice goes when you remove the directory.",
 	},
+	report.VolumeAtLimit: {
+		cause: "The claims have grown as far as the spec allows. A full volume stops PostgreSQL.",
+		next:  "Raise growTo, or remove data. Look for a failing backup storage or an idle replication slot too.",
+	},
 	report.SubscriptionsDisabled: {
 		cause: "They would take changes from the slots of the original, which would then miss those.",
 		next: "To use one here, give it a slot with ALTER SUBSCRIPTION ... SET (slot_name = ...), and ENABLE it. " +

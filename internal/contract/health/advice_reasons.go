@@ -204,6 +204,15 @@ var adviceOnReasons = map[Reason]advice{
 		cause: "The pods' spec has changed, so they are replaced one at a time.",
 		next:  nothing,
 	},
+	ReasonReplacingStorage: {
+		cause: "spec.storage asks for claims that cannot be made of the present ones, " +
+			"so the members are cloned onto new ones, one at a time.",
+		next: "Wait: this takes as long as the data is large. To stop it, take the edit back.",
+	},
+	ReasonDataDoesNotFit: {
+		cause: "The data may take 70% of a new claim, which leaves room for the WAL.",
+		next:  "Raise spec.storage.size as the message says, or remove data: " + edit,
+	},
 	ReasonReplacingAgent: {
 		cause: "The operator has a new agent image, which is put in without a restart of PostgreSQL.",
 		next:  nothing,

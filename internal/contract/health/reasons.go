@@ -89,6 +89,8 @@ const (
 const (
 	ReasonScalingDown       Reason = "ScalingDown"
 	ReasonReplacingPod      Reason = "ReplacingPod"
+	ReasonReplacingStorage  Reason = "ReplacingStorage"
+	ReasonDataDoesNotFit    Reason = "DataDoesNotFit"
 	ReasonReplacingAgent    Reason = "ReplacingAgent"
 	ReasonRestarting        Reason = "Restarting"
 	ReasonWaitingForMember  Reason = "WaitingForMember"

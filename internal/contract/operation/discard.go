@@ -7,6 +7,8 @@ type Replace struct {
 	Member string `json:"member"`
 	// Objects holds their UIDs.
 	Objects []string `json:"objects"`
+	// Orderly lets the member give up its vote and stop, since it is well.
+	Orderly bool `json:"orderly,omitempty"`
 }
 
 // Kind implements Parameters.

@@ -75,6 +75,10 @@ type Member struct {
 	// Collations is absent from the report of an arbiter, and of an agent too old to compare them.
 	Collations *Collations `json:"collations,omitempty"`
 
+	Filling Filling `json:"filling,omitzero"`
+	// DataBytes is the size of its data without the WAL, while the operator asks for that.
+	DataBytes int64 `json:"dataBytes,omitempty"`
+
 	// Born is set once the cluster has data, and Follows while it is a standby
 	// cluster. Restores is the last restore in place that was carried out.
 	Born     bool   `json:"born,omitempty"`

@@ -14,9 +14,6 @@ const (
 	CannotRewind NoticeReason = "CannotRewind"
 )
 
-// SubscriptionsDisabled names those that a copy under another name has cut off from their publishers.
-const SubscriptionsDisabled NoticeReason = "SubscriptionsDisabled"
-
 // SourceLag is how far the leader of a standby cluster is behind its source. The figures are exact in a
 // Cluster. In a Member they are rounded down, to 0 or to a power of two.
 type SourceLag struct {

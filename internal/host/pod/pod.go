@@ -59,6 +59,10 @@ func Run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	p.claims, err = claimsInUse(p.claims, layout.DataDir+"/pgdata")
+	if err != nil {
+		return err
+	}
 	claim, err := p.remember(ctx, "claims", p.claimUIDs)
 	if err != nil {
 		return err
@@ -94,6 +98,21 @@ func Run(ctx context.Context) error {
 	})
 	go p.publish(ctx, member)
 	return member.Run(ctx)
+}
+
+// claimsInUse goes by where the data has its WAL. While a volume for that is added or
+// removed, a pod that is made again may have the spec's volumes, and not its member's.
+func claimsInUse(mounted []string, dataDir string) ([]string, error) {
+	walPath := filepath.Join(dataDir, "pg_wal")
+	target, _ := os.Readlink(walPath)
+	info, err := os.Lstat(walPath)
+	switch {
+	case err == nil && info.IsDir():
+		return slices.DeleteFunc(mounted, func(volume string) bool { return volume == layout.WALVolume }), nil
+	case strings.HasPrefix(target, layout.WALDir) && !slices.Contains(mounted, layout.WALVolume):
+		return nil, errors.New("this member's WAL is on a volume that its pod lacks; the operator replaces the pod")
+	}
+	return mounted, nil
 }
 
 // forgetState removes the kept copy of a desired state that could not be used, so that the

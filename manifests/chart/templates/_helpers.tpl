@@ -23,7 +23,8 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [get, list, watch, patch, delete]}
+  # It creates these only while a volume for the WAL is added, when their StatefulSet cannot.
+  - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
   # Only to grant it to the poolers, which take a pod on a lost node out of their Service.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   # For restore drills.

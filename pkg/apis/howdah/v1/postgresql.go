@@ -161,10 +161,10 @@ type PostgresqlSpec struct {
 // hostPath is given.
 //
 // +kubebuilder:validation:XValidation:rule="[has(self.emptyDir), has(self.hostPath), has(self.className) || has(self.wal)].filter(x, x).size() <= 1",message="must be only one of a claim (className, wal), emptyDir and hostPath"
-// +kubebuilder:validation:XValidation:rule="has(self.emptyDir) == has(oldSelf.emptyDir) && has(self.hostPath) == has(oldSelf.hostPath) && has(self.wal) == has(oldSelf.wal)",message="emptyDir, hostPath and wal cannot be added or removed, since the data would not move"
+// +kubebuilder:validation:XValidation:rule="has(self.emptyDir) == has(oldSelf.emptyDir) && has(self.hostPath) == has(oldSelf.hostPath)",message="emptyDir and hostPath cannot be added or removed, since the data would not move"
 type Storage struct {
 	Volume `json:",inline"`
-	// WAL is a second claim, for the write-ahead log.
+	// WAL is a second claim, for the write-ahead log. Adding or removing it replaces the members one at a time.
 	WAL *Volume `json:"wal,omitempty"`
 	// EmptyDir keeps data only as long as the pod. It needs spec.unsafe.emptyDir.
 	EmptyDir *EmptyDir `json:"emptyDir,omitempty"`
@@ -173,18 +173,20 @@ type Storage struct {
 }
 
 // Volume is the size and class of a claim.
-//
-// +kubebuilder:validation:XValidation:rule="has(self.className) == has(oldSelf.className) && (!has(self.className) || self.className == oldSelf.className)",message="className cannot be changed, since the data would not move"
 type Volume struct {
-	// Size can grow if the storage class allows it.
+	// Size can be raised if the storage class allows it. Lowering it replaces the members one at a time.
 	// +optional
 	// +kubebuilder:default="10Gi"
 	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity('256Mi'))",message="must be at least 256Mi; give a unit, as in 10Gi"
-	// +kubebuilder:validation:XValidation:rule="!quantity(string(self)).isLessThan(quantity(string(oldSelf)))",message="cannot be lowered, since Kubernetes cannot shrink a volume"
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XIntOrString
 	Size resource.Quantity `json:"size,omitzero"`
-	// ClassName is the storage class. It cannot be changed.
+	// GrowTo is the size up to which the claims grow by themselves, by half each time that one is 80% full.
+	// The spec's size stays as it is. An arbiter's claim does not grow so.
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XIntOrString
+	GrowTo *resource.Quantity `json:"growTo,omitempty"`
+	// ClassName is the storage class. Changing it replaces the members one at a time.
 	// +kubebuilder:validation:MaxLength=253
 	ClassName *string `json:"className,omitempty"`
 }

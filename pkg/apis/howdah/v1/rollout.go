@@ -27,12 +27,13 @@ const (
 	ChangePod      Change = "Pod"
 	ChangeAgent    Change = "Agent"
 	ChangeSettings Change = "Settings"
+	ChangeStorage  Change = "Storage"
 )
 
 // RolloutMember is a member's part in a rollout.
 type RolloutMember struct {
 	Name string `json:"name"`
-	// Due lists what it has yet to get: a new Pod, a new Agent, or a restart for its Settings.
+	// Due lists what it has yet to get: a new Pod, a new Agent, new Storage, or a restart for its Settings.
 	// +listType=atomic
 	Due []Change `json:"due,omitempty"`
 	// Before identifies the pod, agent and postmaster that it had when that became due.

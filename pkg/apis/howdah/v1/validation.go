@@ -94,16 +94,20 @@ func countGiven(fields ...bool) (count int) {
 
 func (s *PostgresqlSpec) validateStorage(spec *field.Path) field.ErrorList {
 	storage, path := s.Storage, spec.Child("storage")
-	errs := validateSize(path.Child("size"), storage.Size)
+	errs := storage.validate(path)
 	if storage.WAL != nil {
-		errs = append(errs, validateSize(path.Child("wal", "size"), storage.WAL.Size)...)
+		errs = append(errs, storage.WAL.validate(path.Child("wal"))...)
 	}
-	claim := storage.ClassName != nil || storage.WAL != nil
+	if s.Arbiter != nil && s.Arbiter.Storage.GrowTo != nil {
+		errs = append(errs, field.Forbidden(spec.Child("arbiter", "storage", "growTo"),
+			"an arbiter keeps within its size, and takes no more WAL when that is used up"))
+	}
+	claim := storage.ClassName != nil || storage.WAL != nil || storage.GrowTo != nil
 	emptyDir := storage.EmptyDir != nil
 	hostPath := storage.HostPath != nil
 	if countGiven(claim, emptyDir, hostPath) > 1 {
 		errs = append(errs, field.Forbidden(path,
-			"must be only one of a claim (className, wal), emptyDir and hostPath"))
+			"must be only one of a claim (className, wal, growTo), emptyDir and hostPath"))
 	}
 	if emptyDir && !s.Unsafe.EmptyDir {
 		errs = append(errs, field.Forbidden(path.Child("emptyDir"),
@@ -119,6 +123,18 @@ func (s *PostgresqlSpec) validateStorage(spec *field.Path) field.ErrorList {
 	if hostPath && !strings.HasPrefix(storage.HostPath.Path, "/") {
 		errs = append(errs, field.Invalid(path.Child("hostPath", "path"), storage.HostPath.Path,
 			"must be an absolute path"))
+	}
+	return errs
+}
+
+func (v *Volume) validate(path *field.Path) field.ErrorList {
+	errs := validateSize(path.Child("size"), v.Size)
+	if v.GrowTo == nil {
+		return errs
+	}
+	errs = append(errs, validateSize(path.Child("growTo"), *v.GrowTo)...)
+	if len(errs) == 0 && v.GrowTo.Cmp(v.Size) < 0 {
+		errs = append(errs, field.Forbidden(path.Child("growTo"), "must be at least the size, "+v.Size.String()))
 	}
 	return errs
 }

@@ -1789,6 +1789,11 @@ func (in *ValueSource) DeepCopy() *ValueSource {
 func (in *Volume) DeepCopyInto(out *Volume) {
 	*out = *in
 	out.Size = in.Size.DeepCopy()
+	if in.GrowTo != nil {
+		in, out := &in.GrowTo, &out.GrowTo
+		x := (*in).DeepCopy()
+		*out = &x
+	}
 	if in.ClassName != nil {
 		in, out := &in.ClassName, &out.ClassName
 		*out = new(string)

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"path"
 	"strconv"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -140,7 +139,7 @@ func (c Cluster) Record(origin string) *corev1.ConfigMap {
 	meta := c.keptMeta(layout.Record(c.Name))
 	meta.Annotations[VersionAnnotation] = c.version()
 	meta.Annotations[StoreAnnotation] = store
-	meta.Annotations[VolumesAnnotation] = cmp.Or(strings.Join(c.ClaimedVolumes(), " and "), "no claims")
+	meta.Annotations[VolumesAnnotation] = VolumeList(c.ClaimedVolumes())
 	meta.Annotations[OriginAnnotation] = origin
 	meta.Annotations[ImageAnnotation] = c.Platform.PostgresImage
 	return &corev1.ConfigMap{ObjectMeta: meta}

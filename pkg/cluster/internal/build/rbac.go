@@ -33,7 +33,8 @@ func (c Cluster) homeRule() rbacv1.PolicyRule {
 func (c Cluster) Role() *rbacv1.Role {
 	var claims []string
 	for ordinal := range int32(v1.MaxInstances) {
-		for _, volume := range c.ClaimedVolumes() {
+		// A member keeps its volume for the WAL for a while after the spec has lost that.
+		for _, volume := range []string{layout.DataVolume, layout.WALVolume} {
 			claims = append(claims, layout.Claim(volume, c.MemberName(ordinal)))
 		}
 	}

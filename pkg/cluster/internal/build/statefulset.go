@@ -14,7 +14,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/howdah-pg/howdah/internal/contract/layout"
-	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
 const (
@@ -31,28 +30,6 @@ const (
 	gracePeriod = 60
 	tokenDir    = "/var/run/secrets/kubernetes.io/serviceaccount"
 )
-
-// ClaimedVolumes names the volumes that are claims.
-func (c Cluster) ClaimedVolumes() []string {
-	switch storage := c.Spec.Storage; {
-	case storage.EmptyDir != nil || storage.HostPath != nil:
-		return nil
-	case storage.WAL != nil:
-		return []string{layout.DataVolume, layout.WALVolume}
-	}
-	return []string{layout.DataVolume}
-}
-
-// Volume gives the settings of one of ClaimedVolumes.
-func (c Cluster) Volume(name string) v1.Volume {
-	switch name {
-	case layout.WALVolume:
-		return *c.Spec.Storage.WAL
-	case layout.ArbiterVolume:
-		return c.Spec.Arbiter.Storage
-	}
-	return c.Spec.Storage.Volume
-}
 
 // StatefulSet is that of the members with data.
 func (c Cluster) StatefulSet(replicas int32) *appsv1.StatefulSet {
@@ -89,18 +66,6 @@ func (c Cluster) set(
 		PersistentVolumeClaimRetentionPolicy: &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{
 			WhenDeleted: appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
 			WhenScaled:  appsv1.RetainPersistentVolumeClaimRetentionPolicyType,
-		},
-	}}
-}
-
-func (c Cluster) claim(name string) corev1.PersistentVolumeClaim {
-	volume := c.Volume(name)
-	meta := metav1.ObjectMeta{Name: name, Annotations: Shielded(nil)}
-	return corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{
-		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-		StorageClassName: volume.ClassName,
-		Resources: corev1.VolumeResourceRequirements{
-			Requests: corev1.ResourceList{corev1.ResourceStorage: volume.Size},
 		},
 	}}
 }

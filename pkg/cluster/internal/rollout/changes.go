@@ -15,7 +15,28 @@ func (c *Cluster) firstChange(order []*Member) Step {
 	if c.leaderIsSurplus() {
 		return c.moveLeader(order, health.ReasonScalingDown, "since "+c.Leader.Name+" is to be removed")
 	}
-	return cmp.Or(askedRestart(order), c.agentChange(order), podChange(order), restartForSettings(order))
+	return cmp.Or(
+		askedRestart(order), c.storageChange(order), c.agentChange(order), podChange(order), restartForSettings(order))
+}
+
+// storageChange comes before the other changes, which a new member has had. It moves the leader
+// only when every standby has its new claims.
+func (c *Cluster) storageChange(order []*Member) Step {
+	for _, m := range order {
+		switch {
+		case m.NewStorage == "":
+		case m == c.Leader:
+			return c.moveLeader(order, health.ReasonReplacingStorage, "so that the claims of "+m.Name+" can be replaced")
+		default:
+			return replaceStorage(m)
+		}
+	}
+	return Step{}
+}
+
+func replaceStorage(m *Member) Step {
+	cause := health.ReasonReplacingStorage.Becausef("replacing the claims of %s, %s", m.Name, m.NewStorage)
+	return Step{Act: ReplaceStorage, Member: m, Cause: cause}
 }
 
 // moveLeader gives a Hold if no standby can take over.
@@ -84,6 +105,9 @@ func restartForSettings(order []*Member) Step {
 // urgent because the arbiter serves nobody.
 func (c *Cluster) arbiterChange() (_ Step, urgent bool) {
 	m := c.Arbiter
+	if m.NewStorage != "" && !c.Spec.Hibernate {
+		return replaceStorage(m), false
+	}
 	if c.Spec.Hibernate || !m.Pod.Outdated || m.Pod.Terminating {
 		return Step{}, false
 	}

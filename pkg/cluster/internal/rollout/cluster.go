@@ -32,6 +32,8 @@ type Cluster struct {
 	Revision string
 	// Restoring is set while the cluster is restored in place.
 	Restoring health.Cause
+	// Replacing is set while the claims of some member are being deleted.
+	Replacing bool
 	// Progress is what Advance has made of the other facts.
 	Progress Progress
 }
@@ -44,6 +46,8 @@ type Member struct {
 	// Healthy means that it does all that it should.
 	Healthy bool
 	MayLead bool
+	// NewStorage says why it needs other claims, if it does.
+	NewStorage string
 	// RestartAsked means that a person wants its present postmaster restarted.
 	RestartAsked bool
 	// Run differs once its pod, its agent's image or its postmaster is another.
@@ -85,6 +89,8 @@ const (
 	RestartInPlace
 	// SwitchOver moves the leader to the member.
 	SwitchOver
+	// ReplaceStorage deletes a standby's pod and claims, so that it is cloned onto new ones.
+	ReplaceStorage
 )
 
 // Step is the next thing to do, or what is waited for. It is zero when all is done.

@@ -100,6 +100,9 @@ func (c *Cluster) parametersDigest() string {
 }
 
 func (c *Cluster) dueFor(m *Member) (due []v1.Change) {
+	if m.NewStorage != "" {
+		due = append(due, v1.ChangeStorage)
+	}
 	if m.Pod.Outdated {
 		due = append(due, v1.ChangePod)
 	}

@@ -44,7 +44,10 @@ func Next(c *Cluster, now time.Time) Step {
 		return hold(health.ReasonWaitingForMember.Becausef("waiting for %s before %s%s",
 			awaited, next.Message, whatCannotRun(order)))
 	}
-	if next.Act == ReplacePod && next.Member != c.Arbiter {
+	if next.Act == ReplaceStorage && (c.Leader == nil || c.Replacing) {
+		return hold(next.Cause)
+	}
+	if (next.Act == ReplacePod || next.Act == ReplaceStorage) && next.Member != c.Arbiter {
 		if why := collationHold(next.Member, order); why.Found() {
 			return hold(why)
 		}
