@@ -151,6 +151,18 @@ tests:
           - exp_labels: {severity: warning, namespace: a, postgresql: shop, standby: shop-1}
             exp_annotations: {summary: "shop-1 of a/shop has 2GiB of WAL to replay.", runbook: "docs/runbook.md#howdahreplicationlag"}
 
+  - name: a source that has been silent for five minutes
+    interval: 1m
+    input_series:
+      - {series: 'howdah_source_up{namespace="a", postgresql="shop", member="shop-0"}', values: 1 0 0 1 0x10}
+    alert_rule_test:
+      - {eval_time: 8m, alertname: HowdahSourceSilent}
+      - eval_time: 10m
+        alertname: HowdahSourceSilent
+        exp_alerts:
+          - exp_labels: {severity: warning, namespace: a, postgresql: shop}
+            exp_annotations: {summary: "The source of the standby cluster a/shop does not answer.", runbook: "docs/runbook.md#howdahsourcesilent"}
+
   - name: a failover that changes the pod's labels, but not a switchover or a restarted agent
     interval: 1m
     input_series:

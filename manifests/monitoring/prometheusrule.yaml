@@ -85,6 +85,13 @@ spec:
           annotations:
             summary: "{{ $labels.standby }} of {{ $labels.namespace }}/{{ $labels.postgresql }} has {{ $value | humanize1024 }}B of WAL to replay."
             runbook: docs/runbook.md#howdahreplicationlag
+        - alert: HowdahSourceSilent
+          expr: max by (namespace, postgresql) (howdah_source_up) == 0
+          for: 5m
+          labels: {severity: warning}
+          annotations:
+            summary: "The source of the standby cluster {{ $labels.namespace }}/{{ $labels.postgresql }} does not answer."
+            runbook: docs/runbook.md#howdahsourcesilent
         # Where pods' labels are copied to series, the winner's new role starts a new series, which would hide the step from increase().
         - alert: HowdahFailedOver
           expr: |

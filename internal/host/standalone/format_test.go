@@ -30,6 +30,7 @@ func TestStoredFormatsOpen(t *testing.T) {
 	opens(t, m.authority)
 	opens(t, m.apiState)
 	opens(t, m.adoption)
+	opens(t, m.followed)
 	opens(t, newKeeper(t.Context(), agent.Config{Store: &etcdstore.Store{}}, desired.State{}, nil).shared)
 	sample.Whole(t, "notes-accepted.json", sample.JSON[envelope[apiState]])
 }
