@@ -100,3 +100,33 @@ func TestACopyLeavesKeysThatItSharesAlone(t *testing.T) {
 		t.Error("the copy's pooler would use the original's address")
 	}
 }
+
+func TestACopyKnowsWhetherItHasAnotherName(t *testing.T) {
+	for name, test := range map[string]struct {
+		savedName, fullName string
+		home                desired.Home
+		renamed, separate   bool
+		leader              string
+	}{
+		"its claim is bound again":      {"prod/shop", "prod/shop", "ns", false, false, "shop-0"},
+		"its namespace is restored":     {"prod/shop", "prod/shop", "other", false, true, "shop-0"},
+		"it is in another namespace":    {"prod/shop", "test/shop", "other", true, true, "shop-0"},
+		"it is beside its original":     {"prod/shop", "prod/trial", "ns", true, true, "trial-0"},
+		"it is of an earlier release":   {"", "test/shop", "other", true, true, "shop-0"},
+		"it has just had a new release": {"", "prod/shop", "ns", false, false, "shop-0"},
+	} {
+		saved := savedAt("ns")
+		saved.Copied = true
+		saved.FullName = test.savedName
+		saved.Record.Leader.Name = "shop-0"
+		settled := settleIn(&saved, test.home, here, "holder")
+		settled.noteName(&saved, test.fullName, "holder")
+		record, separate := saved.Record, saved.Record.Cluster != "original"
+		if settled.renamed != test.renamed || separate != test.separate || record.Leader.Name != test.leader {
+			t.Errorf("%s: it is %+v, with the record %+v", name, settled, record)
+		}
+		if saved.CopyOf != "original" {
+			t.Errorf("%s: it would replay the archive of %q", name, saved.CopyOf)
+		}
+	}
+}

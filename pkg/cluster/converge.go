@@ -56,7 +56,7 @@ func (p *pass) converge(ctx context.Context) error {
 	for _, m := range o.blocked() {
 		p.noteBlocked(m)
 	}
-	if len(o.blocked()) > 0 && o.set.ownership != ours {
+	if len(o.blocked()) > 0 && o.set.ownership != ours && !o.remakesSet() {
 		// The pods' Role would reach into someone else's objects.
 		return nil
 	}
@@ -99,7 +99,8 @@ func (v *view) checkVolumes(record *managed) error {
 		was := record.have.GetAnnotations()[setting.annotation]
 		wanted := record.want.GetAnnotations()[setting.annotation]
 		// The WAL can move to a claim of its own, and back.
-		staysInClaims := setting.annotation == build.VolumesAnnotation && was != build.NoClaims && wanted != build.NoClaims
+		isAboutVolumes := setting.annotation == build.VolumesAnnotation
+		staysInClaims := isAboutVolumes && was != build.NoClaims && wanted != build.NoClaims
 		if was != "" && was != wanted && !staysInClaims {
 			return fmt.Errorf("%s: the volumes that were kept are for %s; since that cannot be edited, delete this "+
 				"resource, which keeps them, and apply it again to suit them, or else delete them and ConfigMap %s",

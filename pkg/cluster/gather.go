@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
@@ -51,6 +52,12 @@ func (o *objects) remove(m *managed) {
 // blocked lists the objects whose names are taken.
 func (o *objects) blocked() []*managed {
 	return slices.DeleteFunc(slices.Clone(o.all), (*managed).writable)
+}
+
+// remakesSet reports whether all that is in the way is the StatefulSet that dropSet has deleted.
+func (o *objects) remakesSet() bool {
+	keepsPods := slices.Contains(o.set.have.GetFinalizers(), metav1.FinalizerOrphanDependents)
+	return o.set.ownership == leaving && keepsPods && len(o.blocked()) == 1
 }
 
 // intact reports whether no object is blocked, and none has been refused so far.

@@ -301,6 +301,20 @@ func claimsGrow(b *bench) {
 	b.await("shop", "the other claim to grow", func(s *v1.PostgresqlStatus) bool {
 		return slices.Contains(s.Objects, growing)
 	})
+
+	// The garbage collector lets the StatefulSet go, and later claims have the new size from the start.
+	b.patch(&appsv1.StatefulSet{}, "shop", `{"metadata": {"finalizers": null}}`)
+	b.await("shop", "the StatefulSet to be made again", func(*v1.PostgresqlStatus) bool {
+		var set appsv1.StatefulSet
+		return b.get("shop", &set) == nil && requestOf(&set.Spec.VolumeClaimTemplates[0]) == 2<<30
+	})
+	b.must(b.setSpec("storage: {size: 1Gi}"))
+	takenBack := v1.ObjectStatus{
+		Kind: kindClaim, Name: "data-shop-0", State: v1.ObjectReady, Message: "it has 1Gi, and still asks for 1025Mi",
+	}
+	b.await("shop", "the size to be taken back", func(s *v1.PostgresqlStatus) bool {
+		return slices.Contains(s.Objects, takenBack) && s.Phase != v1.PhaseStalled
+	})
 }
 
 func rewrittenImagesStay(b *bench) {

@@ -19,6 +19,7 @@ import (
 type scene struct {
 	resource *v1.Postgresql
 	pods     []corev1.Pod
+	claims   []corev1.PersistentVolumeClaim
 	reports  []report.Member
 	inputs   string
 	image    string
@@ -61,7 +62,7 @@ func (s *scene) view() *view {
 		data, _ := json.Marshal(r)
 		reports[r.Name] = string(data)
 	}
-	v.fill(s.resource, s.pods, nil, reports)
+	v.fill(s.resource, s.pods, s.claims, reports)
 	return v
 }
 
@@ -77,7 +78,8 @@ var friday = time.Date(2026, 12, 25, 12, 0, 0, 0, time.UTC)
 
 func (s *scene) nextStep() rollout.Step {
 	v := s.view()
-	return nextStep(build.Cluster{Postgresql: s.resource}, v, &findings{inputs: s.inputs}, s.image, sizeFor(s.resource, v), friday)
+	cluster := build.Cluster{Postgresql: s.resource}
+	return nextStep(cluster, v, &findings{inputs: s.inputs}, s.image, sizeFor(s.resource, v), friday)
 }
 
 // stepCase expects an act on a member. For a Hold, the subject is the reason.

@@ -120,11 +120,9 @@ func badResourcesAreRefused(b *bench) {
 func immutableFieldsAreRefused(b *bench) {
 	b.create(resourceOf("shop", ""))
 	for spec, words := range map[string]string{
-		"version: 17":                                      "another major version",
-		"storage: {size: 1Gi}":                             "cannot shrink",
-		"storage: {className: fast}":                       "would not move",
-		"storage: {wal: {}}":                               "would not move",
-		"store: {etcd: {endpoints: ['http://etcd:2379']}}": "two leaders",
+		"version: 17": "another major version",
+		"storage: {emptyDir: {}}, unsafe: {emptyDir: true}": "would not move",
+		"store: {etcd: {endpoints: ['http://etcd:2379']}}":  "two leaders",
 	} {
 		if err := b.setSpec(spec); !strings.Contains(fmt.Sprint(err), words) {
 			b.t.Errorf("%s: got %v", spec, err)

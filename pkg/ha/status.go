@@ -20,7 +20,8 @@ type Status struct {
 	// FencedWAL is the member's ballot: its WAL, once it is fenced for the record's term.
 	// It is zero if the member has no usable data.
 	FencedWAL *History `json:"report,omitempty"`
-	// Copy says that it is on a copy of its volume, and CopyIsFinal that its ballot has all that the archive adds to that.
+	// Copy says that it is on a copy of its volume, and CopyIsFinal that its ballot has all
+	// that the archive adds to that.
 	Copy        bool `json:"copy,omitempty"`
 	CopyIsFinal bool `json:"copyIsFinal,omitempty"`
 	// CopyEnd is where the WAL of a copy ends, even if its server does not run.

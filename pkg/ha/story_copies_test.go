@@ -19,7 +19,9 @@ func (w *world) copyCommands() []command {
 		}}
 	}
 	return []command{
-		each("copy volume of NAMES...", func(m *member) { m.copied = &volumeCopy{volume: m.volume, files: m.pg.files} }),
+		each("copy volume of NAMES...", func(m *member) {
+			m.copied = &volumeCopy{volume: m.volume, files: m.pg.files}
+		}),
 		each("tear copy of NAME", func(m *member) { m.copied.torn = true }),
 		each("put on a copy NAMES...", (*member).putOnCopy),
 		each("archive wal of NAME", func(m *member) { w.archive = m.pg.wal }),

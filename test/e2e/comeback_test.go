@@ -109,7 +109,8 @@ func TestASingleMemberComesBackOnNewClaims(t *testing.T) {
 	s, _ := newBackedUpShop(t, "  users:", "  instances: 1\n  users:", "storage: {size: 1Gi}",
 		"storage: {size: 1Gi, wal: {size: 1Gi}}", "version: 15", "version: 18")
 	s.write(addRows)
-	taken, rows, archive := s.snapshot(), s.read(allRows), s.backUp("before").Archive
+	taken, rows := s.snapshot(), s.read(allRows)
+	archive := s.backUp("before").Archive
 	s.write(addRows)
 	s.awaitArchived()
 

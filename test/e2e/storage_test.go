@@ -25,7 +25,8 @@ import (
 func (s shop) growingClass(size string) (name string) {
 	name = "growing-" + s.namespace
 	s.apply(`{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: ` + name + `},
-		provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer, allowVolumeExpansion: true}`)
+		provisioner: kubernetes.io/no-provisioner, volumeBindingMode: WaitForFirstConsumer,
+		allowVolumeExpansion: true}`)
 	s.t.Cleanup(func() { s.kubectl("delete", "storageclass", name) })
 	for _, node := range []string{"node1", "node2", "node3"} {
 		volume := node + "-" + name
@@ -59,7 +60,8 @@ func (s shop) growVolumes(class string) {
 	claims, _ := s.try("get", "pvc", "-o", columns)
 	for line := range strings.Lines(claims) {
 		fields := strings.Fields(line)
-		claim, volume, request := fields[0], fields[1], resource.MustParse(fields[2])
+		claim, volume := fields[0], fields[1]
+		request := resource.MustParse(fields[2])
 		node, ofClass := strings.CutSuffix(volume, "-"+class)
 		// This class has no volume above 4Gi.
 		if !ofClass || request.Cmp(resource.MustParse(fields[3])) <= 0 || request.Value() > 4<<30 {
@@ -76,7 +78,8 @@ func (s shop) growVolumes(class string) {
 // awaitClaims waits until all is well, and the claims are these, each as NAME=CLASS=REQUEST.
 func (s shop) awaitClaims(want ...string) {
 	s.t.Helper()
-	const columns = `{range .items[*]}{.metadata.name}={.spec.storageClassName}={.spec.resources.requests.storage} {end}`
+	const columns = `{range .items[*]}{.metadata.name}={.spec.storageClassName}=` +
+		`{.spec.resources.requests.storage} {end}`
 	// Each member is cloned, which is more than one thing to wait for.
 	wait.Within(s.t, 3*wait.Patience, "the claims", func() error {
 		p := s.resource()
@@ -126,7 +129,8 @@ func TestStorageMovesUnderLoad(t *testing.T) {
 	s.patch(`{"storage": {"className": "local"}}`)
 	s.awaitClaims(ofThree("data", "local", "1Gi")...)
 
-	withOneSwitchover(`{"storage": {"className": "`+class+`", "size": "400Mi", "growTo": "800Mi", "wal": {"size": "1Gi"}}}`,
+	const sizes = `"size": "400Mi", "growTo": "800Mi", "wal": {"size": "1Gi"}`
+	withOneSwitchover(`{"storage": {"className": "`+class+`", `+sizes+`}}`,
 		slices.Concat(ofThree("data", class, "400Mi"), ofThree("wal", "local", "1Gi")))
 
 	// The data would not fit into what the spec says.

@@ -26,7 +26,8 @@ func (c *Cluster) storageChange(order []*Member) Step {
 		switch {
 		case m.NewStorage == "":
 		case m == c.Leader:
-			return c.moveLeader(order, health.ReasonReplacingStorage, "so that the claims of "+m.Name+" can be replaced")
+			why := "so that the claims of " + m.Name + " can be replaced"
+			return c.moveLeader(order, health.ReasonReplacingStorage, why)
 		default:
 			return replaceStorage(m)
 		}
