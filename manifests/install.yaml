@@ -4918,16 +4918,16 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch, delete]}
   - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, list, watch, create, patch, delete]}
-  # It creates these only while a volume for the WAL is added, when their StatefulSet cannot.
+  # It creates these for restore drills, and while a volume for the WAL is added, when their StatefulSet cannot.
   - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [get, list, watch, create, patch, delete]}
   # Only to grant it to the poolers, which take a pod on a lost node out of their Service.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  # For restore drills.
-  - {apiGroups: [""], resources: [pods], verbs: [create]}
   - {apiGroups: [cert-manager.io], resources: [certificates], verbs: [get, create, patch, delete]}
   - {apiGroups: [monitoring.coreos.com], resources: [podmonitors], verbs: [get, list, watch, create, patch, delete]}
   # For the members' zones, and to see whether there is only one node. A Role cannot give this.
   - {apiGroups: [""], resources: [nodes], verbs: [get, list]}
+  # To see that a class exists before a member gives up its claims for it. A Role cannot give this either.
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [get]}
   # To see whether one accepts a user's Secret.
   - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [events.k8s.io], resources: [events], verbs: [create, patch]}

@@ -52,6 +52,10 @@ func (a *Agent) describeElection(victory ha.Victory) report.Election {
 		Choose:   victory.Choose,
 		Promote:  victory.Promote,
 	}
+	if victory.OverSource || record.Cause == ha.CauseCopies {
+		// No primary was lost, so there was nothing to detect.
+		election.Detect = 0
+	}
 	lastLeader, _ := a.machine.Peer(election.From)
 	if lastLeader != nil {
 		election.Emptied = lastLeader.Unlogged
@@ -88,11 +92,9 @@ func describeLossAtSource(fork ha.Position, seen sourceEnd) string {
 	if seen.at.IsZero() {
 		return loss
 	}
-	when := seen.at.UTC().Format(time.RFC3339)
-	if seen.end.LSN > fork.LSN {
-		return fmt.Sprintf("%s, which at %s were %d bytes of WAL", loss, when, seen.end.LSN-fork.LSN)
-	}
-	return loss + ", of which there were none at " + when
+	known := max(0, int64(seen.end.LSN-fork.LSN))
+	return fmt.Sprintf("%s: %d bytes of WAL when it last answered, at %s, and all that it has taken since",
+		loss, known, seen.at.UTC().Format(time.RFC3339))
 }
 
 // commitsWithoutWaiting goes by this member's own synchronous_commit, which the last

@@ -278,7 +278,7 @@ func (a *Agent) describePeer(name string, record *ha.Record) report.Peer {
 	if status.Data == ha.DataReady && status.CopyEnd.After(status.End) {
 		peer.Timeline, peer.Written = status.CopyEnd.Timeline, status.CopyEnd.LSN
 	}
-	if status.Copy {
+	if status.Copy || status.Data == ha.DataEmpty {
 		peer.Voter = record.Quorum.Has(status.Member)
 	}
 	peer.Arbiter = status.Arbiter

@@ -94,7 +94,16 @@ func (a *Agent) sourceLag() *report.SourceLag {
 	if !a.source.lag.answering {
 		lag.Failure = a.failures.source
 	}
+	lag.AtOwnDemotion = a.isAtOwnDemotion()
+	if a.trails() {
+		lag.DelaySeconds = a.state.Source.Delay.Seconds()
+	}
 	return &lag
+}
+
+func (a *Agent) isAtOwnDemotion() bool {
+	record := &a.machine.Status().Record
+	return record.Standby && record.Demoted != ha.Position{} && a.view.End == record.Demoted
 }
 
 // coarseLag keeps a busy cluster from changing its report all the time.

@@ -22,6 +22,8 @@ const (
 	// archiveLookLimit is how long a demotion waits for that.
 	archiveLookLimit     = 30 * time.Second
 	rewindRehearsalPause = time.Minute
+	// successorWait is far longer than the promotion of a site that is ready takes.
+	successorWait = 15 * time.Second
 )
 
 // sourceWatch is what the loop knows of the cluster's source.
@@ -34,6 +36,8 @@ type sourceWatch struct {
 	follows bool
 	// cannotRewind is what the last rehearsal has found.
 	cannotRewind string
+	// demotedAt is since when the member's WAL has been seen to end at its cluster's demotion.
+	demotedAt time.Time
 	// wanted is what was asked of watchSource at the last step.
 	wanted lookPlan
 }
@@ -95,6 +99,11 @@ func (a *Agent) allFollow() bool {
 
 // steerSourceWatch runs in the loop, after each step.
 func (a *Agent) steerSourceWatch() {
+	if !a.isAtOwnDemotion() {
+		a.source.demotedAt = time.Time{}
+	} else if a.source.demotedAt.IsZero() {
+		a.source.demotedAt = time.Now()
+	}
 	if plan := a.planLook(); plan != a.source.wanted {
 		a.source.wanted = plan
 		wake.Up(a.lookDue)
@@ -190,11 +199,18 @@ func (a *Agent) sites() postgres.Sites {
 	return postgres.Sites{Leaders: leader.SiteSlots}
 }
 
-func (a *Agent) sourceNotices(self *report.Member) []report.Notice {
-	if !self.Follows || !self.Leads() || a.source.cannotRewind == "" {
+func (a *Agent) sourceNotices(self *report.Member) (notices []report.Notice) {
+	if !self.Follows || !self.Leads() {
 		return nil
 	}
-	message := "a member that has left the source's history would need a whole new copy, and not a rewind: " +
-		a.source.cannotRewind
-	return []report.Notice{{Reason: report.CannotRewind, Message: message}}
+	if a.source.cannotRewind != "" {
+		message := "a member that has left the source's history would need a whole new copy, and not a rewind: " +
+			a.source.cannotRewind
+		notices = append(notices, report.Notice{Reason: report.CannotRewind, Message: message})
+	}
+	if since := a.source.demotedAt; !since.IsZero() && time.Since(since) > max(successorWait, a.usualLag()) {
+		const message = "no WAL has come since this cluster was demoted, so it may be that no site takes writes"
+		notices = append(notices, report.Notice{Reason: report.NoSuccessor, Message: message, Warning: true})
+	}
+	return notices
 }

@@ -35,7 +35,7 @@ func Promote(ctx context.Context, target Target, t *Terminal, force bool) error 
 				return err
 			}
 		}
-		view, status, err = awaitWrites(ctx, target, t)
+		view, status, err = awaitWrites(ctx, target, t, leaderStep)
 		return err
 	})
 	if err != nil {
@@ -66,6 +66,9 @@ func promotionRisk(s *health.Status, force bool) string {
 	switch {
 	case force:
 		return s.PromotionLoss()
+	case lag != nil && lag.Failure != "" && lag.HandsOver:
+		return "The source of " + s.Name + " does not answer. If it was demoted before that, " +
+			"the promotion goes ahead, so make sure that it has not been promoted by force since."
 	case lag != nil && !lag.SeenAt.IsZero() && !lag.HandsOver:
 		return "The source of " + s.Name + " cannot prove that it has stopped, so the promotion " +
 			"does not wait for that. Stop its writers first: what they commit afterwards is missing here."
@@ -94,12 +97,12 @@ func waiveProof(ctx context.Context, target Target, t *Terminal) error {
 
 // awaitWrites does not ask for a leader that commits, which in strict mode may never have the standbys for that.
 func awaitWrites(
-	ctx context.Context, target Target, t *Terminal,
+	ctx context.Context, target Target, t *Terminal, step func(*health.Status) string,
 ) (view *health.View, status *health.Status, err error) {
 	isUnpublished := func(f health.Finding) bool { return f.Reason == health.ReasonNotPublished }
 	err = follow(ctx, target, t, func(v *health.View, s *health.Status) (string, bool) {
 		view, status = v, s
-		return leaderStep(s), !s.Follows && s.Leader != "" && !slices.ContainsFunc(s.Findings, isUnpublished)
+		return step(s), !s.Follows && s.Leader != "" && !slices.ContainsFunc(s.Findings, isUnpublished)
 	})
 	return view, status, err
 }

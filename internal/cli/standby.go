@@ -84,15 +84,14 @@ func (a *agents) demotion(ctx context.Context, own, other *health.View) (func(co
 	if err := send(ctx, a, a.answering, http.MethodPatch, "/config", map[string]*bool{"pause": nil}); err != nil {
 		return nil, err
 	}
-	newest := other.Newest()
 	var hosts []string
-	for _, peer := range newest.Members {
+	for _, peer := range other.Newest().Members {
 		if !peer.Arbiter && peer.Address.Postgres != "" {
 			hosts = append(hosts, peer.Address.Postgres)
 		}
 	}
 	source := standbyCluster{Host: strings.Join(hosts, ",")}
-	if leading := newest.Self.Leading; leading != nil && leading.Source != nil && leading.Source.Archive {
+	if followsArchive(other) || followsArchive(own) {
 		source = standbyCluster{Archive: true}
 	}
 	encoded, err := json.Marshal(source)
@@ -100,6 +99,11 @@ func (a *agents) demotion(ctx context.Context, own, other *health.View) (func(co
 		return send(ctx, a, a.answering, http.MethodPatch, "/config", standbySettings{encoded})
 	}
 	return demote, err
+}
+
+func followsArchive(view *health.View) bool {
+	leading := view.Newest().Self.Leading
+	return leading != nil && leading.Source != nil && leading.Source.Archive
 }
 
 func (d *directory) demotion(context.Context, *health.View, *health.View) (func(context.Context) error, error) {

@@ -32,7 +32,8 @@ func lookAtSite(ctx context.Context, target Target) (site, error) {
 func Swap(ctx context.Context, from, to Target, t *Terminal) error {
 	old, err := lookAtSite(ctx, from)
 	if err != nil {
-		return err
+		const advice = "A swap needs both sites. If the first is lost, use howdah promote --force on the other"
+		return fmt.Errorf("%w\n%s", err, advice)
 	}
 	next, err := lookAtSite(ctx, to)
 	if err != nil {
@@ -41,21 +42,35 @@ func Swap(ctx context.Context, from, to Target, t *Terminal) error {
 	if err := checkSwap(old, next); err != nil {
 		return err
 	}
+	isDemoted := old.status.Follows && !awaitsHandover(old.status)
+	if isDemoted && !next.status.Follows {
+		return t.sayf("Nothing was changed: %s takes writes already, and %s is a standby cluster.",
+			next.view.Target, old.view.Target)
+	}
 	var demote func(context.Context) error
-	if !old.status.Follows {
+	if !isDemoted {
 		demote, err = old.demotion(ctx, old.view, next.view)
 		if err != nil {
 			return err
 		}
+	}
+	if !old.status.Follows {
 		if err := t.confirm(ctx, swapHarm(ctx, old, next)); err != nil {
 			return err
 		}
 	}
 	err = t.work(ctx, func(ctx context.Context) error {
+		if old.status.Follows && demote != nil {
+			// Its demotion was taken back, and it would be promoted at the next one of the other site.
+			if err := demote(ctx); err != nil {
+				return err
+			}
+			demote = nil
+		}
 		if err := orderSwap(ctx, next, t, demote); err != nil {
 			return err
 		}
-		next.view, next.status, err = awaitWrites(ctx, next, t)
+		next.view, next.status, err = awaitWrites(ctx, next, t, swapStep)
 		if err != nil {
 			return err
 		}
@@ -75,6 +90,10 @@ func checkSwap(old, next site) error {
 	switch {
 	case old.view.Newest().SystemID != next.view.Newest().SystemID:
 		return refuse("%s and %s are different databases", from, to)
+	case isSameCluster(old.view, next.view):
+		return refuse("%s and %s are the same cluster", from, to)
+	case old.status.Follows && lag != nil && lag.AtOwnDemotion:
+		return refuse("%s was demoted last, so only %s can have the proof; swap the other way first", to, from)
 	case old.status.Follows:
 		return nil
 	case !next.status.Follows:
@@ -91,6 +110,23 @@ func checkSwap(old, next site) error {
 		return refuse("the source of %s is not the primary of %s", to, from)
 	}
 	return nil
+}
+
+// isSameCluster goes by the members' volumes, whose ids are random.
+func isSameCluster(one, other *health.View) bool {
+	for name, answer := range one.Agents {
+		if twin := other.Agents[name]; twin != nil && twin.Self.Volume == answer.Self.Volume {
+			return true
+		}
+	}
+	return false
+}
+
+func swapStep(s *health.Status) string {
+	if awaitsHandover(s) {
+		return "waiting for the last WAL of its source"
+	}
+	return leaderStep(s)
 }
 
 func swapHarm(ctx context.Context, old, next site) string {
@@ -147,6 +183,6 @@ func awaitFollowing(ctx context.Context, old site, t *Terminal) error {
 	return follow(ctx, old, t, func(_ *health.View, s *health.Status) (string, bool) {
 		lag := s.SourceLag
 		seesSuccessor := lag != nil && lag.Failure == "" && (lag.Primary || lag.Archive)
-		return leaderStep(s), s.Follows && seesSuccessor && s.Member(s.Leader).Streaming
+		return leaderStep(s), s.Follows && seesSuccessor && s.Member(s.Leader).Streaming && !awaitsHandover(s)
 	})
 }

@@ -39,7 +39,7 @@ func (p *pass) usesClaim(m *member, claim *corev1.PersistentVolumeClaim, replica
 }
 
 func (p *pass) reconcileClaim(ctx context.Context, m *member, claim *corev1.PersistentVolumeClaim, used bool) error {
-	if !used && p.mayGiveBack(m, claim) {
+	if !used && claim.DeletionTimestamp == nil && (p.mayGiveBack(m) || p.isStray(m, claim)) {
 		return p.deleteExactly(ctx, claim)
 	}
 	next := claim.DeepCopy()
@@ -90,11 +90,25 @@ func (p *pass) resize(ctx context.Context, claim *corev1.PersistentVolumeClaim, 
 	return err
 }
 
-// mayGiveBack reports whether a claim was only borrowed, and the member that stays has all the data again.
-func (p *pass) mayGiveBack(m *member, claim *corev1.PersistentVolumeClaim) bool {
+// mayGiveBack reports whether a member was only borrowed, and the one that stays has all the data again.
+func (p *pass) mayGiveBack(m *member) bool {
 	first := &p.view.members[0]
 	isBack := p.view.leader() == first && p.view.healthy(first)
-	return claim.Annotations[build.BorrowedAnnotation] != "" && claim.DeletionTimestamp == nil && m.pod == nil && isBack
+	return m.isBorrowed() && m.pod == nil && isBack
+}
+
+func (m *member) isBorrowed() bool {
+	return slices.ContainsFunc(m.claims, func(claim *corev1.PersistentVolumeClaim) bool {
+		return claim.Annotations[build.BorrowedAnnotation] != ""
+	})
+}
+
+// isStray reports whether a claim for the WAL was made for a member that is seen to do without. Kubernetes
+// makes one for every pod while the StatefulSet has that volume.
+func (p *pass) isStray(m *member, claim *corev1.PersistentVolumeClaim) bool {
+	wouldStayAway := p.Spec.Storage.WAL == nil && p.view.set != nil && !hasWALTemplate(p.view.set)
+	doesWithout := !m.keepsWALApart() && p.view.healthy(m) && !mountsWAL(m.pod)
+	return volumeOf(claim) == layout.WALVolume && wouldStayAway && doesWithout
 }
 
 func (p *pass) lacksAnnotations(claim *corev1.PersistentVolumeClaim) bool {
@@ -110,7 +124,7 @@ func (p *pass) annotationsOfClaim(m *member, claim *corev1.PersistentVolumeClaim
 	}
 	maps.Copy(annotations, claim.Annotations)
 	switch ordinal := ordinalOf(m.name); {
-	case p.findings.storage.borrows && ordinal == 1:
+	case p.findings.storage.borrows && ordinal == 1, m.isBorrowed() && ordinal >= p.Spec.Instances:
 		annotations[build.BorrowedAnnotation] = "true"
 	case ordinal < p.Spec.Instances:
 		delete(annotations, build.BorrowedAnnotation)

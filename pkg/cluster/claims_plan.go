@@ -18,7 +18,7 @@ const fullestAfterMove = 70
 
 // storagePlan is what a pass has decided about the members' claims.
 type storagePlan struct {
-	// measures says that the data is to move to less room. held says why it does not do so yet.
+	// measures says that the data is to move to less room. held says why no member moves yet.
 	measures bool
 	held     health.Cause
 	// borrows says that a cluster of one has a second member for now.
@@ -26,10 +26,13 @@ type storagePlan struct {
 }
 
 // planStorage comes before all else that goes by spec.instances, which it may raise for this pass.
-func (p *pass) planStorage() {
+// It is given a class that the spec names and that does not exist, if there is one.
+func (p *pass) planStorage(absentClass string) {
 	plan := &p.findings.storage
 	plan.measures = slices.ContainsFunc(p.view.wanted(p.Postgresql), p.getsLessRoom)
-	if plan.measures {
+	if absentClass != "" {
+		plan.held = health.ReasonClassMissing.Because("no volume is replaced, since there is no StorageClass " + absentClass)
+	} else if plan.measures {
 		plan.held = p.checkFit()
 	}
 	first := &p.view.members[0]

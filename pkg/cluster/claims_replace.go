@@ -3,10 +3,13 @@ package cluster
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/howdah-pg/howdah/internal/contract/layout"
@@ -17,6 +20,29 @@ import (
 // storageOperation is the one by which a rollout replaces a member. It is in the ledger, so
 // that a member is never left with only some of its claims.
 const storageOperation operation.ID = "storage"
+
+// findAbsentClass looks only while some member is to move. An operator that may not read classes finds none.
+func (p *pass) findAbsentClass(ctx context.Context) (string, error) {
+	isToMove := func(m *member) bool { return whyStorageIsOutdated(p.Cluster, m) != "" }
+	if !slices.ContainsFunc(p.view.wanted(p.Postgresql), isToMove) {
+		return "", nil
+	}
+	for _, name := range []string{layout.DataVolume, layout.WALVolume, layout.ArbiterVolume} {
+		volume := p.Volume(name)
+		if volume == nil || volume.ClassName == nil || *volume.ClassName == "" {
+			continue
+		}
+		err := p.live.Get(ctx, client.ObjectKey{Name: *volume.ClassName}, &storagev1.StorageClass{})
+		if apierrors.IsNotFound(err) {
+			p.comeBackIn(recheck)
+			return *volume.ClassName, nil
+		}
+		if err != nil && !apierrors.IsForbidden(err) {
+			return "", fmt.Errorf("read storage class %s: %w", *volume.ClassName, err)
+		}
+	}
+	return "", nil
+}
 
 // keepStorageOperation lets one stand that has begun. One that has only waited is decided afresh.
 func (p *pass) keepStorageOperation() {

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,19 +25,27 @@ import (
 // A StatefulSet's templates of claims cannot be changed. So the operator deletes it, leaving its
 // pods, and makes it again. The new one takes the pods over, and only later claims are different.
 
-// wantedSet has a volume for the WAL for as long as a member that needs one is without it.
-// Its pod would otherwise be made again without its WAL.
+// wantedSet has a volume for the WAL for as long as a member that needs one is without it. Its pod
+// would otherwise be made again without its WAL. While no member may move, the claims stay as they are.
 func (p *pass) wantedSet(replicas int32) *appsv1.StatefulSet {
-	builder := p.Cluster
+	var neededWAL *v1.Volume
 	for _, m := range p.view.members[:replicas] {
 		wal := m.claim(layout.WALVolume)
-		needsTemplate := p.findings.storage.held.Found() || m.pod == nil || !mountsWAL(m.pod)
-		if builder.Spec.Storage.WAL == nil && m.keepsWALApart() && wal != nil && needsTemplate {
-			size := wal.Spec.Resources.Requests.Storage()
-			builder = builder.WithWAL(v1.Volume{Size: *size, ClassName: wal.Spec.StorageClassName})
+		if m.keepsWALApart() && wal != nil && (m.pod == nil || !mountsWAL(m.pod)) {
+			neededWAL = &v1.Volume{Size: *wal.Spec.Resources.Requests.Storage(), ClassName: wal.Spec.StorageClassName}
 		}
 	}
-	return p.withSizes(builder.StatefulSet(replicas))
+	standing := p.view.set
+	if !p.findings.storage.held.Found() || standing == nil || neededWAL != nil && !hasWALTemplate(standing) {
+		return p.withSizes(p.WithWAL(cmp.Or(p.Spec.Storage.WAL, neededWAL)).StatefulSet(replicas))
+	}
+	var wal *v1.Volume
+	if hasWALTemplate(standing) {
+		wal = &v1.Volume{}
+	}
+	set := p.WithWAL(wal).StatefulSet(replicas)
+	set.Spec.VolumeClaimTemplates = standing.Spec.VolumeClaimTemplates
+	return set
 }
 
 func (p *pass) withSizes(set *appsv1.StatefulSet) *appsv1.StatefulSet {
@@ -89,11 +98,15 @@ func (p *pass) dropSet(ctx context.Context, m *managed) error {
 	return p.deleteExactly(ctx, m.have, client.PropagationPolicy(metav1.DeletePropagationOrphan))
 }
 
+func hasWALTemplate(set *appsv1.StatefulSet) bool {
+	isWAL := func(template corev1.PersistentVolumeClaim) bool { return template.Name == layout.WALVolume }
+	return slices.ContainsFunc(set.Spec.VolumeClaimTemplates, isWAL)
+}
+
 // standInForController makes the pods that are missing while the WAL gets a volume of its own. Kubernetes
 // stops at the first pod that lacks a volume of the StatefulSet, and makes none of a higher ordinal.
 func (p *pass) standInForController(ctx context.Context, set *appsv1.StatefulSet) error {
-	isWAL := func(template corev1.PersistentVolumeClaim) bool { return template.Name == layout.WALVolume }
-	if !slices.ContainsFunc(set.Spec.VolumeClaimTemplates, isWAL) {
+	if !hasWALTemplate(set) {
 		return nil
 	}
 	var failures []error

@@ -42,7 +42,7 @@ func (s *scene) resizeClaims(size string) {
 
 func (s *scene) plannedPass() *pass {
 	p := &pass{Cluster: build.Cluster{Postgresql: s.resource}, view: *s.view()}
-	p.planStorage()
+	p.planStorage("")
 	return p
 }
 

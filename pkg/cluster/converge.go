@@ -35,7 +35,11 @@ func (p *pass) converge(ctx context.Context) error {
 		backupsErr := p.holdBackups(ctx, p.key(), "an external server cannot be backed up")
 		return errors.Join(serverErr, backupsErr)
 	}
-	p.planStorage()
+	absentClass, err := p.findAbsentClass(ctx)
+	if err != nil {
+		return err
+	}
+	p.planStorage(absentClass)
 	o, err := p.gather(ctx)
 	if err != nil {
 		return err
@@ -158,7 +162,7 @@ func (p *pass) noteState(state *desired.State) {
 	f.arbiterInputs = p.ArbiterInputs()
 	f.origin = advanceOrigin(p.Postgresql, &p.view, f.origin, f.revision)
 	f.notices = slices.Concat(f.notices, noticeOfUnusedSource(p.Postgresql, &p.view, f.origin), p.noticesOfLimits())
-	if held := f.storage.held; held.Reason == health.ReasonDataDoesNotFit {
+	if held := f.storage.held; held.Reason == health.ReasonDataDoesNotFit || held.Reason == health.ReasonClassMissing {
 		p.obstruct(held.Reason, "%s", held.Message)
 	} else if held.Found() && !p.Spec.Hibernate {
 		f.pending = cmp.Or(f.pending, held)

@@ -20,6 +20,8 @@ type leaderRole struct {
 	downSince Instant
 	// servingSince is when the primary opened.
 	servingSince Instant
+	// aloneAt is when this was last the only member, which has no need to confirm its term.
+	aloneAt Instant
 
 	enforced enforcement
 	// replies holds each standby's last reply, also beyond the end of its connection.

@@ -66,7 +66,9 @@ func (l *leaderRole) keepLease() {
 		// Any voter can win by itself, and any member may just have become one.
 		l.term.confirm(l.echoedByAllAt())
 	}
-	if !l.alone() {
+	if l.alone() {
+		l.aloneAt = l.now
+	} else {
 		// The store is asked only when the peers do not suffice, so that an idle cluster leaves it alone.
 		sureAt := l.term.confirmedAt
 		if !l.needsDeadline() && !l.lease.armed() {
@@ -118,7 +120,7 @@ func (l *leaderRole) isolatedAt() Instant {
 	if !l.pg.Role.writes() || l.alone() {
 		return Never
 	}
-	sureAt := max(l.term.confirmedAt, l.term.since, l.backedAt())
+	sureAt := max(l.term.confirmedAt, l.term.since, l.backedAt(), l.aloneAt)
 	return l.silentAt(sureAt, l.record.LeaseDuration)
 }
 

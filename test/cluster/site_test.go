@@ -105,17 +105,20 @@ func (s site) cutOffFrom(other site) {
 	s.each(func(m *lab.Member) { m.Deafen(other.addresses()...) })
 }
 
-// swapTo gives the new primary, once both sites are whole.
-func (s site) swapTo(other site) *lab.Member {
-	s.t.Helper()
-	said, err := viaAgent(s.Members[0], func(from cli.Target, terminal *cli.Terminal) error {
+func (s site) trySwap(other site) (said string, err error) {
+	return viaAgent(s.Members[0], func(from cli.Target, terminal *cli.Terminal) error {
 		to, err := cli.OpenAgents("", []string{other.Members[0].IP + ":8008"}, cli.AgentAccess{})
 		if err != nil {
 			return err
 		}
 		return cli.Swap(s.t.Context(), from, to, terminal)
 	})
-	if err != nil {
+}
+
+// swapTo gives the new primary, once both sites are whole.
+func (s site) swapTo(other site) *lab.Member {
+	s.t.Helper()
+	if said, err := s.trySwap(other); err != nil {
 		s.t.Fatal(said, err)
 	}
 	s.awaitFollowing()

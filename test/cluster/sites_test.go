@@ -270,6 +270,31 @@ func TestSitesSwapThroughTheirArchivesAndEachTakesItsOwnBackups(t *testing.T) {
 	})
 }
 
+func TestADemotionThatNobodyFollowsIsAWarningAndASwapMendsIt(t *testing.T) {
+	t.Parallel()
+	east, west := twoSites(t, pgtest.Newest(t), 1, "")
+	load := loadOnBoth(east, west)
+	east.follow(west)
+	wait.For(t, "a warning", func() error {
+		if status := east.status(); !strings.Contains(status, "warning: NoSuccessor") {
+			return errors.New(status)
+		}
+		return nil
+	})
+	east.patch(`{"standby_cluster": null}`)
+	east.Members[0].AwaitReport("that it waits", reasonIs(ha.ReasonWaitingForHandover))
+	if said, err := west.trySwap(east); !errors.Is(err, cli.CodeRefused) {
+		t.Errorf("a swap to the site that has no proof gives %s %v", said, err)
+	}
+	east.swapTo(west)
+	load.Verify()
+
+	code, reply, _ := east.Members[0].Call(http.MethodPatch, "/config", `{"standby_cluster": {"aply_delay": "4h"}}`)
+	if code != http.StatusBadRequest || !strings.Contains(reply, "aply_delay") {
+		t.Errorf("a mistyped key gives %d %s", code, reply)
+	}
+}
+
 func TestAClusterIsNotDemotedToFollowAnotherDatabase(t *testing.T) {
 	t.Parallel()
 	options := lab.Options{BinDir: pgtest.Newest(t), Members: 1, Settings: quick}
@@ -281,10 +306,7 @@ func TestAClusterIsNotDemotedToFollowAnotherDatabase(t *testing.T) {
 	own.Members[0].AwaitReport("the mistake", reasonIs(ha.ReasonForeignSource))
 	load.Verify()
 
-	said, err := viaAgent(own.Members[0], func(from cli.Target, terminal *cli.Terminal) error {
-		to, _ := cli.OpenAgents("", []string{other.Members[0].IP + ":8008"}, cli.AgentAccess{})
-		return cli.Swap(t.Context(), from, to, terminal)
-	})
+	said, err := own.trySwap(other)
 	if !errors.Is(err, cli.CodeRefused) || !strings.Contains(err.Error(), "different databases") {
 		t.Errorf("a swap gives %s %v", said, err)
 	}

@@ -124,7 +124,12 @@ func TestStorageMovesUnderLoad(t *testing.T) {
 	// A size that the class refuses, and a class that gives no volume, are taken back.
 	s.patch(`{"storage": {"size": "2Gi"}}`)
 	s.awaitCondition(v1.ConditionStalled, "Refused")
-	s.patch(`{"storage": {"size": "1Gi", "className": "absent"}}`)
+	empty := "empty-" + s.namespace
+	s.patch(`{"storage": {"size": "1Gi", "className": "` + empty + `"}}`)
+	s.awaitCondition(v1.ConditionStalled, "ClassMissing")
+	s.awaitField("pvc", "{.items[*].spec.storageClassName}", "local local local")
+	s.apply("{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: " + empty + "}, provisioner: absent}")
+	t.Cleanup(func() { s.kubectl("delete", "storageclass", empty) })
 	s.awaitMessage(v1.ConditionReconciling, "unbound")
 	s.patch(`{"storage": {"className": "local"}}`)
 	s.awaitClaims(ofThree("data", "local", "1Gi")...)
@@ -183,6 +188,9 @@ func TestAClusterOfOneShrinks(t *testing.T) {
 	s.patch(`{"storage": {"size": "512Mi"}}`)
 	s.awaitClaims("data-shop-0=local=512Mi")
 	load.Verify()
+	if term := s.resource().Status.Term; term != 3 {
+		t.Errorf("two switchovers have led to term %d", term)
+	}
 	s.awaitSQL(s.secret("app", "uri"), "SELECT count(*) FROM ballast", "25600")
 	s.awaitSQL(s.secret("app", "uri"), "current_setting('max_wal_size')", "128MB")
 }

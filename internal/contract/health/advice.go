@@ -51,6 +51,13 @@ var adviceOnSpread = advice{
 		"\nIf one is free, and the member's volume ties it to another: howdah reinit {target} --member {member}",
 }
 
+// adviceOnSource is for a member of a standby cluster that takes no WAL.
+var adviceOnSource = advice{
+	cause: "The source is down or out of reach, or its address or login is wrong.",
+	next: "Check those against the error. If the other site is lost, and this one is to take writes: " +
+		"howdah promote {target} --force",
+}
+
 // lookUp gives the zero value for a reason that has no advice.
 func lookUp(reason Reason) advice {
 	return cmp.Or(
@@ -65,6 +72,9 @@ func advise(v *View, s *Status, f Finding) (cause, next string) {
 	found := cmp.Or(lookUp(f.Reason), adviceOnUnknown)
 	if isKeptOutBySpread(v, f) {
 		found = adviceOnSpread
+	}
+	if s.Follows && f.Reason == Reason(ha.ReasonConnecting) {
+		found = adviceOnSource
 	}
 	next = found.next
 	if v.Resource == nil {

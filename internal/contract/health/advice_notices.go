@@ -75,9 +75,15 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 	},
 	report.LostCommitsKept: {
 		cause: "The other site was promoted by force, and this one had commits that never reached it. " +
-			"This WAL may be their only copy.",
-		next: "Copy the directory away from {member}, and read it with pg_waldump, or replay it on a backup. " +
+			"This site's last archive has them too, if it has backups.",
+		next: "To get their rows, find that archive with howdah backups, and use howdah dump --archive ID --latest. " +
+			"Or copy the directory away from {member}, and give its files to pg_waldump. " +
 			"The notice goes when you remove the directory.",
+	},
+	report.NoSuccessor: {
+		cause: "This cluster has stopped taking writes, and the other site is not promoted, or cannot be reached.",
+		next: "Promote the other site, and then swap back if you like. " +
+			"If there is none: howdah promote {target} --force",
 	},
 	report.VolumeAtLimit: {
 		cause: "The claims have grown as far as the spec allows. A full volume stops PostgreSQL.",

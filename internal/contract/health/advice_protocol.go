@@ -177,7 +177,8 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 	},
 	ha.ReasonWaitingForCopies: {
 		cause: "Copies of volumes have no vote. The cluster starts by itself once every member is on one.",
-		next: "Restore the volumes of the members that are named. To go on from {best}, which has the most WAL " +
+		next: "Restore the claims of the members that are named; set spec.hibernate meanwhile, or empty ones are " +
+			"made in their place. To go on from {best}, which has the most WAL " +
 			"of those that are here: howdah failover {target} --force --to {best}",
 	},
 	ha.ReasonCopiesHaveNoVote: {
@@ -205,7 +206,8 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 	ha.ReasonWaitingForHandover: {
 		cause: "The source may still take writes, or its last WAL has not arrived. A promotion now could lose commits.",
 		next: "Make the source a standby cluster. If it is lost, and cannot come back as a writer: " +
-			"howdah promote {target} --force",
+			"howdah promote {target} --force" +
+			"\nIf it was this cluster that was demoted last, promote the other one, and then swap back.",
 	},
 	ha.ReasonTakingLastWAL: {
 		cause: "The promotion needs no proof, since it was forced or the source cannot give one.",

@@ -193,7 +193,8 @@ var adviceOnReasons = map[Reason]advice{
 	},
 	ReasonRefused: {
 		cause: "The API server refused an object, as a quota, an admission policy or a missing right makes it do.",
-		next:  "Lift what the message names, or change the spec to suit it.",
+		next: "Lift what the message names, or change the spec to suit it. " +
+			"If a claim cannot grow, take the size back, or give a className whose volumes can be that large.",
 	},
 
 	ReasonScalingDown: {
@@ -208,6 +209,10 @@ var adviceOnReasons = map[Reason]advice{
 		cause: "spec.storage asks for claims that cannot be made of the present ones, " +
 			"so the members are cloned onto new ones, one at a time.",
 		next: "Wait: this takes as long as the data is large. To stop it, take the edit back.",
+	},
+	ReasonClassMissing: {
+		cause: "A member would give up its claims, and get no volume in their place.",
+		next:  "Correct className, or make that class, even for volumes that you provide yourself: " + edit,
 	},
 	ReasonDataDoesNotFit: {
 		cause: "The data may take 70% of a new claim, which leaves room for the WAL.",

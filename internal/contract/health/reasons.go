@@ -90,6 +90,7 @@ const (
 	ReasonScalingDown       Reason = "ScalingDown"
 	ReasonReplacingPod      Reason = "ReplacingPod"
 	ReasonReplacingStorage  Reason = "ReplacingStorage"
+	ReasonClassMissing      Reason = "ClassMissing"
 	ReasonDataDoesNotFit    Reason = "DataDoesNotFit"
 	ReasonReplacingAgent    Reason = "ReplacingAgent"
 	ReasonRestarting        Reason = "Restarting"

@@ -53,7 +53,7 @@ func (s *Status) risk() Risk {
 	case best.Name == "":
 		return Risk{Summary: "none is possible: no standby that may lead is known to run"}
 	case s.Follows:
-		return Risk{Automatic: !s.Paused, Summary: "within this standby cluster puts no commit at risk"}
+		return Risk{Automatic: !s.Paused, Summary: "between this site's own members would only move the stream"}
 	case s.Paused:
 		return Risk{Summary: "would not happen: the cluster is paused"}
 	case s.Member(s.Leader).Reason == Reason(report.ReasonCannotObserve):

@@ -44,23 +44,40 @@ func (s *Status) DescribeSource() string {
 	if lag.Seconds != nil {
 		age = time.Duration(*lag.Seconds * float64(time.Second)).Round(100 * time.Millisecond).String()
 	}
-	switch {
-	case lag.Failure != "" && age != "":
-		return "does not answer, and the data here may be " + age + " old"
-	case lag.Failure != "":
-		return "does not answer, so the lag is not known"
-	case lag.Bytes == nil:
+	if lag.Failure != "" {
+		return describeSilence(lag, age)
+	}
+	if lag.Bytes == nil {
 		return "the lag is not known"
 	}
 	// Only the leader's own answer has the source's position, and exact figures.
+	isExact := lag.End.LSN != 0
 	text := Bytes(*lag.Bytes)
-	if lag.End.LSN == 0 {
+	if !isExact {
 		text = "at least " + text
 	}
 	if age != "" {
 		text += " and " + age
 	}
-	return fmt.Sprintf("%s ahead, of which %s has not arrived", text, Bytes(*lag.UnreceivedBytes))
+	text += " ahead, of which " + Bytes(*lag.UnreceivedBytes) + " has not arrived"
+	if lag.DelaySeconds > 0 {
+		text += fmt.Sprintf("; replay is delayed by %s", time.Duration(lag.DelaySeconds)*time.Second)
+	}
+	if isExact && !lag.Archive && !lag.Primary {
+		text += "; it is a standby too"
+	}
+	return text
+}
+
+func describeSilence(lag *report.SourceLag, age string) string {
+	text := "does not answer"
+	if age != "" {
+		text += ", and the data here may be " + age + " old"
+	}
+	if lag.UnreceivedBytes != nil {
+		text += "; of what it had at its last answer, " + Bytes(*lag.UnreceivedBytes) + " has not arrived"
+	}
+	return text
 }
 
 // PromotionLoss says what is put at risk by promoting a standby cluster without proof.
@@ -68,7 +85,12 @@ func (s *Status) PromotionLoss() string {
 	const loss = "This promotes %s without proof that its source has stopped. Commits that have not arrived are " +
 		"missing here, and so is all that the source takes from now on.\n%s\n" +
 		"Keep clients away from the source, and make it a standby cluster as soon as it can be reached."
-	return fmt.Sprintf(loss, s.Name, s.lastOfSource())
+	text := fmt.Sprintf(loss, s.Name, s.lastOfSource())
+	if s.SourceLag != nil && s.SourceLag.AtOwnDemotion {
+		text += "\nThe other site may hold the proof of this one's demotion, which it could use to be promoted " +
+			"without force. Keep it a standby cluster until it has followed this one again."
+	}
+	return text
 }
 
 func (s *Status) lastOfSource() string {

@@ -10,6 +10,8 @@ import (
 const (
 	// LostCommitsKept says where a member keeps the commits that a forced promotion of the other site left behind.
 	LostCommitsKept NoticeReason = "LostCommitsKept"
+	// NoSuccessor says that no other site has been seen to take writes since this one was demoted.
+	NoSuccessor NoticeReason = "NoSuccessor"
 	// CannotRewind says that the login on the source lacks the rights for a rewind.
 	CannotRewind NoticeReason = "CannotRewind"
 )
@@ -28,6 +30,10 @@ type SourceLag struct {
 	Primary bool `json:"primary,omitempty"`
 	// HandsOver says that a promotion waits for its demotion. One that is not Howdah cannot prove that.
 	HandsOver bool `json:"handsOver,omitempty"`
+	// AtOwnDemotion says that no WAL has come since this cluster was demoted.
+	AtOwnDemotion bool `json:"atOwnDemotion,omitempty"`
+	// DelaySeconds is how late commits are meant to be replayed.
+	DelaySeconds float64 `json:"delaySeconds,omitempty"`
 	// Bytes is the WAL that has not been replayed, and UnreceivedBytes the part that has not even arrived.
 	// They are absent if the source has never answered, or has left this cluster's history.
 	Bytes           *int64 `json:"bytes,omitempty"`

@@ -56,8 +56,14 @@ func (c Config) applyChange(old Tree, change api.Change) (Tree, error) {
 	if settings.FollowsArchive() && !c.HasSource && change.Body[StandbyKey] != nil {
 		return nil, api.BadRequest(StandbyKey + ".archive: needs the section backup.source in every member's file")
 	}
+	standby, _ := change.Body[StandbyKey].(Tree)
 	for _, finding := range findings.Notable() {
 		topKey, _, _ := strings.Cut(finding.Key, ".")
+		// A key that is stored already must go on being passed over.
+		_, isNew := standby[strings.TrimPrefix(finding.Key, StandbyKey+".")]
+		if topKey == StandbyKey && isNew && finding.Why == unknownKey {
+			return nil, api.BadRequest(finding.Key + ": there is no such key in this place")
+		}
 		if change.Body[topKey] != nil {
 			logrus.Info(finding.String())
 		}

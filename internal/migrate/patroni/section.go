@@ -68,6 +68,8 @@ func (s *section) findings(parts detail) Findings {
 	return all.sorted()
 }
 
+const unknownKey = "Patroni has no such key in this place, and passes over it too"
+
 // usualFinding is that of a key of which nothing was remarked.
 func (s *section) usualFinding(key string) Finding {
 	if s.asked[key] {
@@ -76,7 +78,7 @@ func (s *section) usualFinding(key string) Finding {
 	if s.strict {
 		return Finding{Key: s.path + key, Verdict: Invalid, Why: "there is no such key in this place"}
 	}
-	why := "Patroni has no such key in this place, and passes over it too"
+	why := unknownKey
 	if strings.ContainsRune(key, '\u00a0') {
 		why += "; the key holds a no-break space, which YAML does not take for a space"
 	}

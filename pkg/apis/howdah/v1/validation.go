@@ -129,6 +129,9 @@ func (s *PostgresqlSpec) validateStorage(spec *field.Path) field.ErrorList {
 
 func (v *Volume) validate(path *field.Path) field.ErrorList {
 	errs := validateSize(path.Child("size"), v.Size)
+	if v.ClassName != nil {
+		errs = append(errs, validateReference(path.Child("className"), *v.ClassName)...)
+	}
 	if v.GrowTo == nil {
 		return errs
 	}

@@ -50,10 +50,10 @@ func (c Cluster) Volume(name string) *v1.Volume {
 	return nil
 }
 
-// WithWAL gives the same cluster with a volume for the WAL.
-func (c Cluster) WithWAL(volume v1.Volume) Cluster {
+// WithWAL gives the same cluster with a volume for the WAL, or without if that is nil.
+func (c Cluster) WithWAL(volume *v1.Volume) Cluster {
 	changed := *c.Postgresql
-	changed.Spec.Storage.WAL = &volume
+	changed.Spec.Storage.WAL = volume
 	c.Postgresql = &changed
 	return c
 }
