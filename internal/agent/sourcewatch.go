@@ -66,7 +66,8 @@ func (a *Agent) planLook() (plan lookPlan) {
 	}
 	if source.Storage != nil {
 		// The job that follows an archive looks at it too.
-		plan.atArchive = record.SystemID != "" && !(record.Standby && replays(status))
+		isFollowed := record.Standby && replays(status)
+		plan.atArchive = record.SystemID != "" && !isFollowed
 		return plan
 	}
 	leads := record.Standby && status.Member == record.Leader

@@ -31,7 +31,8 @@ func (p *pass) planStorage(absentClass string) {
 	plan := &p.findings.storage
 	plan.measures = slices.ContainsFunc(p.view.wanted(p.Postgresql), p.getsLessRoom)
 	if absentClass != "" {
-		plan.held = health.ReasonClassMissing.Because("no volume is replaced, since there is no StorageClass " + absentClass)
+		const why = "no volume is replaced, since there is no StorageClass "
+		plan.held = health.ReasonClassMissing.Because(why + absentClass)
 	} else if plan.measures {
 		plan.held = p.checkFit()
 	}

@@ -158,7 +158,9 @@ func (s *sourceRole) serves(leader *peer) bool {
 	canFollow := s.pg.Streaming || s.standing() == standingOnCourse
 	farewell := s.record.Lineage.End
 	hasFarewell := farewell != Position{} && s.pg.End == farewell
-	return !(leader.Astray && canFollow) && !(hasFarewell && farewell.After(leader.End))
+	followsWorse := leader.Astray && canFollow
+	lacksFarewell := hasFarewell && farewell.After(leader.End)
+	return !followsWorse && !lacksFarewell
 }
 
 // leaderGoneAt gives the time from which the leader may be replaced unasked. A member that

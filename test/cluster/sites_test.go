@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -238,7 +239,7 @@ func TestSitesSwapThroughTheirArchivesAndEachTakesItsOwnBackups(t *testing.T) {
 		}
 		east.each(func(m *lab.Member) {
 			m.Edit("backup: {", "backup: {source: {directory: "+westDir+"}, ")
-			m.Call(http.MethodPost, "/reload", "")
+			m.Signal(lab.Agent, syscall.SIGHUP)
 		})
 		west.each(func(m *lab.Member) {
 			m.Edit("backup: {", "backup: {source: {directory: "+eastDir+"}, ")
