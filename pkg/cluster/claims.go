@@ -51,11 +51,11 @@ func (p *pass) reconcileClaim(ctx context.Context, m *member, claim *corev1.Pers
 		}
 	}
 	wanted := requestOf(next)
-	isToStay := used && p.Volume(volumeOf(claim)) != nil && whyStorageIsOutdated(p.Cluster, m) == ""
 	// Only a claim that is bound can be changed.
-	if isToStay && isBound(claim) && claim.DeletionTimestamp == nil {
-		wanted = p.sizeToGrowTo(volumeOf(claim))
-		if err := p.resize(ctx, next, wanted); err != nil {
+	if used && p.Volume(volumeOf(claim)) != nil && isBound(claim) && claim.DeletionTimestamp == nil {
+		var declared int64
+		wanted, declared = p.wantedSize(m, next)
+		if err := p.resize(ctx, next, wanted, declared); err != nil {
 			return p.unlessRefused(claim, err)
 		}
 	}
@@ -65,16 +65,17 @@ func (p *pass) reconcileClaim(ctx context.Context, m *member, claim *corev1.Pers
 }
 
 // resize grows a claim, or takes back a request that its class has not met.
-func (p *pass) resize(ctx context.Context, claim *corev1.PersistentVolumeClaim, wanted int64) error {
+func (p *pass) resize(ctx context.Context, claim *corev1.PersistentVolumeClaim, wanted, declared int64) error {
 	before := claim.DeepCopy()
-	declared := p.Volume(volumeOf(claim)).Size
 	request := max(wanted, requestOf(claim))
-	isTakenBack := declared.Value() < declaredSize(claim) && capacityOf(claim) < requestOf(claim)
+	isTakenBack := declared < declaredSize(claim) && capacityOf(claim) < requestOf(claim)
 	if isTakenBack {
 		// Kubernetes takes only a request that is above the capacity.
 		request = min(request, max(wanted, capacityOf(claim)+1<<20))
 	}
-	claim.Annotations[build.SizeAnnotation] = declared.String()
+	if declared != declaredSize(claim) {
+		claim.Annotations[build.SizeAnnotation] = quantity(declared).String()
+	}
 	if request != requestOf(claim) {
 		claim.Spec.Resources.Requests[corev1.ResourceStorage] = *quantity(request)
 	}

@@ -130,8 +130,17 @@ func (p *pass) withRealSizes() *v1.Postgresql {
 	return &sized
 }
 
-// sizeToGrowTo gives the request that every claim of a volume should have at least. When one
-// fills, all grow by half. A step is large because some clouds allow only a few in a day.
+// wantedSize gives the least that a bound claim should ask for, and the spec's size that it is then for.
+// One that is to be replaced does not follow the spec, but may wait long enough to fill.
+func (p *pass) wantedSize(m *member, claim *corev1.PersistentVolumeClaim) (request, declared int64) {
+	volume := volumeOf(claim)
+	if whyStorageIsOutdated(p.Cluster, m) != "" {
+		return max(realSize(claim), p.sizeAgainstFilling(m, volume)), declaredSize(claim)
+	}
+	return p.sizeToGrowTo(volume), p.Volume(volume).Size.Value()
+}
+
+// sizeToGrowTo gives the request that every claim of a volume should have at least: when one fills, all grow.
 func (p *pass) sizeToGrowTo(volume string) int64 {
 	spec := p.Volume(volume)
 	if spec.GrowTo == nil {
@@ -140,10 +149,20 @@ func (p *pass) sizeToGrowTo(volume string) int64 {
 	size := p.sizeOfNewClaims(volume)
 	for _, m := range p.view.wanted(p.Postgresql) {
 		if m.fills(volume) && !mustShrink(p.Cluster, m.claim(volume)) {
-			size = max(size, roundUp(capacityOf(m.claim(volume))*3/2, 1<<20))
+			size = max(size, p.sizeAgainstFilling(m, volume))
 		}
 	}
 	return min(size, spec.GrowTo.Value())
+}
+
+// sizeAgainstFilling is 0 unless a member's claim is to grow by itself. A step is large because some
+// clouds allow only a few in a day.
+func (p *pass) sizeAgainstFilling(m *member, volume string) int64 {
+	limit := p.Volume(volume).GrowTo
+	if limit == nil || !m.fills(volume) {
+		return 0
+	}
+	return min(roundUp(capacityOf(m.claim(volume))*3/2, 1<<20), limit.Value())
 }
 
 // fills reports whether a member's volume is nearly full at the size that its claim has now. Its

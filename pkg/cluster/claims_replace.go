@@ -98,6 +98,10 @@ func (p *pass) setsAreCurrent(plan *plan) bool {
 
 // dropUselessClaims takes back a class or a size that has given no volume. The pod that waits for it goes too.
 func (p *pass) dropUselessClaims(ctx context.Context) error {
+	if p.findings.storage.held.Found() {
+		// They would be made again as they are.
+		return nil
+	}
 	var failures []error
 	for _, m := range p.view.wanted(p.Postgresql) {
 		useless := uselessClaims(p.Cluster, m)

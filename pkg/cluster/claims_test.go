@@ -141,3 +141,15 @@ func TestClaimsGrowOnceForEachTimeThatOneFills(t *testing.T) {
 		}
 	}
 }
+
+func TestAClaimThatWaitsToBeReplacedStillGrowsWhenItFills(t *testing.T) {
+	s := sceneWithClaims()
+	s.resource.Spec.Storage.Size = resource.MustParse("5Gi")
+	s.resource.Spec.Storage.GrowTo = new(resource.MustParse("20Gi"))
+	s.reports[2].Filling.Data = 10 << 30
+	p := s.plannedPass()
+	m := &p.view.members[2]
+	if request, declared := p.wantedSize(m, m.claims[0]); request != 15<<30 || declared != 10<<30 {
+		t.Errorf("it is to ask for %d, and to be for %d", request, declared)
+	}
+}
