@@ -103,7 +103,7 @@ var rules = []rule{
 	{
 		name:  "timelines are reserved",
 		story: "safety/timelines-are-reserved",
-		edits: []edit{{"candidates.go", "e.freshTimeline(count.forced)", "held.End.Timeline + 1"}},
+		edits: []edit{{"candidates.go", "e.freshTimeline(count.threshold)", "held.End.Timeline + 1"}},
 	},
 	{
 		name:  "a clean restart raises the floor",
@@ -267,7 +267,7 @@ var rules = []rule{
 	{
 		name:  "diverged WAL is kept before a rewind",
 		story: "safety/diverged-wal-is-kept",
-		edits: []edit{{"rejoin.go", "case !isKept:", "case !isKept && false:"}},
+		edits: []edit{{"rejoin.go", "!isKept && !isKeptByAnother:", "!isKept && !isKeptByAnother && false:"}},
 	},
 	// Arbiters.
 	{
