@@ -157,6 +157,7 @@ func TestAStandbyClusterFollowsAndIsPromoted(t *testing.T) {
 		return nil
 	})
 	m.Must(http.MethodPatch, "/config", `{"standby_cluster": null}`)
+	source.Must(http.MethodPatch, "/config", `{"standby_cluster": {"host": "`+m.IP+`"}}`)
 	awaitCode(t, m, "/primary", http.StatusOK)
-
+	awaitCode(t, source, "/standby-leader", http.StatusOK)
 }
