@@ -205,7 +205,7 @@ func TestDeleteKeepsData(t *testing.T) {
 
 	for old, other := range map[string]string{
 		"version: 15": "version: 18",
-		"storage: {":  "storage: {wal: {size: 1Gi}, ",
+		"storage: {":  "unsafe: {emptyDir: true}\n  storage: {emptyDir: {}, ",
 	} {
 		s.apply(strings.Replace(example(t, ""), old, other, 1))
 		s.awaitCondition(v1.ConditionStalled, "InvalidSpec")
