@@ -144,8 +144,7 @@ func Failover(ctx context.Context, target Target, t *Terminal, options FailoverO
 // hasLaterLeader does not ask for a leader that commits. A forced one in strict mode may
 // never have the standbys for that.
 func hasLaterLeader(before, now *health.Status) bool {
-	isUnpublished := func(f health.Finding) bool { return f.Reason == health.ReasonNotPublished }
-	return now.Term > before.Term && now.Leader != "" && !slices.ContainsFunc(now.Findings, isUnpublished)
+	return now.Term > before.Term && now.Leader != "" && !hasFinding(now, health.ReasonNotPublished)
 }
 
 func moveLeader(

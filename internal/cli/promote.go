@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
 	"github.com/howdah-pg/howdah/internal/contract/operation"
@@ -99,10 +98,9 @@ func waiveProof(ctx context.Context, target Target, t *Terminal) error {
 func awaitWrites(
 	ctx context.Context, target Target, t *Terminal, step func(*health.Status) string,
 ) (view *health.View, status *health.Status, err error) {
-	isUnpublished := func(f health.Finding) bool { return f.Reason == health.ReasonNotPublished }
 	err = follow(ctx, target, t, func(v *health.View, s *health.Status) (string, bool) {
 		view, status = v, s
-		return step(s), !s.Follows && s.Leader != "" && !slices.ContainsFunc(s.Findings, isUnpublished)
+		return step(s), !s.Follows && s.Leader != "" && !hasFinding(s, health.ReasonNotPublished)
 	})
 	return view, status, err
 }

@@ -110,11 +110,7 @@ var errMayNotRewind = errors.New("the source's login may not rewind")
 
 // connectToSource opens a session that pg_rewind can use.
 func (s *Server) connectToSource(ctx context.Context) (*pgx.Conn, error) {
-	route := s.currentRoute()
-	if route.address == "" {
-		return nil, errors.New("the source has not answered yet")
-	}
-	config, err := s.sourceConfig(route.address)
+	config, err := s.routeConfig()
 	if err != nil {
 		return nil, err
 	}

@@ -336,13 +336,18 @@ func (s *Server) askForWAL(ctx context.Context, after ha.Position) error {
 	return err
 }
 
-// sourceDialer is for an agent that takes the source's WAL itself.
-func (s *Server) sourceDialer(ctx context.Context) (*pgconn.PgConn, error) {
+// routeConfig is the login at the host of the source that the member follows now.
+func (s *Server) routeConfig() (*pgx.ConnConfig, error) {
 	route := s.currentRoute()
 	if route.address == "" {
 		return nil, errors.New("the source has not answered yet")
 	}
-	config, err := s.sourceConfig(route.address)
+	return s.sourceConfig(route.address)
+}
+
+// sourceDialer is for an agent that takes the source's WAL itself.
+func (s *Server) sourceDialer(ctx context.Context) (*pgconn.PgConn, error) {
+	config, err := s.routeConfig()
 	if err != nil {
 		return nil, err
 	}
