@@ -171,7 +171,8 @@ func (a *Agent) describeLeading(record *ha.Record, primary bool) *report.Leading
 		if name == a.config.Name {
 			continue
 		}
-		standby := report.Replica{Name: name, Voter: isVoter(record, name), LagBytes: coarse(a.view.Lag[name])}
+		peer, heard := a.machine.Peer(name)
+		standby := report.Replica{Name: name, Voter: holdsVote(record, name, peer), LagBytes: coarse(a.view.Lag[name])}
 		standby.Exempt = a.machine.Exempt(name)
 		for _, sender := range a.view.Senders {
 			replies := a.view.Answered.Sub(sender.Replied) < 3*ha.ReplyInterval
@@ -184,7 +185,6 @@ func (a *Agent) describeLeading(record *ha.Record, primary bool) *report.Leading
 			}
 		}
 		// In a standby cluster a member may follow the source by itself, and the leader is no primary to list it.
-		peer, heard := a.machine.Peer(name)
 		if record.Standby && heard {
 			standby.Streaming = peer.Role == ha.RoleStandby
 		}
@@ -198,6 +198,15 @@ func (a *Agent) describeLeading(record *ha.Record, primary bool) *report.Leading
 		leading.TakeoverSeconds = coarseSeconds(takeover)
 	}
 	return leading
+}
+
+// holdsVote goes by the volume on which a member was last heard, if it ever was. After a repair, the
+// record names the member's former volume for as long as the leader cannot write to the store.
+func holdsVote(record *ha.Record, name string, last *ha.Status) bool {
+	if last == nil {
+		return isVoter(record, name)
+	}
+	return record.Quorum.Has(last.Member)
 }
 
 // coarse rounds a lag down, which keeps a busy cluster from changing its report all the time.
@@ -257,7 +266,6 @@ func (a *Agent) describePeer(name string, record *ha.Record) report.Peer {
 		Address:  a.members.addresses[name],
 		Heard:    heard,
 		Role:     report.Stopped,
-		Voter:    isVoter(record, name),
 		Replayed: a.members.replayed[name],
 	}
 	if name == a.config.Name {
@@ -266,6 +274,7 @@ func (a *Agent) describePeer(name string, record *ha.Record) report.Peer {
 		peer.Address = a.config.Address
 		peer.Replayed = a.view.Replayed
 	}
+	peer.Voter = holdsVote(record, name, status)
 	if status == nil {
 		return peer
 	}
@@ -277,9 +286,6 @@ func (a *Agent) describePeer(name string, record *ha.Record) report.Peer {
 	}
 	if status.Data == ha.DataReady && status.CopyEnd.After(status.End) {
 		peer.Timeline, peer.Written = status.CopyEnd.Timeline, status.CopyEnd.LSN
-	}
-	if status.Copy || status.Data == ha.DataEmpty {
-		peer.Voter = record.Quorum.Has(status.Member)
 	}
 	peer.Arbiter = status.Arbiter
 	peer.NeverLead = status.NeverLead

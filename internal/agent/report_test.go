@@ -103,3 +103,25 @@ func TestNobodyReportsAPrimaryBeforeItsPromotionHasEnded(t *testing.T) {
 		expect(report.Primary)
 	}
 }
+
+// Whoever takes such a member for a voter may go on to replace the next volume, and lose the election's last witness.
+func TestAMemberOnANewVolumeIsNoVoterBeforeTheRecordSaysSo(t *testing.T) {
+	for volume, votes := range map[string]bool{"3": true, "new": false} {
+		winner, _, now, _ := promoting(t)
+		status := ha.Status{
+			Member: ha.Member{Name: "c", Volume: volume},
+			Record: winner.machine.Status().Record,
+			Data:   ha.DataReady,
+			Role:   ha.RoleStandby,
+		}
+		winner.machine.Hear(now, &ha.Message{Status: status})
+
+		cluster := winner.describeCluster()
+		if got := cluster.Self.Standby("c").Voter; got != votes {
+			t.Errorf("on the volume %q, the leader's report has voter %t", volume, got)
+		}
+		if got := cluster.Members[2].Voter; got != votes {
+			t.Errorf("on the volume %q, the list of members has voter %t", volume, got)
+		}
+	}
+}
