@@ -19,6 +19,8 @@ func init() {
 	}
 	flags := command.Flags()
 	flags.StringVar(&options.Dir, "dir", "", "directory for the data, logs and Secrets; a later run resumes from it")
+	flags.StringVar(&options.OldBinDir, "old-bin-dir", "",
+		"the same as --bin-dir for the version from which the data is to be upgraded")
 	flags.StringVar(&options.BinDir, "bin-dir", "",
 		"directory of PostgreSQL's programs (default: look in PATH and the usual places)")
 	_ = command.MarkFlagRequired("dir") // fails only for an unknown flag

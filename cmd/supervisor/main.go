@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"strconv"
+	"strings"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -23,6 +24,9 @@ import (
 )
 
 func main() {
+	if to, program := os.Getenv(supervisor.EnvRelay), filepath.Base(os.Args[0]); to != "" {
+		os.Exit(supervisor.Relay(to, program, os.Args[1:]))
+	}
 	flushLog := logging.UseJSON()
 	defer flushLog()
 	// Hardly anything outlives a request or a line of the log, so the heap would be nearly all garbage.
@@ -54,7 +58,10 @@ func run(args []string) error {
 		// PostgreSQL's images ask to be stopped with SIGINT.
 		terminate, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 		defer stop()
-		logging.Follow(args[1])
+		logging.Follow(strings.TrimSuffix(args[1], layout.PreviousSuffix))
+		if err := os.MkdirAll(args[1], 0o700); err != nil {
+			return err
+		}
 		if err := limitHugePages(); err != nil {
 			logrus.WithError(err).Warn("PostgreSQL may take huge pages that this container has not asked for")
 		}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"path/filepath"
 	"sync"
@@ -55,8 +56,8 @@ type Agent struct {
 	logs   chan logLine
 	// changed is signalled when the member's report changes.
 	changed chan struct{}
-	// These wake the goroutines of users.go, registration.go, jobs.go and sourcewatch.go.
-	usersDue, registrationDue, jobsDue, lookDue chan struct{}
+	// These wake the goroutines of users.go, registration.go, jobs.go, sourcewatch.go, upgrade.go and upgrade_tidy.go.
+	usersDue, registrationDue, jobsDue, lookDue, upgradeDue, tidyDue chan struct{}
 
 	// fetchingWAL is held while an archive's WAL may be laid into pg_wal. A fence takes it
 	// too, since no WAL may arrive after a fence.
@@ -91,6 +92,7 @@ type loopState struct {
 	firstData   firstDataNotices
 	source      sourceWatch
 	copied      copyState
+	upgrade     upgradeState
 	// election is the last one that this member has won.
 	election   *report.Election
 	operations operations
@@ -109,6 +111,8 @@ func New(config Config, state desired.State) (*Agent, error) {
 		registrationDue: make(chan struct{}, 1),
 		jobsDue:         make(chan struct{}, 1),
 		lookDue:         make(chan struct{}, 1),
+		upgradeDue:      make(chan struct{}, 1),
+		tidyDue:         make(chan struct{}, 1),
 	}
 	a.state = state
 	a.revision = state.Revision()
@@ -156,9 +160,13 @@ func (a *Agent) openEngine() error {
 	config.ReplayArchive = a.replayArchive
 	config.CheckUnused = a.checkUnused
 	if !a.state.IsArbiter(config.Name) {
-		config.DialAgent = a.network.DialForWAL
+		config.DialAgent = a.network.Dialer(peer.WAL)
+		config.DialForUpgrade = a.network.Dialer(peer.Upgrade)
 		a.server = postgres.New(config, a.state)
-		a.network.GiveWAL = a.server.GiveWAL
+		a.network.Services = map[peer.Service]func(net.Conn){
+			peer.WAL:     a.server.GiveWAL,
+			peer.Upgrade: a.server.GiveForUpgrade,
+		}
 		a.engine = a.server
 		return nil
 	}
@@ -190,6 +198,8 @@ func (a *Agent) Run(ctx context.Context) error {
 		go a.syncUsers(ctx)
 		go a.keepJobsRunning(ctx)
 		go a.watchSource(ctx)
+		go a.keepUpgrading(ctx)
+		go a.keepTidying(ctx)
 	}
 
 	left := a.loop(ctx)

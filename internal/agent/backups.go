@@ -114,7 +114,12 @@ func (a *Agent) prepareLastWAL(was, is report.Role) {
 	record := &a.machine.Status().Record
 	switch {
 	case is == report.Primary:
-		a.results.lastWAL = job.Job{Site: a.server.Site(), Archive: job.ArchiveOf(record), Timeline: record.Timeline}
+		a.results.lastWAL = job.Job{
+			Site:     a.server.Site(),
+			Archive:  job.ArchiveOf(record),
+			Timeline: record.Timeline,
+			SystemID: record.SystemID,
+		}
 	case was == report.Primary:
 		// Any commit after this moment is another leader's, or comes after a new start.
 		a.results.lastWAL.Kind = job.Flush
@@ -128,7 +133,8 @@ func (a *Agent) archiveLastWAL(ctx context.Context) {
 	j := a.results.lastWAL
 	j.Backup = a.state.Backup
 	stoppedAsPrimary := j.Kind == job.Flush && a.view.Shutdown == ha.ShutdownAsPrimary
-	if !stoppedAsPrimary || len(j.Backup.Storages) == 0 {
+	upgradedSince := a.view.SystemID != j.SystemID
+	if !stoppedAsPrimary || upgradedSince || len(j.Backup.Storages) == 0 {
 		return
 	}
 	ctx, cancel := context.WithCancel(ctx)

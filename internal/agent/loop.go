@@ -66,6 +66,7 @@ func (a *Agent) observe(now ha.Instant) {
 	}
 	a.restartIfOutgrown(now)
 	a.dispatch(now)
+	a.steerUpgrade()
 	if a.poolers.Drained() {
 		a.machine.Drained()
 	}

@@ -19,5 +19,6 @@ func (a *Agent) tellPoolers(plan ha.Plan) {
 	default:
 		signal.State = drain.Open
 	}
+	signal.Upgrading = signal.State == drain.Closed && self.Leading != nil && self.Reason == string(ha.ReasonUpgrading)
 	a.poolers.Tell(a.state.Drain.Token, signal)
 }

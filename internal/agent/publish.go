@@ -21,6 +21,7 @@ func (a *Agent) publish() {
 	a.reported = next
 	wake.Up(a.changed)
 	wake.Up(a.jobsDue)
+	wake.Up(a.tidyDue)
 	a.prepareLastWAL(last.Role, next.Role)
 	if next.Role != last.Role {
 		wake.Up(a.usersDue)

@@ -19,8 +19,8 @@ func roleOf(status *ha.Status, record *ha.Record) report.Role {
 	switch status.Role {
 	case ha.RolePrimary:
 		// A new primary is reported together with the election that made it.
-		// One that is being demoted is to get no more clients.
-		if status.Promoting || record.Demoting {
+		// One that is being demoted is to get no more clients, and one on trial none yet.
+		if status.Promoting || record.Demoting || record.OnTrial() {
 			return report.Starting
 		}
 		if status.Member == record.Leader && !status.Resigned {
@@ -80,6 +80,7 @@ func (a *Agent) describeSelf() report.Member {
 		Backup:         a.results.backup,
 		Restore:        a.results.restore,
 	}
+	a.describeUpgrade(&self, record)
 	describeSource(&self, a.results.seed, a.failures.source)
 	if replay := a.copied.replay; replay.Step != "" {
 		self.Message += fmt.Sprintf("; %s, %d%%", replay.Step, replay.Percent)

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/clock"
@@ -19,8 +20,8 @@ const (
 	urgentLookPause = 250 * time.Millisecond
 	// archiveLookPause is for an archive that is not being followed. Such a look lists all that it holds.
 	archiveLookPause = 5 * time.Second
-	// archiveLookLimit is how long a demotion waits for that.
-	archiveLookLimit     = 30 * time.Second
+	// archiveLookPatience is how long a demotion waits for that. The look itself goes on.
+	archiveLookPatience  = 30 * time.Second
 	rewindRehearsalPause = time.Minute
 	// successorWait is far longer than the promotion of a site that is ready takes.
 	successorWait = 15 * time.Second
@@ -157,13 +158,16 @@ func (a *Agent) lookAtServer(ctx context.Context, order postgres.LookOrder) ha.S
 }
 
 func (a *Agent) lookAtArchive(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, archiveLookLimit)
-	defer cancel()
+	late := time.AfterFunc(archiveLookPatience, func() {
+		silence := job.Look{SourceLook: ha.SourceLook{At: clock.Now()}}
+		a.post(func() { a.sawSource(silence, errors.New("its archive is still being listed")) })
+	})
 	j, err := ask(a, func() job.Job { return a.jobFacts().atSource(job.LookAt) })
 	var look job.Look
 	if err == nil && j.Source.Storage != nil {
 		err = job.Run(ctx, a.config.Archiver, j, func(event job.Event) { look = *event.Look })
 	}
+	late.Stop()
 	if err != nil {
 		look = job.Look{SourceLook: ha.SourceLook{At: clock.Now()}}
 	}

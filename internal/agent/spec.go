@@ -38,6 +38,8 @@ func (a *Agent) spec(record *ha.Record) ha.Spec {
 		FromArchive:    a.followsArchive(),
 		Delayed:        a.takesStreamItself(),
 		Unarchived:     a.lacksLastWAL(record),
+		CanRun:         a.canRun(),
+		Upgrade:        a.upgrade.prepared.order.UpgradeOrder,
 	}
 	if restore, isOwn := a.ownRestore(); isOwn {
 		spec.Restore = restore.Sequence

@@ -75,9 +75,13 @@ func (k *Kubernetes) runArchiver(ctx context.Context, pod, container string, j j
 func (k *Kubernetes) dumpInPod(
 	ctx context.Context, t *Terminal, p *v1.Postgresql, j job.Job, tell func(job.Event),
 ) error {
-	if j.Site.Version != int(p.Spec.Version) {
+	version := cmp.Or(p.Status.Version, p.Spec.Version)
+	if upgrade := p.Status.Upgrade; upgrade != nil && upgrade.BothImages {
+		version = upgrade.To.Version
+	}
+	if j.Site.Version != int(version) {
 		return fmt.Errorf("the backup is of PostgreSQL %d, and the cluster's pods have %d; "+
-			"to dump it on this machine, give --file or --location", j.Site.Version, p.Spec.Version)
+			"to dump it on this machine, give --file or --location", j.Site.Version, version)
 	}
 	sets := k.objects(appsv1.SchemeGroupVersion.WithResource("statefulsets"))
 	members, err := asTyped[appsv1.StatefulSet](sets.Get(ctx, k.Name, metav1.GetOptions{}))

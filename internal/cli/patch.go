@@ -18,6 +18,12 @@ type mergePatch struct {
 		Annotations     map[string]*string `json:"annotations,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
+		Version int32 `json:"version,omitempty"`
+		// Image and Method are left out if they are nil, and are null if they point to nil.
+		Image   **string `json:"image,omitempty"`
+		Upgrade struct {
+			Method **string `json:"method,omitempty"`
+		} `json:"upgrade,omitzero"`
 		Failover struct {
 			Paused *bool `json:"paused,omitempty"`
 		} `json:"failover,omitzero"`
@@ -51,6 +57,22 @@ type restoreFields struct {
 func annotationPatch(name string, value *string) mergePatch {
 	var patch mergePatch
 	patch.Metadata.Annotations = map[string]*string{name: value}
+	return patch
+}
+
+// checkPatch sets the annotations that ask for the check of an upgrade, and removes one that is empty.
+func checkPatch(request, image string) mergePatch {
+	patch := annotationPatch(v1.AnnotationCheckUpgrade, nullIfEmpty(request))
+	patch.Metadata.Annotations[v1.AnnotationCheckImage] = nullIfEmpty(image)
+	return patch
+}
+
+// upgradePatch sets spec.version, and sets or removes spec.image and spec.upgrade.method.
+func upgradePatch(to v1.Release, method v1.UpgradeMethod) mergePatch {
+	var patch mergePatch
+	patch.Spec.Version = to.Version
+	patch.Spec.Image = new(nullIfEmpty(to.Image))
+	patch.Spec.Upgrade.Method = new(nullIfEmpty(string(method)))
 	return patch
 }
 

@@ -149,6 +149,9 @@ func writeStatus(w io.Writer, view *health.View, s *health.Status) {
 // writeSummary writes the lines below the members, on failover, backups and certificates.
 func writeSummary(w io.Writer, s *health.Status) {
 	table := newTable(w)
+	if upgrade := s.Upgrade; upgrade != nil {
+		fmt.Fprintf(table, "Upgrade\t%s: %s\n", upgrade.Step, upgrade.Message)
+	}
 	if s.Follows {
 		fmt.Fprintf(table, "Source\t%s\n", s.DescribeSource())
 	}

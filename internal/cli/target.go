@@ -42,6 +42,7 @@ type Target interface {
 	logs(ctx context.Context, members []string, options LogOptions) ([]logSource, error)
 	// collect adds what only this kind of target has.
 	collect(ctx context.Context, b *bundle)
+	upgrader
 }
 
 // request names an operation that a person wants. Whoever takes it up, the operator or an

@@ -193,6 +193,7 @@ func (p *Pooler) apply(ctx context.Context, c console, next route) error {
 // hold has new transactions wait, unless they do already.
 func (p *Pooler) hold(ctx context.Context, c console) error {
 	if p.pause != nil {
+		p.pause.lease.Renew()
 		return nil
 	}
 	p.Log.WithField("term", p.routing.term).Info("Holding clients")

@@ -80,7 +80,8 @@ func (r *routing) decide(now time.Time, drainTimeout time.Duration) route {
 		r.served, r.heldSince = term, time.Time{}
 		return next
 	}
-	if r.heldSince.IsZero() {
+	// An upgrade takes as long as its schema needs, and its leader is there to say that it goes on.
+	if r.heldSince.IsZero() || signalCounts && r.signal.Upgrading {
 		r.heldSince = now
 	}
 	limit := holdLimit

@@ -14,6 +14,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -82,13 +83,13 @@ func (c *clonePlan) settle() error {
 	for name, dir := range links {
 		link := filepath.Join(c.dataDir, name)
 		// A tablespace may have been dropped since the plan was made.
-		if dir == "" || linkTarget(link) == "" {
+		if dir == "" || disk.LinkTarget(link) == "" {
 			continue
 		}
 		if err := moveEntries(c.incomingFor(dir), dir); err != nil {
 			return err
 		}
-		if err := relink(link, dir); err != nil {
+		if err := disk.Relink(link, dir); err != nil {
 			return err
 		}
 	}
@@ -98,6 +99,9 @@ func (c *clonePlan) settle() error {
 func (s *Server) clone(ctx context.Context, task ha.Task) error {
 	if err := s.prepareRepair(ctx, task); err != nil {
 		return err
+	}
+	if err := s.clearForClone(ctx, cmp.Or(task.Version, s.desired().Version)); err != nil {
+		return fmt.Errorf("%w: %w", errUntouched, err)
 	}
 	plan, err := s.planClone(ctx, task)
 	if err != nil {
@@ -146,7 +150,7 @@ func (s *Server) copyLeader(ctx context.Context, task ha.Task, plan *clonePlan) 
 		return err
 	}
 	args := append(plan.arguments(), "--dbname="+pgtext.Conninfo(s.peerConninfo(task.From)))
-	if _, err := s.supervisor.Run(ctx, "pg_basebackup", args...); err != nil {
+	if _, err := s.supervisor().Run(ctx, "pg_basebackup", args...); err != nil {
 		return err
 	}
 	if err := plan.settle(); err != nil {
@@ -242,6 +246,6 @@ func (s *Server) canSetAside() bool {
 	if _, err := wal.ReadControl(s.DataDir); err != nil {
 		return false
 	}
-	inOnePlace := linkTarget(s.DataDir) == "" && len(linkedPlaces(s.DataDir).all()) == 0
-	return inOnePlace && s.measureDisk().free > 2*treeSize(s.DataDir)
+	inOnePlace := disk.LinkTarget(s.DataDir) == "" && len(linkedPlaces(s.DataDir).all()) == 0
+	return inOnePlace && s.measureDisk().free > 2*disk.TreeSize(s.DataDir)
 }

@@ -118,7 +118,7 @@ func (s *Server) initdb(ctx context.Context, state desired.State) error {
 	if walDir := s.Site().WALDir; walDir != "" {
 		args = append(args, "--waldir="+walDir)
 	}
-	if _, err := s.supervisor.Run(ctx, "initdb", args...); err != nil {
+	if _, err := s.supervisor().Run(ctx, "initdb", args...); err != nil {
 		return err
 	}
 	return syncTree(ctx, s.DataDir)
@@ -162,7 +162,7 @@ func (s *Server) checkVersion(ctx context.Context) error {
 	if want == 0 {
 		return nil
 	}
-	output, err := s.supervisor.Run(ctx, "postgres", "--version")
+	output, err := s.supervisor().Run(ctx, "postgres", "--version")
 	if err != nil {
 		return err
 	}

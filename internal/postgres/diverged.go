@@ -11,6 +11,7 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -74,7 +75,7 @@ func (s *Server) pruneDiverged(needed int64, segmentSize ha.LSN) error {
 	older, _ := os.ReadDir(root)
 	for _, oldest := range older {
 		// The slack is for the directories themselves.
-		if treeSize(root)+needed <= limit+64<<10 {
+		if disk.TreeSize(root)+needed <= limit+64<<10 {
 			break
 		}
 		if err := os.RemoveAll(filepath.Join(root, oldest.Name())); err != nil {

@@ -54,7 +54,7 @@ func (e *exits) failure() string {
 func (s *Server) learnWhyItExited() {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	output, _ := s.supervisor.LastOutput(ctx)
+	output, _ := s.supervisor().LastOutput(ctx)
 	cause := logging.FatalLine(output)
 	if cause == "" && strings.Contains(output, "logging collector") {
 		cause = logging.FatalLine(s.endOfLogFile())

@@ -71,18 +71,6 @@ func syncTree(ctx context.Context, root string) error {
 	return disk.Flush(filepath.Dir(root))
 }
 
-func treeSize(root string) (size int64) {
-	_ = filepath.WalkDir(root+"/", func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil {
-			if info, err := entry.Info(); err == nil {
-				size += info.Size()
-			}
-		}
-		return nil
-	})
-	return size
-}
-
 // removeTree is os.RemoveAll for so many files that an election must be able to interrupt it.
 func removeTree(ctx context.Context, root string) error {
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {

@@ -38,7 +38,7 @@ func (s *Server) Confirm(ctx context.Context, confirmation ha.Confirmation) erro
 	parameters["database"] = OwnDatabase
 	// A login that waits for a lock on a catalog keeps its connection after the guard has given it up.
 	parameters["lock_timeout"] = "500ms"
-	return s.supervisor.Confirm(ctx, confirmation, supervisor.GuardQuery{
+	return s.supervisor().Confirm(ctx, confirmation, supervisor.GuardQuery{
 		Socket:     s.socket(),
 		Parameters: parameters,
 		Query:      guardQuery,

@@ -23,6 +23,9 @@ func (s *Server) start(ctx context.Context, next assignedRole, deadline ha.Insta
 
 func (s *Server) spawn(ctx context.Context, next assignedRole, deadline ha.Instant) error {
 	s.releaser.stop()
+	if err := s.discardStaged(ctx); err != nil {
+		return err
+	}
 	s.readDisk()
 	s.measureDisk()
 	if err := s.checkTablespaces(); err != nil {
@@ -49,11 +52,12 @@ func (s *Server) spawn(ctx context.Context, next assignedRole, deadline ha.Insta
 	// The request is never cancelled. The supervisor would start PostgreSQL all the same,
 	// and the next task would take it for stopped.
 	args := []string{"-D", s.DataDir, "--config-file=" + s.runFile(configFile)}
-	state, err := s.supervisor.Start(context.WithoutCancel(ctx), deadline, args...)
+	by := s.supervisor()
+	state, err := by.Start(context.WithoutCancel(ctx), deadline, args...)
 	if err != nil {
 		return err
 	}
-	s.sawProcess(state)
+	s.sawProcess(by, state)
 	return nil
 }
 

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"time"
 
@@ -26,10 +27,14 @@ func (s *Server) watchSupervisor(ctx context.Context) {
 	// The pause grows by small steps, so that a supervisor that has just started is found soon.
 	var pause time.Duration
 	for retry.Sleep(ctx, pause) == nil {
-		err := s.supervisor.Watch(ctx, func(state supervisor.State) {
+		watching, watched := s.beginWatch(ctx)
+		err := watched.Watch(watching, func(state supervisor.State) {
 			pause = 0
-			s.sawProcess(state)
+			s.sawProcess(watched, state)
 		})
+		if watching.Err() != nil {
+			continue
+		}
 		s.mutex.Lock()
 		last := s.seen.process
 		exiting := s.seen.exiting
@@ -40,18 +45,18 @@ func (s *Server) watchSupervisor(ctx context.Context) {
 		if last.PID != 0 {
 			s.Log.WithError(err).Warn("The supervisor has gone, and PostgreSQL with it")
 		}
-		s.lostSupervisor(ctx, last)
+		s.lostSupervisor(ctx, watched, last)
 		pause = min(pause+5*time.Millisecond, 250*time.Millisecond)
 	}
 }
 
 // lostSupervisor notes that PostgreSQL has ended with its supervisor, and starts
 // another supervisor where that is the agent's job.
-func (s *Server) lostSupervisor(ctx context.Context, last supervisor.State) {
+func (s *Server) lostSupervisor(ctx context.Context, lost supervisor.Client, last supervisor.State) {
 	// Before the first supervisor has answered, a postmaster may be running that it will take over.
 	mayFindPostmaster := s.StartSupervisor != nil && last.Boot == 0
 	if !mayFindPostmaster {
-		s.sawProcess(supervisor.State{Boot: last.Boot, Serial: last.Serial + 1})
+		s.sawProcess(lost, supervisor.State{Boot: last.Boot, Serial: last.Serial + 1})
 	}
 	if s.StartSupervisor == nil {
 		return
@@ -63,12 +68,15 @@ func (s *Server) lostSupervisor(ctx context.Context, last supervisor.State) {
 }
 
 // sawProcess takes a state of the supervisor, in whatever order they arrive.
-func (s *Server) sawProcess(state supervisor.State) {
+func (s *Server) sawProcess(of supervisor.Client, state supervisor.State) {
 	if state.PID == 0 || s.role() == "" {
 		// Whether the stop was clean must be known together with the stop.
 		s.readDisk()
 	}
 	s.update(func() {
+		if of.RunDir != s.clientOf(s.programs.Programs).RunDir {
+			return
+		}
 		change := s.seen.takeProcess(state)
 		// A start on a full volume fails whatever the settings are.
 		if change.startFailed && !s.volume.space().low() {
@@ -86,14 +94,27 @@ func (s *Server) sawProcess(state supervisor.State) {
 }
 
 func (s *Server) readDisk() {
+	s.mutex.Lock()
+	turn := s.diskTurn
+	s.mutex.Unlock()
 	// What cannot be read stays zero, as it is for a directory without data.
-	data := dataDirectory{blank: isBlank(s.DataDir)}
-	version, _ := os.ReadFile(s.dataFile("PG_VERSION"))
-	data.major, _ = strconv.Atoi(string(bytes.TrimSpace(version)))
+	data := dataDirectory{blank: isBlank(s.DataDir), major: readMajor(s.DataDir)}
 	data.control, _ = wal.ReadControl(s.DataDir)
 	data.written = wal.ControlWritten(s.DataDir)
 	data.consistent = wal.IsConsistent(s.DataDir)
-	s.update(func() { s.seen.data = data })
+	s.update(func() {
+		hidden := turn != s.diskTurn || turn%2 == 1 || s.swapIsCutShort
+		if !hidden {
+			s.seen.data = data
+		}
+	})
+}
+
+// readMajor gives the major version of the data in a directory, or zero.
+func readMajor(dataDir string) int {
+	version, _ := os.ReadFile(filepath.Join(dataDir, "PG_VERSION"))
+	major, _ := strconv.Atoi(string(bytes.TrimSpace(version)))
+	return major
 }
 
 // isBlank is false for a directory that cannot be read, since that may hold data.
@@ -142,7 +163,7 @@ func (s *Server) observe(ctx context.Context) {
 		hurried := pause < spec.Heartbeat()
 		if seen.process.Terminating && !hurried {
 			// Any request tells the supervisor that the handover goes on.
-			_ = s.supervisor.Signal(ctx, 0)
+			_ = s.supervisor().Signal(ctx, 0)
 		}
 		if seen.process.PID == 0 {
 			s.troubles.observing.End(time.Now(), nil)
@@ -199,7 +220,7 @@ const inspectPause = 100 * time.Millisecond
 func (s *Server) observeWithoutSQL(ctx context.Context, generation uint64) {
 	s.readDisk()
 	// A supervisor that is too old to say leaves only the last restartpoint to go by.
-	work, _ := s.supervisor.Inspect(ctx)
+	work, _ := s.supervisor().Inspect(ctx)
 	s.update(func() { s.seen.takeWork(work, generation) })
 }
 

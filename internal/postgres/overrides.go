@@ -158,7 +158,7 @@ func (s *Server) reload(ctx context.Context, conn *pgx.Conn) error {
 	if err := conn.QueryRow(ctx, "SELECT clock_timestamp()").Scan(&asked); err != nil {
 		return err
 	}
-	if err := s.supervisor.Signal(ctx, syscall.SIGHUP); err != nil {
+	if err := s.supervisor().Signal(ctx, syscall.SIGHUP); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, maintenanceInterval)

@@ -198,7 +198,7 @@ func copyEntry(from, to string) error {
 		return err
 	}
 	if target, err := os.Readlink(from); err == nil {
-		return relink(to, target)
+		return disk.Relink(to, target)
 	}
 	if err := ignoreAbsent(os.Remove(to)); err != nil {
 		return err

@@ -42,10 +42,10 @@ type places struct {
 }
 
 func linkedPlaces(dataDir string) places {
-	found := places{WAL: linkTarget(filepath.Join(dataDir, "pg_wal")), Tablespaces: map[string]string{}}
+	found := places{WAL: disk.LinkTarget(filepath.Join(dataDir, "pg_wal")), Tablespaces: map[string]string{}}
 	entries, _ := os.ReadDir(filepath.Join(dataDir, "pg_tblspc"))
 	for _, entry := range entries {
-		if target := linkTarget(filepath.Join(dataDir, "pg_tblspc", entry.Name())); target != "" {
+		if target := disk.LinkTarget(filepath.Join(dataDir, "pg_tblspc", entry.Name())); target != "" {
 			found.Tablespaces[entry.Name()] = target
 		}
 	}
@@ -56,18 +56,6 @@ func linkedPlaces(dataDir string) places {
 func LinkedDirectories(dataDir string) (wal string, tablespaces []string) {
 	linked := linkedPlaces(dataDir)
 	return linked.WAL, linked.locations()
-}
-
-// linkTarget is empty for what is no link.
-func linkTarget(link string) string {
-	target, err := os.Readlink(link)
-	if err != nil {
-		return ""
-	}
-	if !filepath.IsAbs(target) {
-		return filepath.Join(filepath.Dir(link), target)
-	}
-	return filepath.Clean(target)
 }
 
 func (p places) locations() []string { return slices.Sorted(maps.Values(p.Tablespaces)) }

@@ -92,7 +92,7 @@ func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, held ha.Pos
 	if err := dir.Reserve(held.Timeline, task.Timeline); err != nil {
 		return err
 	}
-	if err := s.supervisor.Signal(ctx, syscall.SIGHUP); err != nil {
+	if err := s.supervisor().Signal(ctx, syscall.SIGHUP); err != nil {
 		return err
 	}
 	if err := s.awaitReplay(ctx, held.LSN); err != nil {
@@ -101,7 +101,7 @@ func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, held ha.Pos
 	if err := os.WriteFile(s.dataFile(promoteSignal), nil, 0o600); err != nil {
 		return err
 	}
-	return s.supervisor.Signal(ctx, syscall.SIGUSR1)
+	return s.supervisor().Signal(ctx, syscall.SIGUSR1)
 }
 
 // awaitReplay comes before PostgreSQL is told to promote, after which it takes the first gap for the end of

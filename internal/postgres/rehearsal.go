@@ -79,7 +79,7 @@ type programFile struct {
 func (p *provenPrograms) check(ctx context.Context, s *Server, program string) error {
 	var file programFile
 	if !s.InPod {
-		path, err := supervisor.ProgramPath(s.BinDir, program)
+		path, err := supervisor.ProgramPath(s.supervisor().BinDir, program)
 		if err != nil {
 			return err
 		}
@@ -92,7 +92,7 @@ func (p *provenPrograms) check(ctx context.Context, s *Server, program string) e
 	if proven, known := (*p)[program]; known && proven == file {
 		return nil
 	}
-	output, err := s.supervisor.RunAside(ctx, program, "--version")
+	output, err := s.supervisor().RunAside(ctx, program, "--version")
 	if err != nil {
 		return err
 	}

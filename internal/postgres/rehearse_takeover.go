@@ -18,7 +18,7 @@ import (
 type takeoverRehearsal struct{ programs provenPrograms }
 
 func (r *takeoverRehearsal) run(ctx context.Context, s *Server) error {
-	if err := s.supervisor.Signal(ctx, 0); err != nil {
+	if err := s.supervisor().Signal(ctx, 0); err != nil {
 		return err
 	}
 	if err := s.checkDataFiles(); err != nil {

@@ -62,7 +62,7 @@ func (s *Server) recoverAlone(ctx context.Context) error {
 	if err := s.assignRole(assignedRole{}); err != nil {
 		return err
 	}
-	_, err := s.supervisor.Run(ctx, "postgres", "--single", "-D", s.DataDir,
+	_, err := s.supervisor().Run(ctx, "postgres", "--single", "-D", s.DataDir,
 		"--config-file="+s.runFile(configFile), "--wal-keep-size=1000000000", "template1")
 	return err
 }
@@ -159,7 +159,7 @@ func (s *Server) runRewind(ctx context.Context, conn *pgx.Conn, task ha.Task) er
 		return err
 	}
 	putBackSlots := s.saveSlots(task.Lineage)
-	_, err = s.supervisor.Run(ctx, "pg_rewind",
+	_, err = s.supervisor().Run(ctx, "pg_rewind",
 		"--target-pgdata="+s.DataDir, "--source-server="+loan.conninfo, "--no-ensure-shutdown", "--no-sync")
 	if err != nil {
 		return err

@@ -135,7 +135,7 @@ func (s *Server) assignRoleAndReload(ctx context.Context, next assignedRole) err
 	if err := s.assignRole(next); err != nil {
 		return err
 	}
-	return s.supervisor.Signal(ctx, syscall.SIGHUP)
+	return s.supervisor().Signal(ctx, syscall.SIGHUP)
 }
 
 // shortName turns a member's name into one that is fit for a slot and for the

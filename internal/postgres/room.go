@@ -50,7 +50,7 @@ func (s *Server) logInRegardless(ctx context.Context, config *pgx.ConnConfig) (*
 	if !isCrowded(err) {
 		return conn, err
 	}
-	if evictErr := s.supervisor.Evict(ctx); evictErr != nil {
+	if evictErr := s.supervisor().Evict(ctx); evictErr != nil {
 		return nil, errors.Join(err, evictErr)
 	}
 	const attempts = 20

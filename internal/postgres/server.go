@@ -2,7 +2,7 @@
 // and tells what that server is doing.
 //
 // Server.Do runs the tasks, which are in standby.go, primary.go, copy.go, rewind.go, shutdown.go
-// and staging.go, and for two sites in farewell.go, kept.go and rejoin.go.
+// and staging.go, for two sites in farewell.go, kept.go and rejoin.go, and for a major upgrade in upgrade_tasks.go.
 // Where PostgreSQL cannot take WAL, the agent does (intake.go, spool.go).
 // Server.View gives what the loops of observe.go have seen. Work that no election waits
 // for is in maintenance.go and rehearsal.go. The decisions behind these do no I/O: see observation,
@@ -11,6 +11,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,7 +27,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/job"
-	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
+	"github.com/howdah-pg/howdah/internal/postgres/upgrade"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/internal/sys/wake"
@@ -61,6 +62,8 @@ type Config struct {
 	StartSupervisor func() error
 	// DialAgent connects to another member's agent, to fetch its WAL.
 	DialAgent func(ctx context.Context, address string) (net.Conn, error)
+	// DialForUpgrade does the same for the new version's files.
+	DialForUpgrade func(ctx context.Context, address string) (net.Conn, error)
 	// Seed fills the data directory from the cluster's source.
 	Seed func(context.Context, job.Job) error
 	// RunJob has the archiver do a task's work, with the cluster's storages.
@@ -93,9 +96,8 @@ type Peer struct {
 type Server struct {
 	Config
 	// dataBytes is the result of keepMeasuringData.
-	dataBytes  atomic.Int64
-	supervisor supervisor.Client
-	changed    chan struct{}
+	dataBytes atomic.Int64
+	changed   chan struct{}
 	// observeNow and maintainNow wake the loops of observe.go and maintenance.go.
 	observeNow  chan struct{}
 	maintainNow chan struct{}
@@ -104,6 +106,9 @@ type Server struct {
 	files sync.Mutex
 	// staging is held while the directories beside the data are changed.
 	staging sync.Mutex
+	// upgrading is held while those of an upgrade are, and guards prepared. dumping is held for a dump of the schema.
+	upgrading, dumping sync.Mutex
+	prepared           *upgrade.Tools
 	// fenced is nil unless a fence holds. Only tasks change it, and they run one at a time.
 	fenced atomic.Pointer[fenceResult]
 	// releaser sees to it that no commit waits while the primary is alone.
@@ -131,6 +136,10 @@ type Server struct {
 	settings settingsState
 	seen     observation
 	exits    exits
+	programs activePrograms
+	// diskTurn is odd while hideDisk lasts. swapIsCutShort is set while there is no data directory for an upgrade's sake.
+	diskTurn       uint64
+	swapIsCutShort bool
 	// tablespaces are as they were last seen whole, and lostTablespace is the location of one that is not.
 	tablespaces    tablespaceDirs
 	lostTablespace string
@@ -150,13 +159,18 @@ type Server struct {
 func New(config Config, state desired.State) *Server {
 	s := &Server{
 		Config:      config,
-		supervisor:  supervisor.Client{RunDir: config.RunDir, DataDir: config.DataDir},
+		programs:    activePrograms{endWatch: func() {}},
 		changed:     make(chan struct{}, 1),
 		observeNow:  make(chan struct{}, 1),
 		maintainNow: make(chan struct{}, 1),
 		state:       state,
 		revision:    state.Revision(),
 	}
+	if err := s.upgradeDirs().Recover(); err != nil {
+		s.Log.WithError(err).Error("Could not mend what an interrupted upgrade has left")
+		s.swapIsCutShort = isBlank(s.DataDir)
+	}
+	s.usePrograms(cmp.Or(readMajor(s.DataDir), state.Version))
 	s.assigned = readAssignedRole(s.runFile(roleFile))
 	if s.assigned.Upstream.Name == ha.Source {
 		s.route = sourceRoute{s.assigned.Address, s.assigned.Slot}
@@ -241,11 +255,18 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 		outcome.Marker, err = s.enforce(ctx, task.Quorum)
 	case ha.TaskCheckpoint:
 		err = s.checkpoint(ctx)
+	case ha.TaskUpgrade:
+		outcome, err = s.runUpgrade(ctx, task)
+	case ha.TaskLink:
+		err = s.link(ctx, task)
+	case ha.TaskSwapIn:
+		err = s.swapInUpgraded(task)
 	case ha.TaskStop:
 		err = s.shutDown(ctx, task)
 	}
 	if err != nil {
 		outcome.Result = resultOfFailure(task.Kind, err)
+		outcome.Failure = err.Error()
 	}
 	s.readDisk()
 	s.hurry()
@@ -265,23 +286,24 @@ func resultOfFailure(kind ha.TaskKind, err error) ha.Result {
 // Kill stops PostgreSQL at once, whatever task is running.
 func (s *Server) Kill(ctx context.Context) error {
 	s.update(s.seen.stopRequested)
-	state, err := s.supervisor.Kill(ctx)
+	by := s.supervisor()
+	state, err := by.Kill(ctx)
 	if err == nil {
-		s.sawProcess(state)
+		s.sawProcess(by, state)
 	}
 	return err
 }
 
 // SetDeadline says when the supervisor must kill the primary.
 func (s *Server) SetDeadline(ctx context.Context, deadline ha.Instant) error {
-	return s.supervisor.SetDeadline(ctx, deadline)
+	return s.supervisor().SetDeadline(ctx, deadline)
 }
 
 // Exit ends the supervisor.
 func (s *Server) Exit(ctx context.Context) error {
 	s.hangUp()
 	s.update(s.seen.exitRequested)
-	return s.supervisor.Exit(ctx)
+	return s.supervisor().Exit(ctx)
 }
 
 // Connect logs in as the superuser.
@@ -338,6 +360,12 @@ func (s *Server) address(member string) string {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
 	return s.peers[member].Address
+}
+
+func (s *Server) agentAddress(member string) string {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.peers[member].Agent
 }
 
 // update changes what s.mutex guards, and signals Changed.

@@ -202,7 +202,7 @@ func (s *Server) checkSettings(ctx context.Context, wanted settings) error {
 		if _, err := replaceFile(s.runFile(trialFile), trial.render()); err != nil {
 			return err
 		}
-		_, err := s.supervisor.Run(ctx, "postgres", "-C", "port", "--config-file="+s.runFile(trialFile))
+		_, err := s.supervisor().Run(ctx, "postgres", "-C", "port", "--config-file="+s.runFile(trialFile))
 		if err != nil && strings.Contains(err.Error(), trialFile) {
 			s.update(func() { s.settings.rejectParameters(wanted, complaint(err, wanted.Parameters)) })
 			return nil
@@ -309,7 +309,7 @@ func (s *Server) refreshConfiguration(ctx context.Context) (bool, error) {
 	if changed {
 		// This is done even if some file failed. The next write would find the others
 		// unchanged, and they would never be loaded.
-		err = errors.Join(err, s.supervisor.Signal(ctx, syscall.SIGHUP))
+		err = errors.Join(err, s.supervisor().Signal(ctx, syscall.SIGHUP))
 	}
 	return changed, err
 }

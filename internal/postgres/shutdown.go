@@ -39,7 +39,7 @@ func (s *Server) stop(ctx context.Context, grace time.Duration) error {
 	members := s.seen.sample.senderPIDs
 	s.mutex.Unlock()
 	s.update(s.seen.stopRequested)
-	if grace > 0 && s.supervisor.Signal(ctx, syscall.SIGINT) == nil {
+	if grace > 0 && s.supervisor().Signal(ctx, syscall.SIGINT) == nil {
 		if err := s.awaitShutdown(ctx, grace, members); err != nil {
 			return err
 		}
@@ -103,9 +103,9 @@ func (s *Server) awaitShutdown(ctx context.Context, grace time.Duration, members
 		}
 		if !control.ShuttingDown {
 			// With a supervisor that is too old for this, the shutdown stalls.
-			_ = s.supervisor.EndSessions(ctx, members)
+			_ = s.supervisor().EndSessions(ctx, members)
 		}
-		work, err := s.supervisor.Inspect(ctx)
+		work, err := s.supervisor().Inspect(ctx)
 		if errors.Is(err, supervisor.ErrOutdated) {
 			work.OnDisk = control.ShuttingDown
 		}
@@ -138,7 +138,7 @@ const endClientsQuery = `SELECT count(pg_terminate_backend(pid)) = 0 FROM pg_sta
 // closeToClients begins a smart shutdown, which turns logins away and lets this session go on.
 func (s *Server) closeToClients(ctx context.Context, conn *pgx.Conn, patience time.Duration) error {
 	s.update(s.seen.stopRequested)
-	if err := s.supervisor.Signal(ctx, syscall.SIGTERM); err != nil {
+	if err := s.supervisor().Signal(ctx, syscall.SIGTERM); err != nil {
 		return err
 	}
 	began := time.Now()

@@ -291,7 +291,7 @@ func (s *Server) setRoute(ctx context.Context, order LookOrder) error {
 	if err != nil || !outdated || s.role() == ha.RoleStopped {
 		return err
 	}
-	return s.supervisor.Signal(ctx, syscall.SIGHUP)
+	return s.supervisor().Signal(ctx, syscall.SIGHUP)
 }
 
 func (s *Server) currentRoute() sourceRoute {

@@ -30,6 +30,11 @@ func (s *Server) Site() job.Site {
 	site := job.SiteOf(&state, s.DataDir, s.RunDir)
 	site.WALDir = cmp.Or(s.WALDir, state.Copies.InitdbWALDir, state.Copies.WALDir)
 	site.Port = s.Port
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	site.Programs = s.programs.Programs
+	// An upgrade changes the programs before the desired state can say so.
+	site.Version = cmp.Or(site.Programs.Version, site.Version)
 	return site
 }
 
@@ -116,7 +121,7 @@ func (s *Server) swapIn(dir string) error {
 		return ignoreAbsent(err)
 	}
 	if dir == s.DataDir && s.WALDir != "" {
-		if err := relink(filepath.Join(staged, "pg_wal"), s.WALDir); err != nil {
+		if err := disk.Relink(filepath.Join(staged, "pg_wal"), s.WALDir); err != nil {
 			return err
 		}
 	}
@@ -180,25 +185,9 @@ func raiseTablespaces(dataDir string) error {
 		if err := disk.Flush(location); err != nil {
 			return err
 		}
-		if err := relink(filepath.Join(dataDir, "pg_tblspc", oid), location); err != nil {
+		if err := disk.Relink(filepath.Join(dataDir, "pg_tblspc", oid), location); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// relink makes a symbolic link point to target, durably.
-func relink(link, target string) error {
-	// A crash must not leave the link absent.
-	draft := link + ".new"
-	if err := ignoreAbsent(os.Remove(draft)); err != nil {
-		return err
-	}
-	if err := os.Symlink(target, draft); err != nil {
-		return err
-	}
-	if err := os.Rename(draft, link); err != nil {
-		return err
-	}
-	return disk.Flush(filepath.Dir(link))
 }

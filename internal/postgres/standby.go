@@ -86,7 +86,7 @@ func (s *Server) detach(ctx context.Context) error {
 	if err := s.assignRoleAndReload(ctx, assignedRole{}); err != nil {
 		return err
 	}
-	return s.supervisor.EndReceiver(ctx)
+	return s.supervisor().EndReceiver(ctx)
 }
 
 // follow makes the server a standby of task.From, or of nobody.

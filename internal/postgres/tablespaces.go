@@ -24,16 +24,18 @@ type tablespaceDirs map[string]tablespaceDir
 type tablespaceDir struct {
 	location string
 	// info is nil if the directory is not there.
-	info os.FileInfo
+	info  os.FileInfo
+	major int
 }
 
 func (s *Server) readTablespaceDirs() tablespaceDirs {
 	s.mutex.Lock()
-	pattern := fmt.Sprintf("PG_%d_*", s.seen.data.major)
+	major := s.seen.data.major
 	s.mutex.Unlock()
+	pattern := fmt.Sprintf("PG_%d_*", major)
 	dirs := tablespaceDirs{}
 	for oid, location := range linkedPlaces(s.DataDir).Tablespaces {
-		dir := tablespaceDir{location: location}
+		dir := tablespaceDir{location: location, major: major}
 		entries, _ := os.ReadDir(location)
 		for _, entry := range entries {
 			if matches, _ := filepath.Match(pattern, entry.Name()); matches {
@@ -48,8 +50,10 @@ func (s *Server) readTablespaceDirs() tablespaceDirs {
 // lost gives the location of a tablespace whose directory is gone, or is another than before.
 func (d tablespaceDirs) lost(before tablespaceDirs) (location string) {
 	for oid, dir := range d {
-		earlier := before[oid].info
-		if dir.info == nil || earlier != nil && !os.SameFile(earlier, dir.info) {
+		earlier := before[oid]
+		// Each version has a directory of its own.
+		wasSeen := earlier.info != nil && earlier.major == dir.major
+		if dir.info == nil || wasSeen && !os.SameFile(earlier.info, dir.info) {
 			location = max(location, dir.location)
 		}
 	}
@@ -70,12 +74,12 @@ func (s *Server) lostTablespaceLink() string { return filepath.Join(s.StateDir, 
 func (s *Server) watchTablespaces(ctx context.Context) {
 	missing := s.missingTablespace(ctx)
 	link := s.lostTablespaceLink()
-	if missing != "" && inRecovery(s.role()) && linkTarget(link) == "" {
+	if missing != "" && inRecovery(s.role()) && disk.LinkTarget(link) == "" {
 		if err := s.markTablespaceLost(missing); err != nil {
 			s.Log.WithError(err).Warn("Could not note that a tablespace is lost")
 		}
 	}
-	lost := max(missing, linkTarget(link))
+	lost := max(missing, disk.LinkTarget(link))
 	s.mutex.Lock()
 	changed := lost != s.lostTablespace
 	s.mutex.Unlock()

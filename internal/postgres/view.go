@@ -30,11 +30,13 @@ type View struct {
 	CommitsHeld bool
 	// Unarchived is the WAL that each storage's slot holds, by the slot's name.
 	Unarchived map[string]int64
-	// Version is server_version_num.
-	Version   int
-	StartedAt time.Time
+	// Version is server_version_num, and DataVersion the major version of the data directory.
+	Version, DataVersion int
+	StartedAt            time.Time
 	// Terminating says that the supervisor waits for a handover.
 	Terminating bool
+	// CanUpgrade says that it can run the programs of another version.
+	CanUpgrade bool
 	// Revision is that of the desired state whose settings have been applied.
 	Revision       string
 	PendingRestart []string
@@ -73,6 +75,8 @@ func (s *Server) View() View {
 		Filling:            report.Filling{Data: s.volume.space().fillingSize(), WAL: s.volume.space().walFilling},
 		DataBytes:          s.dataBytes.Load(),
 		Terminating:        seen.process.Terminating,
+		CanUpgrade:         seen.process.CanUpgrade(),
+		DataVersion:        seen.data.major,
 		StartFailure:       s.exits.failure(),
 		LacksTablespace:    s.lostTablespace != "",
 		Rejected:           s.settings.rejected,

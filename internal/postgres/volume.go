@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/howdah-pg/howdah/internal/contract/clock"
+	"github.com/howdah-pg/howdah/internal/sys/disk"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -180,7 +181,7 @@ func (s *Server) WALVolume() string {
 	if s.WALDir != "" {
 		return filepath.Dir(s.WALDir)
 	}
-	return linkTarget(s.dataFile("pg_wal"))
+	return disk.LinkTarget(s.dataFile("pg_wal"))
 }
 
 const probeFile = "probe"

@@ -52,6 +52,7 @@ func (p *pass) converge(ctx context.Context) error {
 	if err != nil || !ok {
 		return err
 	}
+	askedVersion := p.Spec.Version
 	state, ok, err := p.decideState(o)
 	if err != nil || !ok {
 		return err
@@ -73,6 +74,11 @@ func (p *pass) converge(ctx context.Context) error {
 		return err
 	}
 	state.Orders.Drill = drillOrder(p.Postgresql, p.findings.storages)
+	p.planCheck()
+	if err := p.reconcileCheck(ctx); err != nil {
+		return err
+	}
+	state.Upgrade = p.advanceUpgrade(askedVersion)
 	size := sizeFor(p.Postgresql, &p.view)
 	state.Orders.MeasureData = p.findings.storage.measures
 	p.findings.step = p.decideStep(size)
@@ -96,7 +102,6 @@ func (v *view) checkVolumes(record *managed) error {
 		return nil
 	}
 	for _, setting := range []struct{ field, annotation string }{
-		{"spec.version", build.VersionAnnotation},
 		{"spec.store", build.StoreAnnotation},
 		{"spec.storage", build.VolumesAnnotation},
 	} {
@@ -118,6 +123,7 @@ func (v *view) checkVolumes(record *managed) error {
 func (p *pass) decideState(o *objects) (state desired.State, ok bool, err error) {
 	set := o.set.have.(*appsv1.StatefulSet)
 	p.Platform.PostgresImage = defaultImage(p.Postgresql, p.platform.PostgresImage, o.record.have, set)
+	p.planUpgrade(o.record.have, set)
 	p.findings.origin = inheritOrigin(p.findings.origin, o.record.have)
 
 	declared, err := p.prepareUsers(o, p.Endpoint(o.keyring.Server.Trusted()))
@@ -172,6 +178,10 @@ func (p *pass) noteState(state *desired.State) {
 func (p *pass) decideStep(s size) rollout.Step {
 	step := nextStep(p.Cluster, &p.view, &p.findings, p.platform.AgentImage, s, p.now)
 	p.comeBack(p.findings.nextProof)
+	if p.view.upgrade().UnderWay() {
+		// Members that an upgrade has stopped are not broken.
+		return rollout.Step{}
+	}
 	// An invalid spec may be an attempt to take back, or to pause, the change that is being rolled out.
 	leavePodsAlone := p.specRefused || p.view.oldKubernetes != nil
 	if leavePodsAlone && !step.Asked {

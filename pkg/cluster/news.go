@@ -33,6 +33,7 @@ func newsBetween(old, status *v1.PostgresqlStatus, v *view) []news {
 		newsOfProgress(old, status),
 		newsOfBackups(old, status),
 		newsOfRestore(old.Restore, status.Restore),
+		newsOfUpgrade(old.Upgrade, status.Upgrade),
 		newsOfRequests(old, status, v),
 		newsOfNotices(old.Notices, status.Notices),
 	)

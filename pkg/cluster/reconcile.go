@@ -76,6 +76,10 @@ type findings struct {
 	storages  []v1.StorageStatus
 	drill     *v1.DrillStatus
 	restore   *v1.RestoreStatus
+	// version is that of the data.
+	version int32
+	upgrade *v1.UpgradeStatus
+	check   *v1.UpgradeCheck
 }
 
 // lastFindings gives those that stand in status until a pass knows better.
@@ -87,6 +91,9 @@ func lastFindings(status *v1.PostgresqlStatus) findings {
 		storages: status.Storages,
 		drill:    status.Drill,
 		restore:  status.Restore,
+		version:  status.Version,
+		upgrade:  status.Upgrade,
+		check:    status.UpgradeCheck,
 	}
 }
 

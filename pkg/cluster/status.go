@@ -59,6 +59,9 @@ func describe(p *v1.Postgresql, v *view, f *findings) v1.PostgresqlStatus {
 	status.Storages = f.storages
 	status.Drill = f.drill
 	status.Restore = f.restore
+	status.Version = f.version
+	status.Upgrade = f.upgrade
+	status.UpgradeCheck = f.check
 	return status
 }
 

@@ -103,7 +103,7 @@ func (f *founderRole) mayHoldData() []string {
 	for _, p := range f.peers {
 		// The store has no record, but this peer is the founder in one that was lost.
 		foundsAnother := f.record.Term == 0 && p.Record.Leader == p.Member && p.Record.Cluster != f.record.Cluster
-		if foundsAnother || p.Data == DataReady || p.Data == DataRecovering {
+		if foundsAnother || p.Data == DataReady || p.Data == DataRecovering || p.Data == DataFormer {
 			holders = append(holders, p.Member.Name)
 		}
 	}

@@ -182,6 +182,8 @@ func (e *election) winningRecord(count *tally) Record {
 	next.Quorum = quorumOf(next.Mode, next.WantedAcks, e.firstVoters())
 	next.HearAll = false
 	next.Promoting = false
+	// The winner acknowledges commits from its first moment.
+	next.endTrial()
 	if !slices.Contains(next.Members, own.Member.Name) {
 		next.Members = append(slices.Clone(next.Members), own.Member.Name)
 	}

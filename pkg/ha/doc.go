@@ -31,7 +31,8 @@
 // volumes (copies.go) and the promotion of a standby
 // cluster (promotion.go) are elections too. An arbiter votes with WAL
 // alone (arbiter.go). A cluster that is demoted (demotion.go) follows its source
-// (source.go), after a rewind if need be (rejoin.go).
+// (source.go), after a rewind if need be (rejoin.go). A major upgrade replaces the
+// cluster's data within a term (upgrade.go, upgrade_former.go).
 //
 // # Between elections
 //

@@ -7,6 +7,8 @@ type duty int
 const (
 	// dutyWithheld keeps out a member whose data is not what the user asked for.
 	dutyWithheld duty = iota
+	// dutyFormerData is that of a member whose data is on the other side of an upgrade.
+	dutyFormerData
 	// dutyForeignData leaves alone a data directory that is unreadable or another cluster's.
 	dutyForeignData
 	// dutyBootstrap creates the cluster.
@@ -26,6 +28,8 @@ func (v *view) duty() duty {
 	switch {
 	case v.spec.Withheld:
 		return dutyWithheld
+	case v.holdsFormerData():
+		return dutyFormerData
 	case v.dataIsForeign():
 		return dutyForeignData
 	case !v.record.initialized():
@@ -49,6 +53,8 @@ func (m *Machine) perform(duty duty) {
 	switch duty {
 	case dutyWithheld:
 		m.withhold()
+	case dutyFormerData:
+		m.former.step()
 	case dutyForeignData:
 		m.leaveDataAlone()
 	case dutyBootstrap:
@@ -73,7 +79,7 @@ func (m *Machine) perform(duty duty) {
 // stopped at once. Plan.Kill is decided here and nowhere else.
 func (m *Machine) mustKillPrimary(duty duty) bool {
 	switch duty {
-	case dutyWithheld, dutyRestore, dutyFollow:
+	case dutyWithheld, dutyFormerData, dutyRestore, dutyFollow:
 		return true
 	case dutyFollowSource:
 		// It was deposed before the cluster was demoted.

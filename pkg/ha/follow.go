@@ -4,6 +4,8 @@ package ha
 type followerRole struct {
 	*standbyRole
 	standIn standInState
+	// flushed is as in flushForUpgrade.
+	flushed bool
 }
 
 func (f *followerRole) step() {
@@ -26,6 +28,7 @@ func (f *followerRole) step() {
 	case data == DataRecovering:
 		f.recoverCopy()
 	default:
+		f.flushForUpgrade()
 		f.keepStreaming()
 	}
 }

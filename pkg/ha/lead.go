@@ -4,7 +4,7 @@ import "slices"
 
 // leaderRole runs the member that the record names. It opens a primary, serves, and
 // resigns when it cannot. Its other work is in voters.go, lease.go, confirm.go,
-// handover.go and demotion.go.
+// handover.go, demotion.go and upgrade.go.
 type leaderRole struct {
 	*actor
 	bid   *bidState
@@ -30,11 +30,16 @@ type leaderRole struct {
 	successor      successorState
 	checkpointedAt Instant
 	drain          drainState
+
+	upgrade upgradeState
+	// upgradesEnd is as given to UpgradeEnded.
+	upgradesEnd Upgrade
 }
 
 func (l *leaderRole) step() {
 	l.keepLease()
 	l.confirmToGuard()
+	l.reviewUpgrade()
 	if !l.hasResigned() {
 		l.considerResigning()
 	}
@@ -49,6 +54,8 @@ func (l *leaderRole) step() {
 		l.stepDown()
 	case l.pg.Role == RolePrimary && !l.running(TaskPromote, TaskResume):
 		l.serve()
+	case l.upgrading():
+		l.convert()
 	case l.holdsOwnFarewell() && !l.work.busy:
 		l.completeDemotion()
 	case l.leaving():
@@ -69,6 +76,9 @@ func (l *leaderRole) step() {
 func (l *leaderRole) explainOpening() {
 	if l.record.Demoting {
 		l.explain(ReasonDemoting)
+	}
+	if l.record.OnTrial() {
+		l.explain(ReasonUpgrading)
 	}
 	l.explain(ReasonPromoting)
 }
@@ -115,7 +125,7 @@ func (l *leaderRole) considerResigning() {
 	openBy := l.mustOpenBy()
 	l.wakeAt(openBy)
 	switch {
-	case l.reached(openBy):
+	case l.reached(openBy), l.failsTrial():
 		l.resign(CausePrimaryExited)
 	case l.pg.Role.writes(), l.running(TaskPromote, TaskResume, TaskStop), l.justWon():
 		// There is a primary, or one is on its way.
@@ -135,7 +145,7 @@ func (v *view) hung() bool { return v.pg.Stalled > v.record.LeaseDuration }
 func (l *leaderRole) mustOpenBy() Instant {
 	down := !l.pg.Role.writes() && l.downSince != 0
 	failoverPossible := len(l.record.Quorum.Voters) > 0 && !l.record.Paused
-	if !down || !failoverPossible {
+	if !down || !failoverPossible || l.upgrading() || l.running(TaskUpgrade) {
 		return Never
 	}
 	return l.silentAt(l.downSince, 2*l.spec.FailureTimeout)
@@ -258,6 +268,10 @@ func (l *leaderRole) serve() {
 	l.noteReplies()
 	request := l.pendingRequest()
 	switch {
+	case l.record.OnTrial() && !l.leaving():
+		l.concludeTrial()
+	case l.upgrading():
+		l.stopForUpgrade()
 	case l.record.Demoting:
 		l.sayFarewell()
 	case l.mustDemote() && !l.stopping():
@@ -272,6 +286,8 @@ func (l *leaderRole) serve() {
 		l.switchOver("")
 	case l.portIsUnreachable():
 		l.yieldToReachable()
+	case l.mustUpgrade():
+		l.beginUpgrade()
 	default:
 		l.successor = successorState{}
 		l.keepServing()
@@ -287,6 +303,11 @@ func (l *leaderRole) serve() {
 // keepServing is for as long as no stop is near.
 func (l *leaderRole) keepServing() {
 	l.drain = drainState{}
+	if l.record.OnTrial() {
+		// No commit may pass before the way back is closed.
+		return
+	}
 	l.adjustVoters()
 	l.recordDetachment()
+	l.recordUpgradesEnd()
 }

@@ -13,6 +13,7 @@ type Machine struct {
 	follower  followerRole
 	arbiter   arbiterRole
 	relay     sourceRole
+	former    formerRole
 
 	// These outlive a term.
 	restorer  restorerRole
@@ -129,5 +130,6 @@ func (m *Machine) beginTerm(now Instant) {
 	m.follower = followerRole{standbyRole: &m.standby}
 	m.arbiter = arbiterRole{standbyRole: &m.standby}
 	m.relay = sourceRole{actor: &m.actor}
+	m.former = formerRole{standbyRole: &m.standby}
 	m.restorer.beginTerm()
 }

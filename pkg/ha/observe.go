@@ -31,7 +31,8 @@ func (m *Machine) roleChanged(now Instant, pg *Postgres) {
 	m.work.stoppedByHand = false
 
 	exited := pg.Role == RoleStopped && m.pg.Role != ""
-	wasAskedTo := m.running(TaskFence, TaskStop, TaskClone, TaskRecover, TaskRewind, TaskRestore, TaskKeep, TaskReplay)
+	wasAskedTo := m.running(
+		TaskFence, TaskStop, TaskClone, TaskRecover, TaskRewind, TaskRestore, TaskKeep, TaskReplay, TaskLink)
 	if exited && !wasAskedTo {
 		m.work.stoppedByHand = pg.Shutdown != ShutdownCrashed
 		m.work.exited = true
@@ -66,7 +67,7 @@ func (m *Machine) noteChangeOfData(now Instant, task *Task, result Result) {
 		if task.Self == m.self() {
 			m.repairEnded(now, task.Kind, result)
 		}
-	case TaskRestore, TaskInit:
+	case TaskRestore, TaskInit, TaskSwapIn:
 		// A founder's data is ready only once the record has accepted it. In a standby
 		// cluster that already exists, each member copies the source for itself.
 		needsAcceptance := task.Kind == TaskInit && !m.record.Standby
@@ -88,6 +89,10 @@ func (m *Machine) passOutcomeToRole(now Instant, task *Task, outcome Outcome) {
 		m.arbiter.emptied()
 	case TaskKeep:
 		m.relay.keepEnded(outcome.History)
+	case TaskUpgrade:
+		m.leader.upgradeEnded(now, outcome)
+	case TaskLink:
+		m.former.linked = done
 	case TaskReplay:
 		m.candidate.replayEnded(outcome)
 	case TaskTrim:

@@ -34,7 +34,7 @@ type peer struct {
 
 // take replaces what is known of the peer with a newer message.
 func (p *peer) take(now Instant, message *Message) {
-	if message.Holds.LSN != 0 || message.Member != p.Member {
+	if message.Holds.LSN != 0 || message.Member != p.Member || message.Data == DataFormer {
 		p.holds = message.Holds
 	}
 	if message.Resignation != "" {

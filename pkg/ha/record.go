@@ -41,6 +41,10 @@ const (
 	CauseCopies Cause = "RestoredFromCopies"
 	// CauseDemotion begins the first term of a standby cluster that has had a primary. It needs no election.
 	CauseDemotion Cause = "Demotion"
+	// CauseUpgrade begins the first term of a new major version, which needs no election either.
+	// CauseUpgradeFailed opens the election that goes back to the old one.
+	CauseUpgrade       Cause = "Upgrade"
+	CauseUpgradeFailed Cause = "UpgradeFailed"
 )
 
 // Record is the one document on which a cluster agrees. Its slices are shared
@@ -51,9 +55,12 @@ type Record struct {
 	Cluster string `json:"cluster"`
 	// SystemID is PostgreSQL's. Until it is set, no member has served a client.
 	SystemID string `json:"systemID,omitempty"`
+	// Former is that of the data which the last upgrade has superseded, or the way back from it.
+	Former  string  `json:"former,omitempty"`
+	Upgrade Upgrade `json:"upgrade,omitzero"`
 	// Sequence rises with every write.
 	Sequence uint64 `json:"sequence"`
-	// Epoch rises with every election that overrode the floor or the voters.
+	// Epoch rises with every election that overrode the floor or the voters, and with every upgrade.
 	Epoch uint64 `json:"epoch,omitempty"`
 	// Restores is the sequence of the last restore in place.
 	Restores uint64 `json:"restores,omitempty"`

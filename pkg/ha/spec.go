@@ -58,6 +58,10 @@ type Spec struct {
 	Withheld bool
 	// Restore is the sequence of the restore in place that this member is to do.
 	Restore uint64
+	// CanRun is the major version to which this member could follow an upgrade.
+	CanRun int
+	// Upgrade is set once this member has made ready to carry the order out.
+	Upgrade UpgradeOrder
 }
 
 // Heartbeat is how often members speak, and look at their PostgreSQL.

@@ -42,7 +42,8 @@ func (s *standbyRole) attach(by receiver) {
 
 // taskFromLeader gives a task that streams or copies from the leader.
 func (s *standbyRole) taskFromLeader(kind TaskKind) Task {
-	return Task{Kind: kind, From: s.record.Leader.Name, Lineage: s.record.Lineage, Timeline: s.record.Timeline}
+	r := s.record
+	return Task{Kind: kind, From: r.Leader.Name, Lineage: r.Lineage, Timeline: r.Timeline, Version: r.Version()}
 }
 
 // healthyLeader gives the leader's status if it is known to be a healthy primary, or else nil.

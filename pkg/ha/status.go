@@ -81,6 +81,9 @@ type Status struct {
 	CollationMismatch string                   `json:"collationMismatch,omitempty"`
 	Unlogged          string                   `json:"unlogged,omitempty"`
 
+	// CanRun is as in Spec.
+	CanRun int `json:"canRun,omitempty"`
+
 	Leaving      bool    `json:"leaving,omitempty"`
 	Strained     bool    `json:"strained,omitempty"`
 	NeverLead    bool    `json:"neverLead,omitempty"`
@@ -130,6 +133,15 @@ func (v *view) commonStatus() Status {
 		Astray:            v.record.Standby && v.standing().astray(),
 		Rejoins:           v.record.Standby && v.mustRejoin(),
 		Request:           v.request,
+		CanRun:            v.spec.CanRun,
+	}
+	if v.holdsFormerData() {
+		// Its positions mean nothing in the cluster's present WAL.
+		status.Data = DataFormer
+		status.End = Position{}
+		status.Holds = Position{}
+		status.Replay = Replay{}
+		status.Streaming = false
 	}
 	// An arbiter must not become a voter before it is ready on disk as well.
 	// Otherwise it could come back from a crash and drop WAL that it had acknowledged.

@@ -46,8 +46,16 @@ const (
 	// TaskEnforce ends once no commit can be acknowledged under any quorum but
 	// Quorum, and then gives a Marker that is beyond all earlier commits.
 	TaskEnforce TaskKind = "enforce"
-	// TaskCheckpoint shortens the shutdown that follows it.
+	// TaskCheckpoint shortens the shutdown that follows it, of a primary or a standby.
 	TaskCheckpoint TaskKind = "checkpoint"
+	// TaskUpgrade makes data of Version beside that of a primary which has stopped cleanly, and gives
+	// its SystemID and History. Whatever the result, the old data can be started until TaskSwapIn.
+	TaskUpgrade TaskKind = "upgrade"
+	// TaskLink stops a standby once it has replayed Lineage, and makes the same data beside
+	// its own that From's TaskUpgrade has made.
+	TaskLink TaskKind = "link"
+	// TaskSwapIn puts what one of those two has made in the place of the data.
+	TaskSwapIn TaskKind = "swap-in"
 	// TaskTrim lets an arbiter drop the segments before the one that holds Start.
 	TaskTrim TaskKind = "trim"
 	// TaskStop shuts PostgreSQL down cleanly.
@@ -92,6 +100,9 @@ type Task struct {
 	CopyOf string
 	// Start is the first WAL that an arbiter or a spool needs.
 	Start LSN
+	// Version is the major version of the data that a task makes, if that is known, and SystemID its identifier.
+	Version  int
+	SystemID string
 }
 
 // Result says how a task ended.
@@ -115,4 +126,6 @@ type Outcome struct {
 	Marker  LSN
 	// Epoch is the latest of which TaskReplay has found an archive.
 	Epoch uint64
+	// SystemID is that of the data that TaskUpgrade has made, and Failure why a task has failed.
+	SystemID, Failure string
 }

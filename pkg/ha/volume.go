@@ -15,6 +15,8 @@ const (
 	DataRecovering Data = "recovering"
 	// DataReady is the only state in which a member may lead.
 	DataReady Data = "ready"
+	// DataFormer is on the other side of an upgrade. Only a Status has it.
+	DataFormer Data = "former"
 )
 
 // Volume is what a member keeps on its disk, outside the data directory.

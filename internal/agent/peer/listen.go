@@ -75,9 +75,9 @@ func (n *Network) dispatch(ctx context.Context, raw net.Conn, plain *plainListen
 			}})
 		if err := secured.Handshake(); err != nil {
 			n.Log.WithError(err).Debug("Turned a caller away")
-		} else if peer && secured.ConnectionState().NegotiatedProtocol == walProtocol {
+		} else if serve := n.Services[serviceOf(secured)]; peer && serve != nil {
 			callers.Trust(secured)
-			n.GiveWAL(secured)
+			serve(secured)
 		} else if peer {
 			n.receive(secured)
 		} else if plain.offer(secured) {

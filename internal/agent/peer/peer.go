@@ -49,9 +49,9 @@ type Network struct {
 	// Heard is called for each message, and Lost when a member's connection ends.
 	Heard func(*Envelope)
 	Lost  func(name string)
-	// GiveWAL, if it is set, is given the connection of a member that comes to fetch WAL.
-	GiveWAL func(net.Conn)
-	Log     *logrus.Entry
+	// Services are each given the connection of a member that comes for that one.
+	Services map[Service]func(net.Conn)
+	Log      *logrus.Entry
 
 	tls   atomic.Pointer[tls.Config]
 	links map[string]*link

@@ -75,7 +75,7 @@ func choose(
 	case err != nil:
 	case backup.Version != j.Site.Version:
 		err = fmt.Errorf("the backup is of PostgreSQL %d, and this cluster runs %d; "+
-			"restore it with its own version, from which an import leads to a later one",
+			"restore it into a new cluster of its own version",
 			backup.Version, j.Site.Version)
 	case j.Cluster != "" && job.SiblingsOf(backup.Archive) != j.Cluster:
 		err = fmt.Errorf("archive %s is another cluster's, and can be restored only into a new one", backup.Archive)

@@ -37,10 +37,15 @@ type scratch struct {
 	conn   *pgx.Conn
 }
 
+func supervisorOf(site job.Site) supervisor.Client {
+	runDir := cmp.Or(site.Programs.RunDir, site.RunDir)
+	return supervisor.Client{RunDir: runDir, DataDir: site.DataDir, BinDir: site.Programs.BinDir}
+}
+
 func newScratch(site job.Site) (*scratch, error) {
 	s := &scratch{
 		Site:       site,
-		supervisor: supervisor.Client{RunDir: site.RunDir},
+		supervisor: supervisorOf(site),
 		// A drill may run beside a restore in place.
 		dir:  filepath.Join(site.RunDir, fmt.Sprintf("scratch%.2x", sha256.Sum256([]byte(site.DataDir)))),
 		kill: func() {},

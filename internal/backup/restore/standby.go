@@ -10,7 +10,6 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/backup/archive"
 	"github.com/howdah-pg/howdah/internal/contract/job"
-	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -49,7 +48,7 @@ func (s *runningStandby) look(ctx context.Context) (exact bool, err error) {
 		}
 		s.close(ctx)
 	}
-	work, err := supervisor.Client{RunDir: s.site.RunDir, DataDir: s.site.DataDir}.Inspect(ctx)
+	work, err := supervisorOf(s.site).Inspect(ctx)
 	if err != nil {
 		return false, err
 	}

@@ -71,6 +71,9 @@ type State struct {
 
 	// Version is the major version that the programs must have; 0 takes any.
 	Version int `json:"version,omitempty"`
+	// Programs are those of each version, where the reader has more than one. They are its own, and not stored.
+	Programs []Programs `json:"programs,omitempty"`
+	Upgrade  Upgrade    `json:"upgrade,omitzero"`
 	// Initdb holds long options such as "--encoding=UTF8". Checksums are always on.
 	Initdb     []string          `json:"initdb,omitempty"`
 	Copies     Copies            `json:"copies,omitzero"`
@@ -219,6 +222,8 @@ func (s State) Revision() string {
 	s.Followed = nil
 	s.Arbiter = false
 	s.Holder = ""
+	s.Programs = nil
+	s.Upgrade = Upgrade{}
 	s.Origin.Unproven = false
 	s.Derived = nil
 	s.Edition = users.Edition{}

@@ -198,6 +198,19 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 		nextOnHosts: "Wait. If the message gives an error, mend that, or go on without that WAL: " +
 			"howdah failover {target} --force --to {best}",
 	},
+	ha.ReasonUpgrading: {
+		cause: "The cluster is moving to a later major version. If that fails before the new version has served, " +
+			"the old one goes on by itself.",
+		next: ifLong,
+	},
+	ha.ReasonUpgradeWaits: {
+		cause: "A standby that is away or behind would need a whole new copy after the upgrade, or would make its pause longer.",
+		next:  "Bring the named members back. On hosts, each needs postgresql.upgrade_bin_dir in its file.",
+	},
+	ha.ReasonKeepingOldData: {
+		cause: "This member has the copy to which the cluster goes back if the new version fails.",
+		next:  ifLong,
+	},
 	ha.ReasonDemoting: {
 		cause: "The cluster has been told to follow its source. The primary makes a checkpoint while it serves, " +
 			"marks the end of its WAL for the other site, and stops.",

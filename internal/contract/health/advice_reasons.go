@@ -210,6 +210,25 @@ var adviceOnReasons = map[Reason]advice{
 			"so the members are cloned onto new ones, one at a time.",
 		next: "Wait: this takes as long as the data is large. To stop it, take the edit back.",
 	},
+	ReasonUpgradeCheckFailed: {
+		cause: "The upgrade was rehearsed on a copy of the schema, and the cluster itself has not been touched.",
+		next: "Mend what is named. The check is repeated after any edit, and every 5 minutes. " +
+			"Or set spec.version back: " + edit,
+	},
+	ReasonUpgradeNeedsMethod: {
+		cause: "An upgrade in place pauses writes, and so is never done unasked.",
+		next:  "Set spec.upgrade.method to InPlace, or spec.version back: " + edit,
+	},
+	ReasonUpgradeFailed: {
+		cause: "The old version serves, and has every commit. The upgrade is not tried again by itself.",
+		next: "Set spec.version back. Or mend what is named, and give the annotation howdah.dev/check-upgrade " +
+			"a new value to try again: " + edit,
+	},
+	ReasonVersionTooOld: {
+		cause: "PostgreSQL cannot read the data of a later major version. The members go on with the one that they have.",
+		next: "Set spec.version to that of the data. To go back, restore a backup from before the upgrade " +
+			"into a new cluster: " + edit,
+	},
 	ReasonClassMissing: {
 		cause: "A member would give up its claims, and get no volume in their place.",
 		next:  "Correct className, or make that class, even for volumes that you provide yourself: " + edit,

@@ -23,6 +23,7 @@ func Judge(v *View) *Status {
 	if v.Resource != nil {
 		s.takeResource(v)
 	}
+	s.takeUpgrade(v)
 	for _, name := range slices.Sorted(maps.Keys(v.Certificates)) {
 		s.Certificates = append(s.Certificates, Certificate{Name: name, Expires: v.Certificates[name]})
 	}

@@ -17,6 +17,7 @@ const (
 	ReasonFailover           Reason = "Failover"
 	ReasonDemoted            Reason = "Demoted"
 	ReasonRestoredFromCopies Reason = "RestoredFromCopies"
+	ReasonUpgraded           Reason = "Upgraded"
 	ReasonRotated            Reason = "Rotated"
 	ReasonSecretReplaced     Reason = "SecretReplaced"
 	ReasonCopied             Reason = "Copied"

@@ -43,6 +43,9 @@ type Status struct {
 	Namespace string `json:"namespace,omitempty"`
 	State     State  `json:"state"`
 	Source    Source `json:"source"`
+	// Version is PostgreSQL's major version, if an agent has said.
+	Version int      `json:"version,omitempty"`
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
 	// Leader is empty unless it serves.
 	Leader string  `json:"leader,omitempty"`
 	Term   ha.Term `json:"term"`

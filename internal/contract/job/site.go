@@ -24,11 +24,15 @@ type Site struct {
 	// Version is the programs' major version, and Preload shared_preload_libraries.
 	Version int
 	Preload string
+	// Programs is zero unless they are others than those of the supervisor in RunDir.
+	Programs desired.Programs
 }
 
 // SiteOf fills in what the desired state says.
 func SiteOf(state *desired.State, dataDir, runDir string) Site {
+	programs, _ := state.ProgramsOf(state.Version)
 	return Site{
+		Programs:  programs,
 		DataDir:   dataDir,
 		RunDir:    runDir,
 		Superuser: state.Superuser,

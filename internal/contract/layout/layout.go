@@ -14,6 +14,8 @@ const (
 const (
 	AgentContainer    = "agent"
 	PostgresContainer = "postgres"
+	// PreviousContainer has the old version's image for as long as a major upgrade needs it.
+	PreviousContainer = "postgres-previous"
 )
 
 // The values of the label app.kubernetes.io/component.
@@ -23,6 +25,7 @@ const (
 	PoolerComponent   = "pooler"
 	DrillComponent    = "drill"
 	DumpComponent     = "dump"
+	CheckComponent    = "upgrade-check"
 )
 
 // Archiver is that program's path in Howdah's image.
@@ -36,6 +39,9 @@ const (
 	// BinDir holds the supervisor, and RunDir what it shares with the agent.
 	BinDir = "/howdah/bin"
 	RunDir = "/howdah/run"
+	// PreviousRunDir has the socket of PreviousContainer's supervisor.
+	PreviousRunDir = RunDir + PreviousSuffix
+	PreviousSuffix = "/previous"
 	// AgentDir is the agent's alone.
 	AgentDir = "/howdah/agent"
 	DataDir  = "/howdah/data"
@@ -56,6 +62,9 @@ const (
 	EnvPodIPs = "POD_IPS"
 	// EnvClaims lists the volumes that are claims, with commas between.
 	EnvClaims = "HOWDAH_CLAIMS"
+	// EnvVersion and EnvPreviousVersion are set only in a pod that has a PreviousContainer.
+	EnvVersion         = "HOWDAH_VERSION"
+	EnvPreviousVersion = "HOWDAH_PREVIOUS_VERSION"
 )
 
 // EnvHugePages tells the supervisor how many bytes of huge pages its container may take.
@@ -118,6 +127,9 @@ func Claim(volume, member string) string { return volume + "-" + member }
 
 // Drill names the pod of a restore drill.
 func Drill(cluster string) string { return cluster + "-drill" }
+
+// UpgradeCheck names the pod that rehearses a major upgrade.
+func UpgradeCheck(cluster string) string { return cluster + "-upgrade-check" }
 
 // ArchiveSlots begins the names of the archiver's replication slots.
 const ArchiveSlots = "howdah__archive_"

@@ -14,7 +14,7 @@ var handoverWork = []ha.ReasonCode{ha.ReasonWaitingForCandidate, ha.ReasonSwitch
 var dataWork = []ha.ReasonCode{
 	ha.ReasonStopping, ha.ReasonRecovering, ha.ReasonFetching, ha.ReasonPromoting,
 	ha.ReasonRewinding, ha.ReasonCloning, ha.ReasonCatchingUp,
-	ha.ReasonReplayingArchive, ha.ReasonDemoting, ha.ReasonTakingLastWAL,
+	ha.ReasonReplayingArchive, ha.ReasonDemoting, ha.ReasonTakingLastWAL, ha.ReasonUpgrading,
 }
 
 // PreparesHandover reports whether a reason is that of a leader which is about to switch over.

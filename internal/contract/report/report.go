@@ -90,6 +90,14 @@ type Member struct {
 	Restore Work `json:"restore,omitzero"`
 	Seed    Work `json:"seed,omitzero"`
 
+	// Version is the major version of its data. It is zero unless that is the cluster's for good.
+	Version int     `json:"version,omitempty"`
+	Upgrade Upgrade `json:"upgrade,omitzero"`
+	// UpgradeCheck is the leader's own, for the present order.
+	UpgradeCheck *UpgradeCheck `json:"upgradeCheck,omitempty"`
+	// CanRun is the major version to which the member could follow an upgrade.
+	CanRun int `json:"canRun,omitempty"`
+
 	// Leading is set on the leader alone.
 	Leading *Leading `json:"leading,omitempty"`
 }

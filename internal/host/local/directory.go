@@ -22,7 +22,7 @@ const (
 
 // directory is what lasts from one run to the next:
 //
-//	cluster.json         the name, version, port and keys
+//	cluster.json         the name, port and keys
 //	running.json         the last run's addresses, locked while it lasts
 //	login                that run's NAME:PASSWORD for writes through the REST API
 //	paused               what howdah pause or resume has asked of that run
@@ -39,9 +39,8 @@ type directory struct {
 }
 
 type kept struct {
-	Format  int    `json:"format"`
-	Name    string `json:"name"`
-	Version int32  `json:"version"`
+	Format int    `json:"format"`
+	Name   string `json:"name"`
 	// Instances is the most that there have been.
 	Instances int32           `json:"instances"`
 	Port      int             `json:"port"`
@@ -56,7 +55,7 @@ func openDirectory(path string, resource *v1.Postgresql) (*directory, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	d := &directory{path: path, kept: kept{Format: format, Name: resource.Name, Version: resource.Spec.Version}}
+	d := &directory{path: path, kept: kept{Format: format, Name: resource.Name}}
 	d.lock, err = os.Open(path)
 	if err != nil {
 		return nil, err
@@ -78,9 +77,6 @@ func openDirectory(path string, resource *v1.Postgresql) (*directory, error) {
 		return nil, fmt.Errorf("%s has format %d, and this program reads %d", path, d.Format, format)
 	case d.Name != resource.Name:
 		return nil, fmt.Errorf("metadata.name: %s holds the cluster %s", path, d.Name)
-	case d.Version != resource.Spec.Version:
-		return nil, fmt.Errorf("spec.version: cannot be changed, "+
-			"since another major version cannot read the data in %s, which is of %d", path, d.Version)
 	}
 	d.Instances = max(d.Instances, resource.Spec.Instances)
 	return d, nil

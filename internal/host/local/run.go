@@ -26,11 +26,16 @@ import (
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
+// quietTime is how long a start may take before it says what it waits for.
+const quietTime = 10 * time.Second
+
 // Options say what to run, and where.
 type Options struct {
 	File, Dir string
 	// BinDir holds PostgreSQL's programs. If it is empty they are looked for.
 	BinDir string
+	// OldBinDir is the same for data of an earlier major version, which is upgraded.
+	OldBinDir string
 }
 
 // Run runs a cluster until ctx ends, and then stops it cleanly.
@@ -77,6 +82,9 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	if err := d.addBackups(&state, resource); err != nil {
 		return err
 	}
+	if err := d.planUpgrade(&state, binDir, options.OldBinDir); err != nil {
+		return err
+	}
 	members, stop, err := launch(d, resource, keys, &state, binDir)
 	if err != nil {
 		return err
@@ -92,6 +100,9 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	go d.obeyOverrides(ctx, members)
 	go d.followQueries(ctx, resource, members)
 
+	if err := awaitUpgrade(ctx, members, state.Upgrade); err != nil || ctx.Err() != nil {
+		return err
+	}
 	err = awaitReady(ctx, members, state.Revision(), usersync.Revision(declared))
 	if err != nil || ctx.Err() != nil {
 		return err
@@ -195,7 +206,6 @@ func launch(
 // awaitReady also waits for the standbys, so that the first thing a user tries
 // can be a failover. It says what it waits for if that takes long.
 func awaitReady(ctx context.Context, members []*member, revision, usersRevision string) error {
-	const quietTime = 10 * time.Second
 	tellAt := time.Now().Add(quietTime)
 	var leader report.Member
 	interrupted := retry.Until(ctx, retry.Every(50*time.Millisecond), func() bool {

@@ -294,6 +294,7 @@ func (p *pod) claimUIDs(ctx context.Context) (uids []byte, err error) {
 func (p *pod) decode(encoded []byte) (desired.State, error) {
 	state, err := desired.Decode(encoded)
 	state.Arbiter = slices.Contains(p.claims, layout.ArbiterVolume)
+	state.Programs = programsOfPod()
 	return state, err
 }
 

@@ -31,7 +31,7 @@ func TestOnlyUnknownParametersAreDropped(t *testing.T) {
 		}
 		for range 2 {
 			got := maps.Clone(given)
-			err := m.dropUnknown(got)
+			err := m.dropUnknown(m.file.BinDir, got)
 			if err != nil || !maps.Equal(got, want) || len(logged.Entries) != len(given)-len(want) {
 				t.Errorf("got %v, %v, and %d warnings", got, err, len(logged.Entries))
 			}

@@ -118,19 +118,6 @@ func (m *member) issueKeys(authority pki.Pair) error {
 	return nil
 }
 
-// fitPrograms adds what depends on the PostgreSQL that is installed on this host.
-func (m *member) fitPrograms(state *desired.State) error {
-	if err := m.dropUnknown(state.Parameters); err != nil {
-		return err
-	}
-	if state.SourceToFollow() == nil && len(state.Backup.Storages) == 0 && len(state.Copies.Methods) == 0 {
-		return nil
-	}
-	version, err := ProgramsVersion(m.file.BinDir)
-	state.Version = version
-	return err
-}
-
 func superuserRole(file patroni.File, authority pki.Pair) (users.Role, error) {
 	login := file.Superuser
 	// The same salt on every member saves a write after each failover.

@@ -85,18 +85,6 @@ func prepare(file patroni.File) (config agent.Config, err error) {
 
 func stateDir(file patroni.File) string { return file.DataDir + ".howdah" }
 
-// ProgramsVersion gives the major version of PostgreSQL's programs.
-func ProgramsVersion(binDir string) (major int, err error) {
-	output, err := exec.Command(filepath.Join(binDir, "postgres"), "--version").Output()
-	if err == nil {
-		_, err = fmt.Sscanf(string(output), "postgres (PostgreSQL) %d", &major)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("postgresql.bin_dir: %w", err)
-	}
-	return major, nil
-}
-
 // Sibling finds another of Howdah's programs beside this one, or else in PATH.
 func Sibling(name string) (string, error) {
 	// The name by which it was started may lead where the true path is closed.

@@ -16,14 +16,15 @@ import (
 
 // dropUnknown deletes the parameters that this host's PostgreSQL does not have, as
 // Patroni does, and warns of each once. One would make PostgreSQL refuse them all.
-func (m *member) dropUnknown(parameters map[string]string) error {
-	program := filepath.Join(m.file.BinDir, "postgres")
-	if m.known == nil {
+func (m *member) dropUnknown(binDir string, parameters map[string]string) error {
+	program := filepath.Join(binDir, "postgres")
+	if m.known == nil || m.knownTo != program {
 		list, err := exec.Command(program, "--describe-config").Output()
 		if err != nil {
 			return fmt.Errorf("postgresql.bin_dir: list PostgreSQL's parameters: %w", err)
 		}
 		m.known = map[string]bool{}
+		m.knownTo = program
 		for line := range strings.Lines(string(list)) {
 			name, _, _ := strings.Cut(line, "\t")
 			m.known[strings.ToLower(name)] = true
@@ -60,11 +61,9 @@ func isUnknownParameter(program, name string) bool {
 func (m *member) checkNewServerStarts(ctx context.Context, parameters map[string]string) error {
 	programs, err := ProgramsVersion(m.file.BinDir)
 	if err != nil {
-		return err
+		return fmt.Errorf("postgresql.bin_dir: %w", err)
 	}
-	var data int
-	version, _ := os.ReadFile(m.dataFile("PG_VERSION"))
-	_, _ = fmt.Sscanf(string(version), "%d", &data)
+	data := DataVersion(m.file.DataDir)
 	if data < 15 || data != programs {
 		return fmt.Errorf("the data is of PostgreSQL %d and the programs of %d; "+
 			"both must be the same, and 15 or later", data, programs)

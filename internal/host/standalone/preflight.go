@@ -71,7 +71,7 @@ func (m *member) preflight(ctx context.Context, out io.Writer) (plan adoption, t
 	}
 	describeLinks(m.file.DataDir, out)
 	parameters := m.file.Postgres(settings).Parameters
-	if err := m.dropUnknown(parameters); err != nil {
+	if err := m.dropUnknown(m.file.BinDir, parameters); err != nil {
 		return plan, nil, err
 	}
 	return plan, tree, m.checkNewServerStarts(ctx, parameters)

@@ -50,9 +50,10 @@ type member struct {
 	// followed is only ever on the volume.
 	followed shared[patroni.Tree]
 
-	// file, keys, known and queries belong to follow, which publishes what comes of them in current.
+	// file, keys, known, knownTo and queries belong to follow, which publishes what comes of them in current.
 	file         patroni.File
 	known        map[string]bool
+	knownTo      string
 	queries      QueryFiles
 	keys         desired.KeyPair
 	current      atomic.Pointer[configuration]

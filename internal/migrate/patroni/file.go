@@ -36,6 +36,8 @@ type File struct {
 	KeyPrefix string
 
 	DataDir, BinDir string
+	// UpgradeBinDir has the programs of a later major version. They run the data once that is theirs.
+	UpgradeBinDir string
 	// ConfigDir and BaseConfig are where Patroni has kept PostgreSQL's files.
 	ConfigDir, BaseConfig  string
 	Superuser, Replication desired.Login
@@ -138,6 +140,7 @@ func (f *File) readPostgres(s *section) {
 	f.PostgresListen, f.Address.Postgres = s.addresses(5432)
 	s.required("data_dir")
 	f.DataDir, f.BinDir = s.absolute("data_dir"), s.absolute("bin_dir")
+	f.UpgradeBinDir = s.absolute("upgrade_bin_dir")
 	f.ConfigDir = cmp.Or(s.absolute("config_dir"), f.DataDir)
 	if s.has("config_dir") {
 		s.judge("config_dir", Honoured, "it is read when the member is adopted; "+

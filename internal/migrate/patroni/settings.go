@@ -76,6 +76,7 @@ func readSettings(s *section) Settings {
 		state.Mode = ha.ModeStrict
 	}
 	state.Source = readStandbyCluster(s.section(StandbyKey))
+	state.Upgrade = readUpgrade(s)
 	settings := Settings{
 		state:           state,
 		CallsVotersSync: !quorum,
@@ -101,6 +102,25 @@ func readSettings(s *section) Settings {
 	postgres := s.section("postgresql")
 	settings.Postgres = readShared(postgres, false)
 	return settings
+}
+
+// UpgradeKey holds the order of a major upgrade.
+const UpgradeKey = "upgrade"
+
+// readUpgrade leaves the order's From to the member, which knows its data.
+func readUpgrade(settings *section) (order desired.Upgrade) {
+	if !settings.has(UpgradeKey) {
+		return order
+	}
+	s := settings.section(UpgradeKey)
+	s.required("to")
+	order.To = s.integer("to", 0, 15, 18)
+	order.OnlyCheck = s.boolean("only_check", false)
+	order.ID = cmp.Or(s.text("id"), fmt.Sprint("to ", order.To))
+	if len(order.ID) > 100 {
+		s.refuse("id", "must be at most 100 bytes")
+	}
+	return order
 }
 
 var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)

@@ -92,12 +92,21 @@ func raiseFileLimit() error {
 // watchLease ends the pause unless its holder writes a byte in time. SIGUSR2 is PgBouncer's RESUME.
 func watchLease(conn net.Conn, pgbouncer *os.Process, log *logrus.Entry) {
 	defer conn.Close()
-	_ = conn.SetDeadline(time.Now().Add(LongestPause))
-	if _, err := conn.Read(make([]byte, 1)); err != nil {
-		log.Warn("Ending a pause that the sidecar has left behind")
-		_ = pgbouncer.Signal(syscall.SIGUSR2)
+	for word := []byte{renewed}; word[0] == renewed; {
+		_ = conn.SetDeadline(time.Now().Add(LongestPause))
+		if _, err := conn.Read(word); err != nil {
+			log.Warn("Ending a pause that the sidecar has left behind")
+			_ = pgbouncer.Signal(syscall.SIGUSR2)
+			return
+		}
 	}
 }
+
+// What the holder of a lease writes.
+const (
+	released byte = 1
+	renewed  byte = 2
+)
 
 // Lease is taken before a pause. Unless it is released in time, the pause is ended.
 type Lease struct{ conn net.Conn }
@@ -108,9 +117,12 @@ func TakeLease(dir string) (Lease, error) {
 	return Lease{conn}, err
 }
 
+// Renew lets the pause last for another LongestPause. If that fails, the pause ends in time.
+func (l Lease) Renew() { _, _ = l.conn.Write([]byte{renewed}) }
+
 // Release says that the holder has ended the pause itself.
 func (l Lease) Release() {
-	_, _ = l.conn.Write([]byte{1})
+	_, _ = l.conn.Write([]byte{released})
 	l.Abandon()
 }
 

@@ -36,6 +36,8 @@ const (
 type Signal struct {
 	Term  ha.Term `json:"term"`
 	State State   `json:"state"`
+	// Upgrading says that a leader which is closed converts its data, and will open again.
+	Upgrading bool `json:"upgrading,omitempty"`
 	// Postgres is the member's own host:port.
 	Postgres string `json:"postgres"`
 	// Round differs with each signal, and is repeated in replies.

@@ -1,6 +1,7 @@
 package supervisor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -17,7 +18,11 @@ import (
 )
 
 // outputLimit is how much of the end of a program's output is kept.
-const outputLimit = 2048
+// longOutputLimit has room for all that pg_controldata says.
+const (
+	outputLimit     = 2048
+	longOutputLimit = 16 << 10
+)
 
 // children starts programs and reaps every child, orphans included, as a PID 1
 // must. That rules out os/exec, which waits for its own.
@@ -72,9 +77,9 @@ func ProgramPath(binDir, program string) (string, error) {
 
 // start runs a program that gets the given signal if the supervisor dies.
 func (c *children) start(
-	program string, args []string, output *os.File, orphaned syscall.Signal,
+	req request, output *os.File, orphaned syscall.Signal,
 ) (int, <-chan syscall.WaitStatus, error) {
-	path, err := ProgramPath(c.binDir, program)
+	path, err := ProgramPath(cmp.Or(req.BinDir, c.binDir), req.Program)
 	if err != nil {
 		return 0, nil, err
 	}
@@ -85,9 +90,12 @@ func (c *children) start(
 	defer nothing.Close()
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
-	pid, err := syscall.ForkExec(path, append([]string{path}, args...), &syscall.ProcAttr{
-		Dir: "/", Env: c.env, Files: []uintptr{nothing.Fd(), output.Fd(), output.Fd()},
-		Sys: &syscall.SysProcAttr{Setsid: true, Pdeathsig: orphaned},
+	pid, err := syscall.ForkExec(path, append([]string{path}, req.Args...), &syscall.ProcAttr{
+		Dir: cmp.Or(req.Dir, "/"),
+		// Of two variables with one name, the C library takes the first.
+		Env:   slices.Concat(req.Env, c.env),
+		Files: []uintptr{nothing.Fd(), output.Fd(), output.Fd()},
+		Sys:   &syscall.SysProcAttr{Setsid: true, Pdeathsig: orphaned},
 	})
 	if err != nil {
 		return 0, nil, fmt.Errorf("start %s: %w", path, err)
@@ -96,7 +104,7 @@ func (c *children) start(
 	return pid, c.exits[pid], nil
 }
 
-func (c *children) run(ctx context.Context, turn *sync.Mutex, program string, args []string) (string, error) {
+func (c *children) run(ctx context.Context, turn *sync.Mutex, req request, limit int) (string, error) {
 	turn.Lock()
 	defer turn.Unlock()
 	reader, writer, err := os.Pipe()
@@ -104,17 +112,17 @@ func (c *children) run(ctx context.Context, turn *sync.Mutex, program string, ar
 		return "", err
 	}
 	defer reader.Close()
-	pid, exited, err := c.start(program, args, writer, syscall.SIGKILL)
+	pid, exited, err := c.start(req, writer, syscall.SIGKILL)
 	writer.Close()
 	if err != nil {
 		return "", err
 	}
 	defer context.AfterFunc(ctx, func() { _ = syscall.Kill(-pid, syscall.SIGKILL) })()
-	end := tail{limit: outputLimit}
+	end := tail{limit: limit}
 	_, _ = io.Copy(&end, reader)
 	output := strings.TrimSpace(string(end.data))
 	if status := <-exited; status != 0 {
-		return output, fmt.Errorf("%s failed: %s", program, output)
+		return output, fmt.Errorf("%s failed: %s", req.Program, output)
 	}
 	return output, nil
 }

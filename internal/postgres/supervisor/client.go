@@ -20,6 +20,8 @@ var ErrOutdated = errors.New("the supervisor is from an earlier release")
 // Client drives the supervisor of one data directory.
 type Client struct {
 	RunDir, DataDir string
+	// BinDir has the programs to run. If it is empty they are the supervisor's own.
+	BinDir string
 }
 
 // Await returns once a supervisor that is being started answers.
@@ -41,22 +43,35 @@ func (c Client) Watch(ctx context.Context, seen func(State)) error {
 
 // Start starts the postmaster, to be killed at the deadline.
 func (c Client) Start(ctx context.Context, deadline ha.Instant, args ...string) (State, error) {
-	r, err := c.call(ctx, request{Verb: verbStart, Args: args, Deadline: deadline})
+	r, err := c.call(ctx, request{Verb: verbStart, Command: Command{Args: args}, Deadline: deadline})
 	return r.State, err
 }
 
 // Run runs one of PostgreSQL's programs, which is killed if ctx or this process
 // ends. It gives the end of the output, which an error holds too.
 func (c Client) Run(ctx context.Context, program string, args ...string) (string, error) {
-	r, err := c.call(ctx, request{Verb: verbRun, Program: program, Args: args})
+	r, err := c.call(ctx, request{Verb: verbRun, Command: Command{Program: program, Args: args}})
 	return r.Output, err
 }
 
 // RunAside is Run for a program that leaves the running server's data alone, and
 // so need not keep that from starting.
 func (c Client) RunAside(ctx context.Context, program string, args ...string) (string, error) {
-	r, err := c.call(ctx, request{Verb: verbRunAside, Program: program, Args: args})
+	r, err := c.call(ctx, request{Verb: verbRunAside, Command: Command{Program: program, Args: args}})
 	return r.Output, err
+}
+
+// RunCommand is RunAside for a program that needs more than arguments, or whose output is longer.
+func (c Client) RunCommand(ctx context.Context, command Command) (string, error) {
+	r, err := c.call(ctx, request{Protocol: upgradeProtocol, Verb: verbRunCommand, Command: command})
+	return r.Output, err
+}
+
+// StopStray shuts down a server that some program has left running in a directory, if there is one.
+func (c Client) StopStray(ctx context.Context, dataDir string) error {
+	c.DataDir = dataDir
+	_, err := c.call(ctx, request{Protocol: upgradeProtocol, Verb: verbStopStray})
+	return err
 }
 
 // Signal signals the postmaster.
@@ -138,6 +153,7 @@ func (c Client) exchange(ctx context.Context, req request, more func(reply) bool
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	req.Protocol = max(req.Protocol, firstProtocol)
 	req.DataDir = c.DataDir
+	req.BinDir = c.BinDir
 	if err := json.NewEncoder(conn).Encode(req); err != nil {
 		return fmt.Errorf("ask the supervisor to %s: %w", req.Verb, err)
 	}
@@ -149,10 +165,12 @@ func (c Client) exchange(ctx context.Context, req request, more func(reply) bool
 		if req.Protocol > max(r.State.Protocol, firstProtocol) {
 			return fmt.Errorf("ask the supervisor to %s: %w", req.Verb, ErrOutdated)
 		}
+		// A program that has failed has output too.
+		wantsMore := more(r)
 		if r.Error != "" {
 			return errors.New(r.Error)
 		}
-		if !more(r) {
+		if !wantsMore {
 			return nil
 		}
 	}

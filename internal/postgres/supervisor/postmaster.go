@@ -38,7 +38,8 @@ func (s *supervisor) start(ctx context.Context, req request) error {
 	}
 	defer pipe.Close()
 	memory := watchMemory()
-	pid, exited, err := s.children.start("postgres", req.Args, pipe, syscall.SIGQUIT)
+	req.Program = "postgres"
+	pid, exited, err := s.children.start(req, pipe, syscall.SIGQUIT)
 	if err != nil {
 		return err
 	}

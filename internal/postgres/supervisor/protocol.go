@@ -21,9 +21,11 @@ const (
 	guardProtocol = 2
 	// sessionsProtocol added verbInspect, verbEndSessions, verbEvict and verbLastOutput.
 	sessionsProtocol = 3
+	// upgradeProtocol added verbRunCommand, verbStopStray and a request's BinDir.
+	upgradeProtocol = 4
 
 	// Protocol is the version of the requests that this program knows.
-	Protocol = sessionsProtocol
+	Protocol = upgradeProtocol
 )
 
 type verb string
@@ -33,6 +35,8 @@ const (
 	verbStart       verb = "start"
 	verbRun         verb = "run"
 	verbRunAside    verb = "runAside"
+	verbRunCommand  verb = "runCommand"
+	verbStopStray   verb = "stopStray"
 	verbSignal      verb = "signal"
 	verbKill        verb = "kill"
 	verbEndReceiver verb = "endReceiver"
@@ -47,11 +51,12 @@ const (
 
 type request struct {
 	// Protocol is the oldest version that can carry the request out.
-	Protocol int            `json:"protocol"`
-	Verb     verb           `json:"verb"`
-	DataDir  string         `json:"dataDir,omitempty"`
-	Program  string         `json:"program,omitempty"`
-	Args     []string       `json:"args,omitempty"`
+	Protocol int    `json:"protocol"`
+	Verb     verb   `json:"verb"`
+	DataDir  string `json:"dataDir,omitempty"`
+	// BinDir, if not empty, replaces the one with which the supervisor was started.
+	BinDir string `json:"binDir,omitempty"`
+	Command
 	Signal   syscall.Signal `json:"signal,omitempty"`
 	Deadline ha.Instant     `json:"deadline,omitempty"`
 	// Spare are the process ids that verbEndSessions leaves alone.
@@ -59,6 +64,15 @@ type request struct {
 
 	Confirmation *ha.Confirmation `json:"confirmation,omitempty"`
 	GuardQuery   *GuardQuery      `json:"lookout,omitempty"`
+}
+
+// Command is a run of one of PostgreSQL's programs.
+type Command struct {
+	Program string   `json:"program,omitempty"`
+	Args    []string `json:"args,omitempty"`
+	// Dir is the working directory, and Env is added to the supervisor's.
+	Dir string   `json:"dir,omitempty"`
+	Env []string `json:"env,omitempty"`
 }
 
 // GuardQuery tells the guard how to look at a primary's standbys. The agent supplies
@@ -111,6 +125,9 @@ type State struct {
 
 // CanGuard reports whether the supervisor is new enough to have a guard.
 func (s State) CanGuard() bool { return s.Protocol >= guardProtocol }
+
+// CanUpgrade reports whether the supervisor is new enough to run a second version's programs.
+func (s State) CanUpgrade() bool { return s.Protocol >= upgradeProtocol }
 
 // After reports whether s is the later state.
 func (s State) After(other State) bool {

@@ -196,10 +196,14 @@ func (s *supervisor) do(ctx context.Context, req request, r *reply) (err error) 
 		err = s.start(ctx, req)
 	case verbRun:
 		r.Output, err = s.watchingMemory(func() (string, error) {
-			return s.children.run(ctx, &s.exclusive, req.Program, req.Args)
+			return s.children.run(ctx, &s.exclusive, req, outputLimit)
 		})
 	case verbRunAside:
-		r.Output, err = s.children.run(ctx, new(sync.Mutex), req.Program, req.Args)
+		r.Output, err = s.children.run(ctx, new(sync.Mutex), req, outputLimit)
+	case verbRunCommand:
+		r.Output, err = s.children.run(ctx, new(sync.Mutex), req, longOutputLimit)
+	case verbStopStray:
+		err = s.stopStray(ctx, req.DataDir)
 	case verbSignal:
 		err = s.signal(req.Signal)
 	case verbKill:

@@ -3,6 +3,7 @@ package disk
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 )
@@ -42,4 +43,45 @@ func Flush(path string) error {
 	syncErr := file.Sync()
 	closeErr := file.Close()
 	return errors.Join(syncErr, closeErr)
+}
+
+// LinkTarget is empty for what is no link.
+func LinkTarget(link string) string {
+	target, err := os.Readlink(link)
+	if err != nil {
+		return ""
+	}
+	if !filepath.IsAbs(target) {
+		return filepath.Join(filepath.Dir(link), target)
+	}
+	return filepath.Clean(target)
+}
+
+// Relink makes a symbolic link point to target, durably.
+func Relink(link, target string) error {
+	// A crash must not leave the link absent.
+	draft := link + ".new"
+	if err := os.Remove(draft); err != nil && !errors.Is(err, os.ErrNotExist) {
+		return err
+	}
+	if err := os.Symlink(target, draft); err != nil {
+		return err
+	}
+	if err := os.Rename(draft, link); err != nil {
+		return err
+	}
+	return Flush(filepath.Dir(link))
+}
+
+// TreeSize adds up the files below a directory, as far as they can be read.
+func TreeSize(root string) (size int64) {
+	_ = filepath.WalkDir(root+"/", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil {
+			if info, err := entry.Info(); err == nil {
+				size += info.Size()
+			}
+		}
+		return nil
+	})
+	return size
 }

@@ -37,7 +37,7 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
-    - jsonPath: .spec.version
+    - jsonPath: .status.version
       name: Version
       priority: 1
       type: integer
@@ -4082,6 +4082,17 @@ spec:
                     description: TrustAuthentication allows the method trust in spec.hba.
                     type: boolean
                 type: object
+              upgrade:
+                description: Upgrade says how a higher spec.version is reached.
+                properties:
+                  method:
+                    description: |-
+                      Method InPlace stops the primary for as long as pg_upgrade takes. Without a method,
+                      a higher version is only checked.
+                    enum:
+                    - InPlace
+                    type: string
+                type: object
               users:
                 description: Users are the roles to keep in place.
                 items:
@@ -4212,15 +4223,12 @@ spec:
                 x-kubernetes-list-type: map
               version:
                 default: 18
-                description: Version is PostgreSQL's major version. It cannot be changed.
+                description: Version is PostgreSQL's major version. Raising it upgrades
+                  the cluster, as spec.upgrade says.
                 format: int32
                 maximum: 18
                 minimum: 15
                 type: integer
-                x-kubernetes-validations:
-                - message: cannot be changed, since another major version cannot read
-                    the data; import it into a new cluster with spec.source.import
-                  rule: self == oldSelf
             type: object
             x-kubernetes-validations:
             - fieldPath: .durability.acks
@@ -4698,6 +4706,107 @@ spec:
                 description: Term rises with every election.
                 format: int64
                 type: integer
+              upgrade:
+                description: Upgrade is present from when spec.version is raised.
+                properties:
+                  bothImages:
+                    description: BothImages is true while the members' pods are to
+                      have the images of both versions.
+                    type: boolean
+                  from:
+                    description: Release is a major version of PostgreSQL in an image.
+                    properties:
+                      image:
+                        description: Image is empty for the operator's default.
+                        type: string
+                      version:
+                        format: int32
+                        type: integer
+                    required:
+                    - version
+                    type: object
+                  message:
+                    type: string
+                  order:
+                    description: Order names this upgrade to the members.
+                    type: string
+                  request:
+                    description: Request is the value that howdah.dev/check-upgrade
+                      had when the order was last seen not to have failed.
+                    type: string
+                  step:
+                    description: |-
+                      Step is Checking, CheckFailed, WaitingForMethod, PreparingPods, Waiting, Converting, Finishing,
+                      Completed or Failed.
+                    type: string
+                  to:
+                    description: Release is a major version of PostgreSQL in an image.
+                    properties:
+                      image:
+                        description: Image is empty for the operator's default.
+                        type: string
+                      version:
+                        format: int32
+                        type: integer
+                    required:
+                    - version
+                    type: object
+                required:
+                - from
+                - order
+                - step
+                - to
+                type: object
+              upgradeCheck:
+                description: UpgradeCheck is the last one, whether for that or for
+                  the annotation howdah.dev/check-upgrade.
+                properties:
+                  ended:
+                    description: Ended is absent while it runs, and Message then says
+                      what it waits for.
+                    format: date-time
+                    type: string
+                  generation:
+                    description: Generation and Request are the resource's, and the
+                      value of howdah.dev/check-upgrade, when it began.
+                    format: int64
+                    type: integer
+                  message:
+                    type: string
+                  obstacles:
+                    description: Obstacles keep the upgrade from beginning.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  pauseSeconds:
+                    description: PauseSeconds is how long writes are expected to pause
+                      in an upgrade in place.
+                    format: int64
+                    type: integer
+                  request:
+                    type: string
+                  to:
+                    description: Release is a major version of PostgreSQL in an image.
+                    properties:
+                      image:
+                        description: Image is empty for the operator's default.
+                        type: string
+                      version:
+                        format: int32
+                        type: integer
+                    required:
+                    - version
+                    type: object
+                  warnings:
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
+                required:
+                - generation
+                - to
+                type: object
               userFailures:
                 description: UserFailures are the declared users and databases that
                   are not in place.
@@ -4718,6 +4827,10 @@ spec:
                   type: object
                 type: array
                 x-kubernetes-list-type: atomic
+              version:
+                description: Version is the major version of the data.
+                format: int32
+                type: integer
             type: object
         type: object
         x-kubernetes-validations:

@@ -9,7 +9,8 @@ import (
 type commit struct {
 	id                 int64
 	sent, acknowledged time.Time
-	// timeline is in hexadecimal of a fixed width, and tells primaries apart.
+	// timeline tells primaries apart, and has a fixed width. The major version comes first, since
+	// an upgrade begins again with timeline 1.
 	timeline string
 }
 

@@ -18,7 +18,7 @@ import (
 // +kubebuilder:printcolumn:name=Leader,type=string,JSONPath=`.status.leader`
 // +kubebuilder:printcolumn:name=Standbys,type=string,JSONPath=`.status.standbys`
 // +kubebuilder:printcolumn:name=Age,type=date,JSONPath=`.metadata.creationTimestamp`
-// +kubebuilder:printcolumn:name=Version,type=integer,JSONPath=`.spec.version`,priority=1
+// +kubebuilder:printcolumn:name=Version,type=integer,JSONPath=`.status.version`,priority=1
 // +kubebuilder:printcolumn:name=Mode,type=string,JSONPath=`.status.mode`,priority=1
 // +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].message`,priority=1
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z]([-a-z0-9]{0,50}[a-z0-9])?$')",message="metadata.name must be at most 52 lower-case letters, digits and dashes, start with a letter and not end with a dash"
@@ -43,6 +43,9 @@ type PostgresqlList struct {
 	Items           []Postgresql `json:"items"`
 }
 
+// NewestVersion is the latest major version of PostgreSQL that Howdah runs.
+const NewestVersion = 18
+
 // PostgresqlSpec declares a cluster. Every field has a default.
 //
 // +kubebuilder:validation:XValidation:rule="!has(self.durability) || self.durability.acks < self.instances || (has(self.durability.mode) && self.durability.mode == 'async') || (self.durability.acks == 1 && (!has(self.durability.mode) || self.durability.mode == 'quorum'))",fieldPath=".durability.acks",message="must be less than spec.instances, since only standbys acknowledge"
@@ -53,15 +56,16 @@ type PostgresqlList struct {
 // +kubebuilder:validation:XValidation:rule="(has(self.store) && has(self.store.etcd)) == (has(oldSelf.store) && has(oldSelf.store.etcd))",fieldPath=".store",message="cannot be changed, since members on different stores could elect two leaders"
 // +kubebuilder:validation:XValidation:rule="has(self.external) == has(oldSelf.external)",fieldPath=".external",message="cannot be added or removed, since the data would not move"
 type PostgresqlSpec struct {
-	// Version is PostgreSQL's major version. It cannot be changed.
+	// Version is PostgreSQL's major version. Raising it upgrades the cluster, as spec.upgrade says.
 	// +kubebuilder:default=18
 	// +kubebuilder:validation:Minimum=15
 	// +kubebuilder:validation:Maximum=18
-	// +kubebuilder:validation:XValidation:rule="self == oldSelf",message="cannot be changed, since another major version cannot read the data; import it into a new cluster with spec.source.import"
 	Version int32 `json:"version,omitempty"`
 	// Image is a PostgreSQL image of that version. The operator has a default.
 	// +kubebuilder:validation:Pattern=`^\S*$`
 	Image string `json:"image,omitempty"`
+	// +optional
+	Upgrade Upgrade `json:"upgrade,omitzero"`
 	// Instances is the number of members, the leader included.
 	// +kubebuilder:default=3
 	// +kubebuilder:validation:Minimum=1

@@ -14,6 +14,12 @@ type PostgresqlStatus struct {
 	// +listType=map
 	// +listMapKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Version is the major version of the data.
+	Version int32 `json:"version,omitempty"`
+	// Upgrade is present from when spec.version is raised.
+	Upgrade *UpgradeStatus `json:"upgrade,omitempty"`
+	// UpgradeCheck is the last one, whether for that or for the annotation howdah.dev/check-upgrade.
+	UpgradeCheck *UpgradeCheck `json:"upgradeCheck,omitempty"`
 	// Leader is the member that takes writes.
 	Leader string `json:"leader,omitempty"`
 	// Term rises with every election.

@@ -42,7 +42,8 @@ func (p *Postgresql) Validate() field.ErrorList {
 	}
 	s, path := &p.Spec, field.NewPath("spec")
 	return slices.Concat(errs,
-		between(path.Child("version"), s.Version, 15, 18),
+		between(path.Child("version"), s.Version, 15, NewestVersion),
+		s.Upgrade.validate(path.Child("upgrade")),
 		between(path.Child("instances"), s.Instances, 1, MaxInstances),
 		oneOf(path.Child("deletionPolicy"), s.DeletionPolicy, DeletionRetain, DeletionDelete),
 		s.validateStorage(path),

@@ -33,10 +33,12 @@ func (c Cluster) storageClaims() (claims []string) {
 	return slices.Compact(claims)
 }
 
+const storageVolumePrefix = "howdah-storage-"
+
 // storageVolumes are mounted where a database's superuser cannot reach them.
 func (c Cluster) storageVolumes() (volumes []corev1.Volume, mounts []corev1.VolumeMount) {
 	for i, claim := range c.storageClaims() {
-		name := fmt.Sprint("howdah-storage-", i)
+		name := fmt.Sprint(storageVolumePrefix, i)
 		source := corev1.VolumeSource{
 			PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: claim},
 		}
@@ -46,18 +48,24 @@ func (c Cluster) storageVolumes() (volumes []corev1.Volume, mounts []corev1.Volu
 	return volumes, mounts
 }
 
-// DrillPod has the desired state as a file, since it has no token with which to read that.
+// DrillPod runs the version of the data, whatever an upgrade has added to the members' pods.
 func (c Cluster) DrillPod() *corev1.Pod {
+	c.Releases = nil
 	pod := scratchpod.Of(c.StatefulSet(0), layout.DrillComponent)
+	c.completeScratchPod(pod, layout.Drill(c.Name), layout.DrillComponent)
+	return pod
+}
+
+// completeScratchPod gives a pod the desired state as a file, since it has no token with which to read that.
+func (c Cluster) completeScratchPod(pod *corev1.Pod, name, component string) {
 	for i, volume := range pod.Spec.Volumes {
 		if volume.Name == agentVolume {
 			state := &corev1.SecretVolumeSource{SecretName: layout.Desired(c.Name)}
 			pod.Spec.Volumes[i].VolumeSource = corev1.VolumeSource{Secret: state}
 		}
 	}
-	meta := c.meta(layout.Drill(c.Name))
-	meta.Labels = merged(pod.Labels, c.component(layout.DrillComponent))
+	meta := c.meta(name)
+	meta.Labels = merged(pod.Labels, c.component(component))
 	meta.Annotations = merged(c.Spec.Pod.Annotations, meta.Annotations)
 	pod.ObjectMeta = meta
-	return pod
 }

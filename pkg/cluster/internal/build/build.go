@@ -30,6 +30,8 @@ type Platform struct {
 type Cluster struct {
 	*v1.Postgresql
 	Platform Platform
+	// Releases is nil unless the members' pods are to have two.
+	Releases *Releases
 }
 
 // Selector matches the pods of a cluster's members with data.
@@ -126,6 +128,8 @@ const (
 	VolumesAnnotation = "howdah.dev/volumes"
 	// OriginAnnotation describes the source that made the data.
 	OriginAnnotation = "howdah.dev/origin"
+	// GivenImageAnnotation holds the spec's image for that version, which an edit for an upgrade replaces.
+	GivenImageAnnotation = "howdah.dev/image"
 	// ImageAnnotation holds the image that the cluster has if its spec names none.
 	ImageAnnotation = "howdah.dev/default-image"
 )
@@ -138,6 +142,7 @@ func (c Cluster) Record(origin string) *corev1.ConfigMap {
 	}
 	meta := c.keptMeta(layout.Record(c.Name))
 	meta.Annotations[VersionAnnotation] = c.version()
+	meta.Annotations[GivenImageAnnotation] = c.Spec.Image
 	meta.Annotations[StoreAnnotation] = store
 	meta.Annotations[VolumesAnnotation] = VolumeList(c.ClaimedVolumes())
 	meta.Annotations[OriginAnnotation] = origin

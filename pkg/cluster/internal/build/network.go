@@ -195,10 +195,12 @@ func (c Cluster) NetworkPolicy() *networkingv1.NetworkPolicy {
 	}
 	members := c.selectComponents(layout.PostgresComponent, layout.ArbiterComponent)
 	ownPods := c.selectComponents(layout.PostgresComponent, layout.ArbiterComponent, layout.PoolerComponent)
+	checks := c.selectComponents(layout.CheckComponent)
 	return c.policy(c.Name, members,
 		admit([]networkingv1.NetworkPolicyPeer{{PodSelector: &ownPods}}, layout.PostgresPort, layout.AgentPort),
 		admit(policy.Clients, layout.PostgresPort),
-		admit(policy.Monitoring, monitored...))
+		admit(policy.Monitoring, monitored...),
+		admit([]networkingv1.NetworkPolicyPeer{{PodSelector: &checks}}, layout.AgentPort))
 }
 
 func admit(peers []networkingv1.NetworkPolicyPeer, ports ...int32) networkingv1.NetworkPolicyIngressRule {

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/howdah-pg/howdah/internal/contract/layout"
+	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
 const (
@@ -77,6 +77,9 @@ func (c Cluster) Inputs() string {
 		emptyDirSize = c.Spec.Storage.Size
 	}
 	inputs := []any{c.Spec.Image, c.Spec.Resources, c.Spec.Pod, emptyDirSize}
+	if c.Releases != nil {
+		inputs[0] = c.Releases
+	}
 	if claims := c.storageClaims(); len(claims) > 0 {
 		inputs = append(inputs, claims)
 	}
@@ -102,7 +105,7 @@ func (c Cluster) pod() corev1.PodSpec {
 	c.requireSpread(spec.Affinity)
 	spec.InitContainers = restricted(slices.Concat(
 		[]corev1.Container{c.install()}, given.InitContainers, []corev1.Container{c.agent()}))
-	spec.Containers = restricted(append([]corev1.Container{c.postgres()}, given.Sidecars...))
+	spec.Containers = restricted(append(c.postgresContainers(), given.Sidecars...))
 	spec.Volumes = append(c.volumes(), given.Volumes...)
 	return spec
 }
@@ -139,6 +142,7 @@ func (c Cluster) sharedMounts() []corev1.VolumeMount {
 func (c Cluster) agent() corev1.Container {
 	_, storages := c.storageVolumes()
 	agent := c.agentContainer([]string{"/agent", "pod"}, c.ClaimedVolumes(), append(c.sharedMounts(), storages...)...)
+	agent.Env = append(agent.Env, c.releaseVariables()...)
 	agent.RestartPolicy, agent.Resources = new(corev1.ContainerRestartPolicyAlways), c.agentResources()
 	return agent
 }
@@ -149,7 +153,7 @@ func (c Cluster) agentResources() corev1.ResourceRequirements {
 	return *cmp.Or(c.Spec.Pod.AgentResources, new(smallResources("50m", "64Mi", "512Mi")))
 }
 
-func (c Cluster) postgres() corev1.Container {
+func (c Cluster) postgres(release v1.Release) corev1.Container {
 	ownMounts := []corev1.VolumeMount{
 		{Name: binVolume, MountPath: layout.BinDir, ReadOnly: true},
 		{Name: binVolume, MountPath: "/etc/passwd", SubPath: "passwd", ReadOnly: true},
@@ -158,7 +162,7 @@ func (c Cluster) postgres() corev1.Container {
 	}
 	return corev1.Container{
 		Name:         layout.PostgresContainer,
-		Image:        cmp.Or(c.Spec.Image, strings.ReplaceAll(c.Platform.PostgresImage, "{version}", c.version())),
+		Image:        c.Image(release),
 		Command:      []string{layout.BinDir + "/supervisor", "serve", layout.RunDir},
 		Env:          c.postgresEnv(),
 		Resources:    c.Spec.Resources,

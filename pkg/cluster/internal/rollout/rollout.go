@@ -55,7 +55,7 @@ func Next(c *Cluster, now time.Time) Step {
 	if why := c.provingHold(next, now); why.Found() {
 		return hold(why)
 	}
-	if opens := nextWindow(c.Spec.MaintenanceWindows, now); opens.After(now) && next.needsWindow() {
+	if opens := NextWindow(c.Spec.MaintenanceWindows, now); opens.After(now) && next.needsWindow() {
 		at := opens.UTC().Format(time.RFC3339)
 		why := health.ReasonWaitingForWindow.Becausef("waiting until %s before %s", at, next.Message)
 		return Step{Cause: why, Until: opens}

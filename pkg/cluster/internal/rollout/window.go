@@ -8,8 +8,8 @@ import (
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
 )
 
-// nextWindow gives now if a window is open or there are none, and otherwise when the next opens.
-func nextWindow(windows []v1.MaintenanceWindow, now time.Time) time.Time {
+// NextWindow gives now if a window is open or there are none, and otherwise when the next opens.
+func NextWindow(windows []v1.MaintenanceWindow, now time.Time) time.Time {
 	var next time.Time
 	for _, window := range windows {
 		for _, opens := range openingsAround(window, now) {

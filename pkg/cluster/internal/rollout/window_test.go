@@ -27,7 +27,7 @@ func TestWindowsKnowDaysZonesAndMidnight(t *testing.T) {
 			Duration: metav1.Duration{Duration: test.duration},
 			TimeZone: test.zone,
 		}}
-		if got := nextWindow(windows, fridayNoon).UTC().Format(time.RFC3339); got != test.want {
+		if got := NextWindow(windows, fridayNoon).UTC().Format(time.RFC3339); got != test.want {
 			t.Errorf("%+v opens at %s, want %s", windows[0], got, test.want)
 		}
 	}

@@ -1,0 +1,40 @@
+package report
+
+import (
+	"strings"
+
+	"github.com/howdah-pg/howdah/pkg/ha"
+)
+
+// Upgrade is the record's account of the last major upgrade.
+type Upgrade struct {
+	Order    ha.UpgradeOrder `json:"order"`
+	Stage    ha.UpgradeStage `json:"stage"`
+	Attempts int             `json:"attempts"`
+	Failure  string          `json:"failure,omitempty"`
+}
+
+// Served reports whether the cluster has served on the new version, after which there is no way back.
+func (u Upgrade) Served() bool { return u.Stage == ha.UpgradeServing || u.Stage == ha.UpgradeDone }
+
+// UnderWay reports whether the members need the programs of both versions.
+func (u Upgrade) UnderWay() bool {
+	return u.Stage == ha.UpgradeConverting || u.Stage == ha.UpgradeOnTrial
+}
+
+// UpgradeCheck is what has been found out about a major upgrade before it begins.
+type UpgradeCheck struct {
+	// Order is the ID of the one that asked for the check.
+	Order string `json:"order,omitempty"`
+	// Obstacles keep the upgrade from beginning, and Warnings do not.
+	Obstacles []string `json:"obstacles,omitempty"`
+	Warnings  []string `json:"warnings,omitempty"`
+	// PauseSeconds is how long writes are expected to pause, if the upgrade was rehearsed.
+	PauseSeconds float64 `json:"pauseSeconds,omitempty"`
+}
+
+// Passed reports whether nothing is in the upgrade's way.
+func (c UpgradeCheck) Passed() bool { return len(c.Obstacles) == 0 }
+
+// Summary joins the obstacles.
+func (c UpgradeCheck) Summary() string { return strings.Join(c.Obstacles, "; ") }

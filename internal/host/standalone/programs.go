@@ -1,0 +1,60 @@
+package standalone
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/howdah-pg/howdah/internal/contract/desired"
+)
+
+// ProgramsVersion gives the major version of PostgreSQL's programs.
+func ProgramsVersion(binDir string) (major int, err error) {
+	output, err := exec.Command(filepath.Join(binDir, "postgres"), "--version").Output()
+	if err == nil {
+		_, err = fmt.Sscanf(string(output), "postgres (PostgreSQL) %d", &major)
+	}
+	return major, err
+}
+
+// DataVersion gives the major version of a data directory, or zero if it has none.
+func DataVersion(dataDir string) (major int) {
+	version, _ := os.ReadFile(filepath.Join(dataDir, "PG_VERSION"))
+	_, _ = fmt.Sscanf(string(version), "%d", &major)
+	return major
+}
+
+// fitPrograms adds what depends on the PostgreSQL that is installed on this host.
+func (m *member) fitPrograms(state *desired.State) error {
+	data := DataVersion(m.file.DataDir)
+	state.Upgrade.From = data
+	if state.Upgrade.ID == "" || data == state.Upgrade.To && !state.Upgrade.OnlyCheck {
+		state.Upgrade = desired.Upgrade{}
+	}
+	needsVersion := state.SourceToFollow() != nil || len(state.Backup.Storages) > 0 || len(state.Copies.Methods) > 0
+	if !needsVersion && m.file.UpgradeBinDir == "" {
+		return m.dropUnknown(m.file.BinDir, state.Parameters)
+	}
+
+	usual, err := ProgramsVersion(m.file.BinDir)
+	if err != nil {
+		return fmt.Errorf("postgresql.bin_dir: %w", err)
+	}
+	active := desired.Programs{Version: usual, BinDir: m.file.BinDir}
+	if m.file.UpgradeBinDir != "" {
+		later, err := ProgramsVersion(m.file.UpgradeBinDir)
+		if err != nil {
+			return fmt.Errorf("postgresql.upgrade_bin_dir: %w", err)
+		}
+		if later < usual {
+			return fmt.Errorf("postgresql.upgrade_bin_dir: has PostgreSQL %d, and bin_dir the later %d", later, usual)
+		}
+		state.Programs = []desired.Programs{active, {Version: later, BinDir: m.file.UpgradeBinDir}}
+	}
+	if ofData, found := state.ProgramsOf(data); found {
+		active = ofData
+	}
+	state.Version = active.Version
+	return m.dropUnknown(active.BinDir, state.Parameters)
+}

@@ -1,0 +1,102 @@
+package upgrade
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// These turn what PostgreSQL's programs write into a sentence for status. Values of
+// settings and the text of statements stay out, since either may hold a secret.
+
+const complaintLimit = 600
+
+var (
+	errorLine    = regexp.MustCompile(`(?m)(?:ERROR|FATAL|error): +(.*)$`)
+	unknownParam = regexp.MustCompile(`unrecognized configuration parameter "([^"]+)"`)
+	invalidParam = regexp.MustCompile(`(?m)(invalid value for parameter "[^"]+"|outside the valid range for parameter "[^"]+")`)
+)
+
+func firstGroups(pattern *regexp.Regexp, text string) (groups []string) {
+	for _, match := range pattern.FindAllStringSubmatch(text, -1) {
+		if !slices.Contains(groups, match[1]) {
+			groups = append(groups, match[1])
+		}
+	}
+	return groups
+}
+
+// complaint gives the errors in a program's output, or else the failure to run it.
+func (t Tools) complaint(output string, err error) string {
+	causes := slices.Concat(firstGroups(invalidParam, output), firstGroups(errorLine, output))
+	if len(causes) == 0 {
+		return t.shorten(err.Error())
+	}
+	return t.shorten(strings.Join(causes, "; "))
+}
+
+func (t Tools) shorten(text string) string {
+	for _, value := range t.Survey.Settings {
+		text = strings.ReplaceAll(text, `: "`+value+`"`, "")
+	}
+	text = strings.Join(strings.Fields(text), " ")
+	return strings.ToValidUTF8(fmt.Sprintf("%.*s", complaintLimit, text), "?")
+}
+
+// explainFailure says why pg_upgrade has failed. That leaves the objects at fault, or the
+// errors of its restore, in files below the new data directory.
+func (t Tools) explainFailure(newDir, output string, err error) error {
+	if output == "" {
+		return fmt.Errorf("run pg_upgrade: %w", err)
+	}
+	reports := filepath.Join(newDir, "pg_upgrade_output.d", "*")
+	lists, _ := filepath.Glob(filepath.Join(reports, "*.txt"))
+	logs, _ := filepath.Glob(filepath.Join(reports, "log", "pg_upgrade_dump_*.log"))
+	var details []string
+	for _, path := range lists {
+		details = append(details, endOf(path))
+	}
+	for _, path := range logs {
+		details = append(details, firstGroups(errorLine, endOf(path))...)
+	}
+	if len(details) == 0 {
+		logs, _ = filepath.Glob(filepath.Join(reports, "log", "pg_upgrade_[su]*.log"))
+		for _, path := range logs {
+			details = append(details, firstGroups(errorLine, endOf(path))...)
+		}
+	}
+	return fmt.Errorf("pg_upgrade failed: %s %s", t.shorten(lastWords(output)), t.shorten(strings.Join(details, "; ")))
+}
+
+// lastWords gives what pg_upgrade has said after its last step that went well, less its pointers to files.
+func lastWords(output string) string {
+	var words []string
+	for line := range strings.Lines(output) {
+		line = strings.TrimSpace(line)
+		pointsToFile := strings.Contains(line, "pg_upgrade_output.d") || line == "the probable cause of the failure."
+		switch {
+		case strings.HasSuffix(line, "  ok"), strings.HasPrefix(line, "---"):
+			words = nil
+		case !pointsToFile && line != "Failure, exiting" && line != "*failure*":
+			words = append(words, strings.Replace(line, "  fatal", ".", 1))
+		}
+	}
+	return strings.ReplaceAll(strings.Join(strings.Fields(strings.Join(words, " ")), " "), " .", ".")
+}
+
+// endOf gives the end of a file, or nothing if that cannot be read.
+func endOf(path string) string {
+	const limit = 64 << 10
+	file, err := os.Open(path)
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	_, _ = file.Seek(-limit, io.SeekEnd) // a shorter file is read from its start
+	end, _ := io.ReadAll(io.LimitReader(file, limit))
+	return string(end)
+}

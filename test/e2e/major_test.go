@@ -1,0 +1,89 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/test/support/wait"
+)
+
+// awaitStep has time for a rollout.
+func (s shop) awaitStep(step v1.UpgradeStep, text string) {
+	s.t.Helper()
+	wait.Within(s.t, 5*wait.Patience, "the step "+string(step), func() error {
+		p := s.resource()
+		upgrade := p.Status.Upgrade
+		isCurrent := upgrade != nil && p.Status.ObservedGeneration == p.Generation
+		if !isCurrent || upgrade.Step != step || !strings.Contains(upgrade.Message, text) {
+			return fmt.Errorf("it is %+v", upgrade)
+		}
+		return nil
+	})
+}
+
+func (s shop) memberUIDs() string {
+	return s.kubectl("get", "pods", "-l", v1.LabelComponent+"=postgres", "-o", "jsonpath={.items[*].metadata.uid}")
+}
+
+func TestMajorUpgradeInPlace(t *testing.T) {
+	s, _ := newBackedUpShop(t, "  backup:", `  rollout: {provingTime: 1s}
+  pooler: {drainTimeout: 15s}
+  failover: {failureTimeout: 10s, leaseDuration: 30s}
+  backup:`)
+	howdah := s.plugin()
+	s.write(addRows)
+	rows, password, pods := s.read("("+allRows+")"), s.secret("app", "password"), s.memberUIDs()
+	finish := s.pgbench()
+
+	// Neither a check that fails nor one that passes touches a member.
+	s.write("CREATE VIEW timed AS SELECT checkpoints_timed FROM pg_stat_bgwriter")
+	howdah.run(4, "checkpoints_timed does not exist", "upgrade", "--check", "--to", "18")
+	s.patch(`{"version": 18, "image": "docker.io/library/postgres:15"}`)
+	s.awaitStep(v1.UpgradeCheckFailed, "those of pg_upgrade (PostgreSQL) 15")
+	s.awaitCondition(v1.ConditionStalled, "UpgradeCheckFailed")
+	s.patch(`{"version": 15, "image": null}`)
+	if status := s.awaitRunning(); status.Upgrade != nil {
+		t.Errorf("got %+v", status.Upgrade)
+	}
+	s.write("DROP VIEW timed")
+	s.patch(`{"version": 18}`)
+	s.awaitStep(v1.UpgradeWaitingForMethod, "would pause writes for about")
+	howdah.eventually(2, "WaitingForMethod", "status")
+
+	closed := time.Now().UTC().Add(12 * time.Hour).Format("15:04")
+	s.patch(`{"upgrade": {"method": "InPlace"}, "maintenanceWindows": [{"start": "` + closed + `", "duration": "1h"}]}`)
+	s.awaitStep(v1.UpgradePreparingPods, "")
+	wait.Throughout(t, 5*time.Second, "the same pods", func() error {
+		if now := s.memberUIDs(); now != pods {
+			return fmt.Errorf("they were %s, and are %s", pods, now)
+		}
+		return nil
+	})
+
+	// Once the members have the order, they need no operator.
+	s.patch(`{"maintenanceWindows": null}`)
+	s.awaitStep(v1.UpgradeConverting, "")
+	operator(t, "delete", "pods", "--all", "--wait=false")
+	s.awaitStep(v1.UpgradeCompleted, "upgraded from PostgreSQL 15 to 18")
+	s.kubectl("wait", "postgresql/shop", "--for=jsonpath={.status.phase}=Running", "--timeout=5m")
+	s.awaitField("pods/shop-0", "{.spec.containers[*].name}", "postgres")
+	status := s.awaitRunning()
+	t.Log("the longest transaction took", finish())
+	s.awaitSQL(s.secret("app", "read-only-uri"), "current_setting('server_version_num')::int / 10000", "18")
+	if status.Version != 18 || s.read("("+allRows+")") != rows || s.secret("app", "password") != password {
+		t.Errorf("the version is %d, or the rows or the password have changed", status.Version)
+	}
+	s.awaitEvent("Upgraded")
+	s.awaitCondition(v1.ConditionArchiving, "Restorable")
+	howdah.run(0, "PostgreSQL 15", "backups")
+	howdah.run(0, "PostgreSQL 18", "backups")
+
+	s.patch(`{"version": 15}`)
+	s.awaitCondition(v1.ConditionStalled, "VersionTooOld")
+	s.write(addRows)
+}
