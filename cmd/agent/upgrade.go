@@ -11,6 +11,8 @@ func init() {
 		Use:   "check-upgrade LEADER",
 		Short: "Rehearse a major upgrade, in a pod that the operator has made for that",
 		Args:  cobra.ExactArgs(1),
-		RunE:  func(command *cobra.Command, args []string) error { return pod.CheckUpgrade(command.Context(), args[0]) },
+		RunE: func(command *cobra.Command, args []string) error {
+			return pod.CheckUpgrade(command.Context(), args[0])
+		},
 	})
 }

@@ -203,7 +203,7 @@ func (a *Agent) membersLackingPrograms(to int) (obstacles []string) {
 		return nil
 	}
 	return []string{fmt.Sprintf("members are not known to have the programs of PostgreSQL %d (%s); on each, set "+
-		"postgresql.upgrade_bin_dir and send the agent SIGHUP, or restart it if its supervisor is of an earlier release",
+		"postgresql.upgrade_bin_dir and send the agent SIGHUP, or restart one that an earlier release started",
 		to, report.List(lacking))}
 }
 

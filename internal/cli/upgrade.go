@@ -55,7 +55,8 @@ func Upgrade(ctx context.Context, target Target, t *Terminal, options UpgradeOpt
 	if options.OnlyCheck {
 		return nil
 	}
-	loss := fmt.Sprintf("Writes pause for about %.0f s. Once PostgreSQL %d has served, there is no way back but a restore.",
+	loss := fmt.Sprintf("Writes pause for about %.0f s. "+
+		"Once PostgreSQL %d has served, there is no way back but a restore.",
 		check.PauseSeconds, options.To.Version)
 	if err := t.confirm(ctx, loss); err != nil {
 		return err
@@ -193,7 +194,8 @@ func (k *Kubernetes) askForCheck(ctx context.Context, to v1.Release, id string) 
 			return edit{}, refuse("the spec of %s asks for another upgrade; take that back first", p.Name)
 		}
 		if last := p.Status.Upgrade; last != nil && last.Step == v1.UpgradeFailed {
-			return edit{}, refuse("an upgrade of %s has failed; set spec.version back to %d first", p.Name, last.From.Version)
+			return edit{}, refuse("an upgrade of %s has failed; set spec.version back to %d first",
+				p.Name, last.From.Version)
 		}
 		return edit{
 			apply: checkPatch(request, to.Image),

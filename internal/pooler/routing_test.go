@@ -81,3 +81,15 @@ func TestASidecarThatStartsDuringAnElectionWaitsForThePromotion(t *testing.T) {
 		t.Errorf("a winner that has said nothing gives %+v", got)
 	}
 }
+
+func TestClientsAreHeldForAsLongAsTheLeaderSaysThatItUpgrades(t *testing.T) {
+	for upgrading, holds := range map[bool]bool{true: true, false: false} {
+		r := routing{leadership: leadership{term: 2, address: report.Address{Postgres: "a"}}}
+		r.signal = drain.Signal{Term: 2, State: drain.Closed, Upgrading: upgrading}
+		began := time.Now()
+		r.decide(began, time.Second)
+		if got := r.decide(began.Add(10*holdLimit), time.Second); got.holds() != holds {
+			t.Errorf("with upgrading %t it gives %+v", upgrading, got)
+		}
+	}
+}

@@ -137,8 +137,9 @@ type Server struct {
 	seen     observation
 	exits    exits
 	programs activePrograms
-	// diskTurn is odd while hideDisk lasts. swapIsCutShort is set while there is no data directory for an upgrade's sake.
-	diskTurn       uint64
+	// diskTurn is odd while hideDisk lasts.
+	diskTurn uint64
+	// swapIsCutShort is set while there is no data directory for an upgrade's sake.
 	swapIsCutShort bool
 	// tablespaces are as they were last seen whole, and lostTablespace is the location of one that is not.
 	tablespaces    tablespaceDirs

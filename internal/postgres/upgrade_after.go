@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 
@@ -93,5 +92,11 @@ func (s *Server) ClearUpgrade(ctx context.Context) error {
 	}
 	here := s.supervisor()
 	rehearsal := s.rehearsalOf(upgrade.Tools{Old: here, New: here, Desk: s.runFile("check")})
-	return errors.Join(rehearsal.Clear(ctx), s.discardStagedLocked(ctx), os.RemoveAll(s.runFile("upgrade")))
+	if err := rehearsal.Clear(ctx); err != nil {
+		return err
+	}
+	if err := s.discardStagedLocked(ctx); err != nil {
+		return err
+	}
+	return os.RemoveAll(s.runFile("upgrade"))
 }

@@ -21,7 +21,9 @@ type member struct {
 	// copied is what "put on a copy" returns the whole volume to.
 	copied *volumeCopy
 	// staged is the WAL of the data that lies ready for a restore in place.
-	staged    ha.History
+	staged ha.History
+	// upgraded is the new version's data, which an upgrade has made beside the member's.
+	upgraded  *files
 	collation string
 	lowDisk   bool
 	// flushTime is what its disk takes, and replayPaused what a person has done.

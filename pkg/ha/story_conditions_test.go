@@ -50,6 +50,7 @@ func (w *world) conditions() []condition {
 			return w.log.quorum(record.Quorum) == strings.Join(args, " ")
 		}},
 		{"standby cluster", func([]string) bool { return record.Standby }},
+		{"upgrade is STAGE", func(args []string) bool { return string(record.Upgrade.Stage) == args[0] }},
 		{"POSITION is kept", func(args []string) bool {
 			return slices.ContainsFunc(w.kept, func(h ha.History) bool { return h.Contains(parsePosition(args[0])) })
 		}},

@@ -117,6 +117,12 @@ func setSpec(spec *ha.Spec, key, value string) {
 		spec.Members = strings.Split(value, ",")
 	case "may-hold-data":
 		spec.MayHoldData = strings.Split(value, ",")
+	case "upgrade":
+		spec.CanRun = 18
+		spec.Upgrade = ha.UpgradeOrder{}
+		if value != "no" {
+			spec.Upgrade = ha.UpgradeOrder{ID: value, From: 15, To: 18}
+		}
 	case "mode":
 		spec.Mode = oneOf(value, modes)
 	case "acks":

@@ -9,7 +9,7 @@ import (
 var taskKinds = []ha.TaskKind{
 	ha.TaskInit, ha.TaskRestore, ha.TaskClone, ha.TaskRecover, ha.TaskRewind, ha.TaskFollow, ha.TaskFence,
 	ha.TaskPromote, ha.TaskResume, ha.TaskEnforce, ha.TaskCheckpoint, ha.TaskTrim, ha.TaskStop, ha.TaskKeep,
-	ha.TaskReplay,
+	ha.TaskReplay, ha.TaskUpgrade, ha.TaskLink, ha.TaskSwapIn,
 }
 
 // runningTask has a beginning and an end, and a story can hold either.
@@ -34,7 +34,7 @@ func (a *agent) advanceTask() {
 		return
 	case !task.begun && !a.canBegin(task.Task):
 		a.say("fails to %s", task.Kind)
-		a.endTask(ha.Outcome{Result: ha.ResultUntouched})
+		a.endTask(ha.Outcome{Result: ha.ResultUntouched, Failure: "the story says so"})
 		return
 	case !task.begun:
 		task.begun = true
@@ -121,6 +121,12 @@ func (a *agent) begin(task ha.Task) ha.Outcome {
 		a.resume(task)
 	case ha.TaskEnforce:
 		a.pg.configured = task.Quorum
+	case ha.TaskUpgrade:
+		return a.upgrade()
+	case ha.TaskLink:
+		return a.link(task)
+	case ha.TaskSwapIn:
+		a.swapIn()
 	case ha.TaskCheckpoint:
 		a.say("runs a checkpoint")
 	case ha.TaskTrim:

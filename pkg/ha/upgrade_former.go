@@ -18,6 +18,8 @@ func (f *formerRole) step() {
 	convertible := f.record.OnTrial() || f.record.Upgraded()
 	if f.record.Electing() {
 		f.term.fence.doneWithoutData()
+	} else if f.record.Leader.Name != f.name {
+		f.updateSuspicion()
 	}
 	switch {
 	case f.leaving():
@@ -54,9 +56,6 @@ func (f *formerRole) takeUpOwnWork() {
 // keepOldData takes the cluster back to the old version if the trial fails.
 func (f *formerRole) keepOldData() {
 	f.explain(ReasonKeepingOldData)
-	if !f.record.Electing() {
-		f.updateSuspicion()
-	}
 	failed := f.record.Electing() || f.suspects
 	// A record that was put back may be from before the trial's end.
 	certain := !f.record.Restored && !f.record.HearAll

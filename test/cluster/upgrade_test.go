@@ -86,7 +86,8 @@ func (u *upgradable) awaitStage(m *lab.Member, stage ha.UpgradeStage) (last repo
 	u.t.Helper()
 	wait.Within(u.t, 3*wait.Patience, "the stage "+string(stage), func() error {
 		r := m.Report()
-		if last = r.Upgrade; last.Stage != stage {
+		last = r.Upgrade
+		if last.Stage != stage {
 			return fmt.Errorf("%s has %+v: %s", m.Name, last, r.Message)
 		}
 		return nil
@@ -320,17 +321,18 @@ func TestAnUpgradeOutlastsItsLeaderAtEachStep(t *testing.T) {
 func TestAnUpgradeKeepsTablespacesAndTheWALInTheirPlaces(t *testing.T) {
 	t.Parallel()
 	u := newUpgradable(t, lab.Options{Members: 3, Arbiter: true})
-	first, second, arbiter := u.Members[0], u.Members[1], u.Members[2]
+	first, second := u.Members[0], u.Members[1]
 	wals := []string{ownDirectory(t, first, "wal"), ownDirectory(t, second, "wal")}
 	spaces := []string{ownDirectory(t, first, "space"), ownDirectory(t, second, "space")}
 	first.Configure(fmt.Sprintf("basebackup: [{waldir: %s}]", wals[0]))
-	second.Configure(fmt.Sprintf("basebackup: [{waldir: %s}, {tablespace-mapping: '%s=%s'}]", wals[1], spaces[0], spaces[1]))
+	second.Configure(fmt.Sprintf("basebackup: [{waldir: %s}, {tablespace-mapping: '%s=%s'}]",
+		wals[1], spaces[0], spaces[1]))
 	first.Start()
 	first.AwaitSQL("SELECT 1", "1")
 	first.SQL("CREATE TABLESPACE space LOCATION '" + spaces[0] + "'")
 	first.SQL("CREATE TABLE far TABLESPACE space AS SELECT generate_series(1, 100)")
 	second.Start()
-	arbiter.Start()
+	u.Members[2].Start()
 	first.Must(http.MethodPatch, "/config", `{"synchronous_mode_strict": true}`)
 	u.AwaitWhole()
 	shell(t, "echo mine >"+second.DataDir+"/own.key; chown 65534 "+second.DataDir+"/own.key")

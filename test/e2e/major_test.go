@@ -37,7 +37,9 @@ func TestMajorUpgradeInPlace(t *testing.T) {
   backup:`)
 	howdah := s.plugin()
 	s.write(addRows)
-	rows, password, pods := s.read("("+allRows+")"), s.secret("app", "password"), s.memberUIDs()
+	rows := s.read("(" + allRows + ")")
+	password := s.secret("app", "password")
+	pods := s.memberUIDs()
 	finish := s.pgbench()
 
 	// Neither a check that fails nor one that passes touches a member.

@@ -204,8 +204,9 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 		next: ifLong,
 	},
 	ha.ReasonUpgradeWaits: {
-		cause: "A standby that is away or behind would need a whole new copy after the upgrade, or would make its pause longer.",
-		next:  "Bring the named members back. On hosts, each needs postgresql.upgrade_bin_dir in its file.",
+		cause: "A standby that is away or behind would need a whole new copy after the upgrade, " +
+			"or would make its pause longer.",
+		next: "Bring the named members back. On hosts, each needs postgresql.upgrade_bin_dir in its file.",
 	},
 	ha.ReasonKeepingOldData: {
 		cause: "This member has the copy to which the cluster goes back if the new version fails.",

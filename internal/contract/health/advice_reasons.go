@@ -225,7 +225,8 @@ var adviceOnReasons = map[Reason]advice{
 			"a new value to try again: " + edit,
 	},
 	ReasonVersionTooOld: {
-		cause: "PostgreSQL cannot read the data of a later major version. The members go on with the one that they have.",
+		cause: "PostgreSQL cannot read the data of a later major version. " +
+			"The members go on with the one that they have.",
 		next: "Set spec.version to that of the data. To go back, restore a backup from before the upgrade " +
 			"into a new cluster: " + edit,
 	},

@@ -22,7 +22,7 @@ const (
 
 // directory is what lasts from one run to the next:
 //
-//	cluster.json         the name, port and keys
+//	cluster.json         the name, version, port and keys
 //	running.json         the last run's addresses, locked while it lasts
 //	login                that run's NAME:PASSWORD for writes through the REST API
 //	paused               what howdah pause or resume has asked of that run
@@ -41,6 +41,8 @@ type directory struct {
 type kept struct {
 	Format int    `json:"format"`
 	Name   string `json:"name"`
+	// Version is the latest that has been seen to serve.
+	Version int32 `json:"version"`
 	// Instances is the most that there have been.
 	Instances int32           `json:"instances"`
 	Port      int             `json:"port"`
@@ -55,7 +57,7 @@ func openDirectory(path string, resource *v1.Postgresql) (*directory, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
 		return nil, err
 	}
-	d := &directory{path: path, kept: kept{Format: format, Name: resource.Name}}
+	d := &directory{path: path, kept: kept{Format: format, Name: resource.Name, Version: resource.Spec.Version}}
 	d.lock, err = os.Open(path)
 	if err != nil {
 		return nil, err
@@ -99,9 +101,13 @@ func (d *directory) renewKeys(resource *v1.Postgresql) (compile.Keys, error) {
 		return keys, err
 	}
 	d.Keys = keys.Encode()
+	return keys, d.save()
+}
+
+func (d *directory) save() error {
 	data, err := json.Marshal(d.kept)
 	if err != nil {
-		return keys, err
+		return err
 	}
-	return keys, disk.Keep(d.file("cluster.json"), data)
+	return disk.Keep(d.file("cluster.json"), data)
 }

@@ -100,7 +100,7 @@ func Run(ctx context.Context, options Options, out io.Writer) error {
 	go d.obeyOverrides(ctx, members)
 	go d.followQueries(ctx, resource, members)
 
-	if err := awaitUpgrade(ctx, members, state.Upgrade); err != nil || ctx.Err() != nil {
+	if err := d.awaitUpgrade(ctx, members, state.Upgrade); err != nil || ctx.Err() != nil {
 		return err
 	}
 	err = awaitReady(ctx, members, state.Revision(), usersync.Revision(declared))

@@ -32,11 +32,13 @@ func (d *directory) dataVersions() (versions []int) {
 
 // planUpgrade orders one if any member has data of an earlier version than the resource asks for.
 func (d *directory) planUpgrade(state *desired.State, binDir, oldBinDir string) error {
-	versions := append(d.dataVersions(), state.Version)
-	oldest, newest := slices.Min(versions), slices.Max(versions)
-	if newest > state.Version {
+	oldest := state.Version
+	if versions := d.dataVersions(); len(versions) > 0 {
+		oldest = slices.Min(versions)
+	}
+	if served := max(oldest, int(d.Version)); served > state.Version {
 		return fmt.Errorf("spec.version: the data in %s is of PostgreSQL %d, which %d cannot read",
-			d.path, newest, state.Version)
+			d.path, served, state.Version)
 	}
 	if oldest == state.Version {
 		return nil
@@ -56,7 +58,7 @@ func (d *directory) planUpgrade(state *desired.State, binDir, oldBinDir string) 
 }
 
 // awaitUpgrade returns nil if there is no order, or if ctx ends.
-func awaitUpgrade(ctx context.Context, members []*member, order desired.Upgrade) error {
+func (d *directory) awaitUpgrade(ctx context.Context, members []*member, order desired.Upgrade) error {
 	if order.ID == "" {
 		return nil
 	}
@@ -94,5 +96,6 @@ func awaitUpgrade(ctx context.Context, members []*member, order desired.Upgrade)
 			logrus.Warn(warning)
 		}
 	}
-	return nil
+	d.Version = int32(order.To)
+	return d.save()
 }

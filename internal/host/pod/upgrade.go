@@ -79,8 +79,10 @@ func checkUpgrade(ctx context.Context, leaderAddress string) (none report.Upgrad
 		Desk:   layout.RunDir + "/check",
 		Relay:  layout.BinDir + "/supervisor",
 	}
-	if err := errors.Join(tools.Old.Await(ctx), tools.New.Await(ctx)); err != nil {
-		return none, err
+	for _, client := range []supervisor.Client{tools.Old, tools.New} {
+		if err := client.Await(ctx); err != nil {
+			return none, err
+		}
 	}
 	return upgrade.Rehearsal{Tools: tools, Dir: layout.DataDir + "/check", Schema: leader.Schema}.Check(ctx), nil
 }

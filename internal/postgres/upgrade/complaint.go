@@ -1,6 +1,7 @@
 package upgrade
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,8 +18,9 @@ const complaintLimit = 600
 
 var (
 	errorLine    = regexp.MustCompile(`(?m)(?:ERROR|FATAL|error): +(.*)$`)
+	idleLine     = regexp.MustCompile(`^(\*failure\*|Failure, exiting|the probable cause|child process exited)`)
 	unknownParam = regexp.MustCompile(`unrecognized configuration parameter "([^"]+)"`)
-	invalidParam = regexp.MustCompile(`(?m)(invalid value for parameter "[^"]+"|outside the valid range for parameter "[^"]+")`)
+	invalidParam = regexp.MustCompile(`((?:invalid value|outside the valid range) for parameter "[^"]+")`)
 )
 
 func firstGroups(pattern *regexp.Regexp, text string) (groups []string) {
@@ -69,7 +71,11 @@ func (t Tools) explainFailure(newDir, output string, err error) error {
 			details = append(details, firstGroups(errorLine, endOf(path))...)
 		}
 	}
-	return fmt.Errorf("pg_upgrade failed: %s %s", t.shorten(lastWords(output)), t.shorten(strings.Join(details, "; ")))
+	said := t.shorten(lastWords(output))
+	if len(details) > 0 {
+		said += " (" + t.shorten(strings.Join(details, "; ")) + ")"
+	}
+	return errors.New("pg_upgrade failed at: " + said)
 }
 
 // lastWords gives what pg_upgrade has said after its last step that went well, less its pointers to files.
@@ -77,11 +83,11 @@ func lastWords(output string) string {
 	var words []string
 	for line := range strings.Lines(output) {
 		line = strings.TrimSpace(line)
-		pointsToFile := strings.Contains(line, "pg_upgrade_output.d") || line == "the probable cause of the failure."
+		saysNothing := strings.Contains(line, "pg_upgrade_output.d") || idleLine.MatchString(line)
 		switch {
 		case strings.HasSuffix(line, "  ok"), strings.HasPrefix(line, "---"):
 			words = nil
-		case !pointsToFile && line != "Failure, exiting" && line != "*failure*":
+		case !saysNothing:
 			words = append(words, strings.Replace(line, "  fatal", ".", 1))
 		}
 	}

@@ -46,10 +46,17 @@ func (t Tools) Convert(ctx context.Context, dirs Dirs) error {
 	upgradeErr := t.pgUpgrade(ctx, dirs.Data, dirs.Staged())
 	var stopErr error
 	if upgradeErr != nil {
-		ctx := context.WithoutCancel(ctx)
-		stopErr = errors.Join(t.Old.StopStray(ctx, dirs.Data), t.New.StopStray(ctx, dirs.Staged()))
+		stopErr = t.stopServers(context.WithoutCancel(ctx), dirs.Data, dirs.Staged())
 	}
-	return errors.Join(upgradeErr, stopErr, dirs.enableOldData())
+	enableErr := dirs.enableOldData()
+	return errors.Join(upgradeErr, stopErr, enableErr)
+}
+
+// stopServers ends those that a run of pg_upgrade has left behind.
+func (t Tools) stopServers(ctx context.Context, oldDir, newDir string) error {
+	oldErr := t.Old.StopStray(ctx, oldDir)
+	newErr := t.New.StopStray(ctx, newDir)
+	return errors.Join(oldErr, newErr)
 }
 
 func (t Tools) pgUpgrade(ctx context.Context, oldDir, newDir string) error {

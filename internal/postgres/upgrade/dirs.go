@@ -191,7 +191,10 @@ func move(from, to string, passes func(name string) bool) error {
 			return err
 		}
 	}
-	return errors.Join(disk.Flush(to), disk.Flush(from))
+	if err := disk.Flush(to); err != nil {
+		return err
+	}
+	return disk.Flush(from)
 }
 
 // postgresEntries are those of a data directory that belong to one version's data.

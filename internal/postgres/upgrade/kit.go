@@ -136,11 +136,11 @@ func (p packer) add(ctx context.Context, name string) error {
 		return err
 	}
 	for _, entry := range entries {
-		if err := errors.Join(ctx.Err(), p.add(ctx, path.Join(name, entry.Name()))); err != nil {
+		if err := p.add(ctx, path.Join(name, entry.Name())); err != nil {
 			return err
 		}
 	}
-	return nil
+	return ctx.Err()
 }
 
 func (p packer) addFile(name string, info fs.FileInfo) error {

@@ -149,6 +149,7 @@ func (f *findings) judgeNewServer(s Survey, server newServer) {
 func (f *findings) judgeRoom(s Survey, catalogBytes int64) {
 	needed := 2 * (catalogBytes + s.CopiedBytes + 2*int64(s.SegmentMB)<<20)
 	if s.FreeBytes < needed {
-		f.obstruct("the upgrade needs %d MiB on the leader's volume, which has %d MiB free", needed>>20, s.FreeBytes>>20)
+		f.obstruct("the upgrade needs %d MiB on the leader's volume, which has %d MiB free",
+			needed>>20, s.FreeBytes>>20)
 	}
 }

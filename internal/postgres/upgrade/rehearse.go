@@ -71,10 +71,13 @@ func (r Rehearsal) Clear(ctx context.Context) error {
 	if _, err := os.Stat(r.Dir); errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	if err := errors.Join(r.Old.StopStray(ctx, r.oldDir()), r.New.StopStray(ctx, r.newDir())); err != nil {
+	if err := r.stopServers(ctx, r.oldDir(), r.newDir()); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(r.Dir), os.RemoveAll(r.Desk))
+	if err := os.RemoveAll(r.Desk); err != nil {
+		return err
+	}
+	return os.RemoveAll(r.Dir)
 }
 
 func (r Rehearsal) rehearse(ctx context.Context, f *findings) error {
@@ -177,7 +180,8 @@ func collationVersion(ctx context.Context, conn *pgx.Conn, collation Collation) 
 	if _, err := tx.Exec(ctx, create); err != nil {
 		return "", err
 	}
-	err = tx.QueryRow(ctx, "SELECT coalesce(pg_collation_actual_version('public.tried'::regcollation), '')").Scan(&version)
+	const query = "SELECT coalesce(pg_collation_actual_version('public.tried'::regcollation), '')"
+	err = tx.QueryRow(ctx, query).Scan(&version)
 	return version, err
 }
 

@@ -64,7 +64,8 @@ type Connector func(ctx context.Context, database string) (*pgx.Conn, error)
 const (
 	serverQuery = `SELECT current_setting('server_version_num')::int / 10000, session_user::text,
 			(SELECT rolname::text FROM pg_authid WHERE oid = 10), pg_is_in_recovery(),
-			current_setting('data_checksums')::bool, (SELECT setting::int8 >> 20 FROM pg_settings WHERE name = 'wal_segment_size'),
+			current_setting('data_checksums')::bool,
+			(SELECT setting::int8 >> 20 FROM pg_settings WHERE name = 'wal_segment_size'),
 			pg_encoding_to_char(encoding)::text, datcollate, datctype, (SELECT count(*) FROM pg_prepared_xacts),
 			(SELECT coalesce(array_agg(subname::text ORDER BY subname), '{}') FROM pg_subscription),
 			(SELECT jsonb_object_agg(lower(name), setting ORDER BY seqno) FROM pg_file_settings WHERE name IS NOT NULL)

@@ -77,10 +77,13 @@ func (t Tools) layDesk(further map[string]string) error {
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		config.WriteString(pgtext.Setting(name, settings[name]) + "\n")
 	}
-	return errors.Join(
-		os.WriteFile(t.file("hba"), []byte("local all all trust\n"), 0o600),
-		os.WriteFile(t.file("empty"), nil, 0o600),
-		os.WriteFile(t.file("conf"), []byte(config.String()), 0o600))
+	files := map[string]string{"hba": "local all all trust\n", "empty": "", "conf": config.String()}
+	for name, content := range files {
+		if err := os.WriteFile(t.file(name), []byte(content), 0o600); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (t Tools) serverOptions() string { return "-c config_file=" + t.file("conf") }

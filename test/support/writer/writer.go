@@ -249,7 +249,8 @@ func (w *Writer) insert(ctx context.Context, conn *pgx.Conn, limit time.Duration
 	*warned = false
 	results, err := conn.PgConn().Exec(ctx, fmt.Sprintf(
 		"INSERT INTO %s VALUES (%d) "+
-			"RETURNING left(current_setting('server_version_num'), 2) || left(pg_walfile_name(pg_current_wal_lsn()), 8)",
+			"RETURNING left(current_setting('server_version_num'), 2) || "+
+			"left(pg_walfile_name(pg_current_wal_lsn()), 8)",
 		w.table,
 		c.id,
 	)).ReadAll()

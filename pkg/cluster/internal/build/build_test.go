@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
@@ -77,7 +78,10 @@ func TestAPolicyWithoutClientsAdmitsOnlyMembers(t *testing.T) {
 	c := shop()
 	c.Spec.NetworkPolicy = &v1.NetworkPolicy{}
 	rules := c.NetworkPolicy().Spec.Ingress
-	if len(rules) != 1 || rules[0].From[0].PodSelector.MatchLabels[v1.LabelInstance] != "shop" {
+	admitsOthers := func(rule networkingv1.NetworkPolicyIngressRule) bool {
+		return len(rule.From) != 1 || rule.From[0].PodSelector.MatchLabels[v1.LabelInstance] != "shop"
+	}
+	if len(rules) == 0 || slices.ContainsFunc(rules, admitsOthers) {
 		t.Errorf("got %+v", rules)
 	}
 }

@@ -84,7 +84,8 @@ func (c Cluster) UpgradeCheckPod(releases Releases, leaderAddress, key string) *
 	driver := &spec.Containers[0]
 	driver.Command = []string{"/agent", "check-upgrade", leaderAddress}
 	driver.Env = c.releaseVariables()
-	driver.VolumeMounts = slices.DeleteFunc(driver.VolumeMounts, func(m corev1.VolumeMount) bool { return isStorage(m.Name) })
+	mountsStorage := func(mount corev1.VolumeMount) bool { return isStorage(mount.Name) }
+	driver.VolumeMounts = slices.DeleteFunc(driver.VolumeMounts, mountsStorage)
 	spec.Volumes = slices.DeleteFunc(spec.Volumes, func(v corev1.Volume) bool { return isStorage(v.Name) })
 
 	c.completeScratchPod(pod, layout.UpgradeCheck(c.Name), layout.CheckComponent)
