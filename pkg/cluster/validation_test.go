@@ -120,7 +120,6 @@ func badResourcesAreRefused(b *bench) {
 func immutableFieldsAreRefused(b *bench) {
 	b.create(resourceOf("shop", ""))
 	for spec, words := range map[string]string{
-		"version: 17": "another major version",
 		"storage: {emptyDir: {}}, unsafe: {emptyDir: true}": "would not move",
 		"store: {etcd: {endpoints: ['http://etcd:2379']}}":  "two leaders",
 	} {

@@ -4,11 +4,14 @@ package e2e
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/test/support/figures"
+	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
 
@@ -88,4 +91,35 @@ func TestMajorUpgradeInPlace(t *testing.T) {
 	s.patch(`{"version": 15}`)
 	s.awaitCondition(v1.ConditionStalled, "VersionTooOld")
 	s.write(addRows)
+}
+
+// BenchmarkMajorUpgrade measures the longest transaction through the pooler in an upgrade in place,
+// which includes the two switchovers of its rollouts, beside a bare pg_upgrade of as much data.
+func BenchmarkMajorUpgrade(b *testing.B) {
+	const runs = 3
+	// A scale of pgbench takes about 15 MB.
+	for _, scale := range []int{14, 140} {
+		var bare, howdah figures.Samples
+		for range runs {
+			bare.Add(pgtest.BareUpgrade(b, scale))
+			howdah.Add(upgradePause(b, scale))
+		}
+		fmt.Printf("With %d MB, an upgrade in place pauses for %s and a bare one for %s: %.1f times as long\n",
+			15*scale, howdah.Summary(), bare.Summary(), howdah.Median()/bare.Median())
+	}
+}
+
+func upgradePause(b *testing.B, scale int) time.Duration {
+	s := newNamespace(b)
+	s.apply(strings.Replace(example(b, "  pooler: {}\n  rollout: {provingTime: 1s}\n"), "size: 1Gi", "size: 10Gi", 1))
+	defer s.deleteNamespace()
+	s.awaitRunning()
+	s.write("CREATE SCHEMA ballast")
+	must(b, "", "env", "PGOPTIONS=-c search_path=ballast", filepath.Join(pgtest.Newest(b), "pgbench"),
+		"--initialize", "--quiet", fmt.Sprint("--scale=", scale), s.secret("app", "uri"))
+	finish := s.pgbench()
+	s.patch(`{"version": 18, "upgrade": {"method": "InPlace"}}`)
+	s.awaitStep(v1.UpgradeCompleted, "")
+	s.kubectl("wait", "postgresql/shop", "--for=jsonpath={.status.phase}=Running", "--timeout=5m")
+	return finish()
 }
