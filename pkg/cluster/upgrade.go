@@ -30,7 +30,7 @@ func (p *pass) runningRelease(holder client.Object, set *appsv1.StatefulSet) v1.
 	wanted := v1.Release{Version: p.Spec.Version, Image: p.Spec.Image}
 	annotations := holder.GetAnnotations()
 	noted, _ := strconv.Atoi(annotations[build.VersionAnnotation])
-	version := p.view.dataVersion(cmp.Or(int32(noted), p.Status.Version))
+	version := p.view.dataVersion(cmp.Or(int32(noted), p.Status.Version), p.Spec.Storage.HostPath != nil)
 	image, hasImage := annotations[build.GivenImageAnnotation]
 	last := p.Status.Upgrade
 	switch {
@@ -51,13 +51,13 @@ func (p *pass) runningRelease(holder client.Object, set *appsv1.StatefulSet) v1.
 	return running
 }
 
-// dataVersion gives zero if there is no data yet. noted is the version that was last known.
-func (v *view) dataVersion(noted int32) int32 {
-	mayHaveData := func(m member) bool { return len(m.claims) > 0 || m.pod != nil }
-	newest := v.newest
-	switch leader := v.leaderReport(); {
-	case leader != nil && leader.Version != 0:
-		return int32(leader.Version)
+// dataVersion gives zero if there is no data yet. noted is the version that was last known, and
+// onNodes says that data may be where neither a claim nor a pod shows it.
+func (v *view) dataVersion(noted int32, onNodes bool) int32 {
+	mayHaveData := func(m member) bool { return onNodes || len(m.claims) > 0 || m.pod != nil }
+	switch newest := v.newest; {
+	case newest != nil && newest.Version != 0:
+		return int32(newest.Version)
 	case newest != nil && newest.Upgrade.Served():
 		return max(noted, int32(newest.Upgrade.Order.To))
 	case newest != nil && !newest.Born && newest.Reason == string(ha.ReasonInitializing):

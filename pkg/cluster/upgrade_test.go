@@ -55,3 +55,23 @@ func TestTheStepOfAnUpgrade(t *testing.T) {
 		}
 	}
 }
+
+func TestTheVersionOfTheDataIsNotTakenFromTheSpec(t *testing.T) {
+	upgraded := report.Upgrade{Order: ha.UpgradeOrder{From: 15, To: 18}, Stage: ha.UpgradeServing}
+	for name, c := range map[string]struct {
+		newest  *report.Member
+		onNodes bool
+		want    int32
+	}{
+		"a member has other data":    {&report.Member{Born: true, Version: 16}, false, 16},
+		"a member awaits conversion": {&report.Member{Born: true, Upgrade: upgraded}, false, 18},
+		"it is being created":        {&report.Member{Reason: string(ha.ReasonInitializing)}, true, 0},
+		"it hibernates on its nodes": {nil, true, 15},
+		"nothing is left of it":      {nil, false, 0},
+	} {
+		v := view{newest: c.newest}
+		if got := v.dataVersion(15, c.onNodes); got != c.want {
+			t.Errorf("%s: got %d, want %d", name, got, c.want)
+		}
+	}
+}

@@ -79,7 +79,7 @@ func newNamespace(t testing.TB) shop {
 // deleteNamespace fails if a pod or a finalizer holds the deletion up. Kubernetes looks at a
 // namespace whose pods were slow to end only minutes later, unless it changes. So this changes it.
 func (s shop) deleteNamespace() {
-	s.kubectl("delete", "namespace", s.namespace, "--wait=false")
+	s.kubectl("delete", "namespace", s.namespace, "--wait=false", "--ignore-not-found")
 	wait.For(s.t, "the namespace to go", func() error {
 		nudge := fmt.Sprint("nudged=", time.Now().Unix())
 		_, _ = s.try("annotate", "--overwrite", "namespace", s.namespace, nudge)
