@@ -208,10 +208,11 @@ func (d Dirs) unpack(entry *tar.Header, content io.Reader) error {
 		return d.makeDir(entry.Name, target)
 	case tar.TypeLink:
 		source := filepath.Join(d.Data, entry.Linkname)
-		if err := os.Link(source, target); err != nil && !(errors.Is(err, fs.ErrNotExist) && isOptional(source)) {
-			return err
+		err := os.Link(source, target)
+		if errors.Is(err, fs.ErrNotExist) && isOptional(source) {
+			return nil
 		}
-		return nil
+		return err
 	}
 	file, err := os.OpenFile(target, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
