@@ -13,7 +13,7 @@ import (
 func (a *Agent) describeNotices(self *report.Member) []report.Notice {
 	notices := slices.Concat(
 		a.view.Notices, a.firstData.all(), a.guardNotices(), a.rehearsalNotices(), a.queriesNotices(),
-		a.sourceNotices(self), a.copyNotices())
+		a.sourceNotices(self), a.copyNotices(), a.upgradeNotices())
 	if self.Leads() {
 		notices = slices.Concat(notices, a.leaderNotices(), a.state.Orders.Notices)
 	}

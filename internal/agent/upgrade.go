@@ -202,8 +202,9 @@ func (a *Agent) membersLackingPrograms(to int) (obstacles []string) {
 	if len(lacking) == 0 {
 		return nil
 	}
-	return []string{fmt.Sprintf("members are not known to have the programs of PostgreSQL %d (%s); on each, set "+
-		"postgresql.upgrade_bin_dir and send the agent SIGHUP, or restart one that an earlier release started",
+	return []string{fmt.Sprintf("members are not known to have the programs of PostgreSQL %d (%s); on each, "+
+		"set or correct postgresql.upgrade_bin_dir and send the agent SIGHUP, "+
+		"or restart one that an earlier release started",
 		to, report.List(lacking))}
 }
 
@@ -227,6 +228,10 @@ func (a *Agent) describeUpgrade(self *report.Member, record *ha.Record) {
 	if last.Stage == ha.UpgradeServing {
 		self.Upgrade.Failure = a.upgrade.failure
 	}
+	if withdrawn := last.Order.ID != a.state.Upgrade.ID; withdrawn && last.Stage == ha.UpgradeAbandoned {
+		self.Upgrade = report.Upgrade{}
+	}
+	self.UpgradeOrder = a.state.Upgrade.ID
 	if check := a.upgrade.check; check != nil && check.Order == a.state.Upgrade.ID {
 		self.UpgradeCheck = check
 	}
@@ -234,4 +239,11 @@ func (a *Agent) describeUpgrade(self *report.Member, record *ha.Record) {
 		self.Version = a.view.DataVersion
 	}
 	self.CanRun = a.machine.Status().CanRun
+}
+
+func (a *Agent) upgradeNotices() []report.Notice {
+	if a.state.ProgramsFault == "" {
+		return nil
+	}
+	return []report.Notice{{Reason: report.CannotUpgrade, Message: a.state.ProgramsFault, Warning: true}}
 }

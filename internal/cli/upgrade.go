@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/howdah-pg/howdah/internal/contract/health"
@@ -29,7 +30,7 @@ type upgrader interface {
 	// endCheck leaves nothing that would have the check done again.
 	endCheck(ctx context.Context) error
 	askForUpgrade(ctx context.Context, to v1.Release, id string) error
-	// progressOfUpgrade gives nil until the request has been taken up.
+	// progressOfUpgrade gives nil while the cluster knows nothing of the request.
 	progressOfUpgrade(view *health.View, status *health.Status, to v1.Release, id string) *health.Upgrade
 }
 
@@ -71,9 +72,10 @@ func refuseUpgrade(view *health.View, status *health.Status, options UpgradeOpti
 	switch p := view.Resource; {
 	case underWay:
 		return refuse("an upgrade is under way: %s", status.Upgrade.Message)
-	case to <= status.Version || to > v1.NewestVersion:
-		return refuse("--to: %s runs PostgreSQL %d, and the latest that Howdah knows is %d",
-			status.Name, status.Version, v1.NewestVersion)
+	case to <= status.Version:
+		return refuse("--to: must be higher than %d, which %s runs", status.Version, status.Name)
+	case to > v1.NewestVersion:
+		return refuse("--to: the latest version that Howdah knows is %d", v1.NewestVersion)
 	case p == nil && options.To.Image != "":
 		return refuse("--image: members on hosts take the programs in postgresql.upgrade_bin_dir")
 	case p != nil && p.Spec.Image != "" && options.To.Image == "":
@@ -121,27 +123,43 @@ func describeCheck(name string, to int32, check *report.UpgradeCheck) string {
 func runUpgrade(ctx context.Context, target Target, t *Terminal, to v1.Release) error {
 	id := rand.Text()
 	var progress *health.Upgrade
+	var backsUp bool
 	err := t.work(ctx, func(ctx context.Context) error {
 		if err := target.askForUpgrade(ctx, to, id); err != nil {
 			return err
 		}
 		return follow(ctx, target, t, func(view *health.View, s *health.Status) (string, bool) {
-			progress = target.progressOfUpgrade(view, s, to, id)
-			if progress == nil {
-				return "the upgrade is being made ready", false
+			now := target.progressOfUpgrade(view, s, to, id)
+			backsUp = len(s.Backups) > 0
+			switch {
+			case now != nil:
+				progress = now
+			case progress == nil:
+				return "waiting for the request to be taken up", false
+			default:
+				progress = upgradeWithdrawn
 			}
-			ended := progress.Step == v1.UpgradeFailed || progress.Step == v1.UpgradeCheckFailed
-			return progress.Message, ended || progress.Step == v1.UpgradeCompleted
+			return progress.Message, slices.Contains(lastUpgradeSteps, progress.Step)
 		})
 	})
-	if err != nil {
+	switch {
+	case err != nil:
 		return err
-	}
-	if progress.Step != v1.UpgradeCompleted {
+	case progress.Step != v1.UpgradeCompleted:
 		return errors.New(progress.Message)
+	case backsUp:
+		return t.sayf("The cluster is %s. Its first backup begins now, and howdah status says when that has ended.",
+			progress.Message)
 	}
 	return t.sayf("The cluster is %s.", progress.Message)
 }
+
+var (
+	lastUpgradeSteps = []v1.UpgradeStep{
+		v1.UpgradeCompleted, v1.UpgradeFailed, v1.UpgradeCheckFailed, v1.UpgradeWithdrawn,
+	}
+	upgradeWithdrawn = &health.Upgrade{Step: v1.UpgradeWithdrawn, Message: "the upgrade has been withdrawn"}
+)
 
 // hostOrder is the key upgrade of the cluster's settings.
 type hostOrder struct {
@@ -175,15 +193,22 @@ func (*agents) resultOfCheck(view *health.View, id string) (*report.UpgradeCheck
 
 func (*agents) progressOfUpgrade(view *health.View, s *health.Status, _ v1.Release, id string) *health.Upgrade {
 	newest := view.Newest()
-	switch {
-	case newest == nil:
-		return nil
-	case newest.Self.Reason == string(ha.ReasonUpgradeWaits):
-		return &health.Upgrade{Step: v1.UpgradeWaiting, Message: newest.Self.Message}
-	case newest.Self.Upgrade.Order.ID != id:
-		return nil
+	if newest == nil {
+		return &health.Upgrade{Step: v1.UpgradeWaiting, Message: "no agent answers"}
 	}
-	return s.Upgrade
+	isOrdered := false
+	for _, agent := range view.Agents {
+		isOrdered = isOrdered || agent.Self.UpgradeOrder == id
+	}
+	switch self := &newest.Self; {
+	case self.Reason == string(ha.ReasonUpgradeWaits):
+		return &health.Upgrade{Step: v1.UpgradeWaiting, Message: self.Message}
+	case self.Upgrade.Order.ID == id:
+		return s.Upgrade
+	case isOrdered:
+		return &health.Upgrade{Step: v1.UpgradeChecking, Message: "the leader checks once more, and makes ready"}
+	}
+	return nil
 }
 
 func (k *Kubernetes) askForCheck(ctx context.Context, to v1.Release, id string) error {
@@ -234,8 +259,11 @@ func (k *Kubernetes) askForUpgrade(ctx context.Context, to v1.Release, _ string)
 func (*Kubernetes) progressOfUpgrade(view *health.View, _ *health.Status, to v1.Release, _ string) *health.Upgrade {
 	p := view.Resource
 	said := p.Status.Upgrade
+	if (v1.Release{Version: p.Spec.Version, Image: p.Spec.Image}) != to {
+		return upgradeWithdrawn
+	}
 	if said == nil || said.To != to || p.Status.ObservedGeneration < p.Generation {
-		return nil
+		return &health.Upgrade{Step: v1.UpgradeWaiting, Message: "waiting for the operator"}
 	}
 	return &health.Upgrade{Step: said.Step, Message: said.Message}
 }

@@ -18,7 +18,7 @@ func (s *Server) FinishUpgrade(ctx context.Context) (left string, err error) {
 	var databases []database
 	err = s.session(ctx, func(conn *pgx.Conn) (err error) {
 		// pg_upgrade's last checkpoint had full_page_writes off, and no standby gives a backup that begins with it.
-		if err := execute(ctx, conn, "CHECKPOINT"); err != nil {
+		if err := execute(ctx, conn, "CHECKPOINT", upgrade.NamesAsStored); err != nil {
 			return err
 		}
 		databases, err = listDatabases(ctx, conn)

@@ -4737,7 +4737,7 @@ spec:
                   step:
                     description: |-
                       Step is Checking, CheckFailed, WaitingForMethod, PreparingPods, Waiting, Converting, Finishing,
-                      Completed or Failed.
+                      Completed, Failed or Withdrawn.
                     type: string
                   to:
                     description: Release is a major version of PostgreSQL in an image.

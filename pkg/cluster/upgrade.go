@@ -34,7 +34,7 @@ func (p *pass) runningRelease(holder client.Object, set *appsv1.StatefulSet) v1.
 	image, hasImage := annotations[build.GivenImageAnnotation]
 	last := p.Status.Upgrade
 	switch {
-	case version == 0 || version == wanted.Version:
+	case version == 0 || version == wanted.Version && !hasOtherVersionsImage(wanted, last):
 		return wanted
 	case last != nil && version == last.To.Version:
 		return last.To
@@ -49,6 +49,16 @@ func (p *pass) runningRelease(holder client.Object, set *appsv1.StatefulSet) v1.
 		running.Image = containers[0].Image
 	}
 	return running
+}
+
+// hasOtherVersionsImage reports whether a release has one version of an upgrade, and the other one's image.
+func hasOtherVersionsImage(release v1.Release, upgrade *v1.UpgradeStatus) bool {
+	if upgrade == nil || release.Image == "" || upgrade.From.Image == upgrade.To.Image {
+		return false
+	}
+	oldWithNewImage := v1.Release{Version: upgrade.From.Version, Image: upgrade.To.Image}
+	newWithOldImage := v1.Release{Version: upgrade.To.Version, Image: upgrade.From.Image}
+	return release == oldWithNewImage || release == newWithOldImage
 }
 
 // dataVersion gives zero if there is no data yet. noted is the version that was last known, and
@@ -78,6 +88,10 @@ func (p *pass) planUpgrade(holder client.Object, set *appsv1.StatefulSet) {
 		p.obstruct(health.ReasonVersionTooOld, "spec.version: the data is of PostgreSQL %d, which %d cannot read",
 			running.Version, wanted.Version)
 	}
+	if wanted.Version == running.Version && wanted != running {
+		p.obstruct(health.ReasonInvalidSpec, "spec.image: %s was given for another major version than %d; "+
+			"the members keep %s", wanted.Image, running.Version, p.Image(running))
+	}
 
 	upgrade := p.currentUpgrade(running, wanted)
 	p.findings.upgrade = upgrade
@@ -104,8 +118,15 @@ func (p *pass) currentUpgrade(running, wanted v1.Release) *v1.UpgradeStatus {
 		if hasServed && !isPast || !hasServed && p.view.upgrade().UnderWay() {
 			return last
 		}
-		retried := last.Step == v1.UpgradeFailed && last.Request != request
+		retried := last.Step == v1.UpgradeWithdrawn || last.Step == v1.UpgradeFailed && last.Request != request
 		if last.To == wanted && !retried {
+			return last
+		}
+		if wanted.Version == running.Version && wanted != running {
+			// Only this remembers whose image that is.
+			last.Step = v1.UpgradeWithdrawn
+			last.Message = "spec.version has been set back, and spec.image is yet to be"
+			last.BothImages = false
 			return last
 		}
 	}
@@ -182,7 +203,7 @@ func (f upgradeFacts) stepBeforeOrder() (v1.UpgradeStep, string) {
 // asked is the version in the resource's own spec.
 func (p *pass) advanceUpgrade(asked int32) desired.Upgrade {
 	upgrade := p.findings.upgrade
-	if upgrade == nil {
+	if upgrade == nil || upgrade.Step == v1.UpgradeWithdrawn {
 		return desired.Upgrade{}
 	}
 	facts := p.upgradeFacts(asked)
@@ -266,7 +287,7 @@ func newsOfUpgrade(old, upgrade *v1.UpgradeStatus) []news {
 		return nil
 	}
 	switch upgrade.Step {
-	case v1.UpgradeCheckFailed, v1.UpgradeWaitingForMethod, v1.UpgradeFailed:
+	case v1.UpgradeCheckFailed, v1.UpgradeWaitingForMethod, v1.UpgradeFailed, v1.UpgradeWithdrawn:
 		// These stall the cluster, which has an event of its own.
 		return nil
 	case v1.UpgradeCompleted:

@@ -36,7 +36,7 @@ func (p *pass) awaitsOrder() bool {
 	if upgrade == nil || p.view.upgrade().UnderWay() || upgrade.To.Version == p.Spec.Version {
 		return false
 	}
-	return upgrade.Step != v1.UpgradeFailed
+	return upgrade.Step != v1.UpgradeFailed && upgrade.Step != v1.UpgradeWithdrawn
 }
 
 // planCheck notes the check that is wanted, or else the last one.
@@ -114,7 +114,7 @@ func (p *pass) reconcileCheck(ctx context.Context) error {
 	case ownership == ours && pod.DeletionTimestamp == nil:
 		recordCheck(check, pod, p.now)
 	case ownership != absent:
-		check.Message = "the pod " + pod.Name + " is in the way"
+		check.Message = "waiting for the earlier pod " + pod.Name + " to go"
 	case leader == nil:
 		check.Message = "there is no leader to ask"
 	case leader.report.Version == 0:
@@ -130,7 +130,9 @@ func (p *pass) reconcileCheck(ctx context.Context) error {
 }
 
 // hopeless are the reasons for which a container waits for a person.
-var hopeless = []string{"ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CrashLoopBackOff"}
+var hopeless = []string{
+	"ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CrashLoopBackOff",
+}
 
 // recordCheck puts into a check what its pod has come to.
 func recordCheck(check *v1.UpgradeCheck, pod *corev1.Pod, now time.Time) {

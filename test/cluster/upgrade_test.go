@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/howdah-pg/howdah/internal/cli"
@@ -129,6 +130,7 @@ func TestAMajorUpgradeKeepsEveryCommitAndCopiesNoTable(t *testing.T) {
 	storage := "storages: [{name: main, directory: " + pgtest.TempDir(t) + "}]"
 	for _, m := range u.Members {
 		m.Edit("\ntags:", "\nbackup: {"+storage+"}\ntags:")
+		m.Edit("{encoding: UTF8}", "{encoding: LATIN1}, {locale: C}, {wal-segsize: 32}")
 	}
 	first := startAll(u.Cluster)
 	// The old version's timeline is then not the one on which the new begins.
@@ -138,6 +140,7 @@ func TestAMajorUpgradeKeepsEveryCommitAndCopiesNoTable(t *testing.T) {
 	leader.SQL(`CREATE TABLE orders AS SELECT generate_series(1, 100000) AS id; CREATE INDEX ON orders (id);
 		CREATE UNLOGGED TABLE cache AS SELECT 7 AS id; SELECT lo_from_bytea(4242, 'large');
 		CREATE EXTENSION hstore VERSION '1.7'; ALTER ROLE postgres SET statement_timeout = '20s'`)
+	leader.SQL(`CREATE DATABASE U&"caf\00e9"`)
 	leader.SQL("CREATE DATABASE hardened")
 	leader.SQL(`ALTER DATABASE hardened SET default_transaction_read_only = on;
 		ALTER DATABASE hardened SET statement_timeout = '1ms'; ALTER DATABASE hardened SET search_path = ''`)
@@ -242,8 +245,23 @@ func TestTheCheckOfAnUpgradeNamesWhatIsInItsWay(t *testing.T) {
 	leader.SQL("CREATE TABLE routines (routine regproc)")
 	expect("reg* data types", "public.routines.routine")
 	leader.SQL("DROP TABLE routines; CREATE VIEW timed AS SELECT checkpoints_timed FROM pg_stat_bgwriter")
-	expect("checkpoints_timed does not exist")
+	expect("VIEW timed", "checkpoints_timed does not exist")
 	leader.SQL("DROP VIEW timed")
+
+	// A mistyped directory is named, and holds up nothing else.
+	reload := func(old, new string) {
+		leader.Edit(old, new)
+		leader.Signal(lab.Agent, syscall.SIGHUP)
+	}
+	reload("upgrade_bin_dir: /", "upgrade_bin_dir: /mistyped/")
+	leader.Must(http.MethodPatch, "/config", `{"postgresql": {"parameters": {"work_mem": "9MB"}}}`)
+	leader.AwaitReport("the directory", func(r report.Member) bool {
+		notice, _ := r.Notice(report.CannotUpgrade)
+		return strings.Contains(notice.Message, "/mistyped/")
+	})
+	leader.AwaitSQL("SHOW work_mem", "9MB")
+	reload("upgrade_bin_dir: /mistyped/", "upgrade_bin_dir: /")
+	leader.AwaitReport("the programs", func(r report.Member) bool { return r.CanRun == u.to })
 
 	if said, err := u.verb(leader, true); err != nil || !strings.Contains(said, "can be upgraded") {
 		t.Fatal(said, err)
@@ -260,6 +278,20 @@ func TestAFailedUpgradeGoesBackByItself(t *testing.T) {
 	leader := startAll(u.Cluster)
 	load := u.Load()
 	leader.SQL("CREATE UNLOGGED TABLE cache AS SELECT 7 AS id")
+
+	u.close("pg_upgrade.hold")
+	ended := make(chan error, 1)
+	go func() {
+		_, err := u.verb(leader, false)
+		ended <- err
+	}()
+	u.awaitHeld("pg_upgrade")
+	leader.Must(http.MethodPatch, "/config", `{"upgrade": null}`)
+	if err := <-ended; !strings.Contains(fmt.Sprint(err), "has been withdrawn") {
+		t.Errorf("the command gives %v", err)
+	}
+	u.open("pg_upgrade.hold")
+	load.Verify()
 
 	u.close("pg_upgrade.fail")
 	u.order(leader, "first")

@@ -49,9 +49,15 @@ func TestMajorUpgradeInPlace(t *testing.T) {
 	s.write("CREATE VIEW timed AS SELECT checkpoints_timed FROM pg_stat_bgwriter")
 	howdah.run(4, "checkpoints_timed does not exist", "upgrade", "--check", "--to", "18")
 	s.patch(`{"version": 18, "image": "docker.io/library/postgres:15"}`)
-	s.awaitStep(v1.UpgradeCheckFailed, "those of pg_upgrade (PostgreSQL) 15")
+	s.awaitStep(v1.UpgradeCheckFailed, "has pg_upgrade (PostgreSQL) 15")
 	s.awaitCondition(v1.ConditionStalled, "UpgradeCheckFailed")
-	s.patch(`{"version": 15, "image": null}`)
+	s.patch(`{"image": "docker.io/library/postgres:18"}`)
+	s.awaitStep(v1.UpgradeCheckFailed, "VIEW timed")
+	// The old data must not be given the new version's image.
+	s.patch(`{"version": 15}`)
+	s.awaitStep(v1.UpgradeWithdrawn, "")
+	s.awaitMessage(v1.ConditionStalled, "was given for another major version")
+	s.patch(`{"image": null}`)
 	if status := s.awaitRunning(); status.Upgrade != nil {
 		t.Errorf("got %+v", status.Upgrade)
 	}

@@ -91,6 +91,8 @@ func (s *scratch) start(ctx context.Context, settings map[string]string) error {
 	if err != nil {
 		return err
 	}
+	// PostgreSQL does not start with room for fewer than two segments.
+	segmentMB := uint64(control.SegmentSize >> 20)
 	values := map[string]string{
 		// Nothing else can reach it.
 		"config_file":             s.file("empty"),
@@ -105,8 +107,8 @@ func (s *scratch) start(ctx context.Context, settings map[string]string) error {
 		// It takes little from a server that runs beside it. Whoever keeps its files flushes them at the end.
 		"shared_preload_libraries": s.Preload,
 		"shared_buffers":           "64MB",
-		"max_wal_size":             "128MB",
-		"min_wal_size":             "32MB",
+		"max_wal_size":             fmt.Sprintf("%dMB", max(128, 2*segmentMB)),
+		"min_wal_size":             fmt.Sprintf("%dMB", 2*segmentMB),
 		"wal_keep_size":            "0",
 		"fsync":                    "off",
 		"autovacuum":               "off",

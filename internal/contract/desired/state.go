@@ -73,7 +73,9 @@ type State struct {
 	Version int `json:"version,omitempty"`
 	// Programs are those of each version, where the reader has more than one. They are its own, and not stored.
 	Programs []Programs `json:"programs,omitempty"`
-	Upgrade  Upgrade    `json:"upgrade,omitzero"`
+	// ProgramsFault says why those for an upgrade cannot be used.
+	ProgramsFault string  `json:"programsFault,omitempty"`
+	Upgrade       Upgrade `json:"upgrade,omitzero"`
 	// Initdb holds long options such as "--encoding=UTF8". Checksums are always on.
 	Initdb     []string          `json:"initdb,omitempty"`
 	Copies     Copies            `json:"copies,omitzero"`
@@ -223,6 +225,7 @@ func (s State) Revision() string {
 	s.Arbiter = false
 	s.Holder = ""
 	s.Programs = nil
+	s.ProgramsFault = ""
 	s.Upgrade = Upgrade{}
 	s.Origin.Unproven = false
 	s.Derived = nil

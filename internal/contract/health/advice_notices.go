@@ -94,6 +94,10 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 		next: "To use one here, give it a slot with ALTER SUBSCRIPTION ... SET (slot_name = ...), and ENABLE it. " +
 			"The notice goes after 15 minutes.",
 	},
+	report.CannotUpgrade: {
+		cause: "The member runs as before, and a major upgrade would wait for it.",
+		next:  "Correct postgresql.upgrade_bin_dir in its file, and send its agent SIGHUP.",
+	},
 	report.CannotRewind: {
 		cause: "A rewind reads the source's files through SQL, which a login for replication alone may not do.",
 		next:  "At the source, give that user memberOf: [howdah_replication], and let it into the database postgres.",

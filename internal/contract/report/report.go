@@ -93,7 +93,8 @@ type Member struct {
 	// Version is the major version of its data. It is zero unless that is the cluster's for good.
 	Version int     `json:"version,omitempty"`
 	Upgrade Upgrade `json:"upgrade,omitzero"`
-	// UpgradeCheck is the leader's own, for the present order.
+	// UpgradeOrder is the ID of the present order, and UpgradeCheck the leader's own for that.
+	UpgradeOrder string        `json:"upgradeOrder,omitempty"`
 	UpgradeCheck *UpgradeCheck `json:"upgradeCheck,omitempty"`
 	// CanRun is the major version to which the member could follow an upgrade.
 	CanRun int `json:"canRun,omitempty"`

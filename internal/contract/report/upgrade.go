@@ -6,6 +6,9 @@ import (
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
+// CannotUpgrade says that the programs which a member is given for an upgrade are of no use.
+const CannotUpgrade NoticeReason = "CannotUpgrade"
+
 // Upgrade is the record's account of the last major upgrade.
 type Upgrade struct {
 	Order    ha.UpgradeOrder `json:"order"`

@@ -43,18 +43,24 @@ func (m *member) fitPrograms(state *desired.State) error {
 	}
 	active := desired.Programs{Version: usual, BinDir: m.file.BinDir}
 	if m.file.UpgradeBinDir != "" {
-		later, err := ProgramsVersion(m.file.UpgradeBinDir)
-		if err != nil {
-			return fmt.Errorf("postgresql.upgrade_bin_dir: %w", err)
-		}
-		if later < usual {
-			return fmt.Errorf("postgresql.upgrade_bin_dir: has PostgreSQL %d, and bin_dir the later %d", later, usual)
-		}
-		state.Programs = []desired.Programs{active, {Version: later, BinDir: m.file.UpgradeBinDir}}
+		m.addUpgradePrograms(state, active)
 	}
 	if ofData, found := state.ProgramsOf(data); found {
 		active = ofData
 	}
 	state.Version = active.Version
 	return m.dropUnknown(active.BinDir, state.Parameters)
+}
+
+// addUpgradePrograms only reports a fault, which must keep neither the member from starting nor its settings from it.
+func (m *member) addUpgradePrograms(state *desired.State, usual desired.Programs) {
+	switch later, err := ProgramsVersion(m.file.UpgradeBinDir); {
+	case err != nil:
+		state.ProgramsFault = "postgresql.upgrade_bin_dir: " + err.Error()
+	case later < usual.Version:
+		state.ProgramsFault = fmt.Sprintf("postgresql.upgrade_bin_dir: has PostgreSQL %d, and bin_dir the later %d",
+			later, usual.Version)
+	default:
+		state.Programs = []desired.Programs{usual, {Version: later, BinDir: m.file.UpgradeBinDir}}
+	}
 }

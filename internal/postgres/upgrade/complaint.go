@@ -17,8 +17,10 @@ import (
 const complaintLimit = 600
 
 var (
-	errorLine    = regexp.MustCompile(`(?m)(?:ERROR|FATAL|error): +(.*)$`)
-	idleLine     = regexp.MustCompile(`^(\*failure\*|Failure, exiting|the probable cause|child process exited)`)
+	errorLine = regexp.MustCompile(`(?m)(?:ERROR|FATAL|error): +(.*)$`)
+	idleLine  = regexp.MustCompile(`^(\*failure\*|Failure, exiting|the probable cause|child process exited)`)
+	// failedObject is the one that pg_restore could not make.
+	failedObject = regexp.MustCompile(`(?m)from TOC entry \d+; \d+ \d+ (.*) \S+$`)
 	unknownParam = regexp.MustCompile(`unrecognized configuration parameter "([^"]+)"`)
 	invalidParam = regexp.MustCompile(`((?:invalid value|outside the valid range) for parameter "[^"]+")`)
 )
@@ -63,7 +65,10 @@ func (t Tools) explainFailure(newDir, output string, err error) error {
 		details = append(details, endOf(path))
 	}
 	for _, path := range logs {
-		details = append(details, firstGroups(errorLine, endOf(path))...)
+		log := endOf(path)
+		if failures := firstGroups(errorLine, log); len(failures) > 0 {
+			details = slices.Concat(details, restoredDatabase(log), firstGroups(failedObject, log), failures)
+		}
 	}
 	if len(details) == 0 {
 		logs, _ = filepath.Glob(filepath.Join(reports, "log", "pg_upgrade_[su]*.log"))
@@ -76,6 +81,17 @@ func (t Tools) explainFailure(newDir, output string, err error) error {
 		said += " (" + t.shorten(strings.Join(details, "; ")) + ")"
 	}
 	return errors.New("pg_upgrade failed at: " + said)
+}
+
+var dumpFile = regexp.MustCompile(`pg_upgrade_dump_(\d+)\.custom`)
+
+// restoredDatabase names the one that a log of pg_restore is about. The log gives only its OID for sure.
+func restoredDatabase(log string) []string {
+	oids := firstGroups(dumpFile, log)
+	if len(oids) == 0 {
+		return nil
+	}
+	return []string{"the database with OID " + oids[0]}
 }
 
 // lastWords gives what pg_upgrade has said after its last step that went well, less its pointers to files.

@@ -35,7 +35,7 @@ func Analyze(ctx context.Context, by supervisor.Client, site job.Site) error {
 }
 
 const (
-	outdatedQuery = `SELECT current_database()::text, name::text, installed_version FROM pg_available_extensions
+	outdatedQuery = `SELECT '', name::text, installed_version FROM pg_available_extensions
 		WHERE installed_version <> default_version ORDER BY name`
 	lockNotAvailable = "55P03"
 )
@@ -59,6 +59,7 @@ func UpdateExtensions(
 		return nil, err
 	}
 	for _, extension := range outdated {
+		extension.Database = database
 		if pinned(extension) {
 			continue
 		}

@@ -58,6 +58,9 @@ type Slot struct {
 	Logical, Lost bool
 }
 
+// NamesAsStored comes before a query for names of databases, since a login must give the very bytes.
+const NamesAsStored = "SET client_encoding = 'SQL_ASCII'"
+
 // Connector logs in to a database of the running server as the superuser.
 type Connector func(ctx context.Context, database string) (*pgx.Conn, error)
 
@@ -76,7 +79,7 @@ const (
 		FROM pg_replication_slots WHERE NOT temporary
 			AND (slot_type = 'logical' OR NOT starts_with(slot_name, 'howdah_') OR starts_with(slot_name, $1))
 		ORDER BY slot_name`
-	extensionsQuery = `SELECT current_database()::text, extname::text, extversion FROM pg_extension ORDER BY extname`
+	extensionsQuery = `SELECT '', extname::text, extversion FROM pg_extension ORDER BY extname`
 	// The column with ICU's locale was renamed in 17, so it is read from the row as JSON.
 	collationsQuery = `SELECT provider, locale, version FROM (
 			SELECT datlocprovider::text, pg_database_collation_actual_version(oid),
@@ -101,6 +104,9 @@ func TakeSurvey(ctx context.Context, conn *pgx.Conn, connect Connector, siteSlot
 	s.Slots, err = collect[Slot](ctx, conn, slotsQuery, siteSlots)
 	if err != nil {
 		return s, fmt.Errorf("list the slots: %w", err)
+	}
+	if _, err := conn.Exec(ctx, NamesAsStored); err != nil {
+		return s, err
 	}
 	s.Databases, err = collect[Database](ctx, conn, databasesQuery)
 	if err != nil {
@@ -127,7 +133,10 @@ func (s *Survey) visit(ctx context.Context, connect Connector, database string) 
 	if err != nil {
 		return err
 	}
-	s.Extensions = append(s.Extensions, extensions...)
+	for _, extension := range extensions {
+		extension.Database = database
+		s.Extensions = append(s.Extensions, extension)
+	}
 	collations, err := collect[Collation](ctx, conn, collationsQuery)
 	for _, collation := range collations {
 		if !slices.Contains(s.Collations, collation) {

@@ -116,7 +116,7 @@ func (t Tools) checkPrograms(ctx context.Context) error {
 		return fmt.Errorf("run the programs of PostgreSQL %d: %w", t.To, err)
 	}
 	if pgtext.Major(strings.TrimPrefix(output, "pg_upgrade (PostgreSQL) ")) != t.To {
-		return fmt.Errorf("the programs for PostgreSQL %d are those of %s", t.To, output)
+		return fmt.Errorf("the image or directory that is given for PostgreSQL %d has %s", t.To, output)
 	}
 	return nil
 }

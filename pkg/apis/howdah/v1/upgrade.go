@@ -47,7 +47,7 @@ type UpgradeStatus struct {
 	From Release `json:"from"`
 	To   Release `json:"to"`
 	// Step is Checking, CheckFailed, WaitingForMethod, PreparingPods, Waiting, Converting, Finishing,
-	// Completed or Failed.
+	// Completed, Failed or Withdrawn.
 	Step    UpgradeStep `json:"step"`
 	Message string      `json:"message,omitempty"`
 	// Order names this upgrade to the members.
@@ -75,6 +75,8 @@ const (
 	UpgradeCompleted UpgradeStep = "Completed"
 	// UpgradeFailed serves on the old version.
 	UpgradeFailed UpgradeStep = "Failed"
+	// UpgradeWithdrawn lasts while spec.version has been set back and spec.image has not.
+	UpgradeWithdrawn UpgradeStep = "Withdrawn"
 )
 
 // UpgradeCheck is the result of a rehearsal on a copy of the schema.
