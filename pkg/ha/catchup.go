@@ -41,3 +41,10 @@ func (f *followerRole) keepCatchingUp() {
 		f.cancelTask()
 	}
 }
+
+// catchUpEnded lets an attempt be repeated that has lost its server, since the archive was not at fault.
+func (f *followerRole) catchUpEnded(done bool) {
+	if !done && f.pg.Role == RoleStopped && !f.work.keepsFailing() {
+		f.term.catchesUpFrom(Position{})
+	}
+}

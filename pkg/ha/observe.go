@@ -99,6 +99,8 @@ func (m *Machine) passOutcomeToRole(now Instant, task *Task, outcome Outcome) {
 		if done {
 			m.arbiter.trimDone(task.Start)
 		}
+	case TaskCatchUp:
+		m.follower.catchUpEnded(done)
 	case TaskFollow:
 		m.term.streamed(now)
 	case TaskFence:

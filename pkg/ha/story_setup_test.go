@@ -117,6 +117,8 @@ func setSpec(spec *ha.Spec, key, value string) {
 		spec.Members = strings.Split(value, ",")
 	case "may-hold-data":
 		spec.MayHoldData = strings.Split(value, ",")
+	case "archives":
+		spec.Archives = yes(value)
 	case "upgrade":
 		spec.CanRun = 18
 		spec.Upgrade = ha.UpgradeOrder{}

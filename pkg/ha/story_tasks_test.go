@@ -9,7 +9,7 @@ import (
 var taskKinds = []ha.TaskKind{
 	ha.TaskInit, ha.TaskRestore, ha.TaskClone, ha.TaskRecover, ha.TaskRewind, ha.TaskFollow, ha.TaskFence,
 	ha.TaskPromote, ha.TaskResume, ha.TaskEnforce, ha.TaskCheckpoint, ha.TaskTrim, ha.TaskStop, ha.TaskKeep,
-	ha.TaskReplay, ha.TaskUpgrade, ha.TaskLink, ha.TaskSwapIn,
+	ha.TaskReplay, ha.TaskCatchUp, ha.TaskUpgrade, ha.TaskLink, ha.TaskSwapIn,
 }
 
 // runningTask has a beginning and an end, and a story can hold either.
