@@ -203,15 +203,17 @@ func TestDeleteKeepsData(t *testing.T) {
 	load.AwaitCommits()
 	s.deleteResource()
 
-	for old, other := range map[string]string{
-		"version: 15": "version: 18",
-		"storage: {":  "unsafe: {emptyDir: true}\n  storage: {emptyDir: {}, ",
-	} {
-		s.apply(strings.Replace(example(t, ""), old, other, 1))
-		s.awaitCondition(v1.ConditionStalled, "InvalidSpec")
-		s.kubectl("delete", "postgresql/shop")
-	}
-	s.apply(strings.Replace(example(t, "  deletionPolicy: Delete\n"), "instances: 3", "instances: 1", 1))
+	s.apply(strings.Replace(example(t, ""), "storage: {", "unsafe: {emptyDir: true}\n  storage: {emptyDir: {}, ", 1))
+	s.awaitCondition(v1.ConditionStalled, "InvalidSpec")
+	s.kubectl("delete", "postgresql/shop")
+
+	// A higher version over the volumes that were kept runs them with their own.
+	one := strings.Replace(example(t, "  deletionPolicy: Delete\n"), "instances: 3", "instances: 1", 1)
+	s.apply(strings.Replace(one, "version: 15", "version: 18", 1))
+	s.await("the old version to serve", func(status v1.PostgresqlStatus) bool {
+		return status.Version == 15 && status.Leader != "" && status.Upgrade != nil
+	})
+	s.apply(one)
 	s.awaitLeader("shop-0")
 	load.Verify()
 
