@@ -105,9 +105,7 @@ func (s *Server) dialer(member, application string) stream.Dialer {
 // An arbiter gives it on PostgreSQL's port.
 func (s *Server) fencedDialer(member string, onPostgresPort stream.Dialer) stream.Dialer {
 	return func(ctx context.Context) (*pgconn.PgConn, error) {
-		s.mutex.Lock()
-		address := s.peers[member].Agent
-		s.mutex.Unlock()
+		address := s.agentAddress(member)
 		secured, err := s.DialAgent(ctx, address)
 		if err != nil {
 			return onPostgresPort(ctx)

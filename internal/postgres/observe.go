@@ -1,13 +1,10 @@
 package postgres
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io/fs"
 	"os"
-	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -98,7 +95,7 @@ func (s *Server) readDisk() {
 	turn := s.diskTurn
 	s.mutex.Unlock()
 	// What cannot be read stays zero, as it is for a directory without data.
-	data := dataDirectory{blank: isBlank(s.DataDir), major: readMajor(s.DataDir)}
+	data := dataDirectory{blank: isBlank(s.DataDir), major: wal.DataVersion(s.DataDir)}
 	data.control, _ = wal.ReadControl(s.DataDir)
 	data.written = wal.ControlWritten(s.DataDir)
 	data.consistent = wal.IsConsistent(s.DataDir)
@@ -108,13 +105,6 @@ func (s *Server) readDisk() {
 			s.seen.data = data
 		}
 	})
-}
-
-// readMajor gives the major version of the data in a directory, or zero.
-func readMajor(dataDir string) int {
-	version, _ := os.ReadFile(filepath.Join(dataDir, "PG_VERSION"))
-	major, _ := strconv.Atoi(string(bytes.TrimSpace(version)))
-	return major
 }
 
 // isBlank is false for a directory that cannot be read, since that may hold data.

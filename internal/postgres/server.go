@@ -171,7 +171,7 @@ func New(config Config, state desired.State) *Server {
 		s.Log.WithError(err).Error("Could not mend what an interrupted upgrade has left")
 		s.swapIsCutShort = isBlank(s.DataDir)
 	}
-	s.usePrograms(cmp.Or(readMajor(s.DataDir), state.Version))
+	s.usePrograms(cmp.Or(wal.DataVersion(s.DataDir), state.Version))
 	s.assigned = readAssignedRole(s.runFile(roleFile))
 	if s.assigned.Upstream.Name == ha.Source {
 		s.route = sourceRoute{s.assigned.Address, s.assigned.Slot}

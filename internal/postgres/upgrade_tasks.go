@@ -131,7 +131,7 @@ func (s *Server) swapInUpgraded(task ha.Task) error {
 	}
 	if err == nil {
 		s.update(func() { s.swapIsCutShort = false })
-		s.usePrograms(readMajor(s.DataDir))
+		s.usePrograms(wal.DataVersion(s.DataDir))
 	}
 	show()
 	return err
@@ -152,7 +152,7 @@ func (s *Server) discardStaged(ctx context.Context) error {
 func (s *Server) discardStagedLocked(ctx context.Context) error {
 	s.prepared = nil
 	dirs := s.upgradeDirs()
-	programs, _ := s.desired().ProgramsOf(readMajor(dirs.Staged()))
+	programs, _ := s.desired().ProgramsOf(wal.DataVersion(dirs.Staged()))
 	if err := (upgrade.Tools{New: s.clientOf(programs)}).Discard(ctx, dirs); err != nil {
 		return fmt.Errorf("remove the data of an upgrade that was given up: %w", err)
 	}

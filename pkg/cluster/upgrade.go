@@ -260,12 +260,13 @@ func (p *pass) upgradeFacts(asked int32) upgradeFacts {
 	} else if check != nil {
 		f.checkWaits = check.Message
 	}
+	inputs := p.Inputs()
 	for ordinal := range v.members {
 		m := &v.members[ordinal]
 		f.converting = f.converting || m.report != nil && m.report.Reason == string(ha.ReasonUpgrading)
 		switch {
 		case int32(ordinal) >= p.Spec.Instances:
-		case m.pod != nil && m.outdated(p.Inputs()):
+		case m.pod != nil && m.outdated(inputs):
 			f.podsLack = m.name
 		case !v.healthy(m) || m.report.CanRun != int(upgrade.To.Version):
 			f.unrest = m.name + " is not ready for it"

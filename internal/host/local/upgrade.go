@@ -14,7 +14,7 @@ import (
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/report"
-	"github.com/howdah-pg/howdah/internal/host/standalone"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -23,7 +23,7 @@ import (
 func (d *directory) dataVersions() (versions []int) {
 	entries, _ := os.ReadDir(d.file("members"))
 	for _, entry := range entries {
-		if version := standalone.DataVersion(filepath.Join(d.file("members", entry.Name()), "data")); version != 0 {
+		if version := wal.DataVersion(filepath.Join(d.file("members", entry.Name()), "data")); version != 0 {
 			versions = append(versions, version)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
@@ -63,7 +64,7 @@ func (m *member) checkNewServerStarts(ctx context.Context, parameters map[string
 	if err != nil {
 		return fmt.Errorf("postgresql.bin_dir: %w", err)
 	}
-	data := DataVersion(m.file.DataDir)
+	data := wal.DataVersion(m.file.DataDir)
 	if data < 15 || data != programs {
 		return fmt.Errorf("the data is of PostgreSQL %d and the programs of %d; "+
 			"both must be the same, and 15 or later", data, programs)

@@ -2,11 +2,11 @@ package standalone
 
 import (
 	"fmt"
-	"os"
 	"os/exec"
 	"path/filepath"
 
 	"github.com/howdah-pg/howdah/internal/contract/desired"
+	"github.com/howdah-pg/howdah/internal/postgres/wal"
 )
 
 // ProgramsVersion gives the major version of PostgreSQL's programs.
@@ -18,16 +18,9 @@ func ProgramsVersion(binDir string) (major int, err error) {
 	return major, err
 }
 
-// DataVersion gives the major version of a data directory, or zero if it has none.
-func DataVersion(dataDir string) (major int) {
-	version, _ := os.ReadFile(filepath.Join(dataDir, "PG_VERSION"))
-	_, _ = fmt.Sscanf(string(version), "%d", &major)
-	return major
-}
-
 // fitPrograms adds what depends on the PostgreSQL that is installed on this host.
 func (m *member) fitPrograms(state *desired.State) error {
-	data := DataVersion(m.file.DataDir)
+	data := wal.DataVersion(m.file.DataDir)
 	state.Upgrade.From = data
 	if state.Upgrade.ID == "" || data == state.Upgrade.To && !state.Upgrade.OnlyCheck {
 		state.Upgrade = desired.Upgrade{}

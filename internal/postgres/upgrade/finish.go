@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -19,10 +18,7 @@ const keepsStatistics = 18
 // Analyze gives the planner rough statistics at once, and then full ones. Where pg_upgrade has kept most,
 // only the rest are gathered. It returns when all are there, however long that takes.
 func Analyze(ctx context.Context, by supervisor.Client, site job.Site) error {
-	args := []string{
-		"--host=" + site.RunDir, "--port=" + strconv.Itoa(site.Port), "--username=" + site.Superuser,
-		"--maintenance-db=template1", "--no-password", "--quiet", "--all", "--analyze-in-stages",
-	}
+	args := loggingIn(site, "--maintenance-db=template1", "--no-password", "--quiet", "--all", "--analyze-in-stages")
 	if site.Version >= keepsStatistics {
 		args = append(args, "--missing-stats-only")
 	}

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strconv"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -27,12 +26,10 @@ func DumpSchema(ctx context.Context, by supervisor.Client, site job.Site, path s
 	output, err := by.RunCommand(ctx, supervisor.Command{
 		Program: "pg_dumpall",
 		Env:     []string{sessionOptions(site.Version), "LC_MESSAGES=C", "PGAPPNAME=howdah upgrade check"},
-		Args: []string{
-			"--host=" + site.RunDir, "--port=" + strconv.Itoa(site.Port), "--username=" + site.Superuser,
-			"--database=template1", "--no-password", "--file=" + path, "--no-sync", "--binary-upgrade",
+		Args: loggingIn(site,
+			"--database=template1", "--no-password", "--file="+path, "--no-sync", "--binary-upgrade",
 			"--schema-only", "--quote-all-identifiers", "--no-role-passwords", "--no-tablespaces",
-			"--lock-wait-timeout=30s",
-		},
+			"--lock-wait-timeout=30s"),
 	})
 	if err != nil {
 		return fmt.Errorf("dump the schema: %s", Tools{}.complaint(output, err))
@@ -136,8 +133,7 @@ func (r Rehearsal) askNewServer(ctx context.Context, f *findings) error {
 		}
 		return fmt.Errorf("PostgreSQL %d does not start with the cluster's settings: %s", r.To, r.complaint(log, err))
 	}
-	site := job.Site{RunDir: r.Desk, Port: port, Superuser: r.Survey.Superuser, Version: r.To}
-	conn, err := site.Connect(ctx, "template1")
+	conn, err := r.site(r.To).Connect(ctx, "template1")
 	if err != nil {
 		return fmt.Errorf("log in to PostgreSQL %d: %w", r.To, err)
 	}
@@ -197,9 +193,9 @@ func (r Rehearsal) copySchema(ctx context.Context) error {
 	if log, err := r.start(ctx, r.Old, r.oldDir()); err != nil {
 		return fmt.Errorf("start a server for the copy of the schema: %s", r.complaint(log, err))
 	}
-	output, err := r.run(ctx, r.Old, "psql", "--no-psqlrc", "--quiet", "--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse",
-		"--host="+r.Desk, "--port="+strconv.Itoa(port), "--username="+r.Survey.Superuser, "--dbname=template1",
-		"--output="+os.DevNull, "--file="+schema)
+	args := loggingIn(r.site(r.Survey.Version), "--dbname=template1", "--no-psqlrc", "--quiet",
+		"--set=ON_ERROR_STOP=1", "--set=VERBOSITY=terse", "--output="+os.DevNull, "--file="+schema)
+	output, err := r.run(ctx, r.Old, "psql", args...)
 	if err != nil {
 		return fmt.Errorf("copy the schema: %s", r.complaint(output, err))
 	}

@@ -11,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/howdah-pg/howdah/internal/contract/job"
 	"github.com/howdah-pg/howdah/internal/postgres/supervisor"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
@@ -87,6 +88,17 @@ func (t Tools) layDesk(further map[string]string) error {
 }
 
 func (t Tools) serverOptions() string { return "-c config_file=" + t.file("conf") }
+
+// site is that of the server which runs at the desk.
+func (t Tools) site(version int) job.Site {
+	return job.Site{RunDir: t.Desk, Port: port, Superuser: t.Survey.Superuser, Version: version}
+}
+
+// loggingIn gives a client program's arguments, after those with which it reaches a site as the superuser.
+func loggingIn(site job.Site, args ...string) []string {
+	login := []string{"--host=" + site.RunDir, "--port=" + strconv.Itoa(site.Port), "--username=" + site.Superuser}
+	return append(login, args...)
+}
 
 // sessionOptions undo the defaults of roles and databases that would end or hinder a program's session.
 func sessionOptions(version int) string {

@@ -126,6 +126,13 @@ func parseControl(data []byte) (Control, error) {
 	}, nil
 }
 
+// DataVersion gives the major version of a data directory, or zero if it has none.
+func DataVersion(dataDir string) int {
+	version, _ := os.ReadFile(filepath.Join(dataDir, "PG_VERSION"))
+	major, _ := strconv.Atoi(string(bytes.TrimSpace(version)))
+	return major
+}
+
 // ControlWritten gives the time at which the control file last changed, or zero.
 func ControlWritten(dataDir string) time.Time {
 	info, err := os.Stat(filepath.Join(dataDir, "global", "pg_control"))
