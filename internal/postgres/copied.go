@@ -40,7 +40,7 @@ func (s *Server) replayOntoCopy(ctx context.Context, task ha.Task) (lastEpoch ui
 	if err != nil {
 		return 0, err
 	}
-	if err := s.awaitReplay(ctx, held.End.LSN); err != nil {
+	if err := s.awaitReplay(ctx, held); err != nil {
 		return 0, err
 	}
 	if err := s.checkCopyIsWhole(ctx, held.End); err != nil {

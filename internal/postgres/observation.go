@@ -32,8 +32,11 @@ type observation struct {
 	onDisk ha.Position
 	// controlAtStart is when the control file had last been written as the postmaster was started.
 	controlAtStart time.Time
+	// startedFor is the newest timeline that a standby could know of at its start. It is zero if another
+	// agent has started it.
+	startedFor ha.Timeline
 	// replaying is the start of the segment to which a server that takes no connections has come.
-	replaying ha.LSN
+	replaying ha.Position
 	pace      replayPace
 	crowding  crowding
 	// commitsHeld is set while commits wait that should wait for nobody.
@@ -151,7 +154,36 @@ func (o *observation) replayed() ha.LSN {
 	if o.sample.at != 0 && !o.sample.primary {
 		return o.sample.replayed
 	}
-	return cmp.Or(o.replaying, o.data.control.Redo)
+	return cmp.Or(o.replaying.LSN, o.data.control.Redo)
+}
+
+// hasBegunReplay goes by the control file, which a server writes once it has chosen its timeline.
+func (o *observation) hasBegunReplay() bool { return !o.data.written.Equal(o.controlAtStart) }
+
+// course says whether a standby's replay heads for the timeline on which its WAL ends.
+type course int
+
+const (
+	// courseUnknown is that of a server that may not have heard of the timeline.
+	courseUnknown course = iota
+	// courseUnset is that of a server that is starting, and will find the timeline.
+	courseUnset
+	courseSet
+)
+
+func (o *observation) course(held ha.History) course {
+	var lastFork ha.LSN
+	if count := len(held.Forks); count > 0 {
+		lastFork = held.Forks[count-1].LSN
+	}
+	startedForIt := o.startedFor == held.End.Timeline
+	switch {
+	case startedForIt && o.sample.at == 0 && !o.hasBegunReplay():
+		return courseUnset
+	case startedForIt, o.replayed() > lastFork, o.replaying.Timeline == held.End.Timeline:
+		return courseSet
+	}
+	return courseUnknown
 }
 
 // servesAsPrimary is false from the moment at which a stop is asked for.
@@ -180,7 +212,7 @@ func (o *observation) takeProcess(state supervisor.State) (change processChange)
 		o.sample = sqlSample{}
 		o.clonable = false
 		o.siteSlots = nil
-		o.replaying = 0
+		o.replaying = ha.Position{}
 	}
 	o.process = state
 	o.known = true
@@ -223,7 +255,7 @@ func (o *observation) takeWork(work supervisor.Work, generation uint64) {
 		return
 	}
 	if segment, ok := wal.ParseSegmentName(work.Replaying, o.data.control.SegmentSize); ok {
-		o.replaying = segment.LSN
+		o.replaying = segment
 	}
 	o.sample.streaming = work.Received != 0
 	o.onDisk.LSN = max(o.onDisk.LSN, work.Received)

@@ -85,17 +85,22 @@ func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, held ha.Pos
 	if err != nil {
 		return err
 	}
-	// PostgreSQL takes the first number after its own timeline that has no history file.
 	if err := dir.Forget(task.Timeline - 1); err != nil {
-		return err
-	}
-	if err := dir.Reserve(held.Timeline, task.Timeline); err != nil {
 		return err
 	}
 	if err := s.supervisor().Signal(ctx, syscall.SIGHUP); err != nil {
 		return err
 	}
-	if err := s.awaitReplay(ctx, held.LSN); err != nil {
+	forks, err := dir.Forks(held.Timeline)
+	if err != nil {
+		return err
+	}
+	if err := s.awaitReplay(ctx, ha.History{Forks: forks, End: held}); err != nil {
+		return err
+	}
+	// PostgreSQL takes the first number after its own timeline that has no history file. Until
+	// it has turned to the held timeline, a placeholder would hide that one from it.
+	if err := dir.Reserve(held.Timeline, task.Timeline); err != nil {
 		return err
 	}
 	if err := os.WriteFile(s.dataFile(promoteSignal), nil, 0o600); err != nil {
@@ -107,8 +112,11 @@ func (s *Server) triggerPromotion(ctx context.Context, task ha.Task, held ha.Pos
 // awaitReplay comes before PostgreSQL is told to promote, after which it takes the first gap for the end of
 // the WAL. Replay that was held up may have read a page before the agent had written the rest of it, and
 // reads it again only until then. If replay stands still or cannot be seen, checkFork has the last word.
-func (s *Server) awaitReplay(ctx context.Context, end ha.LSN) error {
-	if view := s.View(); view.Replay.Paused && view.Replayed < end {
+//
+// The end of an earlier timeline is such a gap too, for a server that has not turned to the held one. A
+// promotion there would cut this member off from its own commits. So it fails, and the next start mends it.
+func (s *Server) awaitReplay(ctx context.Context, held ha.History) error {
+	if view := s.View(); view.Replay.Paused && view.Replayed < held.End.LSN {
 		resume := func(conn *pgx.Conn) error { return execute(ctx, conn, "SELECT pg_wal_replay_resume()") }
 		if err := s.session(ctx, resume); err != nil {
 			return err
@@ -116,17 +124,35 @@ func (s *Server) awaitReplay(ctx context.Context, end ha.LSN) error {
 	}
 	s.hurry()
 	var replayed ha.LSN
-	var movedAt time.Time
+	movedAt := time.Now()
 	return await(ctx, func() (bool, error) {
 		view := s.View()
-		if view.Replayed != replayed {
-			replayed = view.Replayed
+		if view.Role == ha.RoleStopped {
+			return false, errExited
+		}
+		if view.Replay.At != replayed {
+			replayed = view.Replay.At
 			movedAt = time.Now()
 		}
-		unseen := replayed == 0
 		standsStill := len(view.Outgrown) > 0 || time.Since(movedAt) > s.desired().FailureTimeout
-		return replayed >= end || unseen || standsStill, nil
+		switch s.course(held) {
+		case courseUnset:
+			return false, nil
+		case courseUnknown:
+			if standsStill {
+				return false, fmt.Errorf("replay stands still before it has come to timeline %d", held.End.Timeline)
+			}
+			return false, nil
+		}
+		unseen := view.Replayed == 0
+		return view.Replayed >= held.End.LSN || unseen || standsStill, nil
 	})
+}
+
+func (s *Server) course(held ha.History) course {
+	s.mutex.Lock()
+	defer s.mutex.Unlock()
+	return s.seen.course(held)
 }
 
 // resume starts a leader that stopped cleanly as a primary, on its old timeline.

@@ -180,6 +180,7 @@ func (s *Server) restartAsStandby(ctx context.Context, dir *wal.Directory, last 
 	if err := s.prepareStandby(dir, last); err != nil {
 		return fmt.Errorf("prepare to start as a standby: %w", err)
 	}
+	s.update(func() { s.seen.startedFor = last })
 	return s.start(ctx, next, ha.Never)
 }
 

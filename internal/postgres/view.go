@@ -111,10 +111,11 @@ func (s *Server) describeRunning(v *View) {
 	}
 	v.Relays = s.seen.relays && !latest.primary
 	v.SiteSlots = s.seen.siteSlots
-	v.Replaying = !s.seen.data.written.Equal(s.seen.controlAtStart)
+	v.Replaying = s.seen.hasBegunReplay()
 	v.End = s.end()
 	// A server that takes no connections shows only its segment, and in the last one has little left.
-	inLastSegment := s.seen.replaying != 0 && v.End.LSN-s.seen.replaying <= s.seen.data.control.SegmentSize
+	segment := s.seen.replaying.LSN
+	inLastSegment := segment != 0 && v.End.LSN-segment <= s.seen.data.control.SegmentSize
 	if latest.at == 0 && inLastSegment {
 		v.Replay.At = v.End.LSN
 	}

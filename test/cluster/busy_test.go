@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -101,6 +103,41 @@ func TestTheReadiestStandbyWins(t *testing.T) {
 	for _, standby := range c.Others(c.AwaitWhole()) {
 		standby.AwaitSQL("SELECT count(*) FROM pg_stat_wal_receiver", "1")
 	}
+	load.Verify()
+}
+
+// A server that has started with a backlog looks for a later timeline only at its end, and obeys
+// an order to promote before it looks.
+func TestAWinnerWhoseReplayIsATimelineBehindKeepsItsCommits(t *testing.T) {
+	const replayer = ": startup recovering"
+	c, first := startOne(t, lab.Options{Members: 3, Settings: strict})
+	laggard, second := c.Others(first)[0], c.Others(first)[1]
+	load := c.Load()
+	strain.Apply(t, strain.Laggard(96<<20, first, laggard, second))
+	laggard.KillAll()
+	laggard.Start()
+	wait.For(t, "the laggard's recovery", func() error {
+		if len(laggard.Processes(replayer)) == 0 {
+			return errors.New("nothing is replayed")
+		}
+		return nil
+	})
+	laggard.Signal(replayer, syscall.SIGSTOP)
+	frozen := laggard.Processes(replayer)
+
+	first.KillAll()
+	awaitNewLeader(t, c, first)
+	load.AwaitCommits()
+	second.KillAll()
+	wait.For(t, "the laggard's promotion to be ordered or given up", func() error {
+		if !slices.Equal(laggard.Processes(replayer), frozen) {
+			return nil
+		}
+		_, err := os.Stat(filepath.Join(laggard.DataDir, "promote"))
+		return err
+	})
+	laggard.Thaw()
+	first.Start()
 	load.Verify()
 }
 
