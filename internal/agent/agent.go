@@ -14,6 +14,7 @@ import (
 	"net/http"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/howdah-pg/howdah/internal/agent/arbiter"
@@ -25,6 +26,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/pooler/drain"
 	"github.com/howdah-pg/howdah/internal/postgres"
+	"github.com/howdah-pg/howdah/internal/postgres/mirror"
 	"github.com/howdah-pg/howdah/internal/store"
 	"github.com/howdah-pg/howdah/internal/sys/callers"
 	"github.com/howdah-pg/howdah/internal/sys/trouble"
@@ -64,6 +66,11 @@ type Agent struct {
 	fetchingWAL sync.Mutex
 	// seedFailure belongs to the machine's tasks, of which one runs at a time.
 	seedFailure seedFailure
+	// mirror belongs to the work of upgrade.go, of which one piece runs at a time. It is for the
+	// sides of mirrorSince, and reads wish.
+	mirror      *mirror.Mirror
+	mirrorSince uint64
+	wish        atomic.Pointer[mirror.Wish]
 
 	loopState
 }
@@ -166,6 +173,7 @@ func (a *Agent) openEngine() error {
 		a.network.Services = map[peer.Service]func(net.Conn){
 			peer.WAL:     a.server.GiveWAL,
 			peer.Upgrade: a.server.GiveForUpgrade,
+			peer.Session: a.lendSession,
 		}
 		a.engine = a.server
 		return nil

@@ -119,7 +119,7 @@ func (a *Agent) peerAddresses() map[string]report.Address {
 			continue
 		}
 		_, heard := a.machine.Peer(name)
-		inRecord := name == record.Leader.Name || isVoter(record, name)
+		inRecord := name == record.Leader.Name || isVoter(record, name) || record.Aside.Has(name)
 		if heard || inRecord || slices.Contains(a.members.names, name) {
 			addresses[name] = address
 		}

@@ -16,6 +16,9 @@ import (
 )
 
 func roleOf(status *ha.Status, record *ha.Record) report.Role {
+	if record.Aside.Has(status.Member.Name) {
+		return report.Aside
+	}
 	switch status.Role {
 	case ha.RolePrimary:
 		// A new primary is reported together with the election that made it.

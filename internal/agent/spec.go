@@ -40,6 +40,8 @@ func (a *Agent) spec(record *ha.Record) ha.Spec {
 		Unarchived:     a.lacksLastWAL(record),
 		CanRun:         a.canRun(),
 		Upgrade:        a.upgrade.prepared.order.UpgradeOrder,
+		Online:         state.Online,
+		Mirror:         a.mirrorForSpec(record),
 	}
 	if restore, isOwn := a.ownRestore(); isOwn {
 		spec.Restore = restore.Sequence
@@ -88,18 +90,22 @@ func (a *Agent) refreshSpec() {
 	a.machine.SetSpec(spec)
 
 	a.members.names = spec.Members
+	if len(record.Aside.Members) > 0 {
+		a.members.names = slices.DeleteFunc(slices.Clone(spec.Members), record.Aside.Has)
+	}
 	// Members copy each other only where there is a primary, which makes their role.
 	hasReplicator := !record.Standby && !record.Electing()
 	peers := make(map[string]postgres.Peer, len(spec.Members))
 	for name, address := range a.peerAddresses() {
 		entry := postgres.Peer{Address: address.Postgres, Agent: address.API, Voter: isVoter(record, name)}
+		entry.Apart = record.AreApart(a.config.Name, name)
 		status, heard := a.machine.Peer(name)
 		if status != nil {
 			entry.Holds = status.End.LSN
 		}
-		if heard {
+		if heard && !entry.Apart {
 			entry.CrowdedOut = status.CrowdedOut
-			entry.Serves = hasReplicator && status.Data == ha.DataReady && !status.Arbiter &&
+			entry.Serves = hasReplicator && status.Data == ha.DataReady && !status.Arbiter && !record.Aside.Has(name) &&
 				(status.Role == ha.RolePrimary || status.Role == ha.RoleStandby)
 		}
 		peers[name] = entry
@@ -107,6 +113,7 @@ func (a *Agent) refreshSpec() {
 	a.engine.SetPeers(peers)
 	if !a.Arbiter() {
 		a.server.SetSites(a.sites())
+		a.server.SetAside(record.Aside.Has(a.config.Name))
 		a.server.HoldSubscriptions(a.holdsSubscriptions(record))
 	}
 }

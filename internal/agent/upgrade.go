@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -22,6 +23,8 @@ type upgradeWork struct {
 	order desired.Upgrade
 	// postmaster and revision are those for which a preparation holds.
 	postmaster, revision string
+	// since is that of the record's Aside, in the work of online.go.
+	since uint64
 }
 
 type upgradeWorkKind int
@@ -31,6 +34,12 @@ const (
 	clearUpgrade upgradeWorkKind = iota
 	prepareUpgrade
 	finishUpgrade
+	// These are in online.go.
+	publishTables
+	watchPublication
+	unpublish
+	archiveOldWAL
+	runMirror
 )
 
 // upgradeState belongs to the loop.
@@ -44,11 +53,16 @@ type upgradeState struct {
 	end ha.Upgrade
 	// failure is that of the work that follows an upgrade, which is being tried again.
 	failure string
+	// mirror is the progress of the wanted work, if that is for an online upgrade.
+	mirror ha.Mirror
 }
 
 // wantedUpgradeWork runs in the loop.
 func (a *Agent) wantedUpgradeWork() upgradeWork {
 	record := &a.machine.Status().Record
+	if work, wanted := a.wantedOnlineWork(record); wanted {
+		return work
+	}
 	order := a.state.Upgrade
 	stopped := a.view.Role == ha.RoleStopped
 	attempting := record.Upgrade.Stage == ha.UpgradeConverting && record.Upgrade.Order == order.UpgradeOrder
@@ -74,6 +88,7 @@ func (a *Agent) steerUpgrade() {
 		return
 	}
 	a.machine.UpgradeEnded(a.upgrade.end)
+	a.steerMirror()
 	wanted := a.wantedUpgradeWork()
 	if wanted == a.upgrade.wanted {
 		return
@@ -81,6 +96,7 @@ func (a *Agent) steerUpgrade() {
 	a.upgrade.wanted = wanted
 	a.upgrade.prepared = upgradeWork{}
 	a.upgrade.failure = ""
+	a.upgrade.mirror = ha.Mirror{}
 	a.refreshSpec()
 	wake.Up(a.upgradeDue)
 }
@@ -139,6 +155,16 @@ func (a *Agent) doUpgradeWork(ctx context.Context, work upgradeWork) {
 		a.prepareUpgrade(ctx, work)
 	case finishUpgrade:
 		a.finishUpgrade(ctx, work)
+	case publishTables:
+		a.publishTables(ctx, work)
+	case watchPublication:
+		a.watchPublication(ctx, work)
+	case unpublish:
+		a.unpublish(ctx, work)
+	case archiveOldWAL:
+		a.archiveOldWAL(ctx, work)
+	case runMirror:
+		a.runMirror(ctx, work)
 	case clearUpgrade:
 		if err := a.server.ClearUpgrade(ctx); err != nil && ctx.Err() == nil {
 			a.config.Log.WithError(err).Warn("Could not remove what an upgrade has left")
@@ -224,18 +250,30 @@ func (a *Agent) finishUpgrade(ctx context.Context, work upgradeWork) {
 // describeUpgrade adds to this member's report.
 func (a *Agent) describeUpgrade(self *report.Member, record *ha.Record) {
 	last := &record.Upgrade
-	self.Upgrade = report.Upgrade{Order: last.Order, Stage: last.Stage, Attempts: last.Attempts, Failure: last.Failure}
+	self.Upgrade = report.Upgrade{
+		Order:     last.Order,
+		Stage:     last.Stage,
+		Attempts:  last.Attempts,
+		Failure:   last.Failure,
+		Setback:   last.Setback,
+		TakenBack: last.TakenBack,
+	}
 	if last.Stage == ha.UpgradeServing {
 		self.Upgrade.Failure = a.upgrade.failure
 	}
-	if withdrawn := last.Order.ID != a.state.Upgrade.ID; withdrawn && last.Stage == ha.UpgradeAbandoned {
+	self.UpgradeOrder = cmp.Or(a.state.Upgrade.ID, a.state.Online.ID)
+	if withdrawn := last.Order.ID != self.UpgradeOrder; withdrawn && last.Stage == ha.UpgradeAbandoned {
 		self.Upgrade = report.Upgrade{}
 	}
-	self.UpgradeOrder = a.state.Upgrade.ID
+	self.Upgrade.Aside = record.Aside.Members
+	self.Upgrade.Published = record.Aside.Published
+	if record.Leader == a.machine.Status().Member {
+		a.describeSides(&self.Upgrade, record)
+	}
 	if check := a.upgrade.check; check != nil && check.Order == a.state.Upgrade.ID {
 		self.UpgradeCheck = check
 	}
-	if a.machine.Status().Data == ha.DataReady && !record.OnTrial() {
+	if a.machine.Status().Data == ha.DataReady && !record.OnTrial() && self.Role != report.Aside {
 		self.Version = a.view.DataVersion
 	}
 	self.CanRun = a.machine.Status().CanRun

@@ -29,12 +29,7 @@ func (a *Agent) planTidying() (plan tidyPlan) {
 	}
 	plan.former = status.Data == ha.DataReady && (status.Role == ha.RolePrimary || status.Streaming)
 	if record.Upgraded() && last.By.Name == a.config.Name && len(a.state.Backup.Storages) > 0 {
-		plan.lastWAL = job.Job{
-			Kind:     job.Flush,
-			Backup:   a.state.Backup,
-			Archive:  job.ArchiveOf(&ha.Record{Cluster: record.Cluster, Epoch: last.OldEpoch}),
-			Timeline: last.OldWAL.End.Timeline,
-		}
+		plan.lastWAL = a.lastWALBeforeUpgrade(record, last.OldWAL.End.Timeline)
 	}
 	plan.kit = plan.former
 	for _, name := range a.members.names {
@@ -45,6 +40,16 @@ func (a *Agent) planTidying() (plan tidyPlan) {
 		}
 	}
 	return plan
+}
+
+// lastWALBeforeUpgrade gives a job that is yet to be told where the old version's data is.
+func (a *Agent) lastWALBeforeUpgrade(record *ha.Record, timeline ha.Timeline) job.Job {
+	return job.Job{
+		Kind:     job.Flush,
+		Backup:   a.state.Backup,
+		Archive:  job.ArchiveOf(&ha.Record{Cluster: record.Cluster, Epoch: record.Upgrade.OldEpoch}),
+		Timeline: timeline,
+	}
 }
 
 // keepTidying removes what an upgrade has left, until ctx ends.

@@ -33,6 +33,8 @@ type usersPass struct {
 	term  ha.Term
 	state desired.State
 	data  syncer.Data
+	// isMirrored is set during an online upgrade.
+	isMirrored bool
 }
 
 // syncUsers keeps the declared roles and databases while this member leads.
@@ -55,6 +57,10 @@ func (a *Agent) syncUsers(ctx context.Context) {
 		var result syncer.Result
 		config, err := a.server.LocalConfig(postgres.OwnDatabase)
 		var unmonitored error
+		if err == nil && pass.isMirrored {
+			// The other side would otherwise never learn of a grant or an extension.
+			delete(config.RuntimeParams, "event_triggers")
+		}
 		if err == nil {
 			err = a.detachSubscriptions(ctx)
 		}
@@ -82,6 +88,8 @@ func (a *Agent) beginUsersPass() *usersPass {
 		term:  a.reported.Term,
 		state: a.state,
 		data:  syncer.Data{Cluster: record.Cluster + "/" + record.SystemID, Restores: record.Restores},
+
+		isMirrored: record.Upgrade.Stage.HasTwoSides(),
 	}
 }
 

@@ -26,6 +26,7 @@ func (f jobFacts) wanted() map[job.Kind]job.Job {
 	candidates := []func() (job.Job, bool){f.seal}
 	switch {
 	case record.SystemID == "" || f.status.Restoring:
+	case record.Aside.Has(f.name):
 	case record.OnTrial():
 		// The archive is still the old version's, to which the cluster may go back.
 	case record.Standby:

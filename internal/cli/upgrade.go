@@ -20,6 +20,8 @@ import (
 type UpgradeOptions struct {
 	To        v1.Release
 	OnlyCheck bool
+	// InPlace is chosen even where the upgrade could be an online one.
+	InPlace bool
 }
 
 // upgrader is a target's way to a later major version. Each request has an id that was never used before.
@@ -29,12 +31,12 @@ type upgrader interface {
 	resultOfCheck(view *health.View, id string) (result *report.UpgradeCheck, waits string)
 	// endCheck leaves nothing that would have the check done again.
 	endCheck(ctx context.Context) error
-	askForUpgrade(ctx context.Context, to v1.Release, id string) error
+	askForUpgrade(ctx context.Context, to v1.Release, method v1.UpgradeMethod, id string) error
 	// progressOfUpgrade gives nil while the cluster knows nothing of the request.
 	progressOfUpgrade(view *health.View, status *health.Status, to v1.Release, id string) *health.Upgrade
 }
 
-// Upgrade checks a major upgrade, and then does it in place if that is wanted and agreed to.
+// Upgrade checks a major upgrade, and then does it if that is wanted and agreed to.
 func Upgrade(ctx context.Context, target Target, t *Terminal, options UpgradeOptions) error {
 	view, status, err := glance(ctx, target)
 	if err != nil {
@@ -47,7 +49,13 @@ func Upgrade(ctx context.Context, target Target, t *Terminal, options UpgradeOpt
 	if err != nil {
 		return err
 	}
-	if err := t.sayf("%s", describeCheck(status.Name, options.To.Version, check)); err != nil {
+	// On hosts a person must first set spares up.
+	onKubernetes := view.Resource != nil
+	if !onKubernetes {
+		check.NotOnline = nil
+	}
+	canBeOnline := onKubernetes && len(check.NotOnline) == 0
+	if err := t.sayf("%s", describeCheck(status.Name, options.To.Version, check, canBeOnline)); err != nil {
 		return err
 	}
 	if !check.Passed() {
@@ -56,19 +64,25 @@ func Upgrade(ctx context.Context, target Target, t *Terminal, options UpgradeOpt
 	if options.OnlyCheck {
 		return nil
 	}
+	method := v1.UpgradeInPlace
 	loss := fmt.Sprintf("Writes pause for about %.0f s. "+
 		"Once PostgreSQL %d has served, there is no way back but a restore.",
 		check.PauseSeconds, options.To.Version)
+	if canBeOnline && !options.InPlace && view.Resource.Spec.Upgrade.Method != v1.UpgradeInPlace {
+		method = v1.UpgradeOnline
+		loss = "The online upgrade has twice as many pods and volumes for a while. " +
+			"Writes pause four times, each about as long as in a switchover."
+	}
 	if err := t.confirm(ctx, loss); err != nil {
 		return err
 	}
-	return runUpgrade(ctx, target, t, options.To)
+	return runUpgrade(ctx, target, t, options.To, method)
 }
 
 func refuseUpgrade(view *health.View, status *health.Status, options UpgradeOptions) error {
 	to := int(options.To.Version)
-	underWay := status.Upgrade != nil &&
-		(status.Upgrade.Step == v1.UpgradeConverting || status.Upgrade.Step == v1.UpgradeFinishing)
+	step := cmp.Or(status.Upgrade, &health.Upgrade{}).Step
+	underWay := step == v1.UpgradeConverting || step == v1.UpgradeFinishing || step.HasSpares()
 	switch p := view.Resource; {
 	case underWay:
 		return refuse("an upgrade is under way: %s", status.Upgrade.Message)
@@ -103,9 +117,12 @@ func checkUpgrade(
 	return check, err
 }
 
-func describeCheck(name string, to int32, check *report.UpgradeCheck) string {
+func describeCheck(name string, to int32, check *report.UpgradeCheck, canBeOnline bool) string {
 	var text strings.Builder
-	if check.Passed() {
+	if check.Passed() && canBeOnline {
+		fmt.Fprintf(&text, "%s can be upgraded to PostgreSQL %d online, "+
+			"or in place with writes paused for about %.0f s.", name, to, check.PauseSeconds)
+	} else if check.Passed() {
 		fmt.Fprintf(&text, "%s can be upgraded to PostgreSQL %d in place, which pauses writes for about %.0f s.",
 			name, to, check.PauseSeconds)
 	} else {
@@ -114,18 +131,21 @@ func describeCheck(name string, to int32, check *report.UpgradeCheck) string {
 	for _, obstacle := range check.Obstacles {
 		text.WriteString("\n  In the way: " + obstacle)
 	}
+	for _, cause := range check.NotOnline {
+		text.WriteString("\n  Not online: " + cause)
+	}
 	for _, warning := range check.Warnings {
 		text.WriteString("\n  Warning: " + warning)
 	}
 	return text.String()
 }
 
-func runUpgrade(ctx context.Context, target Target, t *Terminal, to v1.Release) error {
+func runUpgrade(ctx context.Context, target Target, t *Terminal, to v1.Release, method v1.UpgradeMethod) error {
 	id := rand.Text()
 	var progress *health.Upgrade
 	var backsUp bool
 	err := t.work(ctx, func(ctx context.Context) error {
-		if err := target.askForUpgrade(ctx, to, id); err != nil {
+		if err := target.askForUpgrade(ctx, to, method, id); err != nil {
 			return err
 		}
 		return follow(ctx, target, t, func(view *health.View, s *health.Status) (string, bool) {
@@ -139,12 +159,15 @@ func runUpgrade(ctx context.Context, target Target, t *Terminal, to v1.Release) 
 			default:
 				progress = upgradeWithdrawn
 			}
-			return progress.Message, slices.Contains(lastUpgradeSteps, progress.Step)
+			isHeld := progress.Step == v1.UpgradeHeld && view.Resource != nil && view.Resource.Spec.Upgrade.Hold
+			return progress.Message, isHeld || slices.Contains(lastUpgradeSteps, progress.Step)
 		})
 	})
 	switch {
 	case err != nil:
 		return err
+	case progress.Step == v1.UpgradeHeld, progress.Step == v1.UpgradeReversible:
+		return t.sayf("%s.", progress.Message)
 	case progress.Step != v1.UpgradeCompleted:
 		return errors.New(progress.Message)
 	case backsUp:
@@ -157,6 +180,7 @@ func runUpgrade(ctx context.Context, target Target, t *Terminal, to v1.Release) 
 var (
 	lastUpgradeSteps = []v1.UpgradeStep{
 		v1.UpgradeCompleted, v1.UpgradeFailed, v1.UpgradeCheckFailed, v1.UpgradeWithdrawn,
+		v1.UpgradeWaitingForMethod, v1.UpgradeReversible, v1.UpgradeTakenBack,
 	}
 	upgradeWithdrawn = &health.Upgrade{Step: v1.UpgradeWithdrawn, Message: "the upgrade has been withdrawn"}
 )
@@ -178,7 +202,7 @@ func (a *agents) askForCheck(ctx context.Context, to v1.Release, id string) erro
 
 func (a *agents) endCheck(ctx context.Context) error { return a.order(ctx, nil) }
 
-func (a *agents) askForUpgrade(ctx context.Context, to v1.Release, id string) error {
+func (a *agents) askForUpgrade(ctx context.Context, to v1.Release, _ v1.UpgradeMethod, id string) error {
 	return a.order(ctx, &hostOrder{To: to.Version, ID: id})
 }
 
@@ -244,14 +268,18 @@ func (*Kubernetes) resultOfCheck(view *health.View, id string) (*report.UpgradeC
 	case check.Ended == nil:
 		return nil, cmp.Or(check.Message, "a pod rehearses the upgrade on a copy of the schema")
 	}
-	pause := float64(check.PauseSeconds)
-	return &report.UpgradeCheck{Obstacles: check.Obstacles, Warnings: check.Warnings, PauseSeconds: pause}, ""
+	return &report.UpgradeCheck{
+		Obstacles:    check.Obstacles,
+		Warnings:     check.Warnings,
+		NotOnline:    check.NotOnline,
+		PauseSeconds: float64(check.PauseSeconds),
+	}, ""
 }
 
-func (k *Kubernetes) askForUpgrade(ctx context.Context, to v1.Release, _ string) error {
+func (k *Kubernetes) askForUpgrade(ctx context.Context, to v1.Release, method v1.UpgradeMethod, _ string) error {
 	_, err := k.submit(ctx, func(p *v1.Postgresql) (edit, error) {
 		back := upgradePatch(v1.Release{Version: p.Spec.Version, Image: p.Spec.Image}, p.Spec.Upgrade.Method)
-		return edit{apply: upgradePatch(to, v1.UpgradeInPlace), undo: back, taken: specSeen}, needValid(p)
+		return edit{apply: upgradePatch(to, method), undo: back, taken: specSeen}, needValid(p)
 	})
 	return err
 }

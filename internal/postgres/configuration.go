@@ -61,6 +61,8 @@ type configuration struct {
 	retryInterval string
 	// turnedAway, if not empty, is whom pg_hba.conf refuses over the network, other than members.
 	turnedAway string
+	// aside is as given to SetAside.
+	aside bool
 	// holdsSubscriptions is explained at subscriptionHold.
 	holdsSubscriptions bool
 }
@@ -78,6 +80,7 @@ func (s *Server) configuration() configuration {
 		limitSlots:         s.retained.limitSlots,
 		retryInterval:      s.seen.retryInterval(clock.Now()),
 		turnedAway:         s.turnedAway(),
+		aside:              s.aside,
 		holdsSubscriptions: s.hold.wanted && !s.hold.needless,
 	}
 }
@@ -148,7 +151,7 @@ func (c configuration) supportFiles() map[string]string {
 func (c configuration) ownTLS() bool { return c.state.Server.Cert != "" }
 
 // archives reports whether WAL is kept for storages.
-func (c configuration) archives() bool { return len(c.state.Backup.Storages) > 0 }
+func (c configuration) archives() bool { return len(c.state.Backup.Storages) > 0 && !c.aside }
 
 // canSyncSlots reports whether PostgreSQL can copy logical slots to standbys.
 func (d dataDirectory) canSyncSlots() bool { return d.major >= 17 }
@@ -257,6 +260,14 @@ func (c configuration) addPrimarySettings(managed, values map[string]string) {
 	managed["max_standby_archive_delay"] = "0"
 	if c.syncsSlots(values["wal_level"]) {
 		managed["synchronized_standby_slots"] = c.voterSlots()
+	}
+	if c.role.Aside {
+		// Nothing but the subscriptions may write, and a job must not run on both sides.
+		managed["default_transaction_read_only"] = "on"
+		managed["cron.launch_active_jobs"] = "off"
+		managed["max_logical_replication_workers"] = values["max_worker_processes"]
+		// This is also how soon a subscription that has failed is started again.
+		managed["wal_retrieve_retry_interval"] = "500ms"
 	}
 }
 

@@ -25,7 +25,7 @@ func (s *Server) promote(ctx context.Context, task ha.Task) error {
 	if held == nil {
 		return errors.New("only a fenced standby can be promoted")
 	}
-	if err := s.assignRole(primaryRole(task.Quorum)); err != nil {
+	if err := s.assignRole(openingRole(task)); err != nil {
 		return err
 	}
 	if err := s.runPromotion(ctx, task, held.End); err != nil {
@@ -33,7 +33,7 @@ func (s *Server) promote(ctx context.Context, task ha.Task) error {
 		killErr := s.Kill(context.WithoutCancel(ctx))
 		return errors.Join(err, killErr)
 	}
-	if task.Quorum.Acks == 0 {
+	if task.Quorum.Acks == 0 && !task.Aside {
 		s.keepCommitsReleased()
 	}
 	return nil
@@ -165,7 +165,7 @@ func (s *Server) resume(ctx context.Context, task ha.Task) error {
 	if err := s.startGuard(ctx, task.Confirmation); err != nil {
 		return err
 	}
-	if err := s.start(ctx, primaryRole(task.Quorum), task.Deadline); err != nil {
+	if err := s.start(ctx, openingRole(task), task.Deadline); err != nil {
 		return err
 	}
 	return s.awaitPrimary(ctx)

@@ -30,6 +30,9 @@ type assignedRole struct {
 	// Weakest is the lowest number of acknowledgements that may still be in force.
 	Weakest int `json:"weakest,omitempty"`
 
+	// Aside says that the primary is not the leader's, and only applies its changes.
+	Aside bool `json:"aside,omitempty"`
+
 	// Bridged says that the agent acknowledges commits that are to wait for nobody. See alone.go.
 	Bridged bool `json:"bridged,omitempty"`
 
@@ -46,6 +49,13 @@ type assignedRole struct {
 // primaryRole is for a server that has the quorum from its first moment as a primary.
 func primaryRole(quorum ha.Quorum) assignedRole {
 	return assignedRole{Primary: true, Quorum: quorum, Weakest: quorum.Acks}
+}
+
+// openingRole is that of a task that makes a primary.
+func openingRole(task ha.Task) assignedRole {
+	role := primaryRole(task.Quorum)
+	role.Aside = task.Aside
+	return role
 }
 
 // movingTo gives the role of a primary that has been told of a new quorum, but has not yet

@@ -2,7 +2,8 @@
 // and tells what that server is doing.
 //
 // Server.Do runs the tasks, which are in standby.go, primary.go, copy.go, rewind.go, shutdown.go
-// and staging.go, for two sites in farewell.go, kept.go and rejoin.go, and for a major upgrade in upgrade_tasks.go.
+// and staging.go, for two sites in farewell.go, kept.go and rejoin.go, and for a major upgrade in
+// upgrade_tasks.go and upgrade_online.go.
 // Where PostgreSQL cannot take WAL, the agent does (intake.go, spool.go).
 // Server.View gives what the loops of observe.go have seen. Work that no election waits
 // for is in maintenance.go and rehearsal.go. The decisions behind these do no I/O: see observation,
@@ -90,6 +91,8 @@ type Peer struct {
 	Voter bool
 	// Serves is set if it is heard, and its PostgreSQL takes connections.
 	Serves bool
+	// Apart is set if it is on the other side of an online upgrade, and needs no WAL from here.
+	Apart bool
 }
 
 // Server is one member's PostgreSQL, running or not.
@@ -152,6 +155,8 @@ type Server struct {
 	route sourceRoute
 	// spool is nil unless one has been opened.
 	spool *heldSpool
+	// aside is set while the member is on the side of an online upgrade that does not serve.
+	aside bool
 	// hastening is set while queries must give way to replay, since this standby is to lead.
 	hastening bool
 }
@@ -213,7 +218,7 @@ func (s *Server) SetDesired(state desired.State) {
 func (s *Server) SetPeers(peers map[string]Peer) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	sameMembers := maps.EqualFunc(s.peers, peers, func(a, b Peer) bool { return a.Voter == b.Voter })
+	sameMembers := maps.EqualFunc(s.peers, peers, func(a, b Peer) bool { return a.Voter == b.Voter && a.Apart == b.Apart })
 	for name, peer := range peers {
 		if peer.CrowdedOut != s.peers[name].CrowdedOut {
 			wake.Up(s.observeNow)
@@ -262,6 +267,10 @@ func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err 
 		err = s.link(ctx, task)
 	case ha.TaskSwapIn:
 		err = s.swapInUpgraded(task)
+	case ha.TaskConvert:
+		outcome, err = s.convert(ctx, task)
+	case ha.TaskClose:
+		err = s.close(ctx)
 	case ha.TaskStop:
 		err = s.shutDown(ctx, task)
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/contract/layout"
+	"github.com/howdah-pg/howdah/internal/postgres/mirror"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -31,6 +32,8 @@ type slot struct {
 }
 
 func (s slot) ofStorage() bool { return strings.HasPrefix(s.Name, layout.ArchiveSlots) }
+
+func (s slot) ofMirror() bool { return strings.HasPrefix(s.Name, mirror.Slots) }
 
 const slotsQuery = `SELECT slot_name::text,
 		slot_type = 'physical' AND starts_with(slot_name, $1),
@@ -73,7 +76,9 @@ func (c slotChange) apply(ctx context.Context, conn *pgx.Conn) error {
 func (c configuration) wantedSlots() map[string]ha.LSN {
 	wanted := map[string]ha.LSN{}
 	for name, peer := range c.peers {
-		wanted[SlotName(name)] = peer.Holds
+		if !peer.Apart {
+			wanted[SlotName(name)] = peer.Holds
+		}
 	}
 	if c.archives() {
 		for _, storage := range c.state.Backup.Storages {
@@ -191,6 +196,13 @@ func (s *Server) keepSlots(ctx context.Context, conn *pgx.Conn, view View, plann
 		// A former primary's own copy would keep the leader's from being synced here.
 		_, err := conn.Exec(ctx, `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
 			WHERE failover AND NOT synced AND NOT active`)
+		failures = append(failures, err)
+	}
+	if !primary && slices.ContainsFunc(slots, slot.ofMirror) {
+		// This member led during an online upgrade, and nobody will read these.
+		const dropAll = `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
+			WHERE starts_with(slot_name, $1)`
+		_, err := conn.Exec(ctx, dropAll, mirror.Slots)
 		failures = append(failures, err)
 	}
 	if err := errors.Join(failures...); err != nil {

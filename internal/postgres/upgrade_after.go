@@ -27,7 +27,7 @@ func (s *Server) FinishUpgrade(ctx context.Context) (left string, err error) {
 	if err != nil {
 		return "", err
 	}
-	if err := upgrade.Analyze(ctx, s.supervisor(), s.runningSite()); err != nil {
+	if err := s.Analyze(ctx); err != nil {
 		return "", err
 	}
 	declared := s.desired().Users.Databases
@@ -47,6 +47,11 @@ func (s *Server) FinishUpgrade(ctx context.Context) (left string, err error) {
 		left = "extensions could not be updated: " + report.List(refused)
 	}
 	return left, nil
+}
+
+// Analyze gathers the statistics that pg_upgrade has left behind.
+func (s *Server) Analyze(ctx context.Context) error {
+	return upgrade.Analyze(ctx, s.supervisor(), s.runningSite())
 }
 
 // isPinned reports whether a version of the extension has been declared.

@@ -16,6 +16,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/desired"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
+	"github.com/howdah-pg/howdah/internal/postgres/mirror"
 	"github.com/howdah-pg/howdah/internal/postgres/upgrade"
 	"github.com/howdah-pg/howdah/internal/sys/disk"
 )
@@ -32,6 +33,10 @@ func (s *Server) surveyForUpgrade(ctx context.Context) (survey upgrade.Survey, e
 	}
 	if err := s.upgradeDirs().CheckPlacement(); err != nil {
 		survey.Placement = err.Error()
+	}
+	survey.NotOnline, err = mirror.Obstacles(ctx, s.LocalConfig)
+	if err != nil {
+		return survey, fmt.Errorf("look for what is against an online upgrade: %w", err)
 	}
 	survey.FreeBytes = s.measureDisk().free
 	survey.CopiedBytes = disk.TreeSize(s.dataFile("pg_xact")) + disk.TreeSize(s.dataFile("pg_multixact"))

@@ -43,6 +43,14 @@ func (s *Server) runUpgrade(ctx context.Context, task ha.Task) (outcome ha.Outco
 	if err != nil {
 		return outcome, err
 	}
+	return s.stageUpgraded(ctx, *tools, func() error { return upgrade.Pack(ctx, dirs, origin, s.kitPath()) })
+}
+
+// stageUpgraded runs pg_upgrade, and then meanwhile beside the flush of its result. The caller holds s.upgrading.
+func (s *Server) stageUpgraded(
+	ctx context.Context, tools upgrade.Tools, meanwhile func() error,
+) (outcome ha.Outcome, err error) {
+	dirs := s.upgradeDirs()
 	s.liftFence()
 	defer s.hideDisk()()
 	if err := tools.Convert(ctx, dirs); err != nil {
@@ -50,7 +58,7 @@ func (s *Server) runUpgrade(ctx context.Context, task ha.Task) (outcome ha.Outco
 	}
 	var group errgroup.Group
 	group.Go(func() error { return syncTree(ctx, dirs.Staged()) })
-	group.Go(func() error { return upgrade.Pack(ctx, dirs, origin, s.kitPath()) })
+	group.Go(meanwhile)
 	if err := group.Wait(); err != nil {
 		return outcome, fmt.Errorf("put the new version's files on disk: %w", err)
 	}
@@ -113,8 +121,12 @@ func checkSystemID(dataDir, wanted string) error {
 func (s *Server) swapInUpgraded(task ha.Task) error {
 	s.upgrading.Lock()
 	defer s.upgrading.Unlock()
+	return s.swapInUpgradedLocked(task.SystemID)
+}
+
+func (s *Server) swapInUpgradedLocked(systemID string) error {
 	dirs := s.upgradeDirs()
-	if err := checkSystemID(dirs.Staged(), task.SystemID); err != nil {
+	if err := checkSystemID(dirs.Staged(), systemID); err != nil {
 		return err
 	}
 	if s.role() != ha.RoleStopped {

@@ -61,6 +61,7 @@ func (s *Server) View() View {
 			Blank:             seen.data.blank,
 			SystemID:          seen.data.control.SystemID,
 			Shutdown:          seen.data.control.Shutdown,
+			NextXID:           seen.data.control.NextXID,
 			OldestWAL:         seen.oldestWAL,
 			Stalled:           s.volume.stalledFor(clock.Now()),
 			LowDisk:           s.volume.space().low(),

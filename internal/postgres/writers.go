@@ -9,6 +9,9 @@ func (s *Server) expectsWriters() bool { return s.ExpectsWriters != nil && s.Exp
 
 // turnedAway gives "all" while no client may log in, and otherwise nothing. The caller holds s.mutex.
 func (s *Server) turnedAway() string {
+	if s.assigned.Aside {
+		return "all"
+	}
 	startsAsPrimary := s.seen.process.PID == 0
 	writable := s.assigned.Primary && (s.seen.sample.primary || startsAsPrimary)
 	// Whoever connects to a standby cluster knows that it takes no writes.

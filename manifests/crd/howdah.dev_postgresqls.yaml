@@ -4085,12 +4085,24 @@ spec:
               upgrade:
                 description: Upgrade says how a higher spec.version is reached.
                 properties:
+                  hold:
+                    description: |-
+                      Hold keeps the writers on the old version in an online upgrade, while the Service NAME-preview
+                      serves reads on the new one.
+                    type: boolean
                   method:
                     description: |-
-                      Method InPlace stops the primary for as long as pg_upgrade takes. Without a method,
-                      a higher version is only checked.
+                      Method Online moves the writers to a second set of members, and InPlace stops the primary for as long
+                      as pg_upgrade takes. Without a method the upgrade is online if the check allows that, and otherwise waits.
                     enum:
+                    - Online
                     - InPlace
+                    type: string
+                  wayBack:
+                    description: |-
+                      WayBack is how long the old version is kept up to date after the writers have moved, so that setting
+                      spec.version back moves them back. The default is 1h.
+                    pattern: ^([0-9]{1,9}[dhms]){1,4}$
                     type: string
                 type: object
               users:
@@ -4727,6 +4739,11 @@ spec:
                     type: object
                   message:
                     type: string
+                  moved:
+                    description: Moved is when its writers were first seen on the
+                      new version.
+                    format: date-time
+                    type: string
                   order:
                     description: Order names this upgrade to the members.
                     type: string
@@ -4734,10 +4751,15 @@ spec:
                     description: Request is the value that howdah.dev/check-upgrade
                       had when the order was last seen not to have failed.
                     type: string
+                  spares:
+                    description: Spares is the number of members that an online upgrade
+                      adds, and zero in any other.
+                    format: int32
+                    type: integer
                   step:
                     description: |-
-                      Step is Checking, CheckFailed, WaitingForMethod, PreparingPods, Waiting, Converting, Finishing,
-                      Completed, Failed or Withdrawn.
+                      Step is Checking, CheckFailed, WaitingForMethod, PreparingPods, Waiting, Converting, Copying,
+                      CatchingUp, Held, Moving, Reversible, MovingBack, Finishing, Completed, Failed, TakenBack or Withdrawn.
                     type: string
                   to:
                     description: Release is a major version of PostgreSQL in an image.
@@ -4773,6 +4795,13 @@ spec:
                     type: integer
                   message:
                     type: string
+                  notOnline:
+                    description: NotOnline says why the upgrade cannot be an online
+                      one.
+                    items:
+                      type: string
+                    type: array
+                    x-kubernetes-list-type: atomic
                   obstacles:
                     description: Obstacles keep the upgrade from beginning.
                     items:

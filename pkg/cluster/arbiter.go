@@ -8,7 +8,8 @@ import (
 
 // wanted lists the members that the spec asks for, the arbiter last.
 func (v *view) wanted(p *v1.Postgresql) (members []*member) {
-	for ordinal := range min(p.Spec.Instances, v1.MaxInstances) {
+	first := v.firstServing()
+	for ordinal := first; ordinal < min(first+p.Spec.Instances, v1.MaxInstances); ordinal++ {
 		members = append(members, &v.members[ordinal])
 	}
 	if p.Spec.Arbiter != nil {

@@ -91,11 +91,13 @@ func (p *pass) resize(ctx context.Context, claim *corev1.PersistentVolumeClaim, 
 	return err
 }
 
-// mayGiveBack reports whether a member was only borrowed, and the one that stays has all the data again.
+// mayGiveBack reports whether a member was only borrowed, and those that stay have all the data again.
 func (p *pass) mayGiveBack(m *member) bool {
-	first := &p.view.members[0]
-	isBack := p.view.leader() == first && p.view.healthy(first)
-	return m.isBorrowed() && m.pod == nil && isBack
+	v := &p.view
+	staying := v.wanted(p.Postgresql)
+	isUnwell := func(m *member) bool { return !m.arbiter && !v.healthy(m) }
+	isBack := slices.Contains(staying, v.leader()) && !slices.ContainsFunc(staying, isUnwell)
+	return m.isBorrowed() && m.pod == nil && isBack && !v.upgrade().HasSides()
 }
 
 func (m *member) isBorrowed() bool {
@@ -125,7 +127,8 @@ func (p *pass) annotationsOfClaim(m *member, claim *corev1.PersistentVolumeClaim
 	}
 	maps.Copy(annotations, claim.Annotations)
 	switch ordinal := ordinalOf(m.name); {
-	case p.findings.storage.borrows && ordinal == 1, m.isBorrowed() && ordinal >= p.Spec.Instances:
+	case p.findings.storage.borrows && ordinal == 1,
+		(m.isBorrowed() || m.aside != nil) && ordinal >= p.Spec.Instances:
 		annotations[build.BorrowedAnnotation] = "true"
 	case ordinal < p.Spec.Instances:
 		delete(annotations, build.BorrowedAnnotation)

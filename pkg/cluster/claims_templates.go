@@ -116,7 +116,7 @@ func (p *pass) standInForController(ctx context.Context, set *appsv1.StatefulSet
 		case m.pod != nil && !mountsWAL(m.pod) && m.keepsWALApart():
 			// It was made while the StatefulSet had no such volume, and its agent does not start.
 			failures = append(failures, p.deleteExactly(ctx, m.pod))
-		case isStuck && m.pod == nil:
+		case isStuck && m.pod == nil && (m.aside == nil || m.aside.pod == nil):
 			failures = append(failures, p.createPod(ctx, set, &m))
 		case isStuck && (m.pod.Status.Phase == corev1.PodFailed || m.pod.Status.Phase == corev1.PodSucceeded):
 			failures = append(failures, p.deleteExactly(ctx, m.pod))

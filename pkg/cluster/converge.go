@@ -35,6 +35,7 @@ func (p *pass) converge(ctx context.Context) error {
 		backupsErr := p.holdBackups(ctx, p.key(), "an external server cannot be backed up")
 		return errors.Join(serverErr, backupsErr)
 	}
+	p.keepInstances()
 	absentClass, err := p.findAbsentClass(ctx)
 	if err != nil {
 		return err
@@ -78,8 +79,8 @@ func (p *pass) converge(ctx context.Context) error {
 	if err := p.reconcileCheck(ctx); err != nil {
 		return err
 	}
-	state.Upgrade = p.advanceUpgrade(askedVersion)
-	size := sizeFor(p.Postgresql, &p.view)
+	state.Upgrade, state.Online = p.advanceUpgrade(askedVersion)
+	size := p.withSpares(sizeFor(p.Postgresql, &p.view))
 	state.Orders.MeasureData = p.findings.storage.measures
 	p.findings.step = p.decideStep(size)
 	plan := &plan{objects: o, state: state, size: size}
@@ -135,6 +136,9 @@ func (p *pass) decideState(o *objects) (state desired.State, ok bool, err error)
 		state.Mode = ha.ModeQuorum
 		p.findings.notices = append(p.findings.notices, strictPending)
 	}
+	if needsLogicalWAL(p.findings.upgrade) {
+		state.Parameters["wal_level"] = "logical"
+	}
 	state.Edition = p.edition()
 	state.Home = o.keyring.Home
 	state.Origin = originToCheck(p.Postgresql, p.findings.origin)
@@ -178,7 +182,9 @@ func (p *pass) noteState(state *desired.State) {
 func (p *pass) decideStep(s size) rollout.Step {
 	step := nextStep(p.Cluster, &p.view, &p.findings, p.platform.AgentImage, s, p.now)
 	p.comeBack(p.findings.nextProof)
-	if p.view.upgrade().UnderWay() {
+	if p.holdsRollouts() {
+		step = heldForUpgrade(step)
+	} else if p.view.upgrade().UnderWay() {
 		// Members that an upgrade has stopped are not broken.
 		return rollout.Step{}
 	}

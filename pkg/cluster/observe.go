@@ -52,6 +52,8 @@ type member struct {
 	report *report.Member
 	// recordTerm is zero if the record is in etcd.
 	recordTerm ha.Term
+	// aside has the pod and the report of a member that an online upgrade has set aside.
+	aside *member
 	// memoryKills are the recent ones among the pod's containers.
 	memoryKills []health.MemoryKill
 }
@@ -127,6 +129,7 @@ func (v *view) fill(
 			v.newest = m.report
 		}
 	}
+	v.setAside()
 }
 
 // claimsAmong puts the claim with the data first.

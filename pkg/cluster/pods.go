@@ -1,14 +1,17 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/howdah-pg/howdah/internal/contract/layout"
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	v1 "github.com/howdah-pg/howdah/pkg/apis/howdah/v1"
+	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
 // labelPods steers the standbys' Service. It waits for the write Service to be
@@ -21,6 +24,7 @@ func (p *pass) labelPods(ctx context.Context) error {
 	var failures []error
 	for i := range p.view.members {
 		m := &p.view.members[i]
+		m = cmp.Or(m.aside, m)
 		if m.pod != nil && m.pod.DeletionTimestamp == nil {
 			failures = append(failures, p.labelPod(ctx, m.pod, p.view.roleLabel(m)))
 		}
@@ -33,6 +37,11 @@ func (v *view) roleLabel(m *member) report.Role {
 	switch {
 	case m == v.leader():
 		return report.Primary
+	case m.report != nil && m.report.Role == report.Aside:
+		stage := v.upgrade().Stage
+		if m.report.Streaming && (stage == ha.UpgradeMirroring || stage == ha.UpgradeMoving) {
+			return layout.PreviewRole
+		}
 	case m.report != nil && !m.report.RefusesClients && !m.report.ServesOldData() && v.asStandby(m).Streaming:
 		return report.Standby
 	}

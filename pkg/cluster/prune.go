@@ -73,7 +73,7 @@ func (p *pass) sortUnwanted(o *objects, found []client.Object) (obsolete, strays
 // optional reports whether an object is one that only some specs ask for.
 func (p *pass) optional(kind, name string) bool {
 	switch name {
-	case layout.Pooler(p.Name), layout.ReplicaPooler(p.Name), layout.Arbiter(p.Name):
+	case layout.Pooler(p.Name), layout.ReplicaPooler(p.Name), layout.Arbiter(p.Name), layout.Preview(p.Name):
 		return true
 	case p.Name:
 		return kind == "PodDisruptionBudget" || kind == "NetworkPolicy"

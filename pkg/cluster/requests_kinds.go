@@ -32,6 +32,8 @@ func (v *view) whyNoStandby(m *member) string {
 		return noSuchMember
 	case m == v.leader():
 		return m.name + " is the leader"
+	case m.aside != nil:
+		return m.name + " is set aside for the online upgrade"
 	case seesNoData(m):
 		return "no member has any data"
 	}

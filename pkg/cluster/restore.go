@@ -3,6 +3,7 @@ package cluster
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/howdah-pg/howdah/internal/contract/compile"
 	"github.com/howdah-pg/howdah/internal/contract/layout"
@@ -92,7 +93,8 @@ func (p *pass) judgeRestore(sequence int64) *v1.RestoreStatus {
 
 func (p *pass) chooseRestorer() *member {
 	fit := func(m *member) bool {
-		return m.report != nil && m.report.Born && ordinalOf(m.name) < p.Spec.Instances && mayLead(p.Postgresql, m)
+		isWanted := slices.Contains(p.view.wanted(p.Postgresql), m)
+		return m.report != nil && m.report.Born && isWanted && mayLead(p.Postgresql, m)
 	}
 	if m := p.view.worker(fit); m != nil {
 		return m

@@ -52,7 +52,7 @@ func nextStep(c build.Cluster, v *view, f *findings, image string, s size, now t
 	}
 	leader := v.leader()
 	for ordinal := range v.members {
-		m := &v.members[ordinal]
+		m := &v.members[(int(v.firstServing())+ordinal)%len(v.members)]
 		cluster.Members = append(cluster.Members, facts(m, f.inputs))
 		if m == leader {
 			cluster.Leader = cluster.Members[ordinal]

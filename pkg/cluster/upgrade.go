@@ -84,7 +84,7 @@ func (p *pass) planUpgrade(holder client.Object, set *appsv1.StatefulSet) {
 	running := p.runningRelease(holder, set)
 	p.Spec.Version, p.Spec.Image = running.Version, running.Image
 	p.findings.version = running.Version
-	if wanted.Version < running.Version {
+	if wanted.Version < running.Version && !p.mayGoBack(wanted.Version) {
 		p.obstruct(health.ReasonVersionTooOld, "spec.version: the data is of PostgreSQL %d, which %d cannot read",
 			running.Version, wanted.Version)
 	}
@@ -115,10 +115,13 @@ func (p *pass) currentUpgrade(running, wanted v1.Release) *v1.UpgradeStatus {
 		hasServed := running.Version == last.To.Version
 		isPast := last.Step == v1.UpgradeCompleted && wanted.Version > running.Version
 		// The members may get past the point of no return before they learn that the order is withdrawn.
-		if hasServed && !isPast || !hasServed && p.view.upgrade().UnderWay() {
+		mayBeUnderWay := p.view.upgrade().UnderWay() || last.Step.HasSpares()
+		if hasServed && !isPast || !hasServed && mayBeUnderWay {
 			return last
 		}
-		retried := last.Step == v1.UpgradeWithdrawn || last.Step == v1.UpgradeFailed && last.Request != request
+		goesInPlace := last.Spares > 0 && p.Spec.Upgrade.Method == v1.UpgradeInPlace
+		retried := last.Step == v1.UpgradeWithdrawn || last.Step == v1.UpgradeTakenBack || goesInPlace ||
+			last.Step == v1.UpgradeFailed && last.Request != request
 		if last.To == wanted && !retried {
 			return last
 		}
@@ -156,9 +159,27 @@ type upgradeFacts struct {
 	// podsLack names a member whose pod is yet to get both images, and unrest is any other cause to wait.
 	podsLack, unrest string
 	window, now      time.Time
+
+	// These are for an online upgrade. rejoining names a member that is to stay, and is not at work.
+	isReported, hold, specRefused bool
+	wayBack                       time.Duration
+	spareTrouble, rejoining       string
+}
+
+// hasOnlineOrder reports whether the members have been given one.
+func hasOnlineOrder(upgrade *v1.UpgradeStatus) bool {
+	afterwards := []v1.UpgradeStep{v1.UpgradeFinishing, v1.UpgradeCompleted, v1.UpgradeFailed, v1.UpgradeTakenBack}
+	return upgrade.Spares > 0 && (upgrade.Step.HasSpares() || slices.Contains(afterwards, upgrade.Step))
+}
+
+func orderOf(upgrade *v1.UpgradeStatus) ha.UpgradeOrder {
+	return ha.UpgradeOrder{ID: upgrade.Order, From: int(upgrade.From.Version), To: int(upgrade.To.Version)}
 }
 
 func (f upgradeFacts) step() (v1.UpgradeStep, string) {
+	if hasOnlineOrder(f.upgrade) {
+		return f.onlineStep()
+	}
 	said := health.UpgradeOf(f.recorded)
 	served := f.recorded.Served() && f.recorded.Order.To == int(f.upgrade.To.Version)
 	hasFailed := f.recorded.Order.ID == f.upgrade.Order && f.recorded.Failure != ""
@@ -167,6 +188,8 @@ func (f upgradeFacts) step() (v1.UpgradeStep, string) {
 		return v1.UpgradeFinishing, fmt.Sprintf("PostgreSQL %d serves, and a standby is converted", f.recorded.Order.To)
 	case f.upgrade.Step == v1.UpgradeCompleted:
 		return f.upgrade.Step, f.upgrade.Message
+	case f.recorded.HasSides():
+		return v1.UpgradeWaiting, "an earlier online upgrade is being removed"
 	case served, hasFailed, f.recorded.UnderWay():
 		return said.Step, said.Message
 	case f.upgrade.Step == v1.UpgradeFailed || f.upgrade.Step == v1.UpgradeFinishing:
@@ -185,26 +208,29 @@ func (f upgradeFacts) stepBeforeOrder() (v1.UpgradeStep, string) {
 	case len(f.check.Obstacles) > 0:
 		obstacles := strings.Join(f.check.Obstacles, "; ")
 		return v1.UpgradeCheckFailed, fmt.Sprintf("the upgrade to PostgreSQL %d cannot begin: %s", to, obstacles)
-	case f.method != v1.UpgradeInPlace:
-		return v1.UpgradeWaitingForMethod, fmt.Sprintf("the upgrade to PostgreSQL %d has passed its check, and would "+
-			"pause writes for about %d s; set spec.upgrade.method to InPlace to accept that", to, f.check.PauseSeconds)
+	case f.method != v1.UpgradeInPlace && len(f.check.NotOnline) > 0:
+		return v1.UpgradeWaitingForMethod, fmt.Sprintf("the upgrade to PostgreSQL %d cannot be an online one: %s. "+
+			"In place it would pause writes for about %d s; set spec.upgrade.method to InPlace to accept that",
+			to, strings.Join(f.check.NotOnline, "; "), f.check.PauseSeconds)
 	case !f.upgrade.BothImages || f.podsLack != "":
 		return v1.UpgradePreparingPods, "the members' pods are being given the images of both versions"
 	case f.unrest != "":
 		return v1.UpgradeWaiting, fmt.Sprintf("the upgrade to PostgreSQL %d waits, since %s", to, f.unrest)
+	case f.method != v1.UpgradeInPlace:
+		return v1.UpgradeCopying, fmt.Sprintf("a copy is made for PostgreSQL %d", to)
 	case f.window.After(f.now):
 		return v1.UpgradeWaiting, fmt.Sprintf("the upgrade to PostgreSQL %d waits for the maintenance window at %s",
-			to, f.window.UTC().Format(time.RFC3339))
+			to, rfc3339(f.window))
 	}
 	return v1.UpgradeConverting, fmt.Sprintf("the leader is making ready for PostgreSQL %d", to)
 }
 
 // advanceUpgrade notes the step in the findings, and gives the members' order, if there is to be one.
 // asked is the version in the resource's own spec.
-func (p *pass) advanceUpgrade(asked int32) desired.Upgrade {
+func (p *pass) advanceUpgrade(asked int32) (inPlace desired.Upgrade, online ha.OnlineOrder) {
 	upgrade := p.findings.upgrade
 	if upgrade == nil || upgrade.Step == v1.UpgradeWithdrawn {
-		return desired.Upgrade{}
+		return inPlace, p.view.orderWithoutStatus()
 	}
 	facts := p.upgradeFacts(asked)
 	hadFailed := upgrade.Step == v1.UpgradeFailed
@@ -232,16 +258,22 @@ func (p *pass) advanceUpgrade(asked int32) desired.Upgrade {
 	default:
 		p.findings.pending = underWay
 	}
+	isBeingPrepared := upgrade.Step == v1.UpgradePreparingPods || upgrade.Step == v1.UpgradeWaiting
+	if isBeingPrepared && facts.method != v1.UpgradeInPlace && !facts.recorded.UnderWay() {
+		upgrade.Spares = p.Spec.Instances
+	}
 	if facts.window.After(p.now) {
 		p.comeBack(facts.window)
 	}
 	// The order is stored before it is given, so that its outcome can be told from an earlier one's.
 	isStored := p.Status.Upgrade != nil && p.Status.Upgrade.Order == upgrade.Order
-	if upgrade.Step != v1.UpgradeConverting || facts.withdrawn || !isStored {
-		return desired.Upgrade{}
+	switch {
+	case isStored && hasOnlineOrder(upgrade):
+		online = p.onlineOrder(facts)
+	case isStored && upgrade.Step == v1.UpgradeConverting && !facts.withdrawn:
+		inPlace = desired.Upgrade{UpgradeOrder: orderOf(upgrade), Rehearsed: true}
 	}
-	order := ha.UpgradeOrder{ID: upgrade.Order, From: int(upgrade.From.Version), To: int(upgrade.To.Version)}
-	return desired.Upgrade{UpgradeOrder: order, Rehearsed: true}
+	return inPlace, online
 }
 
 func (p *pass) upgradeFacts(asked int32) upgradeFacts {
@@ -254,6 +286,17 @@ func (p *pass) upgradeFacts(asked int32) upgradeFacts {
 		recorded:  v.upgrade(),
 		window:    rollout.NextWindow(p.Spec.MaintenanceWindows, p.now),
 		now:       p.now,
+
+		isReported:   v.newest != nil,
+		hold:         p.Spec.Upgrade.Hold,
+		specRefused:  p.specRefused,
+		wayBack:      p.Spec.Upgrade.WayBackOrDefault(),
+		spareTrouble: v.spareTrouble(),
+	}
+	isOnline := f.method != v1.UpgradeInPlace
+	if upgrade.Spares > 0 && !isOnline && p.Spec.Version != upgrade.To.Version {
+		// The spec asks for the same upgrade in the other way.
+		f.withdrawn = true
 	}
 	if check := p.findings.check; check != nil && check.Ended != nil {
 		f.check = check
@@ -266,13 +309,21 @@ func (p *pass) upgradeFacts(asked int32) upgradeFacts {
 		f.converting = f.converting || m.report != nil && m.report.Reason == string(ha.ReasonUpgrading)
 		switch {
 		case int32(ordinal) >= p.Spec.Instances:
+		case upgrade.Step == v1.UpgradeFinishing || upgrade.Step.HasSpares():
+			if !v.healthy(m) {
+				f.rejoining = m.name
+			}
 		case m.pod != nil && m.outdated(inputs):
 			f.podsLack = m.name
 		case !v.healthy(m) || m.report.CanRun != int(upgrade.To.Version):
 			f.unrest = m.name + " is not ready for it"
+		case isOnline && (m.report.Revision != p.findings.revision || len(m.report.PendingRestart) > 0):
+			f.unrest = m.name + " is yet to be restarted with wal_level logical"
 		}
 	}
 	switch {
+	case isOnline && upgrade.Spares != p.Spec.Instances:
+		f.unrest = "its spares are being counted"
 	case p.specRefused:
 		f.unrest = "the spec is invalid"
 	case p.Spec.Failover.Paused || p.Spec.Hibernate:
@@ -293,6 +344,12 @@ func newsOfUpgrade(old, upgrade *v1.UpgradeStatus) []news {
 		return nil
 	case v1.UpgradeCompleted:
 		return []news{normalNews(health.ReasonUpgraded.Because(upgrade.Message))}
+	case v1.UpgradeTakenBack:
+		return []news{normalNews(health.ReasonUpgradeTakenBack.Because(upgrade.Message))}
+	case v1.UpgradeFinishing:
+		if upgrade.Spares > 0 {
+			return []news{normalNews(health.ReasonWayBackEnded.Because(upgrade.Message))}
+		}
 	}
 	return []news{normalNews(health.Reason(ha.ReasonUpgrading).Because(upgrade.Message))}
 }

@@ -36,7 +36,7 @@ func (p *pass) awaitsOrder() bool {
 	if upgrade == nil || p.view.upgrade().UnderWay() || upgrade.To.Version == p.Spec.Version {
 		return false
 	}
-	return upgrade.Step != v1.UpgradeFailed && upgrade.Step != v1.UpgradeWithdrawn
+	return !hasOnlineOrder(upgrade) && upgrade.Step != v1.UpgradeFailed && upgrade.Step != v1.UpgradeWithdrawn
 }
 
 // planCheck notes the check that is wanted, or else the last one.
@@ -81,7 +81,7 @@ func (p *pass) hasExpired(check *v1.UpgradeCheck) bool {
 	if check.Ended == nil {
 		return false
 	}
-	if len(check.Obstacles) > 0 {
+	if len(check.Obstacles) > 0 || len(check.NotOnline) > 0 && p.Spec.Upgrade.Method != v1.UpgradeInPlace {
 		p.comeBack(check.Ended.Add(failedCheckLife))
 		return p.now.After(check.Ended.Add(failedCheckLife))
 	}
@@ -113,6 +113,9 @@ func (p *pass) reconcileCheck(ctx context.Context) error {
 	case !runs:
 	case ownership == ours && pod.DeletionTimestamp == nil:
 		recordCheck(check, pod, p.now)
+		if check.Ended != nil {
+			check.NotOnline = append(check.NotOnline, whyNotOnline(&p.Spec)...)
+		}
 	case ownership != absent:
 		check.Message = "waiting for the earlier pod " + pod.Name + " to go"
 	case leader == nil:
@@ -155,6 +158,7 @@ func recordCheck(check *v1.UpgradeCheck, pod *corev1.Pod, now time.Time) {
 	check.Ended = stamp(now)
 	check.Obstacles = result.Obstacles
 	check.Warnings = result.Warnings
+	check.NotOnline = result.NotOnline
 	check.PauseSeconds = int64(math.Ceil(result.PauseSeconds))
 }
 

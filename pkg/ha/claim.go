@@ -77,7 +77,12 @@ func (v *view) forcedToLead() bool {
 
 // claimAfterStoreLoss waits for every member, since any of them may have a newer copy.
 func (a *actor) claimAfterStoreLoss() {
-	if missing := a.unheard(a.record.Members); len(missing) > 0 {
+	needed := a.record.Members
+	if a.record.Upgrade.Stage.MovesWriters() {
+		// The lost record may have made that member the leader.
+		needed = append(slices.Clone(needed), a.record.Aside.Primary.Name)
+	}
+	if missing := a.unheard(needed); len(missing) > 0 {
 		reason := Reason{ReasonStoreLost, missing}
 		if a.volume.CopyOf != "" {
 			reason.Code = ReasonWaitingForCopies

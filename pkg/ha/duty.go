@@ -7,6 +7,8 @@ type duty int
 const (
 	// dutyWithheld keeps out a member whose data is not what the user asked for.
 	dutyWithheld duty = iota
+	// dutyAside is that of a member of the side that does not serve in an online upgrade.
+	dutyAside
 	// dutyFormerData is that of a member whose data is on the other side of an upgrade.
 	dutyFormerData
 	// dutyForeignData leaves alone a data directory that is unreadable or another cluster's.
@@ -28,6 +30,8 @@ func (v *view) duty() duty {
 	switch {
 	case v.spec.Withheld:
 		return dutyWithheld
+	case v.isAside():
+		return dutyAside
 	case v.holdsFormerData():
 		return dutyFormerData
 	case v.dataIsForeign():
@@ -53,6 +57,8 @@ func (m *Machine) perform(duty duty) {
 	switch duty {
 	case dutyWithheld:
 		m.withhold()
+	case dutyAside:
+		m.aside.step()
 	case dutyFormerData:
 		m.former.step()
 	case dutyForeignData:
@@ -81,6 +87,8 @@ func (m *Machine) mustKillPrimary(duty duty) bool {
 	switch duty {
 	case dutyWithheld, dutyFormerData, dutyRestore, dutyFollow:
 		return true
+	case dutyAside:
+		return !m.aside.mayHavePrimary()
 	case dutyFollowSource:
 		// It was deposed before the cluster was demoted.
 		return true

@@ -10,6 +10,10 @@ type followerRole struct {
 
 func (f *followerRole) step() {
 	f.watchLeader()
+	f.keepCopy()
+}
+
+func (f *followerRole) keepCopy() {
 	if f.pg.Streaming || f.term.streamedAt == 0 {
 		f.term.streamed(f.now)
 	}

@@ -4,7 +4,7 @@ import "slices"
 
 // leaderRole runs the member that the record names. It opens a primary, serves, and
 // resigns when it cannot. Its other work is in voters.go, lease.go, confirm.go,
-// handover.go, demotion.go and upgrade.go.
+// handover.go, demotion.go, upgrade.go, online.go and online_move.go.
 type leaderRole struct {
 	*actor
 	bid   *bidState
@@ -34,12 +34,14 @@ type leaderRole struct {
 	upgrade upgradeState
 	// upgradesEnd is as given to UpgradeEnded.
 	upgradesEnd Upgrade
+	move        moveState
 }
 
 func (l *leaderRole) step() {
 	l.keepLease()
 	l.confirmToGuard()
 	l.reviewUpgrade()
+	l.reviewMove()
 	if !l.hasResigned() {
 		l.considerResigning()
 	}
@@ -52,6 +54,11 @@ func (l *leaderRole) step() {
 	switch {
 	case l.hasResigned():
 		l.stepDown()
+	case l.isLeftClosed():
+		l.shutDown()
+	case l.moving():
+		l.noteReplies()
+		l.moveWriters()
 	case l.pg.Role == RolePrimary && !l.running(TaskPromote, TaskResume):
 		l.serve()
 	case l.upgrading():
@@ -145,7 +152,7 @@ func (v *view) hung() bool { return v.pg.Stalled > v.record.LeaseDuration }
 func (l *leaderRole) mustOpenBy() Instant {
 	down := !l.pg.Role.writes() && l.downSince != 0
 	failoverPossible := len(l.record.Quorum.Voters) > 0 && !l.record.Paused
-	if !down || !failoverPossible || l.upgrading() || l.running(TaskUpgrade) {
+	if !down || !failoverPossible || l.upgrading() || l.running(TaskUpgrade) || l.moving() {
 		return Never
 	}
 	return l.silentAt(l.downSince, 2*l.spec.FailureTimeout)
@@ -288,6 +295,8 @@ func (l *leaderRole) serve() {
 		l.yieldToReachable()
 	case l.mustUpgrade():
 		l.beginUpgrade()
+	case l.mustMove():
+		l.beginRound()
 	default:
 		l.successor = successorState{}
 		l.keepServing()
@@ -310,4 +319,5 @@ func (l *leaderRole) keepServing() {
 	l.adjustVoters()
 	l.recordDetachment()
 	l.recordUpgradesEnd()
+	l.steerOnline()
 }

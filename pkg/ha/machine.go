@@ -14,6 +14,7 @@ type Machine struct {
 	arbiter   arbiterRole
 	relay     sourceRole
 	former    formerRole
+	aside     asideRole
 
 	// These outlive a term.
 	restorer  restorerRole
@@ -54,7 +55,8 @@ func New(now Instant, name string, spec Spec, volume Volume, random func() uint6
 // SetSpec replaces what the user wants.
 func (m *Machine) SetSpec(spec Spec) {
 	spec.NeverLead = spec.NeverLead || spec.Arbiter
-	m.spec = spec
+	m.wanted = spec
+	m.takeSide()
 }
 
 // Step decides what to do next.
@@ -63,6 +65,9 @@ func (m *Machine) Step(now Instant) Plan {
 	// A copy of the source does not depend on who leads the standby cluster.
 	copiesSource := m.record.Standby && m.work.task.From == Source
 	if m.work.task.Term != m.record.Term && !copiesSource {
+		m.cancelTask()
+	}
+	if m.work.outdated {
 		m.cancelTask()
 	}
 	if observed := m.pg.Role != ""; observed {
@@ -117,7 +122,22 @@ func (m *Machine) learn(now Instant, next *Record) {
 	if next.Leader != m.record.Leader {
 		m.term.leaderChosen(now)
 	}
+	sidesChange := next.Aside.Since != m.record.Aside.Since
+	if sidesChange && (m.isAside() || next.Aside.Has(m.name)) {
+		m.changeSide()
+	}
 	*m.record = *next
+	m.takeSide()
+}
+
+// changeSide drops a copy that is being made, since its source may now be another.
+func (m *Machine) changeSide() {
+	m.aside = asideRole{followerRole: &m.follower}
+	m.former = formerRole{standbyRole: &m.standby}
+	m.work.outdated = m.work.busy
+	if m.volume.Data == DataDirty {
+		m.markForRepair(byClone)
+	}
 }
 
 // beginTerm forgets all that was true of the last term only.
@@ -131,5 +151,6 @@ func (m *Machine) beginTerm(now Instant) {
 	m.arbiter = arbiterRole{standbyRole: &m.standby}
 	m.relay = sourceRole{actor: &m.actor}
 	m.former = formerRole{standbyRole: &m.standby}
+	m.aside = asideRole{followerRole: &m.follower}
 	m.restorer.beginTerm()
 }

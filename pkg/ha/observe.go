@@ -32,7 +32,8 @@ func (m *Machine) roleChanged(now Instant, pg *Postgres) {
 
 	exited := pg.Role == RoleStopped && m.pg.Role != ""
 	wasAskedTo := m.running(
-		TaskFence, TaskStop, TaskClone, TaskRecover, TaskRewind, TaskRestore, TaskKeep, TaskReplay, TaskLink)
+		TaskFence, TaskStop, TaskClone, TaskRecover, TaskRewind, TaskRestore, TaskKeep, TaskReplay, TaskLink,
+		TaskConvert)
 	if exited && !wasAskedTo {
 		m.work.stoppedByHand = pg.Shutdown != ShutdownCrashed
 		m.work.exited = true
@@ -54,7 +55,7 @@ func (m *Machine) TaskDone(now Instant, outcome Outcome, pg Postgres) {
 	m.noteChangeOfData(now, task, outcome.Result)
 
 	// All else that a task has found or done is true only of its own term and identity.
-	if task.Term == m.record.Term && task.Self == m.self() {
+	if task.Term == m.record.Term && task.Self == m.self() && !m.work.outdated {
 		m.passOutcomeToRole(now, task, outcome)
 	}
 }
@@ -93,6 +94,10 @@ func (m *Machine) passOutcomeToRole(now Instant, task *Task, outcome Outcome) {
 		m.leader.upgradeEnded(now, outcome)
 	case TaskLink:
 		m.former.linked = done
+	case TaskConvert:
+		m.aside.conversionEnded(outcome)
+	case TaskClose:
+		m.leader.closeEnded(now, done)
 	case TaskReplay:
 		m.candidate.replayEnded(outcome)
 	case TaskTrim:

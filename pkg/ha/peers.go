@@ -48,7 +48,7 @@ func (p *peer) take(now Instant, message *Message) {
 
 // Peer gives the last status of another member, and whether it is still heard.
 func (m *Machine) Peer(name string) (status *Status, heard bool) {
-	if p := m.peer(name); p != nil {
+	if p := m.knownPeer(name); p != nil {
 		return &p.Status, m.hears(p)
 	}
 	return nil, false
@@ -59,7 +59,7 @@ func (m *Machine) Message(to string) Message {
 	message := Message{Status: m.status, Sent: Stamp{m.boot, m.now}}
 	// An echo tells the peer that this member knew of no later term than the one in the
 	// status. That would be untrue if a later one has been learned since the last Step.
-	if p := m.peer(to); p != nil && m.status.Record.Term == m.record.Term {
+	if p := m.knownPeer(to); p != nil && m.status.Record.Term == m.record.Term {
 		message.Echo = p.Sent
 	}
 	return message
@@ -70,10 +70,10 @@ func (m *Machine) Hear(now Instant, message *Message) {
 	if message.Member.Name == m.name {
 		return
 	}
-	p := m.peer(message.Member.Name)
+	p := m.knownPeer(message.Member.Name)
 	if p == nil {
 		p = &peer{}
-		m.peers = append(m.peers, p)
+		m.known = append(m.known, p)
 	} else if p.Sent.Boot == message.Sent.Boot && p.Sent.At > message.Sent.At {
 		// A later message has overtaken this one.
 		return
@@ -83,6 +83,7 @@ func (m *Machine) Hear(now Instant, message *Message) {
 		m.announced.at = 0
 	}
 	p.take(now, message)
+	m.takeSide()
 
 	if m.acceptsFromPeer(&p.Record) {
 		m.learn(now, &p.Record)
@@ -106,14 +107,18 @@ func (v *view) acceptsFromPeer(record *Record) bool {
 
 // Lose says that a peer's connection was closed or refused.
 func (m *Machine) Lose(name string) {
-	if p := m.peer(name); p != nil {
+	if p := m.knownPeer(name); p != nil {
 		p.lost = true
 	}
 }
 
-// peer gives nil for a member that has never been heard, and for this one.
-func (v *view) peer(name string) *peer {
-	for _, p := range v.peers {
+// peer gives nil for a member that has never been heard, for this one, and for one that takeSide has left out.
+func (v *view) peer(name string) *peer { return peerAmong(v.peers, name) }
+
+func (v *view) knownPeer(name string) *peer { return peerAmong(v.known, name) }
+
+func peerAmong(peers []*peer, name string) *peer {
+	for _, p := range peers {
 		if p.Member.Name == name {
 			return p
 		}
@@ -143,7 +148,7 @@ func (v *view) anyPeerInTerm(test func(*Status) bool) bool {
 func (v *view) unheard(names []string) []string {
 	var missing []string
 	for _, name := range names {
-		if name != v.name && !v.hears(v.peer(name)) {
+		if name != v.name && !v.hears(v.knownPeer(name)) {
 			missing = append(missing, name)
 		}
 	}

@@ -37,6 +37,8 @@ type Postgres struct {
 	SystemID string
 	Role     Role
 	Shutdown Shutdown
+	// NextXID is the first transaction id that had not been given out at the last checkpoint.
+	NextXID uint64
 	// Answered is when the server last answered a query.
 	Answered Instant
 	// End is the WAL written or received. It may lag, and may lie inside a record.

@@ -54,6 +54,10 @@ const (
 	ReasonUpgradeWaits        ReasonCode = "UpgradeWaits"
 	ReasonUpgrading           ReasonCode = "Upgrading"
 	ReasonKeepingOldData      ReasonCode = "KeepingOldData"
+	ReasonStandingBy          ReasonCode = "StandingBy"
+	ReasonConvertingCopy      ReasonCode = "ConvertingCopy"
+	ReasonMovingWriters       ReasonCode = "MovingWriters"
+	ReasonArchivingLastWAL    ReasonCode = "ArchivingLastWAL"
 	ReasonPaused              ReasonCode = "Paused"
 	ReasonStopping            ReasonCode = "Stopping"
 )
@@ -112,13 +116,17 @@ var sentences = map[ReasonCode]string{
 	ReasonForeignSource:    "the source is another database, so this cluster cannot follow it and is left as it is",
 	ReasonSourceIsOlder: "the source has left this member's history for an earlier timeline, and may be out of date; " +
 		"the data is left as it is",
-	ReasonDiverged:       "this member has WAL that the source lacks, and keeps a copy of that before it rejoins",
-	ReasonLeftBehind:     "the source no longer has the WAL that this member needs, so it is to be copied anew",
-	ReasonUpgradeWaits:   "the upgrade waits until every standby streams, keeps up and has the new version's programs",
-	ReasonUpgrading:      "moving to the new major version",
-	ReasonKeepingOldData: "keeping the old version's data untouched until the new version serves",
-	ReasonPaused:         "the cluster is paused, so nothing is done by itself",
-	ReasonStopping:       "shutting down",
+	ReasonDiverged:         "this member has WAL that the source lacks, and keeps a copy of that before it rejoins",
+	ReasonLeftBehind:       "the source no longer has the WAL that this member needs, so it is to be copied anew",
+	ReasonUpgradeWaits:     "the upgrade waits until every standby streams, keeps up and has the new version's programs",
+	ReasonUpgrading:        "moving to the new major version",
+	ReasonKeepingOldData:   "keeping the old version's data untouched until the new version serves",
+	ReasonStandingBy:       "standing by as a spare of an online upgrade",
+	ReasonConvertingCopy:   "converting its copy to the new major version",
+	ReasonMovingWriters:    "moving the writers to the other major version",
+	ReasonArchivingLastWAL: "archiving the last WAL that the old version has served",
+	ReasonPaused:           "the cluster is paused, so nothing is done by itself",
+	ReasonStopping:         "shutting down",
 }
 
 // Reason says what a member does or waits for. It is zero when all is well.

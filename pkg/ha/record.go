@@ -45,6 +45,8 @@ const (
 	// CauseUpgradeFailed opens the election that goes back to the old one.
 	CauseUpgrade       Cause = "Upgrade"
 	CauseUpgradeFailed Cause = "UpgradeFailed"
+	// CauseUpgradeTakenBack begins the old version's first term after an online upgrade, with no election.
+	CauseUpgradeTakenBack Cause = "UpgradeTakenBack"
 )
 
 // Record is the one document on which a cluster agrees. Its slices are shared
@@ -58,6 +60,7 @@ type Record struct {
 	// Former is that of the data which the last upgrade has superseded, or the way back from it.
 	Former  string  `json:"former,omitempty"`
 	Upgrade Upgrade `json:"upgrade,omitzero"`
+	Aside   Aside   `json:"aside,omitzero"`
 	// Sequence rises with every write.
 	Sequence uint64 `json:"sequence"`
 	// Epoch rises with every election that overrode the floor or the voters, and with every upgrade.

@@ -62,6 +62,9 @@ type Spec struct {
 	CanRun int
 	// Upgrade is set once this member has made ready to carry the order out.
 	Upgrade UpgradeOrder
+	Online  OnlineOrder
+	// Mirror is what the work for that has come to, which goes on beside the machine.
+	Mirror Mirror
 }
 
 // Heartbeat is how often members speak, and look at their PostgreSQL.

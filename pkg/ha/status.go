@@ -82,7 +82,8 @@ type Status struct {
 	Unlogged          string                   `json:"unlogged,omitempty"`
 
 	// CanRun is as in Spec.
-	CanRun int `json:"canRun,omitempty"`
+	CanRun int    `json:"canRun,omitempty"`
+	Mirror Mirror `json:"mirror,omitzero"`
 
 	Leaving      bool    `json:"leaving,omitempty"`
 	Strained     bool    `json:"strained,omitempty"`
@@ -176,7 +177,11 @@ func (v *view) ballotWAL() *History {
 
 // updateStatus adds what the roles have to say.
 func (m *Machine) updateStatus() {
-	m.status = m.commonStatus()
+	m.withinSide(func() { m.status = m.commonStatus() })
+	m.status.Record = *m.record
+	if m.isAside() {
+		m.status.Mirror = m.aside.mirrorStatus()
+	}
 	m.status.Suspects = m.standby.suspects
 	m.status.Unreachable = m.standby.portIsUnreachable()
 	m.status.FetchingFrom = m.candidate.fetchingFrom
@@ -193,6 +198,7 @@ func (m *Machine) updateStatus() {
 		m.status.Successor = m.leader.successor.name
 		m.status.Unready = m.leader.successorIsStuck()
 		m.status.Unserved = m.leader.unserved()
+		m.status.Mirror = Mirror{Since: m.record.Aside.Since, Closed: m.leader.closedRound()}
 	}
 }
 
@@ -213,6 +219,7 @@ type urgentStatus struct {
 	request      Request
 	successor    string
 	crowdedOut   Crowding
+	mirror       Mirror
 	// replayAt is set in an election only.
 	replayAt LSN
 	flags    [16]bool
@@ -222,6 +229,7 @@ func (s *Status) urgent() urgentStatus {
 	urgent := urgentStatus{
 		successor:    s.Successor,
 		crowdedOut:   s.CrowdedOut,
+		mirror:       s.Mirror,
 		volume:       s.Member.Volume,
 		fetchingFrom: s.FetchingFrom,
 		record:       s.Record.version(),

@@ -56,6 +56,11 @@ const (
 	TaskLink TaskKind = "link"
 	// TaskSwapIn puts what one of those two has made in the place of the data.
 	TaskSwapIn TaskKind = "swap-in"
+	// TaskConvert makes a standby's data that of a primary of Version, which has stopped cleanly. It gives
+	// that data's SystemID and History, and as the Marker the end of the WAL that the standby had.
+	TaskConvert TaskKind = "convert"
+	// TaskClose has a primary turn logins away until it is stopped, and ends once its clients are gone.
+	TaskClose TaskKind = "close"
 	// TaskTrim lets an arbiter drop the segments before the one that holds Start.
 	TaskTrim TaskKind = "trim"
 	// TaskStop shuts PostgreSQL down cleanly.
@@ -92,6 +97,8 @@ type Task struct {
 	FromFenced bool
 	// Follows says that the member is in a standby cluster.
 	Follows bool
+	// Aside makes a primary that takes no clients.
+	Aside bool
 	// OwnCommits says that the WAL to keep was written by this cluster.
 	OwnCommits bool
 	// Farewell has a primary that stops leave its farewell, and a fence look for that.

@@ -48,6 +48,9 @@ type Upgrade struct {
 	Attempts int          `json:"attempts"`
 	// Failure says why an abandoned upgrade is not tried again, or what a finished one has left undone.
 	Failure string `json:"failure,omitempty"`
+	// Setback says why an online upgrade had to start again, or why its way back has ended early.
+	Setback   string `json:"setback,omitempty"`
+	TakenBack bool   `json:"takenBack,omitempty"`
 
 	// By is the member that has run pg_upgrade, and Keeper the one that waits for the trial's end.
 	By     Member `json:"by,omitzero"`
@@ -67,7 +70,7 @@ func (r *Record) Upgraded() bool {
 
 // Version gives the major version of the cluster's data, or zero if no upgrade has ever begun.
 func (r *Record) Version() int {
-	if r.OnTrial() || r.Upgraded() {
+	if r.OnTrial() || r.Upgraded() || r.Upgrade.Stage.HasMoved() {
 		return r.Upgrade.Order.To
 	}
 	return r.Upgrade.Order.From
@@ -77,7 +80,7 @@ func (r *Record) Version() int {
 func (r *Record) Awaits(order UpgradeOrder) bool {
 	last := &r.Upgrade
 	switch {
-	case order.ID == "" || r.Version() == order.To:
+	case order.ID == "" || r.Version() == order.To || r.Aside.Published:
 		return false
 	case last.Order.ID == order.ID:
 		return last.Failure == ""
@@ -156,7 +159,7 @@ func (l *leaderRole) giveUpUpgrade(failure string) {
 // mustUpgrade reports whether an attempt is due.
 func (l *leaderRole) mustUpgrade() bool {
 	r := l.record
-	settled := r.Upgrade.Stage != UpgradeConverting && !r.Restored && !r.Paused
+	settled := r.Upgrade.Stage != UpgradeConverting && !r.Restored && !r.Paused && len(r.Aside.Members) == 0
 	return settled && r.Awaits(l.spec.Upgrade) && l.spec.Restore == 0
 }
 

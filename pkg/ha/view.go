@@ -6,7 +6,8 @@ import "time"
 // can only answer questions.
 type view struct {
 	name string
-	spec Spec
+	// spec is what takeSide has made of wanted.
+	spec, wanted Spec
 	// boot is random, and tells this process from earlier ones of the same member.
 	boot uint64
 
@@ -21,9 +22,10 @@ type view struct {
 	// record points into volume. It is the newest known from the store, a peer or the disk.
 	record *Record
 	pg     Postgres
-	peers  []*peer
-	term   termState
-	source sourceState
+	// peers are those of the known ones that takeSide has left.
+	peers, known []*peer
+	term         termState
+	source       sourceState
 	// status is this member's own, as of the end of the last Step.
 	status Status
 

@@ -19,6 +19,8 @@ type workState struct {
 	task      Task
 	busy      bool
 	cancelled bool
+	// outdated says that the task was for a side that the member has left.
+	outdated bool
 	// failures counts failed tasks and unasked exits, until PostgreSQL has been
 	// up for a while.
 	failures int
@@ -39,6 +41,7 @@ func (w *workState) started(task Task) {
 	w.task = task
 	w.busy = true
 	w.cancelled = false
+	w.outdated = false
 }
 
 // failed counts a failure. The first is retried at once, and each later one after

@@ -29,11 +29,11 @@ type upgradable struct {
 	gates string
 }
 
-// gatedPrograms stand in for two of the new version's. Where a file NAME.hold exists, a run on the
+// gatedPrograms stand in for three of the new version's. Where a file NAME.hold exists, a run on the
 // member's own data makes NAME.held and waits. Where NAME.fail exists, it fails.
 const gatedPrograms = `#!/bin/sh
 name=$(basename "$0")
-case "$*" in *--config-file=*/postgresql.conf | *--old-datadir=*/data\ *)
+case "$*" in *--config-file=*/postgresql.conf | *--old-datadir=*/data\ * | *--analyze-in-stages*)
 	[ ! -e %[1]s/$name.fail ] || { echo "FATAL:  told to fail" >&2; exit 1; }
 	while [ -e %[1]s/$name.hold ]; do touch %[1]s/$name.held; sleep 0.05; done
 esac
@@ -48,8 +48,9 @@ func newUpgradable(t *testing.T, options lab.Options) *upgradable {
 		t.Skip("an upgrade needs two versions of PostgreSQL")
 	}
 	binDir := pgtest.TempDir(t)
-	shell(t, fmt.Sprintf("chmod 777 %s; cd %s; ln -s %s/* .; rm postgres pg_upgrade", u.gates, binDir, newest))
-	for _, name := range []string{"postgres", "pg_upgrade"} {
+	const link = "chmod 777 %s; cd %s; ln -s %s/* .; rm postgres pg_upgrade vacuumdb"
+	shell(t, fmt.Sprintf(link, u.gates, binDir, newest))
+	for _, name := range []string{"postgres", "pg_upgrade", "vacuumdb"} {
 		script := fmt.Sprintf(gatedPrograms, u.gates, newest)
 		if err := os.WriteFile(filepath.Join(binDir, name), []byte(script), 0o755); err != nil {
 			t.Fatal(err)

@@ -61,12 +61,12 @@ func TestMajorUpgradeInPlace(t *testing.T) {
 	if status := s.awaitRunning(); status.Upgrade != nil {
 		t.Errorf("got %+v", status.Upgrade)
 	}
-	s.write("DROP VIEW timed")
+	s.write("DROP VIEW timed; CREATE UNLOGGED TABLE big AS SELECT generate_series(1, 600000)")
 	s.patch(`{"version": 18}`)
-	s.awaitStep(v1.UpgradeWaitingForMethod, "would pause writes for about")
+	s.awaitStep(v1.UpgradeWaitingForMethod, "take over 16 MiB. In place it would pause writes for about")
 	howdah.eventually(2, "WaitingForMethod", "status")
 
-	closed := time.Now().UTC().Add(12 * time.Hour).Format("15:04")
+	closed := closedWindow()
 	s.patch(`{"upgrade": {"method": "InPlace"}, "maintenanceWindows": [{"start": "` + closed + `", "duration": "1h"}]}`)
 	s.awaitStep(v1.UpgradePreparingPods, "")
 	wait.Throughout(t, 5*time.Second, "the same pods", func() error {

@@ -22,11 +22,18 @@ import (
 // pgbench runs its usual transactions through the pooler until the returned function
 // is called. That fails the test if one has failed, and gives the longest.
 func (s shop) pgbench() (finish func() time.Duration) {
+	uri := s.secret("app", "pooler-uri")
+	s.awaitSQL(uri+unprepared, "current_user", "app")
+	must(s.t, "", filepath.Join(pgtest.Newest(s.t), "pgbench"), "--initialize", "--quiet", uri)
+	return s.pgbenchAgain()
+}
+
+// pgbenchAgain is pgbench on the tables of an earlier run, and so runs no DDL.
+func (s shop) pgbenchAgain() (finish func() time.Duration) {
 	program := filepath.Join(pgtest.Newest(s.t), "pgbench")
 	uri := s.secret("app", "pooler-uri")
 	dir := s.t.TempDir()
-	s.awaitSQL(uri+unprepared, "current_user", "app")
-	must(s.t, "", program, "--initialize", "--quiet", uri)
+	s.write("TRUNCATE pgbench_history")
 	var output strings.Builder
 	command := exec.CommandContext(s.t.Context(), program, "--no-vacuum", "--client=4", "--rate=100", "--time=3000",
 		"--log", uri)

@@ -16,6 +16,7 @@ type Service string
 const (
 	WAL     Service = "howdah-wal"
 	Upgrade Service = "howdah-upgrade"
+	Session Service = "howdah-session"
 )
 
 // Dialer gives a function that connects to another member's service, and fails if that member has none.

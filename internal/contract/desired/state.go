@@ -74,8 +74,9 @@ type State struct {
 	// Programs are those of each version, where the reader has more than one. They are its own, and not stored.
 	Programs []Programs `json:"programs,omitempty"`
 	// ProgramsFault says why those for an upgrade cannot be used.
-	ProgramsFault string  `json:"programsFault,omitempty"`
-	Upgrade       Upgrade `json:"upgrade,omitzero"`
+	ProgramsFault string         `json:"programsFault,omitempty"`
+	Upgrade       Upgrade        `json:"upgrade,omitzero"`
+	Online        ha.OnlineOrder `json:"online,omitzero"`
 	// Initdb holds long options such as "--encoding=UTF8". Checksums are always on.
 	Initdb     []string          `json:"initdb,omitempty"`
 	Copies     Copies            `json:"copies,omitzero"`
@@ -227,6 +228,7 @@ func (s State) Revision() string {
 	s.Programs = nil
 	s.ProgramsFault = ""
 	s.Upgrade = Upgrade{}
+	s.Online = ha.OnlineOrder{}
 	s.Origin.Unproven = false
 	s.Derived = nil
 	s.Edition = users.Edition{}

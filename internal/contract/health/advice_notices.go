@@ -94,6 +94,10 @@ var adviceOnNotices = map[report.NoticeReason]advice{
 		next: "To use one here, give it a slot with ALTER SUBSCRIPTION ... SET (slot_name = ...), and ENABLE it. " +
 			"The notice goes after 15 minutes.",
 	},
+	report.ScalingWaits: {
+		cause: "An online upgrade has a spare for each member that the cluster had when it began.",
+		next:  "Wait, or end the way back early by setting spec.upgrade.wayBack to 0s: " + edit,
+	},
 	report.CannotUpgrade: {
 		cause: "The member runs as before, and a major upgrade would wait for it.",
 		next:  "Correct postgresql.upgrade_bin_dir in its file, and send its agent SIGHUP.",

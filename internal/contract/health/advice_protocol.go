@@ -212,6 +212,22 @@ var adviceOnProtocol = map[ha.ReasonCode]advice{
 		cause: "This member has the copy to which the cluster goes back if the new version fails.",
 		next:  ifLong,
 	},
+	ha.ReasonStandingBy: {
+		cause: "The member is set aside for an online upgrade, and has no copy to follow yet.",
+		next:  ifLong,
+	},
+	ha.ReasonConvertingCopy: {
+		cause: "The member runs pg_upgrade on a copy, while the cluster serves.",
+		next:  ifLong,
+	},
+	ha.ReasonMovingWriters: {
+		cause: "Writers pause while the other version takes the last changes. If it does not, this one goes on.",
+		next:  ifLong,
+	},
+	ha.ReasonArchivingLastWAL: {
+		cause: "The old version's archive must end where the writers moved, so the way back waits for that.",
+		next:  ifLong,
+	},
 	ha.ReasonDemoting: {
 		cause: "The cluster has been told to follow its source. The primary makes a checkpoint while it serves, " +
 			"marks the end of its WAL for the other site, and stops.",

@@ -216,8 +216,8 @@ var adviceOnReasons = map[Reason]advice{
 			"Or set spec.version back: " + edit,
 	},
 	ReasonUpgradeNeedsMethod: {
-		cause: "An upgrade in place pauses writes, and so is never done unasked.",
-		next:  "Set spec.upgrade.method to InPlace, or spec.version back: " + edit,
+		cause: "The check has ruled an online upgrade out. One in place pauses writes, and so is never done unasked.",
+		next:  "Mend what is named, or set spec.upgrade.method to InPlace, or spec.version back: " + edit,
 	},
 	ReasonUpgradeFailed: {
 		cause: "The old version serves, and has every commit. The upgrade is not tried again by itself.",

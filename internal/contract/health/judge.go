@@ -14,6 +14,7 @@ import (
 // Judge gives the status that the command line shows. It trusts the agents over the
 // operator, whose status stands still while it is down.
 func Judge(v *View) *Status {
+	v = v.withoutAside()
 	s := &Status{Format: Format, Name: v.Name, Namespace: v.Namespace, Members: []Member{}, Notes: v.Notes}
 	if len(v.Agents) > 0 {
 		s.takeAgents(v)

@@ -17,6 +17,8 @@ const (
 	ReasonFailover           Reason = "Failover"
 	ReasonDemoted            Reason = "Demoted"
 	ReasonRestoredFromCopies Reason = "RestoredFromCopies"
+	ReasonWayBackEnded       Reason = "WayBackEnded"
+	ReasonUpgradeTakenBack   Reason = "UpgradeTakenBack"
 	ReasonUpgraded           Reason = "Upgraded"
 	ReasonRotated            Reason = "Rotated"
 	ReasonSecretReplaced     Reason = "SecretReplaced"

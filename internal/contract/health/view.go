@@ -39,6 +39,9 @@ type View struct {
 	PodWarnings map[string]string
 	// Published is the term that the write Service carries, if that could be read.
 	Published *ha.Term
+
+	// aside is set by withoutAside.
+	aside []string
 }
 
 // Newest gives the answer of the latest term, the leader's own if there is one.
@@ -74,6 +77,7 @@ func (v *View) Names() []string {
 			}
 		}
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return slices.Contains(v.aside, name) })
 	slices.Sort(names)
 	return slices.Compact(names)
 }

@@ -110,6 +110,12 @@ func Issued(cluster string) string { return cluster + "-issued" }
 // Replicas names the Service of the standbys.
 func Replicas(cluster string) string { return cluster + "-repl" }
 
+// Preview names the Service of the new version's standbys, in an online upgrade.
+func Preview(cluster string) string { return cluster + "-preview" }
+
+// PreviewRole is their pods' role.
+const PreviewRole = "preview"
+
 // Headless names the Service that gives pods their DNS names.
 func Headless(cluster string) string { return cluster + "-pods" }
 

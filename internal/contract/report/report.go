@@ -21,6 +21,8 @@ const (
 	Standby  Role = "standby"
 	Starting Role = "starting"
 	Stopped  Role = "stopped"
+	// Aside is every member's on the side of an online upgrade that does not serve.
+	Aside Role = "aside"
 )
 
 // ReasonAdopting is the reason of a member that is being taken over from Patroni. The

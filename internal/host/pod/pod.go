@@ -245,7 +245,8 @@ func (p *pod) routes(member *agent.Agent, mux *http.ServeMux) {
 // ready tells whether a member may get clients. A standby that does not stream still may,
 // if there is no leader to stream from or it follows the one that there is. One whose data is old may not.
 func ready(self report.Member) bool {
-	if self.Role == report.Primary {
+	// One that is aside is in no Service for being ready, and must not use up the disruption budget.
+	if self.Role == report.Primary || self.Role == report.Aside {
 		return true
 	}
 	follows := self.Streaming || self.Leader == "" || self.Follows

@@ -39,7 +39,7 @@ func CheckUpgrade(ctx context.Context, leaderAddress string) error {
 	message, _ := json.Marshal(check) // no field can fail
 	fmt.Println(string(message))
 	for limit := 1000; len(message) > messageLimit; limit /= 2 {
-		for _, texts := range [][]string{check.Obstacles, check.Warnings} {
+		for _, texts := range [][]string{check.Obstacles, check.Warnings, check.NotOnline} {
 			for i, text := range texts {
 				texts[i] = fmt.Sprintf("%.*s", limit, text)
 			}

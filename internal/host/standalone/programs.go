@@ -22,6 +22,9 @@ func ProgramsVersion(binDir string) (major int, err error) {
 func (m *member) fitPrograms(state *desired.State) error {
 	data := wal.DataVersion(m.file.DataDir)
 	state.Upgrade.From = data
+	if state.Online.ID != "" {
+		state.Online.From = data
+	}
 	if state.Upgrade.ID == "" || data == state.Upgrade.To && !state.Upgrade.OnlyCheck {
 		state.Upgrade = desired.Upgrade{}
 	}

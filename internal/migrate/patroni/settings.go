@@ -76,7 +76,7 @@ func readSettings(s *section) Settings {
 		state.Mode = ha.ModeStrict
 	}
 	state.Source = readStandbyCluster(s.section(StandbyKey))
-	state.Upgrade = readUpgrade(s)
+	state.Upgrade, state.Online = readUpgrade(s)
 	settings := Settings{
 		state:           state,
 		CallsVotersSync: !quorum,
@@ -108,9 +108,9 @@ func readSettings(s *section) Settings {
 const UpgradeKey = "upgrade"
 
 // readUpgrade leaves the order's From to the member, which knows its data.
-func readUpgrade(settings *section) (order desired.Upgrade) {
+func readUpgrade(settings *section) (order desired.Upgrade, online ha.OnlineOrder) {
 	if !settings.has(UpgradeKey) {
-		return order
+		return order, online
 	}
 	s := settings.section(UpgradeKey)
 	s.required("to")
@@ -120,7 +120,25 @@ func readUpgrade(settings *section) (order desired.Upgrade) {
 	if len(order.ID) > 100 {
 		s.refuse("id", "must be at most 100 bytes")
 	}
-	return order
+	if !s.has("spares") && !s.has("goal") {
+		return order, online
+	}
+	if order.OnlyCheck {
+		s.refuse("only_check", "cannot go with spares")
+	}
+	return desired.Upgrade{}, readOnlineOrder(s, order.UpgradeOrder)
+}
+
+func readOnlineOrder(s *section, order ha.UpgradeOrder) ha.OnlineOrder {
+	online := ha.OnlineOrder{UpgradeOrder: order, Goal: ha.Goal(cmp.Or(s.text("goal"), string(ha.GoalHold)))}
+	if !slices.Contains([]ha.Goal{ha.GoalHold, ha.GoalMove, ha.GoalFinish, ha.GoalBack}, online.Goal) {
+		s.refuse("goal", "must be hold, move, finish or back")
+	}
+	online.Spares = slices.Compact(slices.Sorted(slices.Values(s.words("spares"))))
+	if len(online.Spares) == 0 {
+		s.refuse("spares", "must name the members that are to run the new version")
+	}
+	return online
 }
 
 var slotName = regexp.MustCompile(`^[a-z0-9_]{1,63}$`)

@@ -24,6 +24,7 @@ func (f *findings) warn(format string, args ...any) {
 // Judge says what the survey alone shows to be in the way of an upgrade to a version.
 func (s Survey) Judge(to int) report.UpgradeCheck {
 	var f findings
+	f.NotOnline = s.NotOnline
 	if to <= s.Version {
 		f.obstruct("the cluster runs PostgreSQL %d, and %d is not a later version", s.Version, to)
 	}

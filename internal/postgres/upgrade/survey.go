@@ -28,6 +28,8 @@ type Survey struct {
 	Prepared    int
 	Subscribers []string
 
+	// NotOnline says why the upgrade cannot be an online one.
+	NotOnline []string
 	// Placement says why the directories are not fit for an upgrade with links, if they are not.
 	Placement string
 	// FreeBytes is the room on the volume, and CopiedBytes the size of the transaction logs, which are not linked.

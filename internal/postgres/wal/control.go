@@ -39,6 +39,8 @@ type Control struct {
 	Checkpoint ha.Position
 	// CheckpointTime is when that checkpoint began.
 	CheckpointTime time.Time
+	// NextXID is the first transaction id that had not been given out then.
+	NextXID uint64
 	// Redo is where replay starts from it.
 	Redo ha.LSN
 	// Consistent is how far a standby must replay before it may open.
@@ -108,6 +110,7 @@ func parseControl(data []byte) (Control, error) {
 		InBackup:       order.Uint64(data[152:]) != 0,
 		Checkpoint:     position(32, 48),
 		CheckpointTime: time.Unix(int64(order.Uint64(data[104:])), 0),
+		NextXID:        order.Uint64(data[64:]),
 		Redo:           position(40, 48).LSN,
 		Consistent:     position(136, 144),
 		Limits: map[string]int{

@@ -1,6 +1,8 @@
 package writer
 
 import (
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -20,12 +22,24 @@ type ledger struct {
 	commits []commit
 	longest time.Duration
 	failure error
+	// returning is as given to ExpectReturn.
+	returning string
+}
+
+// ExpectReturn says that an upgrade is taken back, so that a primary of that version is later than any other.
+func (l *ledger) ExpectReturn(version int) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.returning = strconv.Itoa(version)
 }
 
 func (l *ledger) record(c commit) {
 	l.mutex.Lock()
 	defer l.mutex.Unlock()
 	c.acknowledged = time.Now()
+	if l.returning != "" && strings.HasPrefix(c.timeline, l.returning) {
+		c.timeline = "99" + strings.TrimPrefix(c.timeline, l.returning)
+	}
 	if n := len(l.commits); n > 0 {
 		l.longest = max(l.longest, c.acknowledged.Sub(l.commits[n-1].acknowledged))
 	}

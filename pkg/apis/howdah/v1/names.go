@@ -10,7 +10,8 @@ const (
 	LabelManagedBy = "app.kubernetes.io/managed-by"
 	// LabelComponent tells a cluster's kinds of pod apart.
 	LabelComponent = "app.kubernetes.io/component"
-	// LabelRole holds "primary" or "standby" on the pod of a member that serves.
+	// LabelRole holds "primary" or "standby" on the pod of a member that serves, and "preview"
+	// on that of a standby of the new version before the move of an online upgrade.
 	LabelRole = "howdah.dev/role"
 	// LabelPool holds "primary" or "replicas" on the pod of a pooler.
 	LabelPool = "howdah.dev/pool"

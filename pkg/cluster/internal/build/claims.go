@@ -16,7 +16,8 @@ import (
 const (
 	SizeAnnotation  = "howdah.dev/size"
 	ClassAnnotation = "howdah.dev/class"
-	// BorrowedAnnotation marks the claims of the second member that a cluster of one has while its storage changes.
+	// BorrowedAnnotation marks the claims of the second member that a cluster of one has while its storage
+	// changes, and those of an online upgrade's spares.
 	BorrowedAnnotation = "howdah.dev/borrowed"
 )
 

@@ -57,6 +57,9 @@ func (c Cluster) Hosts() []string {
 	if c.Spec.Services.Members != nil {
 		services = append(services, c.MemberNames()...)
 	}
+	if c.hasPreview() {
+		services = append(services, layout.Preview(c.Name))
+	}
 	for _, pool := range c.Pools() {
 		services = append(services, pool.Name)
 	}
@@ -101,6 +104,10 @@ func (c Cluster) OtherServices() []*corev1.Service {
 	services := []*corev1.Service{standbys, c.headless(layout.Headless(c.Name), Selector(c.Name))}
 	if c.Spec.Arbiter != nil {
 		services = append(services, c.headless(layout.Arbiter(c.Name), c.component(layout.ArbiterComponent)))
+	}
+	if c.hasPreview() {
+		services = append(services,
+			c.service(layout.Preview(c.Name), v1.Service{}, membersWith(v1.LabelRole, layout.PreviewRole)))
 	}
 	if settings := c.Spec.Services.Members; settings != nil {
 		for _, name := range c.MemberNames() {

@@ -54,6 +54,12 @@ func (c Cluster) releaseVariables() []corev1.EnvVar {
 	}
 }
 
+// hasPreview is true for as long as the pods have both images for an online upgrade.
+func (c Cluster) hasPreview() bool {
+	upgrade := c.Status.Upgrade
+	return upgrade != nil && upgrade.Spares > 0 && upgrade.BothImages
+}
+
 // CheckAnnotation tells which check a pod was made for.
 const CheckAnnotation = "howdah.dev/check"
 
