@@ -151,6 +151,10 @@ func New(config Config, state desired.State) (*Agent, error) {
 	if err := a.openEngine(); err != nil {
 		return nil, errors.Join(err, files.Close())
 	}
+	if !a.Arbiter() {
+		// A primary that runs must not be opened for a moment.
+		a.server.SetImporting(saved.Record.Importing)
+	}
 	a.machine = ha.New(clock.Now(), config.Name, a.spec(&saved.Record), saved.Volume, rand.Uint64)
 	if saved.Home != a.residence.home || saved.FullName != config.FullName {
 		a.machine.SaveAgain()

@@ -34,6 +34,9 @@ func (a *Agent) wantedOnlineWork(record *ha.Record) (work upgradeWork, wanted bo
 	work.since = side.Since
 	work.order = desired.Upgrade{UpgradeOrder: record.Upgrade.Order}
 	switch stage := record.Upgrade.Stage; {
+	case record.Importing && a.reported.Leads():
+		work.kind = runImport
+		work.postmaster = started(a.view)
 	case side.Primary == self && a.machine.Reason().Code == ha.ReasonArchivingLastWAL:
 		work.kind = archiveOldWAL
 	case side.Primary == self && a.view.Role == ha.RolePrimary:
@@ -101,13 +104,13 @@ func (a *Agent) persist(ctx context.Context, work upgradeWork, pause time.Durati
 			return true
 		}
 		if broken, isBroken := errors.AsType[*mirror.BrokenError](err); isBroken {
-			a.config.Log.WithError(err).Warn("The copy for the online upgrade cannot be kept up to date")
+			a.config.Log.WithError(err).Warn("The copy can no longer be kept up to date")
 			a.tellMirror(ctx, work, ha.Mirror{Broken: broken.Cause, Final: broken.Final})
 			return true
 		}
 		if logged != err.Error() {
 			logged = err.Error()
-			a.config.Log.WithError(err).Warn("The online upgrade cannot go on yet")
+			a.config.Log.WithError(err).Warn("Logical replication for an upgrade or an import cannot go on yet")
 		}
 		a.tellMirror(ctx, work, ha.Mirror{Doing: fmt.Sprintf("trying again: %.500s", err)})
 		return false
@@ -184,12 +187,15 @@ func (a *Agent) runMirror(ctx context.Context, work upgradeWork) {
 }
 
 func (a *Agent) newMirror(record *ha.Record) *mirror.Mirror {
+	source := a.server.RemoteConfig(record.Aside.Publisher.Name, record.Version(), a.network.Dialer(peer.Session))
 	m := &mirror.Mirror{
-		Source:    a.server.RemoteConfig(record.Aside.Publisher.Name, record.Version(), a.network.Dialer(peer.Session)),
-		Target:    a.server.LocalConfig,
-		From:      record.Aside.From,
-		SocketDir: a.config.RunDir,
-		Wish:      func() mirror.Wish { return *cmp.Or(a.wish.Load(), &mirror.Wish{}) },
+		Link: mirror.Link{
+			Source:    source,
+			Target:    a.server.LocalConfig,
+			From:      record.Aside.From,
+			SocketDir: a.config.RunDir,
+		},
+		Wish: func() mirror.Wish { return *cmp.Or(a.wish.Load(), &mirror.Wish{}) },
 	}
 	if !record.Upgrade.Stage.HasMoved() {
 		m.Reversible = true

@@ -77,6 +77,7 @@ func (a *Agent) describeSelf() report.Member {
 		WithoutRules:   a.view.WithoutRules,
 		Born:           record.SystemID != "",
 		Follows:        record.Standby,
+		Import:         a.describeImport(record),
 		Filling:        a.view.Filling,
 		DataBytes:      a.view.DataBytes,
 		Restores:       record.Restores,

@@ -41,6 +41,7 @@ func (a *Agent) spec(record *ha.Record) ha.Spec {
 		CanRun:         a.canRun(),
 		Upgrade:        a.upgrade.prepared.order.UpgradeOrder,
 		Online:         state.Online,
+		Imported:       a.hasImported(),
 		Mirror:         a.mirrorForSpec(record),
 	}
 	if restore, isOwn := a.ownRestore(); isOwn {
@@ -113,6 +114,7 @@ func (a *Agent) refreshSpec() {
 	a.engine.SetPeers(peers)
 	if !a.Arbiter() {
 		a.server.SetSites(a.sites())
+		a.server.SetImporting(record.Importing)
 		a.server.SetAside(record.Aside.Has(a.config.Name))
 		a.server.HoldSubscriptions(a.holdsSubscriptions(record))
 	}

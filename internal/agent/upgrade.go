@@ -40,6 +40,8 @@ const (
 	unpublish
 	archiveOldWAL
 	runMirror
+	// This is in import.go.
+	runImport
 )
 
 // upgradeState belongs to the loop.
@@ -165,6 +167,8 @@ func (a *Agent) doUpgradeWork(ctx context.Context, work upgradeWork) {
 		a.archiveOldWAL(ctx, work)
 	case runMirror:
 		a.runMirror(ctx, work)
+	case runImport:
+		a.runImport(ctx, work)
 	case clearUpgrade:
 		if err := a.server.ClearUpgrade(ctx); err != nil && ctx.Err() == nil {
 			a.config.Log.WithError(err).Warn("Could not remove what an upgrade has left")

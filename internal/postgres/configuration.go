@@ -61,8 +61,8 @@ type configuration struct {
 	retryInterval string
 	// turnedAway, if not empty, is whom pg_hba.conf refuses over the network, other than members.
 	turnedAway string
-	// aside is as given to SetAside.
-	aside bool
+	// These are as given to SetAside and SetImporting.
+	aside, importing bool
 	// holdsSubscriptions is explained at subscriptionHold.
 	holdsSubscriptions bool
 }
@@ -80,6 +80,7 @@ func (s *Server) configuration() configuration {
 		limitSlots:         s.retained.limitSlots,
 		retryInterval:      s.seen.retryInterval(clock.Now()),
 		turnedAway:         s.turnedAway(),
+		importing:          s.importing,
 		aside:              s.aside,
 		holdsSubscriptions: s.hold.wanted && !s.hold.needless,
 	}
@@ -261,13 +262,15 @@ func (c configuration) addPrimarySettings(managed, values map[string]string) {
 	if c.syncsSlots(values["wal_level"]) {
 		managed["synchronized_standby_slots"] = c.voterSlots()
 	}
-	if c.role.Aside {
+	if c.role.Aside || c.importing {
 		// Nothing but the subscriptions may write, and a job must not run on both sides.
 		managed["default_transaction_read_only"] = "on"
 		managed["cron.launch_active_jobs"] = "off"
-		managed["max_logical_replication_workers"] = values["max_worker_processes"]
 		// This is also how soon a subscription that has failed is started again.
 		managed["wal_retrieve_retry_interval"] = "500ms"
+	}
+	if c.role.Aside {
+		managed["max_logical_replication_workers"] = values["max_worker_processes"]
 	}
 }
 

@@ -22,8 +22,7 @@ import (
 // errUntouched marks a failure that came before any change to the data.
 var errUntouched = errors.New("the data is as it was")
 
-func (s *Server) initialize(ctx context.Context, task ha.Task) error {
-	state := s.desired()
+func (s *Server) initialize(ctx context.Context, task ha.Task, state desired.State) error {
 	if task.From == ha.Source {
 		return s.copySource(ctx, state)
 	}

@@ -157,6 +157,8 @@ type Server struct {
 	spool *heldSpool
 	// aside is set while the member is on the side of an online upgrade that does not serve.
 	aside bool
+	// importing is as in ha.Record.
+	importing bool
 	// hastening is set while queries must give way to replay, since this standby is to lead.
 	hastening bool
 }
@@ -234,7 +236,9 @@ func (s *Server) SetPeers(peers map[string]Peer) {
 func (s *Server) Do(ctx context.Context, task ha.Task) (outcome ha.Outcome, err error) {
 	switch task.Kind {
 	case ha.TaskInit:
-		err = s.initialize(ctx, task)
+		state := s.desired()
+		outcome.Importing = state.Source != nil && state.Source.Online
+		err = s.initialize(ctx, task, state)
 	case ha.TaskRestore:
 		err = s.swapInStaged(ctx)
 	case ha.TaskClone:

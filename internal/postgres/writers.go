@@ -9,7 +9,7 @@ func (s *Server) expectsWriters() bool { return s.ExpectsWriters != nil && s.Exp
 
 // turnedAway gives "all" while no client may log in, and otherwise nothing. The caller holds s.mutex.
 func (s *Server) turnedAway() string {
-	if s.assigned.Aside {
+	if s.assigned.Aside || s.importing && s.assigned.Primary {
 		return "all"
 	}
 	startsAsPrimary := s.seen.process.PID == 0

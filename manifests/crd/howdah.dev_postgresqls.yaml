@@ -3658,6 +3658,10 @@ spec:
                     description: Import, if present, copies by dump and restore, and
                       so works from an older version.
                     properties:
+                      cutOver:
+                        description: 'CutOver ends an online import: the source''s
+                          databases are closed to clients, and this cluster opens.'
+                        type: boolean
                       databases:
                         description: Databases default to all.
                         items:
@@ -3665,6 +3669,11 @@ spec:
                         maxItems: 500
                         type: array
                         x-kubernetes-list-type: set
+                      online:
+                        description: |-
+                          Online lets the source take writes meanwhile. The cluster follows it by logical replication, and takes
+                          no writers until CutOver.
+                        type: boolean
                     type: object
                   server:
                     description: |-

@@ -49,7 +49,10 @@ func (p *pass) source() *desired.Source {
 		return source
 	}
 	if spec.Import != nil {
-		source.Import, source.Databases = true, spec.Import.Databases
+		source.Import = true
+		source.Databases = spec.Import.Databases
+		source.Online = spec.Import.Online
+		source.CutOver = spec.Import.CutOver
 	}
 	if b := spec.Backup; b != nil {
 		source.Storage = compile.SourceStorage(p.Postgresql, storageReferences{p})
@@ -79,5 +82,5 @@ func (v *view) needsSource(p *v1.Postgresql) bool {
 	if v.newest == nil {
 		return !p.Spec.Hibernate
 	}
-	return !v.newest.Born || v.newest.Follows || p.Spec.Source.Standby
+	return !v.newest.Born || v.newest.Import != nil || v.newest.Follows || p.Spec.Source.Standby
 }

@@ -268,7 +268,8 @@ func (p *pass) advanceUpgrade(asked int32) (inPlace desired.Upgrade, online ha.O
 	// The order is stored before it is given, so that its outcome can be told from an earlier one's.
 	isStored := p.Status.Upgrade != nil && p.Status.Upgrade.Order == upgrade.Order
 	switch {
-	case isStored && hasOnlineOrder(upgrade):
+	case isStored && hasOnlineOrder(p.Status.Upgrade):
+		// A pass that had not stored the step would be followed by one that withdraws the order.
 		online = p.onlineOrder(facts)
 	case isStored && upgrade.Step == v1.UpgradeConverting && !facts.withdrawn:
 		inPlace = desired.Upgrade{UpgradeOrder: orderOf(upgrade), Rehearsed: true}

@@ -48,6 +48,8 @@ func (a *asideRole) step() {
 	switch {
 	case a.stopping():
 		a.shutDown()
+	case a.awaitsNewLeader():
+		a.keepQuiet()
 	case side.Primary == a.self():
 		a.runPrimary()
 	case hasPrimary && a.holdsOtherThan(side.SystemID):
@@ -59,6 +61,24 @@ func (a *asideRole) step() {
 	default:
 		a.explain(ReasonStandingBy)
 		a.stopServer()
+	}
+}
+
+// awaitsNewLeader is true just after a move. A start would take processor time from
+// the members that commits wait for, if they share a machine.
+func (a *asideRole) awaitsNewLeader() bool {
+	justMoved := a.record.Cause == CauseUpgrade || a.record.Cause == CauseUpgradeTakenBack
+	return justMoved && !a.pg.Role.writes() && !a.reached(a.quietUntil())
+}
+
+func (a *asideRole) quietUntil() Instant { return a.term.since.Add(a.spec.FailureTimeout) }
+
+// keepQuiet keeps a standby from trying again and again to reach its primary.
+func (a *asideRole) keepQuiet() {
+	a.explain(ReasonStandingBy)
+	a.wakeAt(a.quietUntil())
+	if a.volume.Data == DataReady && !a.term.fence.holds {
+		a.fence(0)
 	}
 }
 

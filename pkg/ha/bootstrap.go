@@ -9,9 +9,14 @@ type founderRole struct {
 	*actor
 	// initDone says that this process has made data in this term, which it can offer.
 	initDone bool
+	// importing says that this data is only the start of an online import.
+	importing bool
 }
 
-func (f *founderRole) initEnded(done bool) { f.initDone = done }
+func (f *founderRole) initEnded(outcome Outcome) {
+	f.initDone = outcome.Result == ResultDone
+	f.importing = outcome.Importing
+}
 
 func (f *founderRole) step() {
 	if f.leaving() {
@@ -85,6 +90,7 @@ func (f *founderRole) founderIsAtWork() bool {
 func (f *founderRole) offerData() {
 	next := *f.record
 	next.SystemID = f.pg.SystemID
+	next.Importing = f.importing
 	next.Standby = f.spec.Standby && f.pg.Shutdown != ShutdownAsPrimary
 	f.tryWrite(next)
 }
@@ -109,4 +115,13 @@ func (f *founderRole) mayHoldData() []string {
 	}
 	slices.Sort(holders)
 	return slices.Compact(holders)
+}
+
+// recordImportsEnd opens a cluster that has been imported online to its clients.
+func (l *leaderRole) recordImportsEnd() {
+	if l.record.Importing && l.spec.Imported {
+		next := *l.record
+		next.Importing = false
+		l.tryWrite(next)
+	}
 }

@@ -320,4 +320,5 @@ func (l *leaderRole) keepServing() {
 	l.recordDetachment()
 	l.recordUpgradesEnd()
 	l.steerOnline()
+	l.recordImportsEnd()
 }

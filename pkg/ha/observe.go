@@ -84,7 +84,7 @@ func (m *Machine) passOutcomeToRole(now Instant, task *Task, outcome Outcome) {
 	done := outcome.Result == ResultDone
 	switch task.Kind {
 	case TaskInit:
-		m.founder.initEnded(done)
+		m.founder.initEnded(outcome)
 	case TaskClone, TaskRewind:
 		m.standby.copyEnded(done)
 		m.arbiter.emptied()

@@ -69,6 +69,9 @@ type Record struct {
 	Restores uint64 `json:"restores,omitempty"`
 	// Detached equals Cluster once a copy under another name has disabled the subscriptions that came with it.
 	Detached string `json:"detached,omitempty"`
+	// Importing is set from the birth of a cluster that is imported online, until it has all its source's data.
+	// Its primary takes no clients meanwhile.
+	Importing bool `json:"importing,omitempty"`
 	// Standby is set while the cluster follows a source, and has no primary.
 	Standby bool `json:"standby,omitempty"`
 	// Demoting is set from the moment at which no new primary may take a commit, until Standby is.

@@ -63,6 +63,8 @@ type Spec struct {
 	// Upgrade is set once this member has made ready to carry the order out.
 	Upgrade UpgradeOrder
 	Online  OnlineOrder
+	// Imported says that this member has seen an online import to its end.
+	Imported bool
 	// Mirror is what the work for that has come to, which goes on beside the machine.
 	Mirror Mirror
 }

@@ -131,6 +131,8 @@ type Outcome struct {
 	Result  Result
 	History History
 	Marker  LSN
+	// Importing says that TaskInit has begun an online import.
+	Importing bool
 	// Epoch is the latest of which TaskReplay has found an archive.
 	Epoch uint64
 	// SystemID is that of the data that TaskUpgrade has made, and Failure why a task has failed.

@@ -80,7 +80,7 @@ func (r *Record) Version() int {
 func (r *Record) Awaits(order UpgradeOrder) bool {
 	last := &r.Upgrade
 	switch {
-	case order.ID == "" || r.Version() == order.To || r.Aside.Published:
+	case order.ID == "" || r.Version() == order.To || r.Aside.Published || r.Importing:
 		return false
 	case last.Order.ID == order.ID:
 		return last.Failure == ""

@@ -2,16 +2,19 @@ package restore
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
 	"github.com/howdah-pg/howdah/internal/contract/job"
+	"github.com/howdah-pg/howdah/internal/postgres/mirror"
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
 )
 
@@ -21,9 +24,60 @@ func (s *scratch) importFrom(ctx context.Context, conninfo map[string]string, j 
 	if err != nil {
 		return err
 	}
+	if j.Source.Online {
+		return s.importOnline(ctx, conninfo, source, j, meter)
+	}
 	meter.Begin("noting the state of %s, to tell whether it changes", j.Source.Server.Host)
 	watch := watchSource(ctx, conninfo, source.databases, len(j.Source.Databases) == 0)
-	meter.Begin("importing the roles of %s", j.Source.Server.Host)
+	asItIs := func(_ string, dump func(snapshot string) error) error { return dump("") }
+	if err := s.importAll(ctx, conninfo, source, meter, asItIs); err != nil {
+		return err
+	}
+	meter.Begin("checking whether %s has changed", j.Source.Server.Host)
+	if notice := watch.end(ctx); notice != nil {
+		return s.SaveImportNotice(*notice)
+	}
+	return nil
+}
+
+// importOnline has each dump end where a slot begins, from which the leader's agent goes on.
+func (s *scratch) importOnline(
+	ctx context.Context, conninfo map[string]string, source survey, j job.Job, meter *job.Meter,
+) error {
+	login := pgtext.Conninfo(conninfo)
+	server := func(database string) (*pgx.ConnConfig, error) {
+		config, err := pgx.ParseConfig(login)
+		if err != nil {
+			return nil, err
+		}
+		return mirror.ForImport(config, database), nil
+	}
+	atSlot := func(database string, dump func(snapshot string) error) error {
+		return mirror.SnapshotForImport(ctx, server, database, dump)
+	}
+	id := rand.Text()
+	meter.Begin("publishing the tables of %s", j.Source.Server.Host)
+	err := mirror.PublishForImport(ctx, server, source.databases, id)
+	if err == nil {
+		err = s.importAll(ctx, conninfo, source, meter, atSlot)
+	}
+	if err == nil {
+		return nil
+	}
+	// A slot that nobody reads would fill the source's disk.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
+	defer cancel()
+	withdrawErr := mirror.WithdrawImport(ctx, server, source.databases, id)
+	return errors.Join(err, withdrawErr)
+}
+
+// A snapshotter calls dump with the snapshot in which a database is to be read, or with none.
+type snapshotter func(database string, dump func(snapshot string) error) error
+
+func (s *scratch) importAll(
+	ctx context.Context, conninfo map[string]string, source survey, meter *job.Meter, within snapshotter,
+) error {
+	meter.Begin("importing the roles of %s", conninfo["host"])
 	if err := s.start(ctx, nil); err != nil {
 		return err
 	}
@@ -40,22 +94,21 @@ func (s *scratch) importFrom(ctx context.Context, conninfo map[string]string, j 
 	for _, database := range source.databases {
 		meter.Begin("importing database %q", database)
 		conninfo["dbname"] = database
-		if err := s.importDatabase(ctx, pgtext.Conninfo(conninfo), dump); err != nil {
+		err := within(database, func(snapshot string) error {
+			return s.dumpDatabase(ctx, pgtext.Conninfo(conninfo), snapshot, dump)
+		})
+		if err == nil {
+			err = s.restoreDatabase(ctx, dump)
+		}
+		if err != nil {
 			return fmt.Errorf("import database %q: %w", database, err)
 		}
 	}
-	err = s.runProgram(ctx, "vacuumdb", "--all", "--analyze-only", "--maintenance-db="+s.maintenance())
+	err := s.runProgram(ctx, "vacuumdb", "--all", "--analyze-only", "--maintenance-db="+s.maintenance())
 	if err != nil {
 		return err
 	}
-	if err := s.stop(ctx); err != nil {
-		return err
-	}
-	meter.Begin("checking whether %s has changed", j.Source.Server.Host)
-	if notice := watch.end(ctx); notice != nil {
-		return s.SaveImportNotice(*notice)
-	}
-	return nil
+	return s.stop(ctx)
 }
 
 // survey is what an import must know of its source.
@@ -127,14 +180,20 @@ func (s *scratch) importRoles(ctx context.Context, conninfo map[string]string, s
 	return errors.Join(err, os.Remove(dump))
 }
 
-func (s *scratch) importDatabase(ctx context.Context, source, dump string) error {
-	err := s.runProgram(ctx, "pg_dump", "--format=directory", "--jobs=2", "--compress=1", "--no-sync",
-		"--no-password", "--no-subscriptions", "--dbname="+source, "--file="+dump)
-	if err != nil {
-		return err
+func (s *scratch) dumpDatabase(ctx context.Context, source, snapshot, dump string) error {
+	args := []string{
+		"--format=directory", "--jobs=2", "--compress=1", "--no-sync",
+		"--no-password", "--no-subscriptions", "--dbname=" + source, "--file=" + dump,
 	}
+	if snapshot != "" {
+		args = append(args, "--snapshot="+snapshot)
+	}
+	return s.runProgram(ctx, "pg_dump", args...)
+}
+
+func (s *scratch) restoreDatabase(ctx context.Context, dump string) error {
 	// The database postgres is there already, and is replaced.
-	err = s.runProgram(ctx, "pg_restore", "--jobs=2", "--exit-on-error", "--create", "--clean", "--if-exists",
+	err := s.runProgram(ctx, "pg_restore", "--jobs=2", "--exit-on-error", "--create", "--clean", "--if-exists",
 		"--no-tablespaces", "--dbname="+s.maintenance(), dump)
 	return errors.Join(err, os.RemoveAll(dump))
 }

@@ -204,6 +204,9 @@ type Source struct {
 	// Import copies by dump and restore: these Databases, or with none all.
 	Import    bool     `json:"import,omitempty"`
 	Databases []string `json:"databases,omitempty"`
+	// Online keeps such an import up to date until CutOver.
+	Online  bool `json:"online,omitempty"`
+	CutOver bool `json:"cutOver,omitempty"`
 	// Standby has the cluster follow it.
 	Standby bool `json:"standby,omitempty"`
 	// Delay is how long a standby cluster waits before it replays a commit.

@@ -210,6 +210,18 @@ var adviceOnReasons = map[Reason]advice{
 			"so the members are cloned onto new ones, one at a time.",
 		next: "Wait: this takes as long as the data is large. To stop it, take the edit back.",
 	},
+	ReasonImporting: {
+		cause: "The dumps of an online import are being brought up to date. The source serves meanwhile.",
+		next:  "Wait. If the message gives an error, mend that.",
+	},
+	ReasonWaitingForCutOver: {
+		cause: "The source still takes the writes. The standbys of this cluster serve reads.",
+		next:  "When the application can pause, set spec.source.import.cutOver to true: " + edit,
+	},
+	ReasonImportFailed: {
+		cause: "The copy lacks something that the source has. The source serves as before, and keeps no slot for it.",
+		next:  "Delete this resource with its claims, and apply it again.",
+	},
 	ReasonUpgradeCheckFailed: {
 		cause: "The upgrade was rehearsed on a copy of the schema, and the cluster itself has not been touched.",
 		next: "Mend what is named. The check is repeated after any edit, and every 5 minutes. " +

@@ -78,6 +78,8 @@ var checks = []check{
 
 	// A member leads, and clients cannot use it yet.
 	{promotionPending, operator, ready},
+	{importing, both, ready},
+	{importFailed, operator, stalled},
 	{commitsWait, both, ready},
 	{notPublished, both, ready},
 	{usersNotSynced, operator, ready},

@@ -86,6 +86,8 @@ type Member struct {
 	Born     bool   `json:"born,omitempty"`
 	Follows  bool   `json:"follows,omitempty"`
 	Restores uint64 `json:"restores,omitempty"`
+	// Import is present while an online import lasts.
+	Import *Import `json:"import,omitempty"`
 	// Backup, Restore and Seed are the member's part in a backup, a restore in
 	// place, and getting or following the cluster's source.
 	Backup  Work `json:"backup,omitzero"`

@@ -41,3 +41,12 @@ type SourceLag struct {
 	// Seconds is how old the data may be. It is absent if that is not known.
 	Seconds *float64 `json:"seconds,omitempty"`
 }
+
+// Import is how far an online import has come since its dumps. Only the leader fills it in.
+type Import struct {
+	// Ready says that the copy has been compared, and keeps up.
+	Ready bool   `json:"ready,omitempty"`
+	Doing string `json:"doing,omitempty"`
+	// Failure says why the import cannot be completed.
+	Failure string `json:"failure,omitempty"`
+}

@@ -14,8 +14,6 @@ import (
 
 // This file has what logical replication leaves behind within a database, and what can be made up for.
 
-const unloggedTables = usersRelations + ` AND c.relkind = 'r' AND c.relpersistence = 'u'`
-
 // carry is exact only while nobody writes to the source. A run before that shortens the one that counts.
 func (p pair) carry(ctx context.Context) error {
 	if err := p.carrySequences(ctx); err != nil {
@@ -32,8 +30,8 @@ func (p pair) carry(ctx context.Context) error {
 
 func (p pair) carrySequences(ctx context.Context) error {
 	// Only the sequence itself tells the value of one that has been set and not yet called.
-	const query = `SELECT format($$SELECT format('SELECT setval(%%L, %%s, %%L)', %L, last_value, is_called) FROM %1$s$$,
-		` + qualifiedName + `) ` + usersRelations + ` AND c.relkind = 'S'`
+	query := `SELECT format($$SELECT format('SELECT setval(%%L, %%s, %%L)', %L, last_value, is_called) FROM %1$s$$,
+		` + qualifiedName + `) ` + p.relations + ` AND c.relkind = 'S'`
 	readers, err := columnOf[string](ctx, p.source, query)
 	if err != nil {
 		return err
@@ -109,7 +107,7 @@ func (p pair) copyLargeObject(ctx context.Context, object largeObject, exists bo
 }
 
 func (p pair) carryUnlogged(ctx context.Context) error {
-	tables, err := columnOf[string](ctx, p.source, "SELECT "+qualifiedName+" "+unloggedTables)
+	tables, err := listTables(ctx, p.source, p.unloggedTables())
 	if err != nil {
 		return err
 	}
@@ -122,16 +120,17 @@ func (p pair) carryUnlogged(ctx context.Context) error {
 			continue
 		}
 		if err := p.copyTable(ctx, table); err != nil {
-			return fmt.Errorf("%s: %w", table, err)
+			return fmt.Errorf("%s: %w", table.Name, err)
 		}
 	}
 	return nil
 }
 
-func (p pair) copyTable(ctx context.Context, table string) error {
-	if err := p.target.run(ctx, "DELETE FROM ONLY "+table); err != nil {
+func (p pair) copyTable(ctx context.Context, t table) error {
+	if err := p.target.run(ctx, "DELETE FROM ONLY "+t.Name); err != nil {
 		return err
 	}
+	table := t.Name + " (" + t.Stored + ")"
 	reader, writer := io.Pipe()
 	var group errgroup.Group
 	group.Go(func() error {
@@ -164,14 +163,8 @@ func (p pair) catchUp(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if p.subscribes {
-		end, err := p.source.flushed(ctx)
-		if err != nil {
-			return err
-		}
-		if err := awaitApplied(ctx, p.target, end); err != nil {
-			return err
-		}
+	if err := p.awaitPresent(ctx); err != nil {
+		return err
 	}
 	for _, r := range refreshes {
 		if err := p.repeat(ctx, r); err != nil {

@@ -49,15 +49,11 @@ func (m *Mirror) awaitWish(ctx context.Context, holds func(Wish) bool) error {
 
 func (m *Mirror) move(ctx context.Context, round uint64) error {
 	// The source will take no new session once it has begun to close.
-	var pairs []pair
-	for _, db := range m.databases {
-		p, err := m.openPair(ctx, db)
-		if err != nil {
-			return err
-		}
-		defer p.close(ctx)
-		pairs = append(pairs, p)
+	pairs, closeAll, err := m.openPairs(ctx)
+	if err != nil {
+		return err
 	}
+	defer closeAll()
 	if err := m.prepare(ctx, pairs); err != nil {
 		return err
 	}
@@ -91,7 +87,8 @@ func (m *Mirror) prepare(ctx context.Context, pairs []pair) error {
 			return err
 		}
 	}
-	if err := pairs[0].target.run(ctx, "CHECKPOINT"); err != nil {
+	// A standby that connects anew takes the present segment from its start, while commits wait for it.
+	if err := pairs[0].target.run(ctx, "SELECT pg_switch_wal(); CHECKPOINT"); err != nil {
 		return err
 	}
 	for _, p := range pairs {

@@ -19,6 +19,10 @@ const (
 // A rule names what is in the way, by a query that gives one row for each thing.
 type rule struct{ complaint, query string }
 
+func (r rule) about(names []string) string {
+	return fmt.Sprintf("%s (%s)", r.complaint, report.List(names))
+}
+
 var serverRules = []rule{
 	{
 		"logical slots cannot follow the writers to the new version",
@@ -63,13 +67,13 @@ var databaseRules = []rule{
 	},
 }
 
-// carriedQuery counts a large object up to its last page, since one that is sparse is read with its holes.
+// carriedQuery counts each large object as at least a page, and so need not look at more than would fit.
 var carriedQuery = fmt.Sprintf(`SELECT (SELECT coalesce(sum(pg_table_size(c.oid)), 0) %s)::int8
-	+ (SELECT coalesce(sum(pages), 0) * 2048 FROM (
-		SELECT max(pageno) + 1 FROM (SELECT loid, pageno FROM pg_largeobject LIMIT %[2]d) first GROUP BY loid
-	) objects (pages))::int8
-	+ (SELECT count(*) * 512 FROM (SELECT FROM pg_largeobject_metadata LIMIT 4 * %[2]d) first)`,
-	unloggedTables, carriedLimit/2048+1)
+	+ (SELECT coalesce(sum(greatest(lo_lseek64(lo_open(oid, 262144), 0, 2), 2048)), 0)
+		FROM (SELECT oid FROM pg_largeobject_metadata LIMIT %d) first)::int8`,
+	usersRelations+unloggedOnly, carriedLimit/2048+1)
+
+const tooMuchToCarry = "large objects and unlogged tables are copied while writes pause, and take over 16 MiB"
 
 // Obstacles says why a server cannot be mirrored, or its writers not be moved to a mirror.
 func Obstacles(ctx context.Context, server Server) ([]string, error) {
@@ -105,7 +109,7 @@ func Obstacles(ctx context.Context, server Server) ([]string, error) {
 	for _, rules := range [][]rule{serverRules, databaseRules} {
 		for _, r := range rules {
 			if names := found[r.complaint]; len(names) > 0 {
-				obstacles = append(obstacles, fmt.Sprintf("%s (%s)", r.complaint, report.List(names)))
+				obstacles = append(obstacles, r.about(names))
 			}
 		}
 	}
@@ -138,8 +142,7 @@ func (l *load) add(ctx context.Context, conn session) (err error) {
 
 func (l *load) obstacles() (obstacles []string) {
 	if l.carriedBytes > carriedLimit {
-		obstacles = append(obstacles, fmt.Sprintf(
-			"large objects and unlogged tables are copied while writes pause, and take over %d MiB", carriedLimit>>20))
+		obstacles = append(obstacles, tooMuchToCarry)
 	}
 	switch needed := l.databases + otherWorkers; {
 	case l.databases > mostDatabases:

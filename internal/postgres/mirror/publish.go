@@ -61,7 +61,7 @@ const (
 	keylessQuery = `SELECT format($$
 			INSERT INTO howdah_mirror.identities VALUES (%s, %L) ON CONFLICT DO NOTHING;
 			ALTER TABLE ONLY %s REPLICA IDENTITY FULL$$, c.oid, c.relreplident, ` + qualifiedName + `)
-		` + loggedTables + ` AND c.relreplident <> 'f' AND pg_get_replica_identity_index(c.oid) IS NULL`
+		` + loggedTables + withoutKey
 	unpublishedQuery = `SELECT 'ONLY ' || ` + qualifiedName + ` ` + loggedTables + ` AND NOT EXISTS (
 		SELECT FROM pg_publication_rel JOIN pg_publication p ON p.oid = prpubid
 		WHERE prrelid = c.oid AND pubname = 'howdah_mirror')`
@@ -96,9 +96,6 @@ func Publish(ctx context.Context, server Server) (after ha.LSN, err error) {
 }
 
 func publish(ctx context.Context, db database, conn session) error {
-	if err := conn.run(ctx, beBrief); err != nil {
-		return err
-	}
 	if err := makePublication(ctx, conn); err != nil {
 		return err
 	}
@@ -111,7 +108,8 @@ func publish(ctx context.Context, db database, conn session) error {
 		return err
 	}
 	for some := range slices.Chunk(tables, tablesAtOnce) {
-		if err := conn.run(ctx, "ALTER PUBLICATION howdah_mirror ADD TABLE "+strings.Join(some, ", ")); err != nil {
+		add := "ALTER PUBLICATION howdah_mirror ADD TABLE " + strings.Join(some, ", ")
+		if err := conn.runBriefly(ctx, add); err != nil {
 			return fmt.Errorf("publish the tables: %w", err)
 		}
 	}
@@ -154,11 +152,7 @@ func makeSlot(ctx context.Context, db database, conn session) error {
 	if err != nil || !hasTables {
 		return err
 	}
-	// The application does not queue behind this wait.
-	if err := conn.run(ctx, "SET lock_timeout = 0"); err != nil {
-		return err
-	}
-	if _, err := conn.Exec(ctx, "SELECT pg_create_logical_replication_slot($1, 'pgoutput')", db.slot()); err != nil {
+	if _, err := conn.Exec(ctx, "SELECT pg_create_logical_replication_slot($1, 'pgoutput')", db.Slot); err != nil {
 		return fmt.Errorf("make a slot: %w", err)
 	}
 	return nil
@@ -171,7 +165,7 @@ func runEach(ctx context.Context, conn session, query string) error {
 		return err
 	}
 	for _, statement := range statements {
-		if err := conn.run(ctx, statement); err != nil {
+		if err := conn.runBriefly(ctx, statement); err != nil {
 			return err
 		}
 	}
@@ -199,13 +193,13 @@ func Remove(ctx context.Context, server Server) error {
 		if err := unsubscribe(ctx, conn); err != nil {
 			return err
 		}
-		if err := conn.run(ctx, beBrief+"; DROP PUBLICATION IF EXISTS howdah_mirror"); err != nil {
+		if err := conn.runBriefly(ctx, "DROP PUBLICATION IF EXISTS howdah_mirror"); err != nil {
 			return err
 		}
 		if err := runEach(ctx, conn, identitiesQuery); err != nil {
 			return fmt.Errorf("give a table its replica identity back: %w", err)
 		}
-		return conn.run(ctx, `DROP EVENT TRIGGER IF EXISTS howdah_mirror_ddl, howdah_mirror_drop;
+		return conn.runBriefly(ctx, `DROP EVENT TRIGGER IF EXISTS howdah_mirror_ddl, howdah_mirror_drop;
 			DROP SCHEMA howdah_mirror CASCADE`)
 	})
 }

@@ -3,18 +3,21 @@
 // The source publishes (publish.go), and the copy's agent subscribes through a tunnel (subscribe.go,
 // tunnel.go). The two are compared at one position (compare.go). What logical replication leaves
 // behind is either carried over (carry.go, globals.go), or noticed, which ends the mirror
-// (watch.go). mirror.go puts these in order, and move.go has the last steps, for which writers pause.
+// (watch.go). mirror.go puts these in order for an online upgrade, and move.go has the last steps, for
+// which writers pause. The files import*.go do the same for an online import.
 package mirror
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/howdah-pg/howdah/internal/sys/pgtext"
+	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
 
@@ -58,9 +61,8 @@ var sessionSettings = map[string]string{
 	"extra_float_digits": "3",
 	"lc_monetary":        "C",
 	"row_security":       "off",
-	// Neither users' triggers nor the mirror's own are for these sessions.
-	"session_replication_role": "replica",
-	"howdah.mirror":            "on",
+	// The mirror's own trigger is not for these sessions.
+	"howdah.mirror": "on",
 }
 
 // session is one in a database.
@@ -77,8 +79,21 @@ func (s Server) open(ctx context.Context, database string) (session, error) {
 	// Most statements are sent once, and there may be one for each table.
 	config.DefaultQueryExecMode = pgx.QueryExecModeDescribeExec
 	conn, err := pgx.ConnectConfig(ctx, config)
-	return session{conn}, err
+	if err != nil {
+		return session{}, err
+	}
+	opened := session{conn}
+	if !opened.isSuperuser() {
+		return opened, nil
+	}
+	// Users' triggers must not fire. Autovacuum gives way only to one who has waited for deadlock_timeout.
+	if err := opened.run(ctx, "SET session_replication_role = replica; SET deadlock_timeout = '50ms'"); err != nil {
+		return session{}, errors.Join(err, conn.Close(ctx))
+	}
+	return opened, nil
 }
+
+func (s session) isSuperuser() bool { return s.PgConn().ParameterStatus("is_superuser") == "on" }
 
 // visit runs do in a session of its own.
 func (s Server) visit(ctx context.Context, database string, do func(session) error) error {
@@ -93,16 +108,13 @@ func (s Server) visit(ctx context.Context, database string, do func(session) err
 	return nil
 }
 
-// database is one that takes connections. pg_upgrade keeps its OID.
-type database struct {
-	OID  uint32
-	Name string
-}
-
-func (d database) slot() string { return fmt.Sprint(Slots, d.OID) }
+// database is one that takes connections.
+type database struct{ Name, Slot string }
 
 func (s Server) databases(ctx context.Context) (all []database, err error) {
-	const query = "SELECT oid, datname::text FROM pg_database WHERE datallowconn AND datconnlimit <> -2 ORDER BY oid"
+	// pg_upgrade keeps the OIDs.
+	const query = `SELECT datname::text, '` + Slots + `' || oid FROM pg_database
+		WHERE datallowconn AND datconnlimit <> -2 ORDER BY oid`
 	err = s.visit(ctx, maintenanceDatabase, func(conn session) error {
 		all, err = rowsOf[database](ctx, conn, query)
 		return err
@@ -153,13 +165,36 @@ func (s session) flushed(ctx context.Context) (ha.LSN, error) {
 
 // mark commits a transaction, which flushes all before it, and gives its id.
 func (s session) mark(ctx context.Context) (uint64, error) {
-	const query = "SELECT pg_current_xact_id()::text::int8 FROM pg_logical_emit_message(true, 'howdah', '')"
+	const query = "SELECT txid_current() FROM pg_logical_emit_message(true, 'howdah', '')"
 	return valueOf[uint64](ctx, s, query)
 }
 
-// beBrief keeps a statement that waits for a lock from holding up the application's, which queue behind it.
-// Autovacuum gives way only to a session that has waited for deadlock_timeout.
-const beBrief = "SET lock_timeout = '200ms'; SET deadlock_timeout = '50ms'"
+const (
+	lockNotAvailable = "55P03"
+	objectInUse      = "55006"
+)
+
+// runBriefly keeps a statement that needs a lock from holding up the application's, which would queue behind it.
+func (s session) runBriefly(ctx context.Context, statement string) error {
+	return repeatWhile(ctx, lockNotAvailable, func() error {
+		return s.run(ctx, "SET LOCAL lock_timeout = '200ms'; "+statement)
+	})
+}
+
+// repeatWhile gives a refusal up after some ten seconds, so that its caller can tell of it.
+func repeatWhile(ctx context.Context, code string, attempt func() error) error {
+	const attempts = 12
+	backoff := retry.Backoff{First: 5 * time.Millisecond, Longest: 2 * time.Second}
+	for tried := 1; ; tried++ {
+		err := attempt()
+		if !isRefusal(err, code) || tried == attempts {
+			return err
+		}
+		if err := retry.Sleep(ctx, backoff.Next()); err != nil {
+			return err
+		}
+	}
+}
 
 func isRefusal(err error, code string) bool {
 	refusal, isOne := errors.AsType[*pgconn.PgError](err)
@@ -171,8 +206,14 @@ const usersRelations = `FROM pg_class c JOIN pg_namespace n ON n.oid = c.relname
 	WHERE c.oid >= 16384 AND c.relpersistence <> 't'
 		AND n.nspname NOT IN ('pg_catalog', 'pg_toast', 'information_schema', '` + name + `')`
 
-// loggedTables are those of them that are published. A partitioned table is published by its partitions.
-const loggedTables = usersRelations + ` AND c.relkind = 'r' AND c.relpersistence = 'p'`
+// These narrow it down. A partitioned table is published by its partitions.
+const (
+	loggedOnly   = ` AND c.relkind = 'r' AND c.relpersistence = 'p'`
+	unloggedOnly = ` AND c.relkind = 'r' AND c.relpersistence = 'u'`
+	withoutKey   = ` AND c.relreplident <> 'f' AND pg_get_replica_identity_index(c.oid) IS NULL`
+
+	loggedTables = usersRelations + loggedOnly
+)
 
 const qualifiedName = `format('%I.%I', n.nspname, c.relname)`
 

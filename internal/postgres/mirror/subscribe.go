@@ -37,25 +37,25 @@ func findSubscription(ctx context.Context, conn session) (subscription, error) {
 	return found[0], nil
 }
 
-// subscribe has a database of the copy take the changes that its source has committed after m.From.
-func (m *Mirror) subscribe(ctx context.Context, db database, conn session) error {
+// subscribe has a database of the copy take the changes that its source has committed after l.From.
+func (l *Link) subscribe(ctx context.Context, db database, conn session) error {
 	found, err := findSubscription(ctx, conn)
 	if err != nil || found.Enabled {
 		return err
 	}
 	if found.Origin == "" {
-		if err := m.makeSubscription(ctx, db, conn); err != nil {
+		if err := l.makeSubscription(ctx, db, conn); err != nil {
 			return fmt.Errorf("subscribe: %w", err)
 		}
-		return m.subscribe(ctx, db, conn)
+		return l.subscribe(ctx, db, conn)
 	}
-	if found.Applied < m.From {
-		if err := m.checkSlotBeginsInTime(ctx, db); err != nil {
+	if found.Applied < l.From {
+		if err := l.checkSlotBeginsInTime(ctx, db); err != nil {
 			return err
 		}
 		// The source skips each transaction whose commit lies before this, which are those that the copy has.
 		const advance = "SELECT pg_replication_origin_advance($1, $2::text::pg_lsn)"
-		if _, err := conn.Exec(ctx, advance, found.Origin, m.From.String()); err != nil {
+		if _, err := conn.Exec(ctx, advance, found.Origin, l.From.String()); err != nil {
 			return err
 		}
 	}
@@ -63,19 +63,20 @@ func (m *Mirror) subscribe(ctx context.Context, db database, conn session) error
 }
 
 // checkSlotBeginsInTime is needed because a slot that is asked for earlier changes than it has gives no error.
-func (m *Mirror) checkSlotBeginsInTime(ctx context.Context, db database) error {
+func (l *Link) checkSlotBeginsInTime(ctx context.Context, db database) error {
 	const query = "SELECT (confirmed_flush_lsn - '0/0')::int8 FROM pg_replication_slots WHERE slot_name = $1"
-	return m.Source.visit(ctx, maintenanceDatabase, func(conn session) error {
-		begins, err := valueOf[ha.LSN](ctx, conn, query, db.slot())
-		if err == nil && begins > m.From {
-			return broken("the slot %s begins at %s, and the copy ends at %s", db.slot(), begins, m.From)
+	return l.Source.visit(ctx, maintenanceDatabase, func(conn session) error {
+		begins, err := valueOf[ha.LSN](ctx, conn, query, db.Slot)
+		if err == nil && begins > l.From {
+			return broken("the slot %s begins at %s, and the copy ends at %s", db.Slot, begins, l.From)
 		}
 		return err
 	})
 }
 
-func (m *Mirror) makeSubscription(ctx context.Context, db database, conn session) error {
-	options := "create_slot = false, copy_data = false, enabled = false, streaming = off, slot_name = " + db.slot()
+func (l *Link) makeSubscription(ctx context.Context, db database, conn session) error {
+	options := "create_slot = false, copy_data = false, enabled = false, streaming = off, " +
+		"slot_name = " + pgtext.Literal(db.Slot) + ", synchronous_commit = " + pgtext.Literal(l.durability)
 	// From 16 on, changes are applied as each table's owner, unless row security would forbid that.
 	ownersAreBound, err := valueOf[bool](ctx, conn, "SELECT EXISTS (SELECT FROM pg_class WHERE relforcerowsecurity)")
 	if err != nil {
@@ -84,9 +85,9 @@ func (m *Mirror) makeSubscription(ctx context.Context, db database, conn session
 	if ownersAreBound && conn.version() >= 16 {
 		options += ", run_as_owner = true"
 	}
-	conninfo := pgtext.Literal(m.tunnel.conninfo(db, conn.Config().User))
+	conninfo := pgtext.Literal(l.tunnel.conninfo(db, conn.Config().User))
 	return conn.run(ctx, fmt.Sprintf(
-		"CREATE SUBSCRIPTION howdah_mirror CONNECTION %s PUBLICATION howdah_mirror WITH (%s)", conninfo, options))
+		"CREATE SUBSCRIPTION howdah_mirror CONNECTION %s PUBLICATION %s WITH (%s)", conninfo, l.publication, options))
 }
 
 const disable = "ALTER SUBSCRIPTION howdah_mirror DISABLE"

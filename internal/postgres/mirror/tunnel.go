@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"os"
 	"path/filepath"
@@ -24,7 +25,7 @@ import (
 const tunnelPort = 1
 
 // tunnel is the socket at which the copy's subscriptions reach the source. So they need no password,
-// no rule in pg_hba.conf and no address, and a gate can stop their stream between two transactions.
+// no certificate and no address, and a gate can stop their stream between two transactions.
 type tunnel struct {
 	dir    string
 	source Server
@@ -43,7 +44,7 @@ func openTunnel(ctx context.Context, dir string, source Server, databases []data
 	}
 	t := &tunnel{dir: dir, source: source, gates: map[string]*gate{}}
 	for _, db := range databases {
-		t.gates[db.slot()] = &gate{database: db.Name, limit: noLimit, changed: make(chan struct{})}
+		t.gates[db.Slot] = &gate{database: db.Name, limit: noLimit, changed: make(chan struct{})}
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	t.close = func() {
@@ -68,9 +69,7 @@ func (t *tunnel) conninfo(db database, user string) string {
 		"host":   t.dir,
 		"port":   strconv.Itoa(tunnelPort),
 		"user":   user,
-		"dbname": db.slot(),
-		// A gate may be shut for as long as the source has a long transaction.
-		"options": "-c wal_sender_timeout=0 -c statement_timeout=0 -c idle_in_transaction_session_timeout=0",
+		"dbname": db.Slot,
 	})
 }
 
@@ -78,7 +77,8 @@ func (t *tunnel) serve(ctx context.Context, client net.Conn) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { client.Close() })
-	message, err := pgproto3.NewBackend(client, client).ReceiveStartupMessage()
+	backend := pgproto3.NewBackend(client, client)
+	message, err := backend.ReceiveStartupMessage()
 	if err != nil {
 		return err
 	}
@@ -87,17 +87,18 @@ func (t *tunnel) serve(ctx context.Context, client net.Conn) error {
 		return errors.New("the caller is not one of the mirror's subscriptions")
 	}
 	gate := t.gates[startup.Parameters["database"]]
-	startup.Parameters["database"] = gate.database
-	server, err := t.dial(ctx, gate.database)
+	login, err := t.logIn(ctx, gate.database, startup.Parameters)
 	if err != nil {
 		return err
 	}
+	server := login.Conn
 	context.AfterFunc(ctx, func() { server.Close() })
-	encoded, err := startup.Encode(nil)
-	if err != nil {
-		return err
+	backend.Send(&pgproto3.AuthenticationOk{})
+	for name, value := range login.ParameterStatuses {
+		backend.Send(&pgproto3.ParameterStatus{Name: name, Value: value})
 	}
-	if _, err := server.Write(encoded); err != nil {
+	backend.Send(&pgproto3.ReadyForQuery{TxStatus: login.TxStatus})
+	if err := backend.Flush(); err != nil {
 		return err
 	}
 	go func() {
@@ -107,13 +108,28 @@ func (t *tunnel) serve(ctx context.Context, client net.Conn) error {
 	return gate.relay(ctx, client, server)
 }
 
-func (t *tunnel) dial(ctx context.Context, database string) (net.Conn, error) {
+// logIn takes from the subscription only how it wants its changes written.
+func (t *tunnel) logIn(ctx context.Context, database string, asked map[string]string) (*pgconn.HijackedConn, error) {
 	config, err := t.source(database)
 	if err != nil {
 		return nil, err
 	}
-	network, address := pgconn.NetworkAddress(config.Host, config.Port)
-	return config.DialFunc(ctx, network, address)
+	maps.Copy(config.RuntimeParams, map[string]string{
+		"replication":        "database",
+		"client_encoding":    asked["client_encoding"],
+		"IntervalStyle":      "postgres",
+		"extra_float_digits": "3",
+		// The slot of a copy that has vanished is in use until then.
+		"wal_sender_timeout": "30s",
+	})
+	conn, err := pgconn.ConnectConfig(ctx, &config.Config)
+	if err != nil {
+		return nil, err
+	}
+	if err := conn.SyncConn(ctx); err != nil {
+		return nil, errors.Join(err, conn.Close(ctx))
+	}
+	return conn.Hijack()
 }
 
 const noLimit = ^ha.LSN(0)

@@ -39,29 +39,33 @@ func checkPublished(ctx context.Context, db database, conn session) error {
 	return broken("DDL has run in database %s (%s)", db.Name, command)
 }
 
-// watch returns when the mirror is broken, or a side does not answer.
-func (m *Mirror) watch(ctx context.Context) error {
+// watch returns when check fails, or a subscription is stuck.
+func (l *Link) watch(ctx context.Context, interval time.Duration, check func(context.Context) error) error {
 	// lastAdvance has each subscription's state when it was first seen at its present place.
 	lastAdvance := map[database]subscription{}
 	for {
-		if err := retry.Sleep(ctx, watchInterval); err != nil {
+		if err := retry.Sleep(ctx, interval); err != nil {
 			return err
 		}
-		err := m.check(ctx)
-		if m.Wish().Round != 0 && !isBroken(err) {
-			// The source may be turning logins away.
-			continue
-		}
-		if err != nil {
+		if err := check(ctx); err != nil {
 			return err
 		}
-		for _, db := range m.subscribers {
+		for _, db := range l.subscribers {
 			check := func(conn session) error { return checkAdvance(ctx, db, conn, lastAdvance) }
-			if err := m.Target.visit(ctx, db.Name, check); err != nil {
+			if err := l.Target.visit(ctx, db.Name, check); err != nil {
 				return err
 			}
 		}
 	}
+}
+
+// checkUnlessMoving does not mind a source that turns logins away for a move.
+func (m *Mirror) checkUnlessMoving(ctx context.Context) error {
+	err := m.check(ctx)
+	if m.Wish().Round != 0 && !isBroken(err) {
+		return nil
+	}
+	return err
 }
 
 // check keeps no session, which would keep its database from being copied or renamed.
@@ -77,13 +81,19 @@ func (m *Mirror) check(ctx context.Context) error {
 	if _, err := p.checkGlobals(ctx); err != nil {
 		return err
 	}
-	const query = "SELECT slot_name::text FROM pg_replication_slots WHERE wal_status IS DISTINCT FROM 'lost'"
-	slots, err := columnOf[string](ctx, p.source, query)
+	return checkSlots(ctx, p.source, m.subscribers...)
+}
+
+func checkSlots(ctx context.Context, source session, subscribers ...database) error {
+	// Before 13 there is no such column, and no slot loses its WAL.
+	const query = `SELECT slot_name::text FROM pg_replication_slots s
+		WHERE to_jsonb(s) ->> 'wal_status' IS DISTINCT FROM 'lost'`
+	slots, err := columnOf[string](ctx, source, query)
 	if err != nil {
 		return err
 	}
-	for _, db := range m.subscribers {
-		if !slices.Contains(slots, db.slot()) {
+	for _, db := range subscribers {
+		if !slices.Contains(slots, db.Slot) {
 			return broken("the slot for database %s is gone, or has fallen behind by more than "+
 				"max_slot_wal_keep_size", db.Name)
 		}

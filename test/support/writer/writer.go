@@ -103,6 +103,9 @@ func Start(ctx context.Context, uris ...string) (*Writer, error) {
 	return w, nil
 }
 
+// Table names the one that it writes to.
+func (w *Writer) Table() string { return w.table }
+
 // Stop ends the writing. It may be called more than once.
 func (w *Writer) Stop() {
 	w.cancel()

@@ -260,4 +260,9 @@ type Import struct {
 	// +kubebuilder:validation:MaxItems=500
 	// +listType=set
 	Databases []string `json:"databases,omitempty"`
+	// Online lets the source take writes meanwhile. The cluster follows it by logical replication, and takes
+	// no writers until CutOver.
+	Online bool `json:"online,omitempty"`
+	// CutOver ends an online import: the source's databases are closed to clients, and this cluster opens.
+	CutOver bool `json:"cutOver,omitempty"`
 }

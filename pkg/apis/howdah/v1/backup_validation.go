@@ -185,6 +185,8 @@ func (s *Source) contradiction(path *field.Path, cluster string) *field.Error {
 		return field.Forbidden(path.Child("import"), "an empty cluster has nothing to import")
 	case s.Import != nil && (s.Backup != nil || s.Standby):
 		return field.Forbidden(path.Child("import"), "needs a running source, and cannot be a standby")
+	case s.Import != nil && s.Import.CutOver && !s.Import.Online:
+		return field.Forbidden(path.Child("import", "cutOver"), "is only for an import that has online: true")
 	case s.Cluster == cluster:
 		return field.Invalid(path.Child("cluster"), s.Cluster, "must be another cluster")
 	}
