@@ -66,11 +66,11 @@ type Agent struct {
 	fetchingWAL sync.Mutex
 	// seedFailure belongs to the machine's tasks, of which one runs at a time.
 	seedFailure seedFailure
-	// mirror belongs to the work of upgrade.go, of which one piece runs at a time. It is for the
-	// sides of mirrorSince, and reads wish.
-	mirror      *mirror.Mirror
-	mirrorSince uint64
-	wish        atomic.Pointer[mirror.Wish]
+	// mirror belongs to the work of upgrade.go, of which one piece runs at a time. It was made for
+	// mirrorWork, and reads wish.
+	mirror     *mirror.Mirror
+	mirrorWork upgradeWork
+	wish       atomic.Pointer[mirror.Wish]
 
 	loopState
 }

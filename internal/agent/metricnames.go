@@ -16,7 +16,8 @@ var (
 		"1, with the agent's version.",
 		"howdah_version")
 	roleDesc = newDesc("howdah_role",
-		"1 for the role that the member's PostgreSQL has: primary, standby, starting or stopped. An arbiter "+
+		"1 for the role that the member's PostgreSQL has: primary, standby, starting or stopped. It is aside "+
+			"on the side of an online upgrade that does not serve. An arbiter "+
 			"has none.",
 		"role")
 	reasonDesc = newDesc("howdah_reason",

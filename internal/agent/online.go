@@ -41,6 +41,7 @@ func (a *Agent) wantedOnlineWork(record *ha.Record) (work upgradeWork, wanted bo
 		work.kind = archiveOldWAL
 	case side.Primary == self && a.view.Role == ha.RolePrimary:
 		work.kind = runMirror
+		work.publisher = side.Publisher
 		work.postmaster = started(a.view)
 	case side.Primary == self:
 		// What the last work has said must stand until the machine has acted on it.
@@ -171,10 +172,10 @@ func (a *Agent) archiveOldWAL(ctx context.Context, work upgradeWork) {
 }
 
 func (a *Agent) runMirror(ctx context.Context, work upgradeWork) {
-	if a.mirror == nil || a.mirrorSince != work.since {
+	if a.mirrorWork.since != work.since || a.mirrorWork.publisher != work.publisher {
 		record, _ := ask(a, func() ha.Record { return a.machine.Status().Record })
 		a.mirror = a.newMirror(&record)
-		a.mirrorSince = work.since
+		a.mirrorWork = work
 	}
 	a.mirror.Tell = func(progress ha.Mirror) { a.tellMirror(ctx, work, progress) }
 	a.persist(ctx, work, mirrorRetryPause, func() error {

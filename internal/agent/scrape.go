@@ -92,7 +92,7 @@ func (s *samples) addCluster(cluster report.Cluster) {
 		s.addSource(self.Leading.Source)
 	}
 	s.flag(pausedDesc, self.Paused)
-	s.flag(streamingDesc, self.Streaming)
+	s.flag(streamingDesc, self.Streaming && self.Role != report.Aside)
 	s.gauge(acksDesc, float64(cluster.Acks))
 	s.gauge(membersDesc, float64(len(cluster.Members)))
 	voters := 0
@@ -119,7 +119,7 @@ func (s *samples) addSource(lag *report.SourceLag) {
 }
 
 func (s *samples) addPostgres(self report.Member) {
-	for _, role := range []report.Role{report.Primary, report.Standby, report.Starting, report.Stopped} {
+	for _, role := range []report.Role{report.Primary, report.Standby, report.Starting, report.Stopped, report.Aside} {
 		s.flag(roleDesc, self.Role == role, string(role))
 	}
 	s.gauge(timelineDesc, float64(self.Timeline))

@@ -23,8 +23,9 @@ type upgradeWork struct {
 	order desired.Upgrade
 	// postmaster and revision are those for which a preparation holds.
 	postmaster, revision string
-	// since is that of the record's Aside, in the work of online.go.
-	since uint64
+	// These are as in the record's Aside, in the work of online.go.
+	since     uint64
+	publisher ha.Member
 }
 
 type upgradeWorkKind int

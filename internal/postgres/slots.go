@@ -198,8 +198,8 @@ func (s *Server) keepSlots(ctx context.Context, conn *pgx.Conn, view View, plann
 			WHERE failover AND NOT synced AND NOT active`)
 		failures = append(failures, err)
 	}
-	if !primary && slices.ContainsFunc(slots, slot.ofMirror) {
-		// This member led during an online upgrade, and nobody will read these.
+	if !config.data.canSyncSlots() && !primary && slices.ContainsFunc(slots, slot.ofMirror) {
+		// The same goes for a member that led during an online upgrade, since nobody will read these.
 		const dropAll = `SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots
 			WHERE starts_with(slot_name, $1)`
 		_, err := conn.Exec(ctx, dropAll, mirror.Slots)

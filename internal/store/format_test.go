@@ -12,6 +12,7 @@ import (
 func TestStoredFormatsOpen(t *testing.T) {
 	sample.Whole(t, "record.json", DecodeRecord)
 	sample.Whole(t, "record-on-trial.json", DecodeRecord)
+	sample.Whole(t, "record-with-sides.json", DecodeRecord)
 	sample.Whole(t, "history.json", decodeHistory)
 	sample.Whole(t, "registration.json", DecodeRegistration)
 }

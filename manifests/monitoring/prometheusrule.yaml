@@ -51,6 +51,7 @@ spec:
           expr: |
             max by (namespace, postgresql, member) (howdah_leading + howdah_streaming) == 0
             and on (namespace, postgresql) howdah_leading == 1
+            unless on (namespace, postgresql, member) howdah_role{role="aside"} == 1
           for: 10m
           labels: {severity: warning}
           annotations:

@@ -75,7 +75,7 @@ type Aside struct {
 	Members []string `json:"members,omitempty"`
 	// Published is set for as long as the serving side's catalogs may have objects of the upgrade.
 	Published bool `json:"published,omitempty"`
-	// Publisher is the leader that keeps the changes. No other has them.
+	// Publisher is the leader that keeps the changes.
 	Publisher Member `json:"publisher,omitzero"`
 	// From is the position in the publisher's WAL that the copy has reached. Until there is one, it is the least.
 	From LSN `json:"from,omitempty"`
@@ -250,6 +250,9 @@ func (l *leaderRole) advanceOnline() {
 	case stage.HasMoved() && isOrdered && order.Goal == GoalFinish:
 		next.endSides()
 		next.Upgrade.Stage = UpgradeServing
+	case next.Aside.Publisher != l.self() && stage.HasMoved():
+		// The slots may have been copied here. The other side finds out, and compares the data again.
+		next.Aside.Publisher = l.self()
 	case next.Aside.Publisher != l.self():
 		next.breakOff("the leader has changed", false)
 	case l.copyIsLost():

@@ -3,8 +3,11 @@ package cluster
 import (
 	"fmt"
 	"net/http"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/pkg/ha"
@@ -12,6 +15,8 @@ import (
 	"github.com/howdah-pg/howdah/test/support/pgtest"
 	"github.com/howdah-pg/howdah/test/support/wait"
 )
+
+const hasCopyOfSlot = "SELECT count(*) > 0 FROM pg_replication_slots WHERE synced AND NOT temporary"
 
 // twoSided is a cluster of two members, with two spares.
 type twoSided struct {
@@ -147,18 +152,20 @@ func TestAnOnlineUpgradeStartsAgainAndItsNewSideFailsOver(t *testing.T) {
 	c.spares[0].Start()
 
 	c.aimAt(ha.GoalMove)
-	c.awaitStage(c.spares[1], ha.UpgradeReversible)
-	load.AwaitCommits()
+	c.awaitReady(c.spares, ha.UpgradeReversible, 3)
+	c.spares[1].AwaitSQL(hasCopyOfSlot, "t")
 	c.spares[0].PowerOff()
 	load.Verify()
 	c.spares[0].Restore()
-	if last := c.awaitStage(c.spares[1], ha.UpgradeDone); last.Setback != "the leader has changed" {
+	c.spares[1].SQL("UPDATE keyed SET n = 2")
+	c.awaitReady(c.spares[1:], ha.UpgradeReversible, 3).SQL("CREATE ROLE later")
+	if last := c.awaitStage(c.spares[1], ha.UpgradeDone); !strings.Contains(last.Setback, "(the role later)") {
 		t.Errorf("got %+v", last)
 	}
 	leader = c.awaitVersion(c.to)
 	load.Verify()
 	c.awaitNoRemains(leader)
-	leader.AwaitSQL("SELECT n FROM keyed", "1")
+	leader.AwaitSQL("SELECT n FROM keyed", "2")
 }
 
 func TestADifferenceStopsAnOnlineUpgrade(t *testing.T) {
@@ -174,12 +181,58 @@ func TestADifferenceStopsAnOnlineUpgrade(t *testing.T) {
 	c.close("vacuumdb.hold")
 	leader.Must(http.MethodPatch, "/config", `{"upgrade": {"id": "again"}}`)
 	c.awaitHeld("vacuumdb")
-	shell(t, fmt.Sprintf("setpriv --reuid=65534 --regid=65534 --clear-groups %s/psql -h %s -U postgres -c %q",
-		pgtest.Newest(t), c.spares[0].RunDir(), "BEGIN READ WRITE; UPDATE prices SET cents = 99; COMMIT"))
+	const spoil = "BEGIN READ WRITE; UPDATE prices SET cents = 99; COMMIT"
+	if said, err := c.overSocket(c.spares[0], spoil).CombinedOutput(); err != nil {
+		t.Fatal(string(said), err)
+	}
 	c.open("vacuumdb.hold")
 	last := c.awaitStage(leader, ha.UpgradeAbandoned)
 	if !strings.Contains(last.Failure, "differs in public.prices") {
 		t.Errorf("got %+v", last)
 	}
 	c.awaitNoRemains(c.awaitVersion(c.from))
+}
+
+// overSocket gives a psql that passes for one of Howdah's own sessions, which are neither turned away nor ended.
+func (c *twoSided) overSocket(m *lab.Member, script string) *exec.Cmd {
+	login := "user=postgres application_name=howdah host=" + m.RunDir()
+	command := m.Command(filepath.Join(pgtest.Newest(c.t), "psql"), "--set=ON_ERROR_STOP=1", login)
+	command.Stdin = strings.NewReader(script)
+	return command
+}
+
+func TestAMoveThatWouldMissACommitIsGivenUp(t *testing.T) {
+	c, leader := newTwoSided(t)
+	leader.SQL("CREATE TABLE late (id serial PRIMARY KEY)")
+	load := c.Load()
+	c.aimAt(ha.GoalHold)
+	c.awaitReady(c.old, ha.UpgradeMirroring, 1)
+
+	// This writes until its server stops, and so also after the last changes have been taken.
+	var said strings.Builder
+	straggler := c.overSocket(leader, "SET synchronous_commit = local;\nINSERT INTO late DEFAULT VALUES \\watch 0.01")
+	straggler.Stdout = &said
+	if err := straggler.Start(); err != nil {
+		t.Fatal(err)
+	}
+	leader.AwaitSQL("SELECT count(*) > 0 FROM late", "t")
+	c.aimAt(ha.GoalMove)
+	leader = c.awaitReady(c.spares, ha.UpgradeReversible, 1)
+	_ = straggler.Wait()
+	leader.AwaitSQL(fmt.Sprint("SELECT count(*) >= ", strings.Count(said.String(), "INSERT 0 1"), " FROM late"), "t")
+	load.Verify()
+
+	// The leader's agent dies while its primary turns logins away, which leads to a failover.
+	c.spares[1].AwaitSQL(hasCopyOfSlot, "t")
+	load.ExpectReturn(c.from)
+	c.aimAt(ha.GoalBack)
+	giveUpAt := time.Now().Add(wait.Patience)
+	for !strings.Contains(leader.Log(), "received smart shutdown request") && time.Now().Before(giveUpAt) {
+		time.Sleep(time.Millisecond)
+	}
+	leader.Kill(lab.Agent)
+	leader.Start()
+	c.awaitStage(c.old[0], ha.UpgradeAbandoned)
+	c.awaitVersion(c.from)
+	load.Verify()
 }

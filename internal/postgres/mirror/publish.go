@@ -73,6 +73,8 @@ const (
 	// tablesAtOnce keeps a transaction within the lock table.
 	tablesAtOnce    = 100
 	duplicateSchema = "42P06"
+	// firstToCopySlots is the version from which the way back can outlast a change of leader.
+	firstToCopySlots = 17
 )
 
 // Publish has a primary keep every change that a copy of it will need, if that is made after the position
@@ -152,7 +154,11 @@ func makeSlot(ctx context.Context, db database, conn session) error {
 	if err != nil || !hasTables {
 		return err
 	}
-	if _, err := conn.Exec(ctx, "SELECT pg_create_logical_replication_slot($1, 'pgoutput')", db.Slot); err != nil {
+	create := "SELECT pg_create_logical_replication_slot($1, 'pgoutput')"
+	if conn.version() >= firstToCopySlots {
+		create = "SELECT pg_create_logical_replication_slot($1, 'pgoutput', failover => true)"
+	}
+	if _, err := conn.Exec(ctx, create, db.Slot); err != nil {
 		return fmt.Errorf("make a slot: %w", err)
 	}
 	return nil
