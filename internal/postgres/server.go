@@ -220,7 +220,8 @@ func (s *Server) SetDesired(state desired.State) {
 func (s *Server) SetPeers(peers map[string]Peer) {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	sameMembers := maps.EqualFunc(s.peers, peers, func(a, b Peer) bool { return a.Voter == b.Voter && a.Apart == b.Apart })
+	sameStanding := func(a, b Peer) bool { return a.Voter == b.Voter && a.Apart == b.Apart }
+	sameMembers := maps.EqualFunc(s.peers, peers, sameStanding)
 	for name, peer := range peers {
 		if peer.CrowdedOut != s.peers[name].CrowdedOut {
 			wake.Up(s.observeNow)

@@ -118,7 +118,7 @@ var sentences = map[ReasonCode]string{
 		"the data is left as it is",
 	ReasonDiverged:         "this member has WAL that the source lacks, and keeps a copy of that before it rejoins",
 	ReasonLeftBehind:       "the source no longer has the WAL that this member needs, so it is to be copied anew",
-	ReasonUpgradeWaits:     "the upgrade waits until every standby streams, keeps up and has the new version's programs",
+	ReasonUpgradeWaits:     "the upgrade waits until every standby streams, keeps up and can run the new version",
 	ReasonUpgrading:        "moving to the new major version",
 	ReasonKeepingOldData:   "keeping the old version's data untouched until the new version serves",
 	ReasonStandingBy:       "standing by as a spare of an online upgrade",

@@ -93,7 +93,7 @@ func readImportState(ctx context.Context, conn session) (state importState, err 
 		return state, err
 	}
 	if json.Unmarshal([]byte(comment), &state) != nil || state.Format != importFormat {
-		return state, fmt.Errorf("the publication %s is not one that this release of Howdah has made", importPublication)
+		return state, fmt.Errorf("the publication %s is not of this release of Howdah", importPublication)
 	}
 	return state, nil
 }
