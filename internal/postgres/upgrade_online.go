@@ -94,6 +94,9 @@ func (s *Server) Publish(ctx context.Context, to int) (ha.LSN, error) {
 	if len(obstacles) > 0 {
 		return 0, &mirror.BrokenError{Cause: strings.Join(obstacles, "; "), Final: true}
 	}
+	if err := mirror.Unsubscribe(ctx, s.LocalConfig); err != nil {
+		return 0, err
+	}
 	return mirror.Publish(ctx, s.LocalConfig)
 }
 

@@ -89,11 +89,36 @@ func TestAnOnlineUpgradeCarriesEverythingThereAndBack(t *testing.T) {
 	leader.SQL("CREATE DATABASE hardened")
 	leader.SQL(`ALTER DATABASE hardened SET default_transaction_read_only = on;
 		ALTER DATABASE hardened SET statement_timeout = '1ms'; REVOKE ALL ON DATABASE hardened FROM PUBLIC`)
+	const inHardened = "\\connect hardened\nSET statement_timeout = 0; SET default_transaction_read_only = off;\n"
+	c.runOverSocket(leader, inHardened+"CREATE TABLE log (what text)")
 	awaitFirstBackup(t, leader)
 	load := c.Load()
 
+	// A second database has commits before the copy's end and after it, and one transaction that spans it.
+	c.spares[0].Stop()
 	c.aimAt(ha.GoalHold)
+	c.awaitStage(leader, ha.UpgradeCopying)
+	c.runOverSocket(leader, inHardened+"INSERT INTO log VALUES ('before')")
+	spanning := c.overSocket(leader, "")
+	spanning.Stdin = nil
+	script, _ := spanning.StdinPipe()
+	if err := spanning.Start(); err != nil {
+		t.Fatal(err)
+	}
+	fmt.Fprintln(script, inHardened+"BEGIN; INSERT INTO log VALUES ('across');")
+	leader.AwaitSQL("SELECT count(backend_xid) FROM pg_stat_activity WHERE datname = 'hardened'", "1")
+	c.spares[0].Start()
+	c.awaitStage(leader, ha.UpgradeMirroring)
+	fmt.Fprintln(script, "COMMIT; INSERT INTO log VALUES ('after');\n\\quit")
+	if err := spanning.Wait(); err != nil {
+		t.Fatal(err)
+	}
 	c.awaitReady(c.old, ha.UpgradeMirroring, 1)
+	logged := c.runOverSocket(c.spares[0], inHardened+"SELECT string_agg(what, ' ' ORDER BY what) FROM log")
+	if !strings.Contains(logged, " across after before\n") {
+		t.Errorf("the copy has %s", logged)
+	}
+
 	leader.SQL(pgtest.SpringTraps(1) + "; ALTER ROLE trapped PASSWORD 'second'")
 	const password = "SELECT rolpassword FROM pg_authid WHERE rolname = 'trapped'"
 	want, wantPassword := leader.SQL(pgtest.TrapsState), leader.SQL(password)
@@ -181,10 +206,7 @@ func TestADifferenceStopsAnOnlineUpgrade(t *testing.T) {
 	c.close("vacuumdb.hold")
 	leader.Must(http.MethodPatch, "/config", `{"upgrade": {"id": "again"}}`)
 	c.awaitHeld("vacuumdb")
-	const spoil = "BEGIN READ WRITE; UPDATE prices SET cents = 99; COMMIT"
-	if said, err := c.overSocket(c.spares[0], spoil).CombinedOutput(); err != nil {
-		t.Fatal(string(said), err)
-	}
+	c.runOverSocket(c.spares[0], "BEGIN READ WRITE; UPDATE prices SET cents = 99; COMMIT")
 	c.open("vacuumdb.hold")
 	last := c.awaitStage(leader, ha.UpgradeAbandoned)
 	if !strings.Contains(last.Failure, "differs in public.prices") {
@@ -199,6 +221,15 @@ func (c *twoSided) overSocket(m *lab.Member, script string) *exec.Cmd {
 	command := m.Command(filepath.Join(pgtest.Newest(c.t), "psql"), "--set=ON_ERROR_STOP=1", login)
 	command.Stdin = strings.NewReader(script)
 	return command
+}
+
+func (c *twoSided) runOverSocket(m *lab.Member, script string) string {
+	c.t.Helper()
+	said, err := c.overSocket(m, script).CombinedOutput()
+	if err != nil {
+		c.t.Fatal(string(said), err)
+	}
+	return string(said)
 }
 
 func TestAMoveThatWouldMissACommitIsGivenUp(t *testing.T) {

@@ -41,6 +41,7 @@ func (l *Link) compare(ctx context.Context, db database) error {
 		return err
 	}
 	for range comparisons {
+		l.tell("waiting for the open transactions to end, before database %s is compared", db.Name)
 		if err := l.beginAtOneMoment(ctx, p); err != nil {
 			return fmt.Errorf("take the same snapshot of database %s on both sides: %w", db.Name, err)
 		}

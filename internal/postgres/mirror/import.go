@@ -84,14 +84,16 @@ func (i *Import) survey(ctx context.Context) error {
 	return err
 }
 
-// isComplete goes by any database, since the first is marked only when all have everything.
-func (i *Import) isComplete() bool {
-	for _, state := range i.states {
-		if state.Complete {
-			return true
-		}
-	}
-	return len(i.states) == 0
+func (i *Import) isComplete() bool { return len(i.databases) == 0 || i.states[i.databases[0]].Complete }
+
+// note changes the state of the first database, so that no failover loses the change.
+func (i *Import) note(ctx context.Context, change func(*importState)) error {
+	first := i.databases[0]
+	state := i.states[first]
+	change(&state)
+	return i.Target.visit(ctx, first.Name, func(conn session) error {
+		return conn.run(ctx, waitForStandbys+state.comment())
+	})
 }
 
 // follow returns nil once the cut-over has made the copy complete.

@@ -55,16 +55,20 @@ func (i *Import) cutOver(ctx context.Context) error {
 	}
 
 	i.tell("cutting over")
+	if err := i.note(ctx, func(s *importState) { s.Closing = true }); err != nil {
+		return err
+	}
 	limited, cancel := context.WithTimeout(ctx, cutOverLimit)
 	defer cancel()
 	if err := i.complete(limited, pairs, keeper); err != nil {
 		return errors.Join(err, i.reopen(ctx, keeper))
 	}
 	// From here on the source stays closed, whatever fails: the mark may have been committed.
-	first := pairs[0]
-	state := i.states[first.database]
-	state.Complete = true
-	if err := first.target.run(ctx, waitForStandbys+state.comment()); err != nil {
+	err = i.note(ctx, func(s *importState) {
+		s.Closing = true
+		s.Complete = true
+	})
+	if err != nil {
 		return err
 	}
 	i.tunnel.close()
@@ -188,15 +192,13 @@ func (i *Import) reopen(ctx context.Context, keeper session) error {
 // reopenAfterCrash undoes a cut-over that its process has not lived to end. Its own login may be shut out,
 // so this is done from another database. The source of a complete copy lets sessions in, and stays read-only.
 func (i *Import) reopenAfterCrash(ctx context.Context) error {
-	const query = "SELECT datconnlimit = 0 FROM pg_database WHERE datname = $1"
+	if len(i.databases) == 0 || !i.states[i.databases[0]].Closing {
+		return nil
+	}
 	for db, state := range i.states {
 		reopen := func(conn session) error {
-			isClosed, err := valueOf[bool](ctx, conn, query, db.Name)
-			switch {
-			case err != nil || !isClosed || state.ConnectionLimit == 0:
-				return err
-			case i.isComplete():
-				return conn.run(ctx, "ALTER DATABASE "+pgtext.Identifier(db.Name)+" CONNECTION LIMIT 1")
+			if i.isComplete() {
+				return conn.run(ctx, "ALTER DATABASE "+pgtext.Identifier(db.Name)+" CONNECTION LIMIT -1")
 			}
 			return conn.run(ctx, state.reopening(db))
 		}
@@ -208,7 +210,10 @@ func (i *Import) reopenAfterCrash(ctx context.Context) error {
 			return err
 		}
 	}
-	return nil
+	if i.isComplete() {
+		return nil
+	}
+	return i.note(ctx, func(s *importState) { s.Closing = false })
 }
 
 // finish removes the import's objects. The first database goes last, since it has the mark.

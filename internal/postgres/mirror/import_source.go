@@ -57,7 +57,9 @@ type importState struct {
 	Keyless         []keylessTable `json:"keyless,omitempty"`
 	ConnectionLimit int            `json:"connectionLimit"`
 	Fingerprint     string         `json:"fingerprint,omitempty"`
-	// Complete says that the copy has everything. It is set only there.
+	// These are set only in the copy's first database. Closing says that a cut-over may have closed
+	// the source, and Complete that the copy has everything.
+	Closing  bool `json:"closing,omitempty"`
 	Complete bool `json:"complete,omitempty"`
 }
 

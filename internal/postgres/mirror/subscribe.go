@@ -92,6 +92,12 @@ func (l *Link) makeSubscription(ctx context.Context, db database, conn session) 
 
 const disable = "ALTER SUBSCRIPTION howdah_mirror DISABLE"
 
+// Unsubscribe drops the subscriptions that came with a backup from the time of an earlier upgrade.
+// A copy would take their position for its own.
+func Unsubscribe(ctx context.Context, server Server) error {
+	return server.visitAll(ctx, func(_ database, conn session) error { return unsubscribe(ctx, conn) })
+}
+
 // unsubscribe does not ask the source, which may be gone.
 func unsubscribe(ctx context.Context, conn session) error {
 	found, err := findSubscription(ctx, conn)
