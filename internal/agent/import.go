@@ -21,6 +21,9 @@ func (a *Agent) runImport(ctx context.Context, work upgradeWork) {
 			wanted, _ := ask(a, func() bool { return a.state.Source != nil && a.state.Source.CutOver })
 			return wanted
 		},
+		Claims: func(id string, databases []string) {
+			a.postResult(ctx, work, func() { a.upgrade.importClaim = report.ImportClaim{ID: id, Databases: databases} })
+		},
 	}
 	a.persist(ctx, work, jobRetryPause, func() error {
 		err := importer.Run(ctx)
@@ -45,5 +48,10 @@ func (a *Agent) describeImport(record *ha.Record) *report.Import {
 		return &report.Import{}
 	}
 	progress := a.upgrade.mirror
-	return &report.Import{Ready: progress.Ready, Doing: progress.Doing, Failure: progress.Broken}
+	return &report.Import{
+		Ready:   progress.Ready,
+		Doing:   progress.Doing,
+		Failure: progress.Broken,
+		Claim:   a.upgrade.importClaim,
+	}
 }

@@ -58,6 +58,8 @@ type upgradeState struct {
 	failure string
 	// mirror is the progress of the wanted work, if that is for an online upgrade.
 	mirror ha.Mirror
+	// importClaim is that of the online import which this member leads.
+	importClaim report.ImportClaim
 }
 
 // wantedUpgradeWork runs in the loop.

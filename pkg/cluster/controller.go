@@ -90,7 +90,9 @@ type reconciler struct {
 	live       client.Reader
 	referenced *referenceReader
 	// homes holds the desired.Home of each resource, by its UID.
-	homes      *lru.Cache
+	homes *lru.Cache
+	// imports holds the runningImport of each resource that has one, by its key.
+	imports    *lru.Cache
 	keepers    *external.Keepers
 	kubernetes *kubernetesVersion
 	nodes      *nodeReader
@@ -180,6 +182,7 @@ func register(ctx context.Context, m manager.Manager, options Options, kubernete
 		live:       m.GetAPIReader(),
 		referenced: referenced,
 		homes:      lru.New(lruSize),
+		imports:    lru.New(lruSize),
 		kubernetes: kubernetes,
 		nodes:      newNodeReader(m.GetAPIReader()),
 		events:     m.GetEventRecorder("howdah.dev/operator"),

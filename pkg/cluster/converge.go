@@ -151,6 +151,7 @@ func (p *pass) decideState(o *objects) (state desired.State, ok bool, err error)
 	}
 	state.Backup = p.backup()
 	state.Source = p.source()
+	p.rememberImport(state.Source)
 	state.Followed = p.followed(state.Source, o.stateInForce)
 	state.Monitoring = p.monitoring(o.stateInForce)
 	if p.Spec.Store.Etcd == nil {

@@ -154,7 +154,8 @@ func (r *reconciler) release(ctx context.Context, resource client.ObjectKey) err
 	r.keepers.Forget(resource)
 	copiesErr := r.withdrawCopies(ctx, resource, nil)
 	backupsErr := r.holdBackups(ctx, resource, "there is no such cluster")
-	return errors.Join(copiesErr, backupsErr)
+	importErr := r.withdrawImport(ctx, resource)
+	return errors.Join(copiesErr, backupsErr, importErr)
 }
 
 // newPass gives a pass even if the resource is invalid.

@@ -51,6 +51,11 @@ func TestOnlineImport(t *testing.T) {
 
 	s.apply(manifest)
 	s.awaitCondition(v1.ConditionReady, "WaitingForCutOver")
+	s.kubectl("delete", "postgresql/shop", "--cascade=foreground")
+	s.awaitSQL(old, remains, "0")
+
+	s.apply(manifest)
+	s.awaitCondition(v1.ConditionReady, "WaitingForCutOver")
 	s.kubectl("delete", "pod", s.resource().Status.Leader)
 	awaitError(t, old, pgtest.SpringTraps(1), "")
 	s.awaitSQL(s.secret("app", "read-only-uri"), "SELECT n FROM emptied", "1")

@@ -49,4 +49,12 @@ type Import struct {
 	Doing string `json:"doing,omitempty"`
 	// Failure says why the import cannot be completed.
 	Failure string `json:"failure,omitempty"`
+	// Claim is known to the leader alone.
+	Claim ImportClaim `json:"claim,omitzero"`
+}
+
+// ImportClaim tells an online import's slots and publications at its source from any others.
+type ImportClaim struct {
+	ID        string   `json:"id"`
+	Databases []string `json:"databases"`
 }

@@ -20,6 +20,8 @@ type Import struct {
 	Link
 	// CutOver reports whether the user has asked for the end.
 	CutOver func() bool
+	// Claims is told what the import keeps at its source.
+	Claims func(id string, databases []string)
 
 	// states has that of each database that is still being imported.
 	states map[database]importState
@@ -39,6 +41,7 @@ func (i *Import) Run(ctx context.Context) error {
 	if i.sourceIsClean {
 		return i.finish(ctx)
 	}
+	i.tellClaim()
 	if err := i.reopenAfterCrash(ctx); err != nil {
 		return err
 	}
@@ -82,6 +85,16 @@ func (i *Import) survey(ctx context.Context) error {
 			"and max_worker_processes at least %d", count, count+otherWorkers)
 	}
 	return err
+}
+
+func (i *Import) tellClaim() {
+	var id string
+	var names []string
+	for _, db := range i.databases {
+		id = i.states[db].ID
+		names = append(names, db.Name)
+	}
+	i.Claims(id, names)
 }
 
 func (i *Import) isComplete() bool { return len(i.databases) == 0 || i.states[i.databases[0]].Complete }

@@ -44,7 +44,7 @@ func beginImport(t *testing.T, binDir string) (source, target *pgtest.Server, im
 		SocketDir: target.Dir,
 		Tell:      func(ha.Mirror) {},
 	}
-	return source, target, &Import{Link: link, CutOver: func() bool { return true }}
+	return source, target, &Import{Link: link, CutOver: func() bool { return true }, Claims: func(string, []string) {}}
 }
 
 func TestACutOverThatFailsOrIsCutShortOpensTheSourceAgain(t *testing.T) {
@@ -64,7 +64,7 @@ func TestACutOverThatFailsOrIsCutShortOpensTheSourceAgain(t *testing.T) {
 
 		// This is how a process that dies in a cut-over leaves the source.
 		source.Exec(t, "postgres", closing(database{Name: "shop"}))
-		next := &Import{Link: importer.Link, CutOver: importer.CutOver}
+		next := &Import{Link: importer.Link, CutOver: importer.CutOver, Claims: importer.Claims}
 		if err := next.Run(t.Context()); err != nil {
 			t.Fatal(err)
 		}

@@ -67,6 +67,26 @@ var databaseRules = []rule{
 	},
 }
 
+// ownersCode keeps an upgrade from making a superuser of a table's owner. It applies where one side would
+// apply changes as the superuser, which evaluates these expressions. The functions for XML run any query.
+var ownersCode = rule{
+	"the superuser would run users' functions, or volatile ones, for indexes, constraints or generated columns",
+	`SELECT DISTINCT p.oid::regproc::text FROM (
+			SELECT conbin FROM pg_constraint
+			UNION ALL SELECT indexprs FROM pg_index UNION ALL SELECT indpred FROM pg_index
+			UNION ALL SELECT partexprs FROM pg_partitioned_table
+			UNION ALL SELECT adbin FROM pg_attrdef JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
+				WHERE attgenerated <> ''
+		) expressions (tree), regexp_matches(tree::text, 'funcid ([0-9]+)', 'g') called
+		JOIN pg_proc p ON p.oid = called[1]::oid JOIN pg_roles owner ON owner.oid = proowner
+		WHERE (NOT rolsuper OR provolatile = 'v' OR proname ~ '_to_xml')
+			AND (current_setting('server_version_num')::int < 160000 OR ` + forcesRowSecurity + `)
+		ORDER BY 1`,
+}
+
+// upgradeRules has more than an import needs, whose dump is restored by the superuser in any case.
+var upgradeRules = append([]rule{ownersCode}, databaseRules...)
+
 // carriedQuery counts each large object as at least a page, and so need not look at more than would fit.
 var carriedQuery = fmt.Sprintf(`SELECT (SELECT coalesce(sum(pg_table_size(c.oid)), 0) %s)::int8
 	+ (SELECT coalesce(sum(greatest(lo_lseek64(lo_open(oid, 262144), 0, 2), 2048)), 0)
@@ -100,13 +120,13 @@ func Obstacles(ctx context.Context, server Server) ([]string, error) {
 		if err := load.add(ctx, conn); err != nil {
 			return err
 		}
-		return apply(databaseRules, conn, " in "+db.Name)
+		return apply(upgradeRules, conn, " in "+db.Name)
 	})
 	if err != nil {
 		return nil, err
 	}
 	var obstacles []string
-	for _, rules := range [][]rule{serverRules, databaseRules} {
+	for _, rules := range [][]rule{serverRules, upgradeRules} {
 		for _, r := range rules {
 			if names := found[r.complaint]; len(names) > 0 {
 				obstacles = append(obstacles, r.about(names))

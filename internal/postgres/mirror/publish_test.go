@@ -19,11 +19,14 @@ func TestEachObstacleIsNamed(t *testing.T) {
 			`CREATE TRIGGER t BEFORE UPDATE ON keyless
 				FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
 			ALTER TABLE keyless ENABLE ALWAYS TRIGGER t`,
+			`CREATE FUNCTION own(int) RETURNS int IMMUTABLE RETURN 1; ALTER FUNCTION own OWNER TO trapped;
+			CREATE INDEX ON emptied (own(n), abs(n)); CREATE DOMAIN nosy text CHECK (pg_read_file(VALUE) > '')`,
 			"SELECT lo_put(4242, 17 << 20, 'sparse')")
 		obstacles, err := Obstacles(t.Context(), loginTo(server, pgtest.Superuser))
 		wants := []string{
-			"(feed)", "(taken)", "howdah__site_x", "(max_prepared_transactions)", "(public.keyless in postgres)",
-			"(public.derived in postgres)", "over 16 MiB", "must be at least 3",
+			"(feed)", "(taken)", "howdah__site_x", "(max_prepared_transactions)",
+			"(pg_catalog.pg_read_file in postgres, public.own in postgres)",
+			"(public.keyless in postgres)", "(public.derived in postgres)", "over 16 MiB", "must be at least 3",
 		}
 		if err != nil || len(obstacles) != len(wants) {
 			t.Fatalf("got %q, %v", obstacles, err)

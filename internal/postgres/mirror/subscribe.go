@@ -74,11 +74,13 @@ func (l *Link) checkSlotBeginsInTime(ctx context.Context, db database) error {
 	})
 }
 
+const forcesRowSecurity = "EXISTS (SELECT FROM pg_class WHERE relforcerowsecurity)"
+
 func (l *Link) makeSubscription(ctx context.Context, db database, conn session) error {
 	options := "create_slot = false, copy_data = false, enabled = false, streaming = off, " +
 		"slot_name = " + pgtext.Literal(db.Slot) + ", synchronous_commit = " + pgtext.Literal(l.durability)
 	// From 16 on, changes are applied as each table's owner, unless row security would forbid that.
-	ownersAreBound, err := valueOf[bool](ctx, conn, "SELECT EXISTS (SELECT FROM pg_class WHERE relforcerowsecurity)")
+	ownersAreBound, err := valueOf[bool](ctx, conn, "SELECT "+forcesRowSecurity)
 	if err != nil {
 		return err
 	}
