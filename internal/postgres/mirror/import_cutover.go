@@ -111,7 +111,23 @@ func (p pair) prepareCutOver(ctx context.Context) error {
 	if err := p.carry(ctx); err != nil {
 		return err
 	}
-	return p.awaitPresent(ctx)
+	return p.awaitLast(ctx)
+}
+
+// awaitLast is awaitPresent for a source that may be quiet. The second mark is a message from beyond the end.
+// A source before 15 would otherwise send none, and no keepalive, for up to 15 s.
+func (p pair) awaitLast(ctx context.Context) error {
+	if _, err := p.source.mark(ctx); err != nil {
+		return err
+	}
+	end, err := p.source.flushed(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := p.source.mark(ctx); err != nil {
+		return err
+	}
+	return awaitApplied(ctx, p.target, end)
 }
 
 func (i *Import) complete(ctx context.Context, pairs []pair, keeper session) error {
@@ -128,10 +144,7 @@ func (i *Import) complete(ctx context.Context, pairs []pair, keeper session) err
 			if err := endSessions(ctx, p.source, own); err != nil {
 				return fmt.Errorf("database %s: %w", p.Name, err)
 			}
-			if _, err := p.source.mark(ctx); err != nil {
-				return err
-			}
-			if err := p.awaitPresent(ctx); err != nil {
+			if err := p.awaitLast(ctx); err != nil {
 				return fmt.Errorf("wait for the last changes to database %s: %w", p.Name, err)
 			}
 			if err := i.checkSource(ctx, p.database, p.source); err != nil {
