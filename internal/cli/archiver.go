@@ -51,6 +51,12 @@ func (k *Kubernetes) runArchiver(ctx context.Context, pod, container string, j j
 	if err != nil {
 		return err
 	}
+	return converseInPod(ctx, executor, pod, j, tell)
+}
+
+func converseInPod(
+	ctx context.Context, executor remotecommand.Executor, pod string, j job.Job, tell func(job.Event),
+) error {
 	stdin, input := io.Pipe()
 	output, stdout := io.Pipe()
 	var stderr bytes.Buffer
@@ -58,13 +64,14 @@ func (k *Kubernetes) runArchiver(ctx context.Context, pod, container string, j j
 	go func() {
 		streams := remotecommand.StreamOptions{Stdin: stdin, Stdout: stdout, Stderr: &stderr}
 		ended <- executor.StreamWithContext(ctx, streams)
-		stdin.Close()
+		// The executor still reads its input, and prints an error at anything but a plain end.
+		input.Close()
 		stdout.Close()
 	}()
 	failure := job.Converse(input, output, j, tell)
 	input.Close()
 	output.Close()
-	err = <-ended
+	err := <-ended
 	if failure != nil || err == nil || ctx.Err() != nil {
 		return cmp.Or(failure, ctx.Err())
 	}
