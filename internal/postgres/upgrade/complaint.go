@@ -19,6 +19,8 @@ const complaintLimit = 600
 var (
 	errorLine = regexp.MustCompile(`(?m)(?:ERROR|FATAL|error): +(.*)$`)
 	idleLine  = regexp.MustCompile(`^(\*failure\*|Failure, exiting|the probable cause|child process exited)`)
+	// cutShort is how the restores of the other databases end when one has failed, and pg_upgrade stops the server.
+	cutShort = regexp.MustCompile(`due to administrator command|system is shutting down`)
 	// failedObject is the one that pg_restore could not make.
 	failedObject = regexp.MustCompile(`(?m)from TOC entry \d+; \d+ \d+ (.*) \S+$`)
 	unknownParam = regexp.MustCompile(`unrecognized configuration parameter "([^"]+)"`)
@@ -66,7 +68,8 @@ func (t Tools) explainFailure(newDir, output string, err error) error {
 	}
 	for _, path := range logs {
 		log := endOf(path)
-		if failures := firstGroups(errorLine, log); len(failures) > 0 {
+		failures := firstGroups(errorLine, log)
+		if len(failures) > 0 && !cutShort.MatchString(failures[0]) {
 			details = slices.Concat(details, restoredDatabase(log), firstGroups(failedObject, log), failures)
 		}
 	}
