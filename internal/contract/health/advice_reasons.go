@@ -220,7 +220,8 @@ var adviceOnReasons = map[Reason]advice{
 	},
 	ReasonImportFailed: {
 		cause: "The copy lacks something that the source has. The source serves as before, and keeps no slot for it.",
-		next:  "Delete this resource with its claims, and apply it again.",
+		next: "Set spec.deletionPolicy to Delete, so that the copy and its record go too. " +
+			"Then delete this resource, and apply it again.",
 	},
 	ReasonUpgradeCheckFailed: {
 		cause: "The upgrade was rehearsed on a copy of the schema, and the cluster itself has not been touched.",

@@ -56,6 +56,10 @@ func seeds(ordinal int, work report.Work) func(*scene) {
 	return func(s *scene) { s.report(ordinal).Seed = work }
 }
 
+func imports(progress report.Import) func(*scene) {
+	return func(s *scene) { s.report(0).Import = &progress }
+}
+
 func archives(account report.Archive) func(*scene) { return func(s *scene) { s.archive(account) } }
 
 func isExternal(outcome ExternalServer) func(*scene) { return func(s *scene) { s.external(outcome) } }
@@ -198,6 +202,15 @@ var checkCases = map[string][]checkCase{
 	"memberNotices": {
 		{"a promise is broken", notices(1, report.WritesNotDurable, true), "warning WritesNotDurable shop-1"},
 		{"none is", notices(0, report.UnloggedTables, false), "notice UnloggedTables shop-0"},
+	},
+	"importing": {
+		{"the copy catches up", imports(report.Import{}), "critical Importing"},
+		{"it keeps up", imports(report.Import{Ready: true}), "critical WaitingForCutOver"},
+		{"it has failed", imports(report.Import{Failure: "DDL"}), "critical ImportFailed"},
+	},
+	"importFailed": {
+		{"the import has failed", imports(report.Import{Failure: "DDL"}), "critical ImportFailed"},
+		{"it goes on", imports(report.Import{Ready: true}), nothingFound},
 	},
 	"sourceFailed": {
 		{"a new cluster gets no data", all(stopped, seeds(1, copyFailed)), "critical SourceFailed shop-1"},
