@@ -58,8 +58,17 @@ func (a *Agent) watchBacklog(now ha.Instant) {
 	}
 	record := &a.machine.Status().Record
 	end := a.view.End.LSN
-	if leader, heard := a.machine.Peer(record.Leader.Name); heard && leader.End.Timeline == record.Timeline {
-		end = max(end, leader.End.LSN)
+	if leader, heard := a.machine.Peer(record.Leader.Name); heard {
+		end = max(end, endToReach(record, a.config.Name, leader.End))
 	}
 	a.backlog.note(now, end, a.view.Replay)
+}
+
+// endToReach gives the end of the leader's WAL, or 0 if that is not the WAL that a member replays.
+func endToReach(record *ha.Record, member string, leaders ha.Position) ha.LSN {
+	// The other side of an online upgrade has a history of its own, whose timeline may have the same number.
+	if leaders.Timeline != record.Timeline || record.Aside.Has(member) {
+		return 0
+	}
+	return leaders.LSN
 }

@@ -53,3 +53,13 @@ func TestAnIdleStandbyIsNotBehindForHalfARecord(t *testing.T) {
 		t.Error("it is far behind")
 	}
 }
+
+func TestAMemberThatIsSetAsideIsNotBehindTheLeader(t *testing.T) {
+	record := &ha.Record{Timeline: 2, Aside: ha.Aside{Members: []string{"old"}}}
+	leaders := ha.Position{Timeline: 2, LSN: 900}
+	for member, want := range map[string]ha.LSN{"old": 0, "serving": 900} {
+		if got := endToReach(record, member, leaders); got != want {
+			t.Errorf("%s is to reach %s, want %s", member, got, want)
+		}
+	}
+}
