@@ -256,6 +256,7 @@ func (a *Agent) SetDesired(state desired.State) error {
 		if a.seedsTowardsOtherTarget(state.Source) {
 			a.inFlight.cancelTask()
 		}
+		a.forgetFailureOfOtherSource(state.Source)
 		a.state = state
 		a.revision = revision
 		a.operations.assigned = state.Assigned()

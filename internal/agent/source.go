@@ -72,6 +72,14 @@ func (a *Agent) seedsTowardsOtherTarget(next *desired.Source) bool {
 	return seeding && (next == nil || next.Target != present.Target)
 }
 
+// forgetFailureOfOtherSource keeps status from naming a fault that an edit may have mended.
+// Another member may make the next attempt, so this one's would never replace it.
+func (a *Agent) forgetFailureOfOtherSource(next *desired.Source) {
+	if !a.reported.Born && !reflect.DeepEqual(a.state.Source, next) {
+		a.results.seed.Failure = ""
+	}
+}
+
 // followArchive lays the WAL of a standby cluster's source into pg_wal.
 func (a *Agent) followArchive(ctx context.Context, j job.Job) {
 	a.fetchingWAL.Lock()
