@@ -44,7 +44,7 @@ func addLogs() {
 	v.without("agent").printing("json")
 	v.memberFlag(&options.Member, "member", "only this member, by name or ordinal")
 	flags := v.Flags()
-	flags.StringVarP(&options.Container, "container", "c", "", "only this container (default: agent and postgres)")
+	flags.StringVarP(&options.Container, "container", "c", "", "only this container (default: all of Howdah's)")
 	flags.IntVar(&options.Tail, "tail", 100, "lines from the end of each log, or -1 for all")
 	flags.DurationVar(&options.Since, "since", 0,
 		"only lines of this last span, such as 10m, and then all of those by default")

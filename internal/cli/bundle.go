@@ -108,7 +108,7 @@ func (b *bundle) addCluster(ctx context.Context, target Target) (name string, er
 	if err != nil {
 		return "", err
 	}
-	b.members = namesOf(status)
+	b.members = view.Names()
 	addValue(b, "status.json", status, nil)
 	if len(b.members) > 0 {
 		history, err := elections(ctx, target, view)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -110,15 +111,17 @@ func (w *window) Next() *remotecommand.TerminalSize {
 }
 
 func (k *Kubernetes) logs(ctx context.Context, members []string, options LogOptions) (sources []logSource, err error) {
-	containers := []string{layout.AgentContainer, layout.PostgresContainer}
-	if options.Container != "" {
-		containers = []string{options.Container}
-	}
-	arbiter := (&v1.Postgresql{ObjectMeta: metav1.ObjectMeta{Name: k.Name}}).ArbiterName()
+	named := &v1.Postgresql{ObjectMeta: metav1.ObjectMeta{Name: k.Name}}
+	arbiter := named.ArbiterName()
 	if options.Container == layout.PostgresContainer && len(members) == 1 && members[0] == arbiter {
 		return nil, refuseArbiter(arbiter)
 	}
+	pods := k.memberPods(ctx, named)
 	for _, member := range members {
+		containers := loggingContainers(pods[member])
+		if options.Container != "" {
+			containers = []string{options.Container}
+		}
 		for _, container := range containers {
 			if member == arbiter && container == layout.PostgresContainer {
 				continue
@@ -130,6 +133,16 @@ func (k *Kubernetes) logs(ctx context.Context, members []string, options LogOpti
 		}
 	}
 	return sources, nil
+}
+
+// loggingContainers names those that Howdah runs in a member's pod, which is nil if it cannot be read.
+func loggingContainers(pod *corev1.Pod) []string {
+	names := []string{layout.AgentContainer, layout.PostgresContainer}
+	runsOldVersion := func(c corev1.Container) bool { return c.Name == layout.PreviousContainer }
+	if pod != nil && slices.ContainsFunc(pod.Spec.Containers, runsOldVersion) {
+		names = append(names, layout.PreviousContainer)
+	}
+	return names
 }
 
 func (k *Kubernetes) openLog(ctx context.Context, pod, container string, options LogOptions) (io.ReadCloser, error) {

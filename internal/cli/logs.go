@@ -103,11 +103,12 @@ func membersOf(ctx context.Context, target Target) (cluster string, names []stri
 	if d, ok := target.(*directory); ok {
 		return d.Name, d.members(), nil
 	}
-	_, status, err := glance(ctx, target)
+	view, _, err := glance(ctx, target)
 	if err != nil {
 		return "", nil, err
 	}
-	return status.Name, namesOf(status), nil
+	// The view also has those that an online upgrade has set aside.
+	return view.Name, view.Names(), nil
 }
 
 // Logs shows the members' logs in the order of time, or as they come if it follows

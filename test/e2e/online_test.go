@@ -58,6 +58,8 @@ func TestMajorUpgradeOnline(t *testing.T) {
 	operator(t, "delete", "pods", "--all", "--wait=false")
 	s.awaitStep(v1.UpgradeHeld, "spec.upgrade.hold")
 	howdah.eventually(0, "Held", "status")
+	howdah.run(0, "shop-3/agent", "logs", "--member", "shop-3", "--tail=1")
+	howdah.run(0, "shop-0/postgres-previous", "logs", "--member", "shop-0", "--tail=1")
 
 	// The old side fails over, and the copy starts again.
 	leader := s.resource().Status.Leader
