@@ -14,6 +14,7 @@ import (
 	"github.com/howdah-pg/howdah/internal/contract/report"
 	"github.com/howdah-pg/howdah/internal/postgres/mirror"
 	"github.com/howdah-pg/howdah/internal/postgres/wal"
+	"github.com/howdah-pg/howdah/internal/sys/callers"
 	"github.com/howdah-pg/howdah/internal/sys/retry"
 	"github.com/howdah-pg/howdah/pkg/ha"
 )
@@ -25,6 +26,9 @@ const (
 	mirrorRetryPause = time.Second
 	// publicationCheck is how soon DDL is noticed while the copy is being made.
 	publicationCheck = 5 * time.Second
+	// calmBeforeRepeat is the time without DDL after which a further attempt copies.
+	// One migration would otherwise use them all up.
+	calmBeforeRepeat = 30 * time.Second
 )
 
 // wantedOnlineWork runs in the loop.
@@ -50,6 +54,7 @@ func (a *Agent) wantedOnlineWork(record *ha.Record) (work upgradeWork, wanted bo
 		return work, false
 	case stage == ha.UpgradePublishing:
 		work.kind = publishTables
+		work.repeated = record.Upgrade.Attempts > 1
 	case stage == ha.UpgradeCopying:
 		work.kind = watchPublication
 	case !stage.HasTwoSides():
@@ -122,11 +127,28 @@ func (a *Agent) publishTables(ctx context.Context, work upgradeWork) {
 	a.tellMirror(ctx, work, ha.Mirror{Doing: "publishing the tables, and waiting for open transactions to end"})
 	a.persist(ctx, work, jobRetryPause, func() error {
 		after, err := a.server.Publish(ctx, work.order.To)
+		if err == nil && work.repeated {
+			err = a.awaitCalm(ctx, work)
+		}
 		if err == nil {
 			a.tellMirror(ctx, work, ha.Mirror{Published: after})
 		}
 		return err
 	})
+}
+
+// awaitCalm fails if DDL has run meanwhile, but not with a BrokenError, so that the attempt goes on.
+func (a *Agent) awaitCalm(ctx context.Context, work upgradeWork) error {
+	doing := fmt.Sprintf("waiting for %s without DDL, before the next copy", calmBeforeRepeat)
+	a.tellMirror(ctx, work, ha.Mirror{Doing: doing})
+	if err := retry.Sleep(ctx, calmBeforeRepeat); err != nil {
+		return err
+	}
+	err := mirror.CheckPublished(ctx, a.server.LocalConfig)
+	if broken, isBroken := errors.AsType[*mirror.BrokenError](err); isBroken {
+		return errors.New(broken.Cause)
+	}
+	return err
 }
 
 // watchPublication spares a long copy that could not be used.
@@ -212,6 +234,8 @@ func (a *Agent) lendSession(caller net.Conn) {
 		return status.Record.Aside.Publisher == status.Member && status.Record.Leader == status.Member
 	})
 	if isSource {
+		// A comparison lasts as long as the data is large, and holds the stream of changes up meanwhile.
+		callers.LiftDeadlines(caller)
 		a.server.LendSession(caller)
 	}
 }

@@ -26,6 +26,8 @@ type upgradeWork struct {
 	// These are as in the record's Aside, in the work of online.go.
 	since     uint64
 	publisher ha.Member
+	// repeated says that an earlier attempt has been broken off.
+	repeated bool
 }
 
 type upgradeWorkKind int

@@ -301,7 +301,7 @@ func (r *Record) breakOff(cause string, final bool) {
 	case final:
 		upgrade.abandon(cause)
 	case upgrade.Attempts >= upgradeAttempts:
-		upgrade.abandon(fmt.Sprintf("it had to start again %d times, the last because %s", upgrade.Attempts, cause))
+		upgrade.abandon(fmt.Sprintf("%d attempts were broken off, the last because %s", upgrade.Attempts, cause))
 	default:
 		upgrade.abandon("")
 	}

@@ -114,6 +114,9 @@ func TestAnOnlineUpgradeCarriesEverythingThereAndBack(t *testing.T) {
 		t.Fatal(err)
 	}
 	c.awaitReady(c.old, ha.UpgradeMirroring, 1)
+	// The other side's sessions outlast the time that an agent gives a caller to say what it wants.
+	leader.AwaitSQL(`SELECT bool_and(now() - backend_start > '12 s') FROM pg_stat_replication
+		JOIN pg_replication_slots ON active_pid = pid WHERE slot_type = 'logical'`, "t")
 	logged := c.runOverSocket(c.spares[0], inHardened+"SELECT string_agg(what, ' ' ORDER BY what) FROM log")
 	if !strings.Contains(logged, " across after before\n") {
 		t.Errorf("the copy has %s", logged)
@@ -164,6 +167,14 @@ func TestAnOnlineUpgradeStartsAgainAndItsNewSideFailsOver(t *testing.T) {
 
 	// A published table without a key would take no UPDATE.
 	leader.SQL("ALTER TABLE keyed DROP CONSTRAINT keyed_pkey; UPDATE keyed SET n = 1")
+	wait.For(t, "the next attempt", func() error {
+		if got := leader.Report().Upgrade; !strings.Contains(got.Doing, "without DDL") {
+			return fmt.Errorf("got %+v", got)
+		}
+		return nil
+	})
+	// The rest of a migration costs no further attempt.
+	leader.SQL("CREATE INDEX ON keyed (n)")
 	c.awaitReady(c.old, ha.UpgradeMirroring, 2)
 	if setback := leader.Report().Upgrade.Setback; !strings.Contains(setback, "ALTER TABLE keyed_pkey") {
 		t.Errorf("got %q", setback)

@@ -13,6 +13,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"sync"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -191,6 +192,9 @@ func (g *gate) relay(ctx context.Context, client io.Writer, server io.Reader) er
 	}
 }
 
+// keepaliveInterval keeps a subscriber that is held up from timing out, which would count as a change that fails.
+const keepaliveInterval = 5 * time.Second
+
 // awaitPassage returns once the next message may pass.
 func (g *gate) awaitPassage(ctx context.Context, out *bufio.Writer, in *bufio.Reader) error {
 	message, err := in.Peek(beginSize)
@@ -212,6 +216,7 @@ func (g *gate) awaitPassage(ctx context.Context, out *bufio.Writer, in *bufio.Re
 		}
 		select {
 		case <-changed:
+		case <-time.After(keepaliveInterval):
 		case <-ctx.Done():
 			return ctx.Err()
 		}

@@ -2,6 +2,7 @@ package callers
 
 import (
 	"net"
+	"sync/atomic"
 	"time"
 )
 
@@ -37,6 +38,8 @@ func (l *listener) Accept() (net.Conn, error) {
 type conn struct {
 	net.Conn
 	crowd *crowd
+	// untimed is set by LiftDeadlines.
+	untimed atomic.Bool
 }
 
 func (c *conn) Read(data []byte) (int, error) {
@@ -50,6 +53,9 @@ func (c *conn) Read(data []byte) (int, error) {
 // Write has a deadline of its own. One for the whole answer would also cut off a
 // request that rightly takes long, such as a restart.
 func (c *conn) Write(data []byte) (int, error) {
+	if c.untimed.Load() {
+		return c.Conn.Write(data)
+	}
 	if err := c.SetWriteDeadline(time.Now().Add(writeLimit)); err != nil {
 		return 0, err
 	}
@@ -66,6 +72,14 @@ func Trust(wrapped net.Conn) {
 	if caller := unwrap(wrapped); caller != nil {
 		caller.crowd.leave(caller)
 	}
+}
+
+// LiftDeadlines is for a trusted caller that may rightly be silent, or leave its answer unread, for any time.
+func LiftDeadlines(wrapped net.Conn) {
+	if caller := unwrap(wrapped); caller != nil {
+		caller.untimed.Store(true)
+	}
+	_ = wrapped.SetDeadline(time.Time{}) // this fails only if the connection is closed
 }
 
 // unwrap looks through layers such as TLS. It gives nil for a connection that did
