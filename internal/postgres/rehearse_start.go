@@ -31,10 +31,12 @@ const preloadedLists = `SELECT 'shared_preload_libraries', current_setting('shar
 	SELECT name, setting FROM last
 		WHERE name = 'shared_preload_libraries' AND own OR name = 'session_preload_libraries'`
 
+// A parameter that was taken out, and lasts until a restart, gives an error without a name or a file.
 var nextStartQuery = `WITH lines AS MATERIALIZED (
 			SELECT *, sourcefile IS DISTINCT FROM $1 AS own FROM pg_file_settings),
 		last AS (SELECT DISTINCT ON (1) lower(name) AS name, setting, own FROM lines ORDER BY 1, seqno DESC)
 	SELECT (SELECT concat(sourcefile, ', line ', sourceline, ': ', error) FROM lines WHERE own AND error IS NOT NULL
+			AND error NOT LIKE '%without restarting the server'
 			AND (name IS NULL OR NOT EXISTS (SELECT FROM pg_settings s WHERE lower(s.name) = lower(lines.name)
 				AND pending_restart)) LIMIT 1),
 		(` + missingLibraryQuery(preloadedLists) + `),

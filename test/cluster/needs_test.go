@@ -299,6 +299,13 @@ func TestRehearsalsReadWhatTheNextStartWould(t *testing.T) {
 	alterSystem(leader, "ssl = on")
 	leader.AwaitSQL("SHOW ssl", "on")
 
+	// A parameter that is taken out, and waits for a restart, is no fault.
+	one.SQL("ALTER SYSTEM SET max_files_per_process = 900")
+	one.Stop()
+	one.Start()
+	c.AwaitWhole()
+	alterSystem(one, "max_files_per_process TO DEFAULT")
+
 	inData(leader, "chmod 644 server.key")
 	alterSystem(one, "default_transaction_read_only = on")
 	inData(other, "touch recovery.conf; install -d -o 65534 conf.d; install -m 600 /dev/null conf.d/old.bak")
