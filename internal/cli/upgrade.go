@@ -71,7 +71,7 @@ func Upgrade(ctx context.Context, target Target, t *Terminal, options UpgradeOpt
 	if canBeOnline && !options.InPlace && view.Resource.Spec.Upgrade.Method != v1.UpgradeInPlace {
 		method = v1.UpgradeOnline
 		loss = "The online upgrade has twice as many pods and volumes for a while. " +
-			"Writes pause four times, each about as long as in a switchover."
+			"Writes pause for three switchovers, and about a second longer for the move."
 	}
 	if err := t.confirm(ctx, loss); err != nil {
 		return err
